@@ -1,0 +1,5 @@
+import sys
+
+from SlicerPrepAblation.cli.main import main
+
+sys.exit(main())

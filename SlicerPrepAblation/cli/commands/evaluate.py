@@ -1,0 +1,40 @@
+from argparse import Namespace
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import check_new_table
+from SlicerPrepAblation.cli.summary import show_summary
+from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.tables import write_table
+from SlicerPrepAblation.jobs.evaluate import COLUMNS, evaluate
+from SlicerPrepAblation.metrics.scores import summarise
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    check_new_table(options.output)
+    cases = find_cases(options.reference, options.labels, console.progress)
+    evaluation = evaluate(options.results, cases, console.progress)
+    for case, cause in evaluation.failures.items():
+        console.tell(f"Error: {case}: {cause}")
+    if options.json:
+        console.json(evaluation.rows())
+    elif evaluation.scores:
+        console.table(
+            ["case", "region", "Dice", "HD95, mm", "predicted, mL", "reference, mL", "outcome"],
+            (
+                [
+                    case,
+                    region,
+                    f"{s.dice:.3f}",
+                    *(f"{x:.1f}" for x in (s.hd95_mm, s.predicted_ml, s.reference_ml)),
+                    s.outcome,
+                ]
+                for case, regions in evaluation.scores.items()
+                for region, s in regions.items()
+            ),
+        )
+        show_summary(summarise(list(evaluation.scores.values())), console)
+    if evaluation.scores and evaluation.failures:
+        console.tell(f"{len(evaluation.failures)} of {len(cases)} cases could not be scored, and are in no mean.")
+    if evaluation.scores and options.output:
+        write_table(options.output, COLUMNS, evaluation.rows())
+    return len(evaluation.scores), len(evaluation.failures)

@@ -1,0 +1,10 @@
+from argparse import Namespace
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.jobs.export import export_seg
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    series = export_seg(options.mask, options.series, options.output, options.labels)
+    console.tell(f"Saved {options.output}, which refers to {series.description}.")
+    return 1, 0

@@ -1,0 +1,42 @@
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import cases_from
+from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    def on_outcome(outcome: CaseOutcome) -> None:
+        if outcome.message:
+            console.tell(f"{'Error' if outcome.status == 'failed' else 'Warning'}: {outcome.case}: {outcome.message}")
+
+    outcomes = segment(
+        cases_from(options, console),
+        options.output,
+        model=options.model,
+        device=options.device,
+        on_progress=console.progress,
+        on_outcome=on_outcome,
+    )
+    if options.json:
+        console.json([asdict(outcome) for outcome in outcomes])
+    else:
+        show_outcomes(outcomes, options.output, console)
+    failed = sum(outcome.status == "failed" for outcome in outcomes)
+    return len(outcomes) - failed, failed
+
+
+def show_outcomes(outcomes: list[CaseOutcome], output: Path, console: Console) -> None:
+    if regions := next((list(outcome.volumes_ml) for outcome in outcomes if outcome.volumes_ml), None):
+        console.table(
+            ["case", "status", *(f"{region}, mL" for region in regions)],
+            ([one.case, one.status, *(f"{ml:.1f}" for ml in (one.volumes_ml or {}).values())] for one in outcomes),
+        )
+        if len(outcomes) == 1:
+            console.tell(f"The report is {outcomes[0].folder and outcomes[0].folder / 'report.html'}")
+        else:
+            counts = ", ".join(f"{n} {status}" for status, n in Counter(one.status for one in outcomes).items())
+            console.tell(f"{counts}. Volumes and causes are in {output / 'results.csv'}")

@@ -1,0 +1,62 @@
+"""What the terminal shows: results on standard output, progress and problems on standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable
+
+from tabulate import tabulate
+from tqdm import tqdm
+
+from SlicerPrepAblation.progress import Progress
+
+LOG_INTERVAL_SECONDS = 10
+
+
+class Console:
+    def __init__(self) -> None:
+        self._bar: tqdm | None = None
+        self._task = ""
+
+    def progress(self, progress: Progress) -> None:
+        if self._bar is None or progress.task != self._task:
+            self.close()
+            self._task = progress.task
+            interval = 0.1 if sys.stderr.isatty() else LOG_INTERVAL_SECONDS
+            self._bar = tqdm(
+                desc=progress.task,
+                total=progress.total,
+                initial=progress.done,
+                leave=False,
+                delay=interval,
+                mininterval=interval,
+                miniters=0,
+                smoothing=0,
+                bar_format="{desc} {n_fmt}/{total_fmt} |{bar:20}| {remaining} left{postfix}",
+            )
+        self._bar.set_postfix_str(_plain(progress.detail), refresh=False)
+        self._bar.update(progress.done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def tell(self, message: str) -> None:
+        if self._bar is not None and sys.stderr.isatty():
+            self._bar.clear()
+        print(_plain(message), file=sys.stderr)
+
+    def table(self, headers: list[str], rows: Iterable[Iterable[object]]) -> None:
+        self.close()
+        cells = [[_plain("" if cell is None else str(cell)) for cell in row] for row in rows]
+        print(tabulate(cells, headers, disable_numparse=True), end="\n\n", flush=True)
+
+    def json(self, rows: list[dict]) -> None:
+        self.close()
+        print(json.dumps(rows, indent=2, default=str, allow_nan=False))
+
+
+def _plain(text: str) -> str:
+    """Users' text without the control characters that would steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

@@ -1,0 +1,40 @@
+"""The entry point."""
+
+import importlib
+import sys
+
+from SlicerPrepAblation.cli.parser import build_parser
+from SlicerPrepAblation.errors import InputError
+
+REFUSED = 2
+INTERRUPTED = 130
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status. Each command is the `run` of its module in `commands`."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = build_parser().parse_args(arguments)
+    options.arguments = arguments
+
+    from SlicerPrepAblation.cli.console import Console  # noqa: PLC0415 (--help needs none of this)
+
+    console = Console()
+    try:
+        done, failed = importlib.import_module(f"SlicerPrepAblation.cli.commands.{options.command}").run(
+            options, console
+        )
+    except InputError as error:
+        console.tell(f"Error: {error}")
+        return REFUSED
+    except OSError as error:
+        console.tell(
+            f"Error: {error.strerror or error}. Check that the disk has space and that you may use the folders given; "
+            "finished work is kept, and the same command goes on from there."
+        )
+        return REFUSED
+    except KeyboardInterrupt:
+        console.tell("Stopped. Finished work is kept, and the same command goes on from there.")
+        return INTERRUPTED
+    finally:
+        console.close()
+    return 0 if not failed else 1 if done else REFUSED

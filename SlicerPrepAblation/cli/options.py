@@ -1,0 +1,34 @@
+"""Options that several commands share, turned into what jobs take."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.inputs import find_cases, name_case
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
+
+
+def cases_from(options: Namespace, console: Console) -> list[Case]:
+    named = {sequence: address for sequence in Sequence if (address := getattr(options, sequence))}
+    if options.input is None:
+        if not named:
+            raise InputError("Give an INPUT, or one case's images with --t1, --t1ce, --t2 and --flair.")
+        return [name_case(named, options.case)]
+    cases = find_cases(options.input, on_progress=console.progress)
+    if not (named or options.case):
+        return cases
+    if len(cases) > 1:
+        raise InputError(
+            f"The input holds {len(cases)} cases, but --case and the sequence options are for one. "
+            "Save a table with 'prepablation scan INPUT --output cohort.csv', edit it and give that."
+        )
+    return [name_case(named, options.case, within=cases[0])]
+
+
+def check_new_table(path: Path | None) -> None:
+    if path and path.exists():
+        raise InputError(f"{path} already exists, and is never overwritten. Choose another --output.")
+    if path and path.suffix.lower() != ".csv":
+        raise InputError("The table is written as CSV. Give an --output that ends in .csv.")

@@ -1,0 +1,1 @@
+"""Volumes, labels, cohorts and DICOM: everything that reads or writes users' data."""

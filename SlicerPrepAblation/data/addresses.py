@@ -1,0 +1,82 @@
+"""How a table cell or an option names a volume: `FILE`, `FILE#VOLUME`, `DICOM_FOLDER` or `DICOM_FOLDER#SERIES`."""
+
+import functools
+import os
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from SlicerPrepAblation.data.files import files_below
+from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem
+from SlicerPrepAblation.errors import InputError
+
+if TYPE_CHECKING:
+    from SlicerPrepAblation.data.dicom.folders import Archive
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Stands for a volume that was named wrongly, so that its case fails and the others go on."""
+
+    path: Path
+    part: str
+    cause: str
+    visit = None
+
+    @property
+    def description(self) -> str:
+        return f"series {self.part}" if self.part else "the DICOM folder"
+
+    def address(self) -> tuple[Path, str]:
+        return self.path, self.part
+
+    def grid(self) -> NoReturn:
+        raise InputError(self.cause)
+
+    read = grid
+
+
+class Addresses:
+    """Resolves addresses that are relative to one folder, reading each DICOM folder once."""
+
+    def __init__(self, base: Path) -> None:
+        self.base = base
+        self._archive = functools.cache(_read_archive)
+
+    def path(self, text: str) -> Path:
+        """A path as typed on any system: with either slash, in quotes, or with accents composed either way."""
+        spellings = [text, text.strip('"').replace("\\", "/")]
+        spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]
+        paths = [self.base / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (never raises)
+        return next(filter(os.path.exists, paths), paths[1])
+
+    def source(self, text: str) -> Source:
+        path, part = self.path(text), ""
+        if "#" in path.name and not path.exists():
+            text, _, part = text.rpartition("#")
+            path = self.path(text)
+        if image_stem(path) is not None and not path.is_dir():
+            if part and not part.isdecimal():
+                return Unusable(path, part, f"'#{part}' after {path.name} is not a volume's number. Count from #0.")
+            return ImageFile(path, int(part) if part else None)
+        if not path.exists():
+            return Unusable(path, part, "there is no such file or folder. Check the path.")
+        try:
+            return self._archive(path).find(part)
+        except InputError as error:
+            return Unusable(path, part, f"it is not a NIfTI, NRRD or MetaImage file, and {error}")
+
+    def text(self, source: Source) -> str:
+        path, part = source.address()
+        return self.path_text(path) + (f"#{part}" if part else "")
+
+    def path_text(self, path: Path) -> str:
+        path, base = path.resolve(), self.base.resolve()
+        return Path(os.path.relpath(path, base) if path.anchor == base.anchor else path).as_posix()
+
+
+def _read_archive(path: Path) -> "Archive":
+    from SlicerPrepAblation.data.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
+
+    return read_archive(files_below(path) if path.is_dir() else [path])

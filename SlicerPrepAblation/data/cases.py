@@ -1,0 +1,161 @@
+"""A case: one patient's scans from one visit."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+
+from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.data.volumes import Source
+from SlicerPrepAblation.errors import InputError, about
+
+MAX_NAME_BYTES = 200
+MIN_EXTENT_MM = 30
+MAX_VOXEL_MM = 12
+MAX_HOLE_SHARE = 0.05
+
+
+class Unused(NamedTuple):
+    """A volume that was found and not chosen. `sequence` is what it is, if it is one of ours."""
+
+    source: Source
+    reason: str
+    sequence: Sequence | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """Where a case's data is. Nothing is read until it is asked for.
+
+    Attributes:
+        scans: The volume chosen for each sequence.
+        seg: The reference mask, if there is one.
+        labels: The name or map of the reference mask's label convention; empty if it wasn't stated.
+        columns: The cohort table's other columns, such as `patient` and `split`.
+        reasons: For each sequence that had to be recognised, why its volume was chosen or none could be.
+        others: The case's other volumes.
+        warnings: What a reader of the case's result should know about its files.
+    """
+
+    name: str
+    scans: Mapping[Sequence, Source]
+    seg: Path | None = None
+    labels: str = ""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    reasons: Mapping[Sequence, str] = field(default_factory=dict)
+    others: tuple[Unused, ...] = ()
+    warnings: tuple[str, ...] = ()
+    synthetic: bool = False
+
+    @property
+    def patient(self) -> str:
+        return self.columns.get("patient") or self.name
+
+    def check(self, sequences: Collection[Sequence]) -> None:
+        """Refuse the case for whatever its headers alone give away."""
+        if missing := [sequence for sequence in sequences if sequence not in self.scans]:
+            reasons = [f"{s.name}: {self.reasons[s]}" for s in missing if s in self.reasons]
+            raise InputError(
+                " ".join([f"there is no {listed(missing)}, and the model needs {listed(sequences)}.", *reasons])
+                + f" Name the image with --{missing[0]} or in a cohort table; 'prepablation scan' shows what was found."
+            )
+        for first, second in itertools.combinations(sequences, 2):
+            if self.scans[first] == self.scans[second]:
+                raise _same_image(first, second)
+            one, other = self.scans[first].visit, self.scans[second].visit
+            if one and other and one != other:
+                raise InputError(
+                    f"{first.name} and {second.name} are from different "
+                    f"{'days' if one.patient == other.patient else 'patients'}. Give the scans of one visit."
+                )
+        for sequence in sequences:
+            with about(sequence.name):
+                check_size(self.scans[sequence])
+
+    def read(self, sequences: Collection[Sequence]) -> dict[Sequence, sitk.Image]:
+        """The scans as finite 32-bit floats, each on its own grid."""
+        self.check(sequences)
+        images = {}
+        for sequence in sequences:
+            with about(sequence.name):
+                images[sequence] = _usable(self.scans[sequence])
+        samples = {sequence: _sample(image) for sequence, image in images.items()}
+        for first, second in itertools.combinations(sequences, 2):
+            if samples[first].shape == samples[second].shape and np.allclose(
+                samples[first], samples[second], atol=1e-3
+            ):
+                raise _same_image(first, second)
+        return images
+
+
+def folder_name(case_name: str) -> str:
+    """A case's name as one folder name on any system. What can't stand in one is percent-encoded."""
+    unsafe = r'[\x00-\x1f<>:"/\\|?*%]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)|results\.).'
+    name = re.sub(unsafe, lambda found: f"%{ord(found[0]):02X}", unicodedata.normalize("NFC", case_name), flags=re.I)
+    if not 0 < len(name.encode(errors="replace")) <= MAX_NAME_BYTES:
+        raise InputError(
+            f"The case name '{case_name[:40]}' is empty or longer than {MAX_NAME_BYTES} bytes. Shorten it."
+        )
+    return name
+
+
+def _same_image(first: Sequence, second: Sequence) -> InputError:
+    return InputError(f"{first.name} and {second.name} are the same image. Give each sequence its own.")
+
+
+def check_size(source: Source) -> None:
+    grid = source.grid()
+    extent = f"{source.description} spans only {' x '.join(f'{mm:.3g}' for mm in grid.extent_mm)} mm"
+    if grid.extent_mm.max() < 1:
+        raise InputError(f"{extent}, so its voxel size seems to be in metres. Correct the header to millimetres.")
+    if grid.extent_mm.min() < MIN_EXTENT_MM:
+        raise InputError(f"{extent}, too little of a brain. Give a whole scan, and check its voxel size.")
+    if max(grid.spacing_mm) > MAX_VOXEL_MM:
+        raise InputError(
+            f"{source.description} has voxels of {max(grid.spacing_mm):.3g} mm, past the limit of {MAX_VOXEL_MM} mm. "
+            "Give a scan with thinner slices, and check its voxel size."
+        )
+
+
+def _usable(source: Source) -> sitk.Image:
+    stored = source.read()
+    voxels = sitk.GetArrayViewFromImage(stored).astype(np.float32)
+    with about(source.description):
+        missing = ~np.isfinite(voxels)
+        if missing.any():
+            _check_missing(missing)
+            voxels[missing] = 0
+        if voxels.min() == voxels.max():
+            raise InputError("every voxel has the same value. Export the image again.")
+        if _looks_like_ct(voxels[::2, ::4, ::4]):
+            raise InputError("its values are those of a CT (air at -1000, tissue near 0). Give an MR image.")
+    image = sitk.GetImageFromArray(voxels)
+    image.CopyInformation(stored)
+    return image
+
+
+def _check_missing(missing: np.ndarray) -> None:
+    """Some tools write NaN for the background, which is harmless. Holes in the head are not."""
+    present = ~missing
+    before = np.logical_or.accumulate(present, axis=2)
+    after = np.logical_or.accumulate(present[..., ::-1], axis=2)[..., ::-1]
+    holes = np.count_nonzero(missing & before & after)
+    if not present.any() or holes > MAX_HOLE_SHARE * np.count_nonzero(present):
+        raise InputError("many of its voxels are NaN or infinite. Export the image again, without that processing.")
+
+
+def _looks_like_ct(voxels: np.ndarray) -> bool:
+    air, tissue = np.abs(voxels + 1000) < 50, np.abs(voxels - 30) < 50
+    return bool(air.mean() > 0.1 and tissue.mean() > 0.03 and (voxels < -200).mean() < 2 * (voxels < -900).mean())
+
+
+def _sample(image: sitk.Image) -> np.ndarray:
+    """A few standardised voxels, to tell a copy of an image even if it was turned or rescaled."""
+    voxels = sitk.GetArrayFromImage(sitk.DICOMOrient(image, "LPS")[::3, ::3, ::3])
+    return (voxels - voxels.mean()) / (voxels.std() or 1)

@@ -1,0 +1,77 @@
+"""Cohort tables: a row per case, a path column per sequence."""
+
+import re
+from pathlib import Path
+
+from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.sequences import Sequence, sequence_called
+from SlicerPrepAblation.data.tables import read_table, write_table
+from SlicerPrepAblation.errors import InputError, about
+
+_COLUMNS = {
+    "case": "case(id|name)?",
+    "patient": "(patient|subject)(id)?",
+    "seg": "seg|segmentation|mask",
+    "labels": "labels|(label)?convention",
+    "split": "split",
+    "grade": "grade",
+    "site": "site",
+}
+_NO_PATH = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing")
+_NOTES = "notes"
+
+
+def read_cohort_table(path: Path) -> list[Case]:
+    addresses = Addresses(path.parent)
+    with about(f"The table {path.name}"):
+        rows = read_table(path, _column_name, key="case")
+        if not rows:
+            raise InputError("it has no cases below its header. Add a row for each.")
+        if not {*Sequence, "seg"} & set(next(iter(rows.values()))):
+            raise InputError(f"it has no column of paths. Add some of {', '.join(Sequence)} and seg.")
+        return [_case(number, row, addresses) for number, row in rows.items()]
+
+
+def write_cohort_table(path: Path, cases: list[Case]) -> None:
+    """Write a table that reads back as the same cases. Its notes say what else each case has to choose from."""
+    addresses = Addresses(path.parent)
+    rows: list[dict[str, str]] = []
+    for case in cases:
+        notes = [f"{sequence}: {reason}" for sequence, reason in case.reasons.items()]
+        notes += [f"Not used: {addresses.text(one)} = {one.description}, {why}." for one, why, _ in case.others]
+        rows.append(
+            {
+                "case": case.name,
+                **{
+                    sequence.value: addresses.text(case.scans[sequence]) if sequence in case.scans else ""
+                    for sequence in Sequence
+                },
+                "seg": addresses.path_text(case.seg) if case.seg else "",
+                "labels": case.labels,
+                _NOTES: " ".join(notes),
+                **case.columns,
+            }
+        )
+    columns = dict.fromkeys(name for row in rows for name in row if name != _NOTES)
+    write_table(path, [*columns, _NOTES], rows)
+
+
+def _column_name(cell: str) -> str:
+    words = re.sub(r"[\W_]", "", cell.casefold())
+    words = re.sub(r"(?<=.)(path|file|filename|image)$|^(path|file)(?=.)", "", words)
+    known = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, words)), None)
+    return known or sequence_called(words) or cell
+
+
+def _case(number: int, row: dict[str, str], addresses: Addresses) -> Case:
+    if not row["case"]:
+        raise InputError(f"row {number} has no case name. Give it one, or remove the row.")
+    paths = {name: row[name] for name in (*Sequence, "seg") if row.get(name, "").casefold() not in _NO_PATH}
+    return Case(
+        name=row["case"],
+        scans={sequence: addresses.source(paths[sequence]) for sequence in Sequence if sequence in paths},
+        seg=addresses.path(paths["seg"]) if "seg" in paths else None,
+        labels=row.get("labels", ""),
+        columns={name: cell for name, cell in row.items() if name not in (*Sequence, "case", "seg", "labels")},
+    )

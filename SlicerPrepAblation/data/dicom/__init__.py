@@ -1,0 +1,1 @@
+"""DICOM: finding series, recognising sequences, and segmentation objects."""

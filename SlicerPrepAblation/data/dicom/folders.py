@@ -1,0 +1,65 @@
+"""Finding the studies and series in a folder as a PACS exports it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.dicom.headers import Instance, is_dicom, quietly, read_instance
+from SlicerPrepAblation.data.dicom.selection import case_of
+from SlicerPrepAblation.data.dicom.series import Series, assemble
+from SlicerPrepAblation.data.volumes import Visit
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.progress import OnProgress, Progress, ignore
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The series in some files, and the DICOM files among them whose headers can't be read."""
+
+    series: list[Series]
+    damaged: list[Path]
+
+    def cases(self) -> list[Case]:
+        studies: dict[tuple[Visit, str], list[Series]] = defaultdict(list)
+        for series in self.series:
+            studies[series.visit, series.first.study_uid].append(series)
+        return sorted((case_of(study, self.warnings(study)) for study in studies.values()), key=lambda case: case.name)
+
+    def warnings(self, used: list[Series]) -> tuple[str, ...]:
+        """A damaged file inside a stack leaves a gap, but one at its end leaves no trace."""
+        if count := sum(any(path.is_relative_to(series.folder) for series in used) for path in self.damaged):
+            return (f"{count} damaged DICOM file(s) lie among the scans, so a first or last slice may be missing.",)
+        return ()
+
+    def find(self, number_or_uid: str) -> Series:
+        """The series with this number or UID; if none is given, the only series."""
+        found = [series for series in self.series if number_or_uid in ("", series.number, series.uid)]
+        if len(found) == 1:
+            return found[0]
+        if not self.series:
+            raise InputError("there are no DICOM images there. Check the path.")
+        choices = ", ".join(series.description for series in self.series[:20])
+        fault = f"{len(found)} series there match" if found else f"there is no series {number_or_uid} there"
+        raise InputError(f"{fault}. Name one as FOLDER#NUMBER, as 'prepablation scan' does. There are: {choices}.")
+
+
+def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive:
+    """Read the headers of whichever of `files` are DICOM images."""
+    grouped: dict[tuple[Visit, str, str], list[Instance]] = defaultdict(list)
+    damaged = []
+    for done, path in enumerate(files, 1):
+        try:
+            with quietly():
+                instance = read_instance(path) if is_dicom(path) else None
+        except Exception:  # pydicom has no one exception for a broken header.
+            damaged.append(path)
+        else:
+            if instance:
+                grouped[instance.visit, instance.study_uid, instance.series_uid].append(instance)
+        on_progress(Progress("Reading headers", done, len(files)))
+
+    found = [series for instances in grouped.values() for series in assemble(instances)]
+    below = Counter((folder, series.number) for series in found for folder in (series.folder, *series.folder.parents))
+    found = [replace(s, by_uid=not s.first.series_number or below[s.folder, s.number] > 1) for s in found]
+    return Archive(sorted(found, key=lambda series: (len(series.first.series_number), series.number)), damaged)

@@ -1,0 +1,131 @@
+"""DICOM Segmentation objects, through highdicom."""
+
+from pathlib import Path
+
+import highdicom as hd
+import numpy as np
+import pydicom
+from pydicom.sr.coding import Code
+
+from SlicerPrepAblation import __version__
+from SlicerPrepAblation.data.dicom.headers import Frame, quietly
+from SlicerPrepAblation.data.dicom.series import Series
+from SlicerPrepAblation.data.dicom.stacking import POSITION_TOLERANCE_MM
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, Concept, Segment
+from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
+from SlicerPrepAblation.data.masks import Drawn, Mask
+from SlicerPrepAblation.data.volumes import Source
+from SlicerPrepAblation.errors import InputError
+
+# A segmentation copies these from its source, where they must be present but anonymisers often remove them.
+_MAY_BE_EMPTY = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+)
+_ARTIFICIAL_INTELLIGENCE = Concept("DCM", "123110", "Artificial Intelligence")
+
+
+def write_seg(mask: Mask, series: Source, path: Path, *, corrected: bool = False) -> None:
+    """Write `mask`, which lies on the series' grid, as a SEG that refers to the series' images."""
+    if not isinstance(series, Series):
+        raise InputError(f"{series.description} is not DICOM. Give the DICOM series that the mask was drawn on.")
+    _, ordered = series.stacked()
+    slice_of = {frame: k for k, frame in enumerate(ordered)}
+    frames = sorted(ordered, key=lambda frame: frame.index)
+    with quietly():
+        sources = [_source(file) for file in dict.fromkeys(frame.path for frame in frames)]
+        is_whole_files = all(int(s.get("NumberOfFrames") or 1) * len(sources) == len(frames) for s in sources)
+        is_enhanced = "PerFrameFunctionalGroupsSequence" in sources[0]
+        frame_for_frame = is_whole_files and not (is_enhanced and len(sources) > 1)
+        try:
+            hd.seg.Segmentation(
+                source_images=sources if frame_for_frame else sources[:1],
+                pixel_array=mask.labels[[slice_of[frame] for frame in frames]],
+                segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+                segment_descriptions=[_description(segment, corrected) for segment in mask.target.segments],
+                series_instance_uid=hd.UID(),
+                series_number=9001 if corrected else 9000,
+                sop_instance_uid=hd.UID(),
+                instance_number=1,
+                manufacturer="SlicerPrepAblation",
+                manufacturer_model_name="PrepAblation",
+                software_versions=__version__,
+                device_serial_number="0",
+                content_label="CORRECTED" if corrected else "AUTOMATIC",
+                series_description=f"PrepAblation {'corrected' if corrected else 'automatic'} mask (research only)",
+                pixel_measures=_measures(mask.grid, frames[0]),
+                plane_positions=None if frame_for_frame else [_position(frame) for frame in frames],
+            ).save_as(path)
+        except (ValueError, TypeError, AttributeError, KeyError) as error:
+            raise InputError(
+                f"{series.description} can't be the source of a DICOM SEG: its headers break the standard. "
+                "Export the series again, with its UIDs."
+            ) from error
+
+
+def _source(path: Path) -> pydicom.Dataset:
+    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    for keyword in _MAY_BE_EMPTY:
+        header.setdefault(keyword, "")
+    if not header.get("FrameOfReferenceUID"):
+        header.FrameOfReferenceUID = pydicom.uid.generate_uid(entropy_srcs=[header.SeriesInstanceUID])
+    return header
+
+
+def _measures(grid: Grid, frame: Frame) -> hd.PixelMeasuresSequence:
+    step_mm = round(grid.spacing_mm[2], 6)
+    return hd.PixelMeasuresSequence(frame.pixel_mm, slice_thickness=step_mm, spacing_between_slices=step_mm)
+
+
+def _position(frame: Frame) -> hd.PlanePositionSequence:
+    return hd.PlanePositionSequence("PATIENT", frame.position_mm)
+
+
+def _code(concept: Concept) -> Code:
+    return Code(concept.code, concept.scheme, concept.meaning)
+
+
+def _description(segment: Segment, corrected: bool) -> hd.seg.SegmentDescription:
+    return hd.seg.SegmentDescription(
+        segment_number=segment.value,
+        segment_label=segment.name,
+        segmented_property_category=_code(ALTERED_STRUCTURE),
+        segmented_property_type=_code(segment.concept),
+        algorithm_type="SEMIAUTOMATIC" if corrected else "AUTOMATIC",
+        algorithm_identification=hd.AlgorithmIdentificationSequence(
+            "PrepAblation", _code(_ARTIFICIAL_INTELLIGENCE), __version__
+        ),
+        anatomic_regions=[_code(BRAIN)],
+        display_color=hd.color.CIELabColor.from_rgb(*segment.colour),
+    )
+
+
+def read_seg(path: Path) -> tuple[Grid, list[Drawn]]:
+    """A SEG's segments, on the smallest grid that holds its frames."""
+    try:
+        with quietly():
+            seg = hd.seg.segread(path)
+            geometry = seg.get_volume_geometry(atol=2 * POSITION_TOLERANCE_MM)
+            if geometry is None:
+                raise InputError("its frames are not on a regular grid. Export it again from Slicer.")
+            grid = Grid.from_affine(geometry.spatial_shape[::-1], geometry.affine[:, [2, 1, 0, 3]])
+            check_voxel_count((*grid.size, seg.number_of_segments))
+            check_extent(grid)
+            voxels = np.moveaxis(seg.get_volume(atol=2 * POSITION_TOLERANCE_MM).array, -1, 0) > 0.5
+            descriptions = [seg.get_segment_description(number) for number in seg.segment_numbers]
+            return grid, [
+                Drawn(one.segment_label, one.segmented_property_type.value, one.segment_number, inside)
+                for one, inside in zip(descriptions, voxels, strict=True)
+            ]
+    except InputError:
+        raise
+    except Exception as error:  # pydicom and highdicom have no one exception for a broken file.
+        raise InputError("it is damaged, or not a DICOM Segmentation. Export it again.") from error

@@ -1,0 +1,69 @@
+"""Listing files, writing them whole or not at all, and fingerprinting them."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from SlicerPrepAblation.data.limits import MAX_FILES
+from SlicerPrepAblation.errors import InputError
+
+RESULTS_MARKER = ".prepablation"
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path to write to, which takes `target`'s place if the block succeeds."""
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    try:
+        yield draft
+        flush(draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """Force a file to the disk, so that a power cut after a rename can't leave it empty."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    """The SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def visible(paths: Iterable[Path]) -> list[Path]:
+    """`paths`, sorted, without the files that file managers and editors leave about."""
+    litter = ("thumbs.db", "desktop.ini", "__macosx")
+    return sorted(path for path in paths if not path.name.startswith((".", "~$")) and path.name.lower() not in litter)
+
+
+def files_below(root: Path) -> list[Path]:
+    """Every visible file under `root`, through links too, but not those in our own result folders."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"A folder in the input can't be listed ({error.strerror}). Ask for access to it.") from error
+
+    files: list[Path] = []
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        if RESULTS_MARKER in subfolders:
+            subfolders[:] = [name for name in subfolders if not (here / name / "result.json").exists()]
+        trail = [path.resolve() for path in (here, *here.parents)[: len(here.relative_to(root).parts) + 1]]
+        subfolders[:] = [
+            path.name for path in visible(here / name for name in subfolders) if path.resolve() not in trail
+        ]
+        if len(files) + len(names) > MAX_FILES:
+            raise InputError(f"The input holds more than the limit of {MAX_FILES:,} files. Give a part of it.")
+        files += [path for path in visible(here / name for name in names) if path.is_file() or path.is_symlink()]
+    return files

@@ -1,0 +1,133 @@
+"""Voxel grids in patient space. Positions are LPS millimetres and arrays are indexed [k, j, i]."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+SAME_POSITION_MM = 0.01
+
+Box = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where an image's voxels lie. `size` and `spacing_mm` are in (i, j, k) order."""
+
+    size: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    origin_mm: tuple[float, ...]
+    direction: tuple[float, ...]
+
+    @classmethod
+    def of(cls, image: sitk.Image | sitk.ImageFileReader) -> Grid:
+        """The grid of an image or header; any axis past the third is left out."""
+        axes = image.GetDimension()
+        direction = np.reshape(image.GetDirection(), (axes, axes))[:3, :3]
+        return cls(image.GetSize()[:3], image.GetSpacing()[:3], image.GetOrigin()[:3], _floats(direction))
+
+    @classmethod
+    def from_affine(cls, size: tuple[int, ...], ijk_to_lps: np.ndarray) -> Grid:
+        spacing = np.linalg.norm(ijk_to_lps[:3, :3], axis=0)
+        return cls(size, _floats(spacing), _floats(ijk_to_lps[:3, 3]), _floats(ijk_to_lps[:3, :3] / spacing))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.size[::-1]
+
+    @property
+    def extent_mm(self) -> np.ndarray:
+        return np.multiply(self.size, self.spacing_mm)
+
+    @property
+    def voxel_ml(self) -> float:
+        return float(np.prod(self.spacing_mm)) / 1000
+
+    @property
+    def ijk_to_lps(self) -> np.ndarray:
+        affine = np.eye(4)
+        affine[:3, :3] = np.reshape(self.direction, (3, 3)) * self.spacing_mm
+        affine[:3, 3] = self.origin_mm
+        return affine
+
+    @property
+    def ijk_to_ras(self) -> np.ndarray:
+        return np.diag([-1.0, -1.0, 1.0, 1.0]) @ self.ijk_to_lps
+
+    def positions_mm(self, ijk: ArrayLike) -> np.ndarray:
+        """Patient positions of voxel indices, which lie along the last axis."""
+        return np.asarray(ijk) @ self.ijk_to_lps[:3, :3].T + self.origin_mm
+
+    def indices(self, positions_mm: ArrayLike) -> np.ndarray:
+        """Continuous (i, j, k) indices of patient positions."""
+        return (np.asarray(positions_mm) - self.origin_mm) @ np.linalg.inv(self.ijk_to_lps[:3, :3]).T
+
+    def contains(self, positions_mm: ArrayLike) -> np.ndarray:
+        ijk = self.indices(positions_mm)
+        return np.all((ijk >= -0.5) & (ijk <= np.subtract(self.size, 0.5)), axis=-1)
+
+    def matches(self, other: Grid) -> bool:
+        """Whether the same index means the same place in both grids."""
+        corners = list(itertools.product(*((0, n) for n in self.size)))
+        gap_mm = np.abs(self.positions_mm(corners) - other.positions_mm(corners)).max()
+        return self.size == other.size and bool(gap_mm <= SAME_POSITION_MM)
+
+    def with_spacing(self, spacing_mm: ArrayLike) -> Grid:
+        """A grid with the same axes and first corner that covers the same space with other voxels."""
+        spacing = np.broadcast_to(np.asarray(spacing_mm, float), 3)
+        size = np.maximum(np.ceil((self.extent_mm - SAME_POSITION_MM) / spacing), 1).astype(int)
+        origin = self.positions_mm((spacing / self.spacing_mm - 1) / 2)
+        return Grid(tuple(size.tolist()), _floats(spacing), _floats(origin), self.direction)
+
+    def cropped(self, box: Box) -> Grid:
+        """The part of the grid that `array[box]` lies on."""
+        size = tuple(int(side.stop - side.start) for side in box[::-1])
+        return replace(self, size=size, origin_mm=_floats(self.positions_mm([side.start for side in box[::-1]])))
+
+    def image(self, array: np.ndarray) -> sitk.Image:
+        """`array` as an image on this grid."""
+        image = sitk.GetImageFromArray(array.astype(np.uint8) if array.dtype == bool else array, isVector=False)
+        image.SetSpacing(self.spacing_mm)
+        image.SetOrigin(self.origin_mm)
+        image.SetDirection(self.direction)
+        return image
+
+    def sample(
+        self,
+        image: sitk.Image,
+        transform: sitk.Transform | None = None,
+        *,
+        nearest: bool = False,
+        outside: float = 0.0,
+    ) -> np.ndarray:
+        """`image` at this grid's voxels. `transform` takes positions on the grid to positions in the image."""
+        if transform is None and self.matches(Grid.of(image)):
+            return sitk.GetArrayFromImage(image)
+        resampled = sitk.Resample(
+            image,
+            self.size,
+            transform or sitk.Transform(),
+            sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear,
+            self.origin_mm,
+            self.spacing_mm,
+            self.direction,
+            outside,
+        )
+        return sitk.GetArrayFromImage(resampled)
+
+
+def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
+    """The smallest box around a non-empty mask, widened by `margin` voxels where the array allows."""
+    box = []
+    for axis, length in enumerate(mask.shape):
+        hit = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
+        box.append(slice(max(int(hit[0]) - margin, 0), min(int(hit[-1]) + 1 + margin, length)))
+    return tuple(box)
+
+
+def _floats(values: np.ndarray) -> tuple[float, ...]:
+    return tuple(values.ravel().tolist())

@@ -1,0 +1,87 @@
+"""From what the user points at to a list of cases."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from SlicerPrepAblation.data import decathlon
+from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data.cases import Case, Unused, folder_name
+from SlicerPrepAblation.data.cohort_table import read_cohort_table
+from SlicerPrepAblation.data.files import digest, files_below
+from SlicerPrepAblation.data.labels import parse_convention
+from SlicerPrepAblation.data.named_files import find_named_cases
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.tables import TABLE_SUFFIXES
+from SlicerPrepAblation.data.volumes import Source, image_stem
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.progress import OnProgress, ignore
+
+
+def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -> list[Case]:
+    """The cases of a cohort table or of a folder in any known layout.
+
+    `labels` is the convention of the reference masks, for every case that a table states none for.
+    """
+    if labels:
+        parse_convention(labels)
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Check the path.")
+    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
+        cases = [replace(case, labels=case.labels or labels) for case in read_cohort_table(path)]
+    else:
+        cases = [replace(case, labels=labels or case.labels) for case in _search(path, on_progress)]
+    if not cases:
+        raise InputError(
+            f"No images were found in {path}. Give a DICOM folder, a folder of NIfTI, NRRD or MetaImage files, "
+            "or a cohort table as CSV or XLSX. Unpack any archive first."
+        )
+    seen: dict[str, Case] = {}
+    for case in cases:
+        if (twin := seen.setdefault(folder_name(case.name).casefold(), case)) is not case:
+            raise InputError(f"Two cases are called '{twin.name}' and '{case.name}'. Give each its own name.")
+    return cases
+
+
+def _search(path: Path, on_progress: OnProgress) -> list[Case]:
+    if path.is_dir() and (folders := decathlon.image_folders(path)):
+        return decathlon.find_decathlon_cases(folders)
+    root = path if path.is_dir() and path.name.upper() != "DICOMDIR" else path.parent
+    files = files_below(root) if path.is_dir() or path.name.upper() == "DICOMDIR" else [path]
+    cases = find_named_cases(root, files)
+    if rest := [file for file in files if image_stem(file) is None]:
+        from SlicerPrepAblation.data.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
+
+        if studies := read_archive(rest, on_progress).cases():
+            return studies + [case for case in cases if case.scans]
+    return cases
+
+
+def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | None = None) -> Case:
+    """One case from an address for each sequence, or `within` with those sequences replaced.
+
+    Within a DICOM study, a series' number is address enough. The default name comes from a digest of the
+    paths: folders are often named after patients, and two patients must never share a result folder.
+    """
+    found = [*within.scans.values(), *(other.source for other in within.others)] if within else []
+    resolver = Addresses(Path())
+
+    def source(address: str) -> Source:
+        numbered = [one for one in found if one.visit and one.description.split()[1] == address.lstrip("#")]
+        return numbered[0] if len(numbered) == 1 else resolver.source(address)
+
+    named = {sequence: source(address) for sequence, address in addresses.items()}
+    if within is None:
+        places = sorted(f"{path.resolve()}#{part}" for path, part in (one.address() for one in named.values()))
+        return Case(name or f"case-{digest(places)[:8]}", named)
+    kept = {sequence: one for sequence, one in within.scans.items() if one not in named.values()}
+    reasons = {s: why for s, why in within.reasons.items() if s in kept or s not in within.scans}
+    scans = kept | named
+    others = [Unused(one, "replaced by your choice", s) for s, one in within.scans.items()] + list(within.others)
+    return replace(
+        within,
+        name=name or within.name,
+        scans=scans,
+        reasons=reasons | dict.fromkeys(named, "your choice."),
+        others=tuple(other for other in others if other.source not in scans.values()),
+    )

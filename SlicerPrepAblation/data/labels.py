@@ -1,0 +1,179 @@
+"""Segments, the regions made of them, and the conventions by which data sets number them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from SlicerPrepAblation.errors import InputError
+
+
+class Region(StrEnum):
+    WT = "WT"
+    TC = "TC"
+    ET = "ET"
+    LESION = "lesion"
+
+
+REGION_NAMES = {
+    Region.WT: "Whole tumour",
+    Region.TC: "Tumour core",
+    Region.ET: "Enhancing tumour",
+    Region.LESION: "Lesion",
+}
+
+
+class Concept(NamedTuple):
+    """A coded term, as DICOM and Slicer's terminologies hold it."""
+
+    scheme: str
+    code: str
+    meaning: str
+
+
+ALTERED_STRUCTURE = Concept("SCT", "49755003", "Morphologically Altered Structure")
+BRAIN = Concept("SCT", "12738006", "Brain")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One label of a mask that we write. Segments are disjoint."""
+
+    key: str
+    value: int
+    name: str
+    colour: tuple[int, int, int]
+    concept: Concept
+
+
+NECROSIS = Segment(
+    "necrosis", 1, "Necrosis or non-enhancing core", (86, 180, 233), Concept("SCT", "6574001", "Necrosis")
+)
+OEDEMA = Segment("oedema", 2, "Oedema", (240, 228, 66), Concept("SCT", "79654002", "Edema"))
+ENHANCING = Segment("enhancing", 3, "Enhancing tumour", (230, 75, 53), Concept("NCIt", "C113842", "Enhancing Lesion"))
+LESION = Segment("lesion", 1, "Lesion", (230, 75, 53), Concept("SCT", "52988006", "Lesion"))
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a model segments: nested regions, outermost first, each with the segment that it has and the next lacks."""
+
+    shells: Mapping[Region, Segment]
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return tuple(self.shells)
+
+    @property
+    def segments(self) -> list[Segment]:
+        return sorted(self.shells.values(), key=lambda segment: segment.value)
+
+    def to_regions(self, labels: np.ndarray) -> dict[Region, np.ndarray]:
+        values = [segment.value for segment in self.shells.values()]
+        return {region: np.isin(labels, values[depth:]) for depth, region in enumerate(self.regions)}
+
+    def to_labels(self, regions: Mapping[Region, np.ndarray]) -> np.ndarray:
+        """The label map of one mask per region. A voxel counts for a region only if the outer ones have it too."""
+        inside = regions[self.regions[0]]
+        labels = np.zeros(inside.shape, np.uint8)
+        for region, segment in self.shells.items():
+            inside = inside & regions[region]
+            labels[inside] = segment.value
+        return labels
+
+
+GLIOMA = Target({Region.WT: OEDEMA, Region.TC: NECROSIS, Region.ET: ENHANCING})
+LESIONS = Target({Region.LESION: LESION})
+TARGETS = {target.regions: target for target in (GLIOMA, LESIONS)}
+
+
+@dataclass(frozen=True)
+class Convention:
+    """What a data set's label values mean. `None` is a label that belongs to no region."""
+
+    name: str
+    meanings: Mapping[int, Segment | None]
+
+    @property
+    def target(self) -> Target:
+        return LESIONS if LESION in self.meanings.values() else GLIOMA
+
+    def translate(self, values: np.ndarray) -> np.ndarray:
+        """`values` renumbered as we write masks."""
+        if unknown := sorted(set(values_in(values)) - set(self.meanings)):
+            raise InputError(
+                f"it has the label {unknown[0]}, which the convention '{self.name}' doesn't have "
+                f"(it has {', '.join(map(str, self.meanings))}). {HOW_TO_STATE}"
+            )
+        labels = np.zeros(values.shape, np.uint8)
+        for value, segment in self.meanings.items():
+            if segment:
+                labels[values == value] = segment.value
+        return labels
+
+
+CONVENTIONS = {
+    convention.name: convention
+    for convention in (
+        Convention("brats2021", {1: NECROSIS, 2: OEDEMA, 4: ENHANCING}),
+        Convention("brats2023", {1: NECROSIS, 2: OEDEMA, 3: ENHANCING}),
+        Convention("brats2024", {1: NECROSIS, 2: OEDEMA, 3: ENHANCING, 4: None}),
+        Convention("decathlon", {1: OEDEMA, 2: NECROSIS, 3: ENHANCING}),
+        Convention("binary", {1: LESION}),
+    )
+}
+HOW_TO_STATE = (
+    f"State the right one with --labels or in the table's 'labels' column: {', '.join(CONVENTIONS)}, "
+    "or a map such as '1=necrosis 2=oedema 4=enhancing'."
+)
+
+# The words by which users' maps, data set descriptions and segment names call each segment. A nested region
+# stands for the segment that only it has.
+_MEANINGS: dict[str, Segment | None] = {
+    "background|ignore|(resection)?cavity|rc": None,
+    "necros[ie]s(ornonenhancingcore)?|necrotic(tumou?r)?(core)?|nonenhancing(tumou?r)?(core)?|ncr|netc?": NECROSIS,
+    "(tumou?r)?core|tc": NECROSIS,
+    "wholetumou?r|wt": OEDEMA,
+    "(peritumou?ral)?o?edema|ed|snfh": OEDEMA,
+    "enhancing(tumou?r|lesion)?|et": ENHANCING,
+    "(ms)?lesions?": LESION,
+}
+
+
+def segment_called(name: str) -> Segment | None:
+    """The segment that `name` means, or `None` for the background and the resection cavity."""
+    letters = re.sub(r"[\W_]", "", name.casefold())
+    for pattern, segment in _MEANINGS.items():
+        if re.fullmatch(pattern, letters):
+            return segment
+    raise InputError(f"'{name}' is none of necrosis, oedema, enhancing, lesion, cavity or ignore. {HOW_TO_STATE}")
+
+
+def parse_convention(text: str) -> Convention:
+    """A convention by its name, or from a map such as `1=necrosis 2=oedema 4=enhancing`."""
+    if named := CONVENTIONS.get(re.sub(r"[\W_]", "", text.casefold())):
+        return named
+    before, *parts = re.split(r"(\d+)\s*[=:]", text)
+    values = [int(value) for value in parts[::2]]
+    if before.strip() or not values or len(set(values)) < len(values):
+        raise InputError(f"'{text}' is not a label convention. {HOW_TO_STATE}")
+    return convention_of(text, dict(zip(values, map(segment_called, parts[1::2]), strict=True)))
+
+
+def convention_of(name: str, meanings: Mapping[int, Segment | None]) -> Convention:
+    """A checked convention of the user's own."""
+    if meanings.get(0):
+        raise InputError(f"'{name}' gives 0 a meaning, but 0 is always the background. Renumber the mask.")
+    if LESION in meanings.values() and set(meanings.values()) & set(GLIOMA.segments):
+        raise InputError(f"'{name}' mixes 'lesion' with the glioma segments. Use one kind or the other.")
+    return Convention(name, {value: segment for value, segment in meanings.items() if value})
+
+
+def values_in(labels: np.ndarray) -> list[int]:
+    """The non-zero values of a label map."""
+    return np.unique(labels[labels != 0]).tolist()

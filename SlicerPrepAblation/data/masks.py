@@ -1,0 +1,47 @@
+"""A label map in patient space."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import Region, Target
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A segment as a segmentation file has it: its name, the code of its type, its number and its voxels."""
+
+    name: str
+    code: str
+    value: int
+    inside: np.ndarray
+
+
+@dataclass(frozen=True)
+class Mask:
+    """`labels` [k, j, i] holds the values of `target`'s segments."""
+
+    labels: np.ndarray
+    grid: Grid
+    target: Target
+
+    @classmethod
+    def from_probabilities(cls, probabilities: Iterable[sitk.Image], grid: Grid, target: Target) -> Mask:
+        """The mask on `grid`, from an image per region of the chance that a voxel belongs to it."""
+        regions = {region: grid.sample(p) > 0.5 for region, p in zip(target.regions, probabilities, strict=True)}
+        return cls(target.to_labels(regions), grid, target)
+
+    def regions(self) -> dict[Region, np.ndarray]:
+        return self.target.to_regions(self.labels)
+
+    def image(self) -> sitk.Image:
+        return self.grid.image(self.labels)
+
+    def on(self, grid: Grid) -> Mask:
+        """The mask on another grid. Each voxel takes the label at its centre, which favours no label."""
+        return Mask(grid.sample(self.image(), nearest=True), grid, self.target)

@@ -1,0 +1,35 @@
+"""The MR sequences that the product knows."""
+
+import re
+from collections.abc import Collection, Iterable
+from enum import StrEnum
+
+
+class Sequence(StrEnum):
+    T1 = "t1"
+    T1CE = "t1ce"
+    T2 = "t2"
+    FLAIR = "flair"
+
+
+def reference_sequence(present: Collection[Sequence]) -> Sequence:
+    """The sequence that the others are aligned to, and whose grid the mask takes."""
+    return next(s for s in (Sequence.T1CE, Sequence.FLAIR, Sequence.T1, Sequence.T2) if s in present)
+
+
+def listed(sequences: Iterable[Sequence]) -> str:
+    return ", ".join(sequence.name for sequence in sequences)
+
+
+_NAMES = {
+    Sequence.T1CE: r"t1w?(ce|c|gd|gad|post|contrast|postcontrast|postgad|km)|cet1w?",
+    Sequence.T1: r"t1w?(n|pre|native|precontrast)?",
+    Sequence.FLAIR: r"(t2w?)?(flair|fla)|t2f",
+    Sequence.T2: r"t2w?",
+}
+
+
+def sequence_called(name: str) -> Sequence | None:
+    """The sequence that a column, channel or file name stands for: `T1c`, `t1_gd`, `T2-FLAIR` and so on."""
+    letters = re.sub(r"[\W_]", "", name.casefold())
+    return next((sequence for sequence, pattern in _NAMES.items() if re.fullmatch(pattern, letters)), None)

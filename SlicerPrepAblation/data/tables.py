@@ -1,0 +1,118 @@
+"""CSV and XLSX tables, as people save them."""
+
+import csv
+import datetime
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import charset_normalizer
+
+from SlicerPrepAblation.data.files import replacing
+from SlicerPrepAblation.data.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
+from SlicerPrepAblation.errors import InputError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+_SEPARATORS = ",;\t|"
+_FORMULA = r"'*[=+\-@\t\r]"
+
+Rows = list[list[str]]
+
+
+def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[int, dict[str, str]]:
+    """The non-empty rows below the header, by their row number in the file.
+
+    The header is the first row in which `column_name` turns one cell of several into `key`. That also
+    settles the separator and the sheet, and passes over any title.
+    """
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"it is larger than the limit of {MAX_TABLE_BYTES >> 20} MB. Split it.")
+    is_workbook = path.suffix.lower() == ".xlsx"
+    found = []
+    for rows in _sheets(path) if is_workbook else _splittings(path):
+        for at, row in enumerate(rows):
+            if len(list(filter(None, row))) > 1 and key in map(column_name, row):
+                found.append((at, rows))
+                break
+    if not found:
+        raise InputError(f"it has no header row with a '{key}' column and at least one other. Add one.")
+    if is_workbook and len(found) > 1:
+        raise InputError(f"{len(found)} of its sheets have a '{key}' column. Save the one to use on its own.")
+    at, rows = min(found, key=lambda candidate: (candidate[0], -len(candidate[1][candidate[0]])))
+    if not is_workbook and rows[-1]:  # The empty line that `_splittings` adds was swallowed.
+        raise InputError(f"row {len(rows)} opens a quote that is never closed. Remove or close it.")
+    header = [column_name(cell) for cell in rows[at]]
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"two of its columns both mean '{repeated[0]}'. Remove or rename one.")
+
+    records = {}
+    for number, row in enumerate(rows[at + 1 :], at + 2):
+        if any(row[len(header) :]):
+            raise InputError(f"row {number} has more cells than the header. Put quotes around cells with a separator.")
+        record = {name: row[column] if column < len(row) else "" for column, name in enumerate(header) if name}
+        if any(record.values()) and row != rows[at]:
+            records[number] = record
+    return records
+
+
+def write_table(path: Path, columns: list[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write a CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_guarded, columns))
+        writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
+
+
+def _guarded(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
+
+
+def _tidy(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell
+
+
+def _splittings(path: Path) -> Iterator[Rows]:
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None:
+        raise InputError("it is not text in a known encoding. Save it as 'CSV UTF-8' or as XLSX.")
+    for separator in _SEPARATORS:
+        lines = io.StringIO(f"{text}\n\n", newline="")
+        try:
+            yield [list(map(_tidy, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+        except csv.Error as error:
+            raise InputError(f"it is not a CSV table ({error}). Look for a quote that is not closed.") from error
+
+
+def _sheets(path: Path) -> list[Rows]:
+    import openpyxl  # noqa: PLC0415 (slow, and only workbooks need it)
+
+    too_large = InputError(f"it holds more than the limit of {MAX_TABLE_CELLS:,} cells. Save the table on its own.")
+    sheets: list[Rows] = []
+    cells = 0
+    try:
+        with path.open("rb") as file:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > 10 * MAX_TABLE_BYTES:
+                raise too_large
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()
+                sheets.append([])
+                for row in sheet.iter_rows():
+                    if (cells := cells + len(row) + 1) > MAX_TABLE_CELLS:
+                        raise too_large
+                    sheets[-1].append([_tidy(_as_shown(cell.value, cell.number_format)) for cell in row])
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise InputError("it is damaged or not an XLSX workbook. Open it and save it again.") from error
+    return sheets
+
+
+def _as_shown(value: object, number_format: str | None) -> str:
+    """A cell's text as the spreadsheet shows it, so that 7 in the format 000 is the case 007."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
+        return str(int(value)).zfill(len(number_format) if number_format and not number_format.strip("0") else 0)
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else str(value)

@@ -1,0 +1,175 @@
+"""Image files: NIfTI, NRRD and MetaImage."""
+
+import errno
+import hashlib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import SimpleITK as sitk
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from SlicerPrepAblation.data import nifti
+from SlicerPrepAblation.data.files import digest
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
+from SlicerPrepAblation.errors import InputError, about
+
+NIFTI_SUFFIXES = (".nii.gz", ".nii")
+IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
+
+
+class Visit(NamedTuple):
+    """Whose a scan is and when it was taken. `patient` is a digest of the DICOM identity."""
+
+    patient: str
+    date: str
+
+
+class Source(Protocol):
+    """Where one volume comes from. Every method raises `InputError` if the volume can't be used."""
+
+    @property
+    def description(self) -> str:
+        """What users know the volume by. It holds no folder name, as those are often patients' names."""
+
+    @property
+    def visit(self) -> Visit | None:
+        """`None` if the format doesn't say."""
+
+    def grid(self) -> Grid:
+        """The geometry, from headers alone."""
+
+    def read(self) -> sitk.Image: ...
+
+    def address(self) -> tuple[Path, str]:
+        """A path, and the part of it that is meant if it holds several volumes."""
+
+
+def image_stem(path: Path) -> str | None:
+    """The name of an image file without its suffix, or `None` for any other file."""
+    return next((path.name[: -len(end)] for end in IMAGE_SUFFIXES if path.name.lower().endswith(end)), None)
+
+
+def fingerprint(image: sitk.Image) -> str:
+    """Equal for images with the same voxels in the same places, whatever files they came from."""
+    voxels = hashlib.sha256(sitk.GetArrayViewFromImage(image).data).hexdigest()
+    return digest([voxels, image.GetSize(), Grid.of(image).ijk_to_lps.round(4).tolist()])
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """A 3D image file, or the volume numbered `volume` (from 0) of a 4D one."""
+
+    path: Path
+    volume: int | None = None
+    visit = None
+
+    @property
+    def description(self) -> str:
+        return self.path.name if self.volume is None else f"{self.path.name}#{self.volume}"
+
+    def address(self) -> tuple[Path, str]:
+        return self.path, "" if self.volume is None else str(self.volume)
+
+    def grid(self) -> Grid:
+        with about(self.description):
+            return self._header()
+
+    def read(self) -> sitk.Image:
+        with about(self.description):
+            grid = self._header()
+            return grid.image(read_volumes(self.path)[self.volume or 0])
+
+    def _header(self) -> Grid:
+        grid, volumes = read_header(self.path)
+        if self.volume is None and volumes > 1:
+            raise InputError(
+                f"it holds {volumes} volumes. Say which one is meant by adding #0 to #{volumes - 1} to the path."
+            )
+        if (self.volume or 0) >= volumes:
+            raise InputError(f"it has only the volumes #0 to #{volumes - 1}. Name one of them.")
+        return grid
+
+
+def read_header(path: Path) -> tuple[Grid, int]:
+    """A file's grid and its number of volumes, checked against the limits."""
+    if not path.is_file():
+        raise InputError("there is no such file. Check the path; in a table, paths are relative to the table.")
+    if image_stem(path) is None:
+        raise InputError(f"it is not a NIfTI, NRRD or MetaImage file. Give one of {', '.join(IMAGE_SUFFIXES)}.")
+    with _decoding():
+        if _is_nifti(path):
+            grid, volumes = nifti.read_header(path)
+        else:
+            reader = itk_header(path)
+            if reader.GetDimension() < 3:
+                raise InputError("it is a single slice. Give the whole 3D volume.")
+            grid, volumes = Grid.of(reader), reader.GetNumberOfComponents() * int(np.prod(reader.GetSize()[3:]))
+    check_voxel_count(grid.size if volumes == 1 else (*grid.size, volumes))
+    check_extent(grid)
+    return grid, volumes
+
+
+def read_volumes(path: Path) -> np.ndarray:
+    """Every volume of a file whose header has been checked, as [volume, k, j, i]."""
+    with _decoding():
+        if _is_nifti(path):
+            voxels = nifti.read_voxels(path)
+        else:
+            image = itk_header(path).Execute()
+            voxels = sitk.GetArrayFromImage(image)
+            if image.GetNumberOfComponentsPerPixel() > 1:
+                voxels = np.moveaxis(voxels, -1, 0)
+    if voxels.dtype.kind not in "uif":
+        raise InputError("its voxels are colours or complex numbers. Export the magnitude image in grey values.")
+    return voxels.reshape(-1, *voxels.shape[-3:]).astype(voxels.dtype.newbyteorder("="), copy=False)
+
+
+def itk_header(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    with _decoding():
+        reader.ReadImageInformation()
+    return reader
+
+
+def write_image(image: sitk.Image, path: Path) -> None:
+    """Write a compressed image, and read it back: ITK's writers don't always notice a full disk."""
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True)
+        intact = np.array_equal(read_volumes(path)[0], sitk.GetArrayViewFromImage(image))
+    except (RuntimeError, InputError):
+        intact = False
+    if not intact:
+        raise OSError(errno.EIO, f"{path.name} could not be written whole")
+
+
+def _is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith(NIFTI_SUFFIXES)
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise InputError("you may not read this file. Ask for access to it.") from error
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        KeyError,
+        RuntimeError,
+        zlib.error,
+        ImageFileError,
+        HeaderDataError,
+    ) as error:
+        raise InputError(
+            "it can't be read: it is truncated, damaged or not what its name says. Copy or export it again."
+        ) from error

@@ -1,0 +1,44 @@
+"""A corrected mask as a DICOM SEG of the series that it was drawn on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data.dicom.seg import write_seg
+from SlicerPrepAblation.data.files import replacing
+from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.data.sequences import reference_sequence
+from SlicerPrepAblation.data.volumes import Source
+from SlicerPrepAblation.errors import InputError
+
+MIN_SHARE_INSIDE = 0.99
+
+
+def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> Source:
+    """Write the SEG, and return the series that it refers to.
+
+    `series` is the address of one, or a folder with one study, whose reference sequence is then meant.
+    """
+    if output.exists():
+        raise InputError(f"{output} already exists, and is never overwritten. Choose another --output.")
+    mask, source = read_mask(mask_file, labels), _source(series)
+    grid = source.grid()
+    positions = mask.grid.positions_mm(np.argwhere(mask.labels)[:, ::-1])
+    if len(positions) and (inside := grid.contains(positions).mean()) < MIN_SHARE_INSIDE:
+        raise InputError(
+            f"Only {inside:.0%} of the mask lies inside {source.description}. Give the series that it was drawn on."
+        )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(output) as draft:
+        write_seg(mask.on(grid), source, draft, corrected=True)
+    return source
+
+
+def _source(address: str) -> Source:
+    if Path(address).is_dir():
+        studies = find_cases(Path(address))
+        if len(studies) == 1 and studies[0].scans:
+            return studies[0].scans[reference_sequence(studies[0].scans)]
+    return Addresses(Path()).source(address)

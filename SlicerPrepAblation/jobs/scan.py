@@ -1,0 +1,42 @@
+"""What an input holds, and what would be used."""
+
+from dataclasses import dataclass, replace
+
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import Source
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.progress import OnProgress, Progress, ignore
+
+
+@dataclass(frozen=True)
+class Found:
+    """One volume. `chosen` says whether a run would use it. One with a `problem` has no geometry."""
+
+    case: str
+    sequence: Sequence | None
+    chosen: bool
+    description: str
+    reason: str
+    shape: tuple[int, ...] | None = None
+    spacing_mm: tuple[float, ...] | None = None
+    affine_ras: list[list[float]] | None = None
+    problem: str | None = None
+
+
+def scan(cases: list[Case], on_progress: OnProgress = ignore) -> list[Found]:
+    rows = []
+    for done, case in enumerate(cases):
+        on_progress(Progress("Checking", done, len(cases), case.name))
+        rows += [_found(case, s, case.scans[s], case.reasons.get(s, "")) for s in Sequence if s in case.scans]
+        rows += [_found(case, other.sequence, other.source, other.reason) for other in case.others]
+    return rows
+
+
+def _found(case: Case, sequence: Sequence | None, source: Source, reason: str) -> Found:
+    row = Found(case.name, sequence, source in case.scans.values(), source.description, reason)
+    try:
+        grid = source.grid()
+    except InputError as error:
+        return replace(row, problem=str(error))
+    return replace(row, shape=grid.size, spacing_mm=grid.spacing_mm, affine_ras=grid.ijk_to_ras.tolist())

@@ -1,0 +1,113 @@
+"""Segmenting a cohort: every case that can be done is done, once."""
+
+import errno
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.results_folder import ResultsFolder
+from SlicerPrepAblation.jobs.segment_case import CaseJob
+from SlicerPrepAblation.models.folder import DEFAULT_MODEL, Model, open_model
+from SlicerPrepAblation.models.predictor import Predictor, choose_device
+from SlicerPrepAblation.progress import OnProgress, Progress, ignore
+
+# Writing the table reads every result, so it gets a bounded share of the time rather than a turn after each case.
+TABLE_TIME_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class CaseOutcome:
+    """`kept` is a result from an earlier run that is still current. `message` is the cause of failure, or warnings."""
+
+    case: str
+    status: Literal["done", "kept", "failed"]
+    message: str = ""
+    folder: Path | None = None
+    volumes_ml: dict[Region, float] | None = None
+
+
+def segment(
+    cases: list[Case],
+    output: Path,
+    *,
+    model: str | Path = DEFAULT_MODEL,
+    device: str = "auto",
+    on_progress: OnProgress = ignore,
+    on_outcome: Callable[[CaseOutcome], None] = ignore,
+) -> list[CaseOutcome]:
+    """Segment `cases` into `output`, and return an outcome for each, in order.
+
+    All headers are checked first; if no case passes, nothing is written. A case that fails doesn't stop the others.
+    """
+    opened = open_model(model)
+    predictor = Predictor.load(opened, choose_device(device))
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output} is a file. Give a folder as --output.")
+
+    outcomes: dict[str, CaseOutcome] = {}
+    for done, case in enumerate(cases):
+        on_progress(Progress("Checking", done, len(cases), case.name))
+        try:
+            case.check(opened.card.sequences)
+        except InputError as error:
+            outcomes[case.name] = CaseOutcome(case.name, "failed", str(error))
+            on_outcome(outcomes[case.name])
+    pending = [case for case in cases if case.name not in outcomes]
+
+    results = ResultsFolder(output)
+    if pending or results.state.exists():
+        results.create()
+        for outcome in outcomes.values():
+            results.record(outcome.case, outcome.message)
+        table_due = 0.0
+        for done, case in enumerate(pending):
+            on_stage = functools.partial(
+                _report_stage, on_progress, Progress("Segmenting", done, len(pending), case.name)
+            )
+            outcomes[case.name] = _attempt(case, opened, predictor, results, on_stage)
+            on_outcome(outcomes[case.name])
+            if (started := time.monotonic()) > table_due:
+                results.write_table()
+                table_due = started + (time.monotonic() - started) / TABLE_TIME_SHARE
+        results.write_table()
+        on_progress(Progress("Segmenting", len(pending), len(pending)))
+    return [outcomes[case.name] for case in cases]
+
+
+def _report_stage(on_progress: OnProgress, at: Progress, stage: str) -> None:
+    on_progress(Progress(at.task, at.done, at.total, f"{at.detail}: {stage}"))
+
+
+def _attempt(
+    case: Case, model: Model, predictor: Predictor, results: ResultsFolder, on_stage: Callable[[str], None]
+) -> CaseOutcome:
+    with results.claim(case.name):
+        try:
+            on_stage("Reading")
+            job = CaseJob(case, model)
+            if not (result := (kept := results.current(case.name, job.key))):
+                results.check_replaceable(case.name)
+                with results.draft(case.name) as folder:
+                    result = job.run(predictor, folder, on_stage)
+        except InputError as error:
+            cause = str(error)
+        except MemoryError:
+            cause = "there is not enough memory for it. Close other programs, or crop the scans to the head."
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+                raise
+            cause = f"it met an unexpected {type(error).__name__} ({error}). Please report this."
+        else:
+            results.record(case.name, None)
+            status: Literal["done", "kept"] = "kept" if kept else "done"
+            return CaseOutcome(
+                case.name, status, " ".join(result.warnings), results.folder(case.name), result.volumes_ml
+            )
+        results.record(case.name, cause)
+        return CaseOutcome(case.name, "failed", cause)

@@ -1,0 +1,1 @@
+"""Measurements of one mask, and scores of one mask against another."""

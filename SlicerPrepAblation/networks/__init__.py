@@ -1,0 +1,1 @@
+"""Network architectures. They need torch and nothing else."""

@@ -1,0 +1,60 @@
+"""The bundled network: a U-Net that finds lesions at half resolution, and a thin head that outlines them at full."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+HEAD_WIDTH = 16
+
+
+def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv3d(inputs, outputs, 3, stride, padding=1, bias=False), nn.BatchNorm3d(outputs), nn.ReLU(inplace=True)
+    )
+
+
+class ZoomNet(nn.Module):
+    """Gives a logit per region. Nearly all of the work is in `locate`, on an eighth of the voxels;
+    `refine` needs to run only where `locate` found something.
+    """
+
+    def __init__(self, channels: int, regions: int, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.regions = regions
+        self.side_multiple = 2 ** len(widths)
+        self.encoder = nn.ModuleList(
+            nn.Sequential(_convolution(inputs, width, 2 if level else 1), _convolution(width, width))
+            for level, (inputs, width) in enumerate(itertools.pairwise([channels, *widths]))
+        )
+        upward = list(itertools.pairwise(reversed(widths)))
+        self.narrow = nn.ModuleList(nn.Conv3d(deep, shallow, 1) for deep, shallow in upward)
+        self.decoder = nn.ModuleList(_convolution(shallow, shallow) for _, shallow in upward)
+        self.summary = nn.Conv3d(widths[0], HEAD_WIDTH - channels, 1)
+        self.head = nn.Sequential(
+            _convolution(HEAD_WIDTH, HEAD_WIDTH),
+            _convolution(HEAD_WIDTH, HEAD_WIDTH),
+            nn.Conv3d(HEAD_WIDTH, regions, 1),
+        )
+
+    def locate(self, half_resolution: Tensor) -> Tensor:
+        """Features at half resolution, of which the first `regions` channels are coarse logits."""
+        features, skips = half_resolution, []
+        for level in self.encoder:
+            features = level(features)
+            skips.append(features)
+        for narrow, level, skip in zip(self.narrow, self.decoder, reversed(skips[:-1]), strict=True):
+            features = level(skip + functional.interpolate(narrow(features), scale_factor=2.0))
+        return self.summary(features)
+
+    def refine(self, images: Tensor, features: Tensor) -> Tensor:
+        """Logits for a full-resolution window, from its images and the same window of `locate`'s features."""
+        coarse = functional.interpolate(features[:, : self.regions].float(), scale_factor=2.0, mode="trilinear")
+        context = functional.interpolate(features[:, self.regions :], scale_factor=2.0)
+        stacked = torch.cat([images.to(context.dtype), (coarse / 4).tanh().to(context.dtype), context], dim=1)
+        return coarse + self.head(stacked.contiguous(memory_format=torch.channels_last_3d))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits for every voxel. Each side of `images` must be a multiple of `side_multiple`."""
+        return self.refine(images, self.locate(functional.avg_pool3d(images, 2)))

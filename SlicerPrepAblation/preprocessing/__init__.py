@@ -1,0 +1,1 @@
+"""Recipes, and the steps that turn a patient's scans into a network's input."""

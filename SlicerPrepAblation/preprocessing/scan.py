@@ -1,0 +1,81 @@
+"""One sequence as it came, and what can be told from it alone."""
+
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from SlicerPrepAblation.data.grid import Grid, bounding_box
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
+
+# Brain fills 0.75 or more of what publishers leave after stripping, and about 0.45 of a head whose air is blanked.
+STRIPPED_BRAIN_SHARE = 0.65
+BRAIN_ML = (250, 2600)
+
+
+class Scan:
+    """An image turned to LPS order without resampling, so that the stored axis order can't affect any result."""
+
+    def __init__(self, sequence: Sequence, image: sitk.Image) -> None:
+        self.sequence = sequence
+        self.image = sitk.DICOMOrient(image, "LPS")
+        self.grid = Grid.of(self.image)
+
+    @cached_property
+    def background(self) -> float:
+        """The commonest value on the image's faces: zero in most stripped scans, but not in normalised ones."""
+        voxels = sitk.GetArrayViewFromImage(self.image)
+        faces = np.concatenate([voxels.take([0, -1], axis).ravel() for axis in range(3)])
+        values, counts = np.unique(faces, return_counts=True)
+        return float(values[counts.argmax()])
+
+    @cached_property
+    def foreground(self) -> np.ndarray:
+        """Everything that is not blank, with whatever it encloses."""
+        return filled(sitk.GetArrayViewFromImage(self.image) != self.background)
+
+    @cached_property
+    def brain(self) -> sitk.Image:
+        """The probability of brain, on a grid of its own."""
+        from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
+
+        probability = brain_probability(self.image)
+        grid, found = Grid.of(probability), sitk.GetArrayViewFromImage(probability) > 0.5
+        brain_ml = np.count_nonzero(largest_part(found)) * grid.voxel_ml
+        if not BRAIN_ML[0] <= brain_ml <= BRAIN_ML[1]:
+            raise InputError(
+                f"{self.sequence.name}: no brain was found (the likeliest shape has {brain_ml:,.0f} mL). "
+                "Check that this is an MR scan of the whole head, with the right voxel size and orientation."
+            )
+        return probability
+
+    @cached_property
+    def brain_points_mm(self) -> np.ndarray:
+        """Evenly spread positions inside the brain, [n, 3]."""
+        kji = np.argwhere(sitk.GetArrayViewFromImage(self.brain)[::3, ::3, ::3] > 0.5) * 3
+        return Grid.of(self.brain).positions_mm(kji[:, ::-1])
+
+    @cached_property
+    def is_stripped(self) -> bool:
+        if np.count_nonzero(self.foreground) * self.grid.voxel_ml > BRAIN_ML[1]:
+            return False
+        grid = Grid.of(self.brain)
+        not_blank = grid.sample(self.grid.image(self.foreground), nearest=True) > 0
+        brain = sitk.GetArrayViewFromImage(self.brain) > 0.5
+        return bool(np.count_nonzero(brain & not_blank) > STRIPPED_BRAIN_SHARE * np.count_nonzero(not_blank))
+
+
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    parts, count = ndimage.label(mask)
+    return mask if count < 2 else parts == np.bincount(parts[mask]).argmax()
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """`mask` with its enclosed holes closed."""
+    box = bounding_box(mask)
+    outside, _ = ndimage.label(np.pad(~mask[box], 1, constant_values=True))
+    result = mask.copy()
+    result[box] = (outside != outside[0, 0, 0])[1:-1, 1:-1, 1:-1]
+    return result

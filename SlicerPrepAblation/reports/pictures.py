@@ -1,0 +1,131 @@
+"""Slices of a study as pictures, seen as radiologists see them: the patient's left is on the right."""
+
+import base64
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from SlicerPrepAblation.data.grid import Grid, bounding_box
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.preprocessing.study import Study
+
+PIXELS = 384
+MARGIN_MM = 28
+EDGE_COLOUR = (255, 150, 0)
+BRAIN_COLOUR = (0, 220, 170)
+
+# For each plane: the grid axes that run rightwards and downwards, and the sides' letters.
+_PLANES = {
+    "axial": ((1, 0, 0), (0, 1, 0), "RLAP"),
+    "coronal": ((1, 0, 0), (0, 0, -1), "RLSI"),
+    "sagittal": ((0, 1, 0), (0, 0, -1), "APSI"),
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`sides` has the letters for the left, right, top and bottom edges."""
+
+    caption: str
+    data_url: str
+    sides: str
+
+
+class Camera:
+    """Takes square slices along the working grid's axes, framed on the brain."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.axes = np.reshape(study.grid.direction, (3, 3))
+        self.centre_mm = study.grid.positions_mm((np.array(study.grid.size) - 1) / 2)
+        self.side_mm = float(study.grid.extent_mm.max()) + MARGIN_MM
+        coarse = study.grid.with_spacing(4)
+        brain = study.brain_on(coarse)
+        self.windows = {s: _window(study.aligned(s, coarse), brain) for s in study.scans}
+
+    def overlays(self, mask: Mask, sequence: Sequence) -> list[Picture]:
+        """Three planes through the thickest part of the mask."""
+        through, image = _focus_mm(mask) if mask.labels.any() else self.centre_mm, mask.image()
+        pictures = []
+        for plane in _PLANES:
+            grid = self._slice(plane, through)
+            pixels, labels = self._grey(sequence, grid), grid.sample(image, nearest=True)[0]
+            for segment in mask.target.shells.values():
+                inside = labels == segment.value
+                pixels[inside] = 0.82 * pixels[inside] + 0.18 * np.array(segment.colour)
+                pixels[_outline(inside)] = segment.colour
+            pictures.append(_picture(pixels, f"{sequence.name}, {plane}", plane))
+        return pictures
+
+    def alignment(self) -> list[Picture]:
+        """Each other sequence under the reference's strongest edges."""
+        reference, pictures = self.study.reference.sequence, []
+        for plane, offset_mm in (("axial", (0, 0, 12)), ("coronal", (0, 0, 0))):
+            grid = self._slice(plane, self.centre_mm + self.axes @ offset_mm)
+            edges = _edges(self._grey(reference, grid)[..., 0])
+            for sequence in self.study.scans:
+                if sequence != reference:
+                    pixels = self._grey(sequence, grid)
+                    pixels[edges] = EDGE_COLOUR
+                    pictures.append(_picture(pixels, f"{sequence.name}, {plane}", plane))
+        return pictures
+
+    def stripping(self) -> list[Picture]:
+        """The brain mask's outline on the reference."""
+        if self.study.brain is None:
+            return []
+        sequence, pictures = self.study.reference.sequence, []
+        for plane in _PLANES:
+            grid = self._slice(plane, self.centre_mm + self.axes @ (10, 0, 0))
+            pixels = self._grey(sequence, grid)
+            pixels[_outline(self.study.brain_on(grid)[0], 2)] = BRAIN_COLOUR
+            pictures.append(_picture(pixels, f"{sequence.name}, {plane}", plane))
+        return pictures
+
+    def _slice(self, plane: str, through_mm: np.ndarray) -> Grid:
+        right, down = (self.axes @ axis for axis in _PLANES[plane][:2])
+        normal, pixel_mm = np.cross(right, down), self.side_mm / PIXELS
+        middle = self.centre_mm + normal * (normal @ (through_mm - self.centre_mm))
+        affine = np.eye(4)
+        affine[:3] = np.column_stack(
+            [right * pixel_mm, down * pixel_mm, normal, middle - (right + down) * (self.side_mm - pixel_mm) / 2]
+        )
+        return Grid.from_affine((PIXELS, PIXELS, 1), affine)
+
+    def _grey(self, sequence: Sequence, grid: Grid) -> np.ndarray:
+        low, high = self.windows[sequence]
+        grey = np.nan_to_num((self.study.aligned(sequence, grid)[0] - low) / (high - low)).clip(0, 1)
+        return np.repeat(255 * grey[..., None], 3, axis=-1)
+
+
+def _window(voxels: np.ndarray, brain: np.ndarray) -> tuple[float, float]:
+    low, high = float(np.nanpercentile(voxels, 1)), float(np.nanpercentile(voxels[brain], 99.8))
+    return low, low + 1.1 * (high - low or 1)
+
+
+def _focus_mm(mask: Mask) -> np.ndarray:
+    """The voxel deepest inside the second region (a glioma's core) if it is not tiny, else inside the first."""
+    outer, *inner = mask.regions().values()
+    region = inner[0] if inner and inner[0].sum() > 0.05 * outer.sum() else outer
+    box = bounding_box(region, 1)
+    depth = ndimage.distance_transform_edt(region[box], mask.grid.spacing_mm[::-1])
+    return mask.grid.cropped(box).positions_mm(np.unravel_index(depth.argmax(), depth.shape)[::-1])
+
+
+def _outline(inside: np.ndarray, width: int = 1) -> np.ndarray:
+    return inside & ~ndimage.binary_erosion(inside, iterations=width)
+
+
+def _edges(grey: np.ndarray) -> np.ndarray:
+    strength = ndimage.gaussian_gradient_magnitude(grey, 2.5)
+    return _outline(ndimage.gaussian_laplace(grey, 2.5) > 0) & (strength > max(np.percentile(strength, 85), 1))
+
+
+def _picture(pixels: np.ndarray, caption: str, plane: str) -> Picture:
+    encoded = io.BytesIO()
+    Image.fromarray(pixels.astype(np.uint8)).save(encoded, "PNG", compress_level=3)
+    return Picture(caption, f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}", _PLANES[plane][2])

@@ -1,0 +1,41 @@
+"""`result.json`: what was found in one case, and how."""
+
+from typing import Literal
+
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.metrics.measurements import Measurements
+from SlicerPrepAblation.preprocessing.recipe import StepRecord
+from SlicerPrepAblation.schema import Schema
+
+
+class InputRecord(Schema):
+    description: str
+    chosen_because: str
+    shape: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    fingerprint: str
+
+
+class ModelRecord(Schema):
+    name: str
+    fingerprint: str
+
+
+class Result(Measurements):
+    """`key` is a digest of all that the result depends on, and `files` has the SHA-256 of the other files."""
+
+    format_version: Literal[1] = 1
+    case: str
+    synthetic: bool
+    warnings: tuple[str, ...]
+    labels: str
+    mask_grid: Sequence
+    inputs: dict[Sequence, InputRecord]
+    steps: tuple[StepRecord, ...]
+    model: ModelRecord
+    device: str
+    versions: dict[str, str]
+    created: str
+    seconds: dict[str, float]
+    key: str
+    files: dict[str, str]

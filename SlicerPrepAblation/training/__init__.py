@@ -1,0 +1,1 @@
+"""Settings, patch sampling, augmentation and the optimisation loop."""

@@ -1,0 +1,69 @@
+"""Makes a patch look as if another scanner had taken it. Intensities are z-scores, and 0 is outside the brain."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from SlicerPrepAblation.training.patches import Patch, View
+
+THICK_PATCH_SHARE = 0.3
+THICKNESS_VOXELS = (2.5, 6.5)
+BLANK_SEQUENCE_SHARE = 0.06
+# About how far below the brain's mean a signal of zero lies, in standard deviations. A bias field scales from there.
+ZERO_SIGNAL_Z = -3.5
+
+
+def augment(patch: Patch, rng: np.random.Generator) -> None:
+    """Alter both views in place and alike, each sequence on its own."""
+    views = (patch.wide, patch.close)
+    brains = [(view.images != 0).any(dim=0) for view in views]
+    channels = len(patch.wide.images)
+    thick, usual_axis = rng.random() < THICK_PATCH_SHARE, int(rng.choice(3, p=[0.7, 0.15, 0.15]))
+    for channel in range(channels):
+        if thick and rng.random() < 0.75:
+            axis = usual_axis if rng.random() < 0.8 else int(rng.integers(3))
+            _thicken(views, channel, axis, rng)
+        _change_contrast(views, channel, rng)
+        if rng.random() < 0.25:
+            _add_noise(patch, channel, rng)
+    # A sequence that covers less of the head than the others reaches the network as zeros there.
+    blank = rng.integers(channels) if channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE else None
+    for view, brain in zip(views, brains, strict=True):
+        view.images *= brain
+        if blank is not None:
+            view.images[blank] = 0
+
+
+def _thicken(views: tuple[View, ...], channel: int, axis: int, rng: np.random.Generator) -> None:
+    thickness, phase = rng.uniform(*THICKNESS_VOXELS), rng.random()
+    for view in views:
+        operator = thick_slice_operator(view.axes[axis], thickness, phase)
+        view.images[channel] = (view.images[channel].movedim(axis, -1) @ operator.T).movedim(-1, axis)
+
+
+def thick_slice_operator(positions: Tensor, thickness: float, phase: float) -> Tensor:
+    """The matrix that averages evenly spaced samples into slabs, then interpolates linearly back."""
+    step = float(positions[1] - positions[0])
+    first, last = (round(float(end) / thickness - phase) for end in positions[[0, -1]])
+    distance = (((torch.arange(first, last + 1) + phase) * thickness)[:, None] - positions).abs()
+    average = ((thickness + step) / 2 - distance).clamp(0, step)
+    interpolate = (1 - distance.T / thickness).clamp(min=0)
+    return (interpolate / interpolate.sum(1, keepdim=True)) @ (average / average.sum(1, keepdim=True))
+
+
+def _change_contrast(views: tuple[View, ...], channel: int, rng: np.random.Generator) -> None:
+    bend = rng.uniform(-0.3, 0.3) * (rng.random() < 0.5)
+    slopes = rng.normal(0, 0.0015, 3) * (rng.random() < 0.4)
+    gain, offset = np.exp(rng.normal(0, 0.15)), rng.normal(0, 0.15)
+    for view in views:
+        k, j, i = (axis * slope for axis, slope in zip(view.axes, slopes.tolist(), strict=True))
+        image = view.images[channel]
+        image += bend * ((1 + image.square()).sqrt() - 1.3)
+        image += (k[:, None, None] + j[:, None] + i) * (image - ZERO_SIGNAL_Z)
+        image.mul_(gain).add_(offset)
+
+
+def _add_noise(patch: Patch, channel: int, rng: np.random.Generator) -> None:
+    sigma = rng.uniform(0, 0.3)
+    for view, strength in ((patch.wide, sigma / 2), (patch.close, sigma)):
+        view.images[channel] += strength * torch.from_numpy(rng.standard_normal(view.images.shape[1:], np.float32))

@@ -1,0 +1,49 @@
+import importlib.util
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from SlicerPrepAblation.cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def prepablation(capfd):
+    """Runs the command in this process."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Run(status, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def as_slicer_reads():
+    if importlib.util.find_spec("slicer") is None:
+        pytest.skip("slicer-core has no build for this platform")
+
+    def read(*paths):
+        probe = Path(__file__).parent / "support" / "slicer_probe.py"
+        finished = subprocess.run([sys.executable, probe, *paths], capture_output=True, text=True, check=True)
+        return json.loads(finished.stdout.splitlines()[-1])
+
+    return read

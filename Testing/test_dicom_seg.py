@@ -1,0 +1,81 @@
+import highdicom
+import numpy as np
+import pytest
+from support.dicom_files import T1CE, T2, make_series, save_series
+from support.images import noise, oblique_affine, save_nifti
+from support.real_data import DATA, NEMA, needs_data
+
+from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data.dicom.seg import write_seg
+from SlicerPrepAblation.data.labels import GLIOMA
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+
+
+def random_mask(grid):
+    labels = (noise(5, grid.shape) % 4).astype(np.uint8)
+    labels[[0, 2]] = 0
+    return Mask(labels, grid, GLIOMA)
+
+
+@pytest.fixture
+def series(tmp_path):
+    save_series(tmp_path / "study", make_series(**T1CE))
+    return Addresses(tmp_path).source("study")
+
+
+def test_highdicom_finds_each_slice_by_its_source_image_with_standard_codes(tmp_path, series):
+    grid, frames = series.stacked()
+    mask = random_mask(grid)
+    write_seg(mask, series, tmp_path / "seg.dcm")
+
+    seg = highdicom.seg.segread(tmp_path / "seg.dcm")
+
+    read = seg.get_pixels_by_source_instance([frame.instance_uid for frame in frames], combine_segments=True)
+    assert np.array_equal(read, mask.labels)
+    assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == series.uid
+    described = [seg.get_segment_description(number) for number in (1, 2, 3)]
+    assert [one.segmented_property_type.value for one in described] == ["6574001", "79654002", "C113842"]
+    assert {one.algorithm_type.value for one in described} == {"AUTOMATIC"}
+
+
+@needs_data
+@pytest.mark.parametrize(
+    "address",
+    [f"{NEMA.name}#{number}" for number in (3, 9, 14)]
+    + ["ge_pd_oblique", "slabs/ge", "slabs/philips", "slabs/philips_enhanced", "slabs/generic_jpeg", "slabs/hitachi"],
+)
+def test_a_seg_of_a_real_series_reads_back_to_the_same_voxels(tmp_path, address):
+    series = Addresses(DATA / "dicom").source(address)
+    mask = random_mask(series.grid())
+    write_seg(mask, series, tmp_path / "seg")
+    assert np.array_equal(read_mask(tmp_path / "seg").on(mask.grid).labels, mask.labels)
+
+
+def test_a_seg_of_one_echo_and_an_empty_seg_read_back(tmp_path):
+    save_series(tmp_path / "study", make_series(**T2 | {"EchoTime": 15}) + make_series(**T2))
+    series = Addresses(tmp_path).source("study#1-2")
+    for labels in (random_mask(series.grid()).labels, np.zeros(series.grid().shape, np.uint8)):
+        write_seg(Mask(labels, series.grid(), GLIOMA), series, tmp_path / "seg.dcm")
+        assert np.array_equal(read_mask(tmp_path / "seg.dcm").on(series.grid()).labels, labels)
+
+
+def test_a_corrected_mask_is_exported_once_and_says_that_it_was_corrected(tmp_path, series, prepablation):
+    mask = random_mask(series.grid())
+    write_seg_nrrd(mask.on(mask.grid.cropped((slice(1, 12), slice(0, 24), slice(0, 20)))), tmp_path / "a.seg.nrrd")
+    command = ["export", tmp_path / "a.seg.nrrd", "--series", tmp_path / "study", "--output", tmp_path / "seg.dcm"]
+
+    assert prepablation(*command).status == 0
+
+    assert np.array_equal(read_mask(tmp_path / "seg.dcm").on(mask.grid).labels, mask.labels)
+    assert highdicom.seg.segread(tmp_path / "seg.dcm").SegmentSequence[0].SegmentAlgorithmType == "SEMIAUTOMATIC"
+    assert "never overwritten" in prepablation(*command).err
+
+
+def test_a_mask_from_elsewhere_is_not_exported(tmp_path, series, prepablation):
+    save_nifti(tmp_path / "a.nii", noise() % 2, oblique_affine() + 30 * np.eye(4, k=3))
+    run = prepablation("export", tmp_path / "a.nii", "--series", series.folder, "--output", tmp_path / "seg.dcm")
+    assert run.status == 2
+    assert "of the mask lies inside series 1" in run.err
+    assert not (tmp_path / "seg.dcm").exists()

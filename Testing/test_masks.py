@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from support.images import SHAPE, noise, oblique_affine, save_nifti
+
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import GLIOMA, LESIONS
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.errors import InputError
+
+GRID = Grid.from_affine(SHAPE, oblique_affine())
+LABELS = (noise().T % 4).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("convention", "whole", "core", "enhancing", "ignored"),
+    [
+        ("brats2021", [1, 2, 4], [1, 4], [4], []),
+        ("BraTS 2023", [1, 2, 3], [1, 3], [3], []),
+        ("brats2024", [1, 2, 3], [1, 3], [3], [4]),
+        ("decathlon", [1, 2, 3], [2, 3], [3], []),
+        ("10=Edema, 20=necrotic core; 300: ET 7=ignore", [10, 20, 300], [20, 300], [300], [7]),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_each_convention_gives_its_published_regions(tmp_path, convention, whole, core, enhancing, ignored, dtype):
+    values = np.random.default_rng(0).choice([0, *whole, *ignored], SHAPE)
+    regions = read_mask(save_nifti(tmp_path / "seg.nii", values.astype(dtype)), convention).regions()
+    for region, members in {"WT": whole, "TC": core, "ET": enhancing}.items():
+        assert np.array_equal(regions[region].T, np.isin(values, members))
+
+
+def test_a_mask_of_ones_needs_no_convention(tmp_path):
+    assert read_mask(save_nifti(tmp_path / "seg.nii", noise() % 2)).target == LESIONS
+
+
+@pytest.mark.parametrize(
+    ("values", "convention", "cause"),
+    [
+        (noise() % 4, "", "labels 1, 2, 3, which mean different things"),
+        (noise() % 4, "brats2021", "label 3, which the convention 'brats2021' doesn't have"),
+        (noise() % 5, "brats2023", "label 4"),
+        (noise() % 4 / np.float32(2), "brats2023", "fractions"),
+        (noise() % 4, "brats", "not a label convention"),
+        (noise() % 4, "1=oedema 1=enhancing", "not a label convention"),
+        (noise() % 4, "1=cyst", "'cyst' is none of"),
+        (noise() % 4, "1=lesion 2=oedema", "mixes"),
+    ],
+)
+def test_labels_are_never_guessed(tmp_path, values, convention, cause):
+    with pytest.raises(InputError, match=cause):
+        read_mask(save_nifti(tmp_path / "seg.nii", values), convention)
+
+
+def test_slicer_reads_our_segmentation_and_we_read_what_it_saves(tmp_path, as_slicer_reads):
+    write_seg_nrrd(Mask(LABELS, GRID, GLIOMA), tmp_path / "a.seg.nrrd")
+
+    (segments,) = as_slicer_reads(tmp_path / "a.seg.nrrd")
+
+    assert segments == [
+        {"name": "Necrosis or non-enhancing core", "colour": [86, 180, 233], "type": "6574001"},
+        {"name": "Oedema", "colour": [240, 228, 66], "type": "79654002"},
+        {"name": "Enhancing tumour", "colour": [230, 75, 53], "type": "C113842"},
+    ]
+    assert np.array_equal(read_mask(tmp_path / "a.resaved.seg.nrrd").on(GRID).labels, LABELS)
+
+
+def save_segments(path, layers, segments):
+    image = sitk.Compose([GRID.image(layer) for layer in layers]) if len(layers) > 1 else GRID.image(layers[0])
+    for index, (name, layer, value) in enumerate(segments):
+        for key, text in {"ID": index, "Name": name, "Layer": layer, "LabelValue": value}.items():
+            image.SetMetaData(f"Segment{index}_{key}", str(text))
+    sitk.WriteImage(image, path)
+    return path
+
+
+def test_segment_names_outrank_their_numbers(tmp_path):
+    renumbered = np.take([0, 3, 1, 2], LABELS).astype(np.uint8)
+    path = save_segments(tmp_path / "a.seg.nrrd", [renumbered], [("edema", 0, 1), ("ET", 0, 2), ("Necrosis", 0, 3)])
+    assert np.array_equal(read_mask(path, "brats2023").labels, LABELS)
+
+
+def test_nested_regions_in_layers_become_disjoint_segments(tmp_path):
+    layers = [LABELS == 3, LABELS > 0, np.isin(LABELS, (1, 3))]
+    path = save_segments(tmp_path / "a.seg.nrrd", layers, [("ET", 0, 1), ("Whole tumor", 1, 1), ("TC", 2, 1)])
+    assert np.array_equal(read_mask(path).labels, LABELS)
+
+
+def test_unnamed_segments_need_a_convention(tmp_path):
+    path = save_segments(tmp_path / "a.seg.nrrd", [LABELS], [(f"Segment_{n}", 0, n) for n in (1, 2, 3)])
+    assert np.array_equal(read_mask(path, "brats2023").labels, LABELS)
+    with pytest.raises(InputError, match="not clear what its segment number 1 is"):
+        read_mask(path)

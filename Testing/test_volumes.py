@@ -1,0 +1,172 @@
+import gzip
+import itertools
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from hypothesis import given
+from hypothesis import strategies as st
+from support.images import SHAPE, noise, oblique_affine, save_nifti
+
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import ImageFile
+from SlicerPrepAblation.errors import InputError
+
+
+def read_scan(path):
+    return Case("a", {Sequence.T1: ImageFile(path)}).read([Sequence.T1])[Sequence.T1]
+
+
+def save_with_forms(path, qform, qform_code, sform, sform_code):
+    image = nibabel.Nifti1Image(noise(), None)
+    image.set_qform(qform, qform_code)
+    image.set_sform(sform, sform_code)
+    image.to_filename(path)
+    return path
+
+
+def sheared(amount):
+    affine = oblique_affine()
+    affine[:3, 1] += amount * affine[:3, 0] * 2.5 / 2
+    return affine
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"])
+@pytest.mark.parametrize("orientation", ["LPS", "RAS", "SPL", "AIR"])
+def test_every_format_and_orientation_keeps_each_voxel_in_its_place(tmp_path, suffix, orientation):
+    path = tmp_path / "Müller 患者 v1.2" / f"scan{suffix}"
+    original = sitk.ReadImage(save_nifti(path.with_name("original.nii")))
+    sitk.WriteImage(sitk.DICOMOrient(original, orientation), path)
+
+    image = read_scan(path)
+
+    for index in [(0, 0, 0), (3, 17, 5), (19, 23, 11)]:
+        position = original.TransformIndexToPhysicalPoint(index)
+        assert image[image.TransformPhysicalPointToIndex(position)] == noise()[index]
+
+
+def test_a_trailing_axis_of_length_one_is_dropped(tmp_path):
+    image = read_scan(save_nifti(tmp_path / "a.nii.gz", noise()[..., None]))
+    assert np.array_equal(sitk.GetArrayFromImage(image).T, noise())
+
+
+def test_a_4d_file_needs_a_volume_number(tmp_path):
+    path = save_nifti(tmp_path / "a.nii.gz", np.stack([noise(0), noise(1)], axis=-1))
+    assert np.array_equal(sitk.GetArrayFromImage(ImageFile(path, 1).read()).T, noise(1))
+    with pytest.raises(InputError, match="holds 2 volumes"):
+        ImageFile(path).read()
+    with pytest.raises(InputError, match="only the volumes #0 to #1"):
+        ImageFile(path, 2).read()
+
+
+def test_a_slight_shear_loads_and_a_strong_one_is_explained(tmp_path):
+    grid = ImageFile(save_nifti(tmp_path / "slight.nii", affine=sheared(0.001))).grid()
+    assert grid.ijk_to_ras == pytest.approx(sheared(0.001), abs=0.002)
+    with pytest.raises(InputError, match=r"not at right angles.*0\.20"):
+        ImageFile(save_nifti(tmp_path / "strong.nii", affine=sheared(0.2))).grid()
+
+
+def test_a_qform_and_sform_that_disagree_are_settled_as_slicer_settles_them(tmp_path, as_slicer_reads):
+    paths = []
+    for n, (shear, qform_code, sform_code) in enumerate(itertools.product([0, 0.001], [1, 2], [0, 1, 2, 4])):
+        sform = sheared(shear)
+        sform[0, 3] += 10
+        paths.append(save_with_forms(tmp_path / f"{n}.nii", oblique_affine(), qform_code, sform, sform_code))
+
+    shown = as_slicer_reads(*paths)
+
+    assert {round(affine[0][3]) for affine in shown} == {-21, -11}
+    for path, affine in zip(paths, shown, strict=True):
+        assert ImageFile(path).grid().ijk_to_ras == pytest.approx(np.array(affine), abs=1e-3)
+
+
+def test_a_header_without_orientation_is_refused(tmp_path):
+    with pytest.raises(InputError, match="left and right are unknown"):
+        read_scan(save_with_forms(tmp_path / "a.nii", oblique_affine(), 0, oblique_affine(), 0))
+
+
+def test_metres_are_converted_if_declared_and_named_if_not(tmp_path):
+    image = nibabel.Nifti1Image(noise(), np.diag([0.001, 0.001, 0.001, 1]) @ oblique_affine())
+    image.to_filename(tmp_path / "silent.nii")
+    image.header.set_xyzt_units("meter")
+    image.to_filename(tmp_path / "declared.nii")
+
+    assert Grid.of(read_scan(tmp_path / "declared.nii")).ijk_to_ras == pytest.approx(oblique_affine(), abs=1e-4)
+    with pytest.raises(InputError, match="seems to be in metres"):
+        read_scan(tmp_path / "silent.nii")
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.9])
+def test_a_truncated_file_is_refused(tmp_path, suffix, kept):
+    path = tmp_path / f"cut{suffix}"
+    sitk.WriteImage(sitk.ReadImage(save_nifti(tmp_path / "whole.nii")), path)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"T1: cut.*truncated"):
+        read_scan(path)
+
+
+def test_a_nan_background_and_stray_nans_become_zero(tmp_path):
+    voxels = noise().astype(np.float32)
+    voxels[:6], voxels[10, 10, 5], voxels[12, 3, 2] = np.nan, np.nan, np.inf
+    read = sitk.GetArrayFromImage(read_scan(save_nifti(tmp_path / "a.nii", voxels))).T
+    assert np.array_equal(read, np.nan_to_num(voxels, posinf=0))
+
+
+@pytest.mark.parametrize(
+    ("voxels", "cause"),
+    [
+        (np.full(SHAPE, 7, np.int16), "same value"),
+        (np.full(SHAPE, np.nan, np.float32), "NaN"),
+        (np.where(noise() < 300, np.nan, noise()).astype(np.float32), "NaN"),
+        (np.where(noise() < 600, -1000, 35).astype(np.int16), "CT"),
+        (noise().astype(np.complex64), "complex"),
+        (noise()[:, :, :1], "too little of a brain"),
+    ],
+)
+def test_voxels_that_are_no_mr_volume_are_refused(tmp_path, voxels, cause):
+    with pytest.raises(InputError, match=cause):
+        read_scan(save_nifti(tmp_path / "a.nii", voxels))
+
+
+@pytest.mark.parametrize(("shape", "spacing", "limit"), [((30000,) * 3, 0.01, "voxels"), ((300,) * 3, 10, "mm")])
+def test_a_header_past_the_limits_is_refused_unread(tmp_path, shape, spacing, limit):
+    header = nibabel.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_qform(np.diag([spacing] * 3 + [1]), 1)
+    (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(100)))
+    (tmp_path / "a.mha").write_text(
+        f"ObjectType = Image\nNDims = 3\nDimSize = {' '.join(map(str, shape))}\n"
+        f"ElementSpacing = {spacing} {spacing} {spacing}\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
+    for name in ("a.nii.gz", "a.mha"):
+        with pytest.raises(InputError, match=f"{limit}, past the limit"):
+            read_scan(tmp_path / name)
+
+
+def test_one_image_given_for_two_sequences_is_refused_even_as_a_turned_rescaled_copy(tmp_path):
+    original = save_nifti(tmp_path / "a.nii")
+    sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(original) * 3, "SAL"), tmp_path / "b.nrrd")
+    for second in (original, tmp_path / "b.nrrd"):
+        case = Case("a", {Sequence.T1: ImageFile(original), Sequence.T2: ImageFile(second)})
+        with pytest.raises(InputError, match="T1 and T2 are the same image"):
+            case.read(case.scans)
+
+
+def test_grids_match_despite_the_seventh_decimal_but_not_despite_a_shift():
+    grid = Grid.from_affine(SHAPE, oblique_affine())
+    assert grid.matches(Grid.from_affine(SHAPE, oblique_affine() + 3e-7))
+    assert not grid.matches(Grid.from_affine(SHAPE, oblique_affine() + np.eye(4, k=3) * 0.1))
+
+
+@given(st.tuples(*[st.floats(0.7, 6)] * 3))
+def test_a_respaced_grid_covers_the_same_space_from_the_same_corner(spacing):
+    grid = Grid.from_affine(SHAPE, oblique_affine())
+    respaced = grid.with_spacing(spacing)
+    corner = respaced.image(np.zeros(respaced.shape, np.uint8)).TransformContinuousIndexToPhysicalPoint([-0.5] * 3)
+    assert corner == pytest.approx((oblique_affine() @ [-0.5, -0.5, -0.5, 1])[:3])
+    assert np.all(respaced.extent_mm > grid.extent_mm - 0.011)
+    assert np.all(respaced.extent_mm < grid.extent_mm + spacing)
