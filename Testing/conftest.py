@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from support.small_model import SETTINGS, write_cohort
 
 from SlicerPrepAblation.cli.main import main
 
@@ -47,3 +48,13 @@ def as_slicer_reads():
         return json.loads(finished.stdout.splitlines()[-1])
 
     return read
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small_model")
+    (folder / "settings.toml").write_text(SETTINGS)
+    cohort = write_cohort(folder, "abcde")
+    arguments = ["train", cohort, "--settings", folder / "settings.toml", "--output", folder / "model"]
+    assert main(list(map(str, arguments))) == 0
+    return folder / "model"

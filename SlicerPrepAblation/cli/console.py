@@ -1,8 +1,10 @@
 """What the terminal shows: results on standard output, progress and problems on standard error."""
 
 import json
+import math
 import re
 import sys
+import time
 from collections.abc import Iterable
 
 from tabulate import tabulate
@@ -14,28 +16,30 @@ LOG_INTERVAL_SECONDS = 10
 
 
 class Console:
+    """Progress is a bar on a terminal, and an occasional line in a log."""
+
     def __init__(self) -> None:
         self._bar: tqdm | None = None
-        self._task = ""
+        self._logged = time.monotonic()
 
     def progress(self, progress: Progress) -> None:
-        if self._bar is None or progress.task != self._task:
+        if self._bar is None or progress.task != self._bar.desc:
             self.close()
-            self._task = progress.task
-            interval = 0.1 if sys.stderr.isatty() else LOG_INTERVAL_SECONDS
             self._bar = tqdm(
                 desc=progress.task,
                 total=progress.total,
                 initial=progress.done,
                 leave=False,
-                delay=interval,
-                mininterval=interval,
+                delay=0 if sys.stderr.isatty() else math.inf,
                 miniters=0,
                 smoothing=0,
                 bar_format="{desc} {n_fmt}/{total_fmt} |{bar:20}| {remaining} left{postfix}",
             )
         self._bar.set_postfix_str(_plain(progress.detail), refresh=False)
         self._bar.update(progress.done - self._bar.n)
+        if not sys.stderr.isatty() and time.monotonic() > self._logged + LOG_INTERVAL_SECONDS:
+            self._logged = time.monotonic()
+            self.tell(str(self._bar))
 
     def close(self) -> None:
         if self._bar is not None:

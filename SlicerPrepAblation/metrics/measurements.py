@@ -1,13 +1,13 @@
 """Volumes and diameters of a mask."""
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
 from SlicerPrepAblation.data.grid import Grid, bounding_box
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.shapes import outline, parts_of
 from SlicerPrepAblation.schema import Schema
 
 
@@ -47,14 +47,15 @@ def _shape(inside: np.ndarray, grid: Grid) -> tuple[Diameters, int]:
     if not inside.any():
         return Diameters(), 0
     inside = inside[bounding_box(inside)]
-    parts, count = ndimage.label(inside, np.ones((3, 3, 3)))
-    largest = parts == np.bincount(parts[inside]).argmax()
-    points = np.argwhere(largest & ~ndimage.binary_erosion(largest))[:, ::-1] * grid.spacing_mm
+    parts, sizes = parts_of(inside)
+    points = np.argwhere(outline(parts == sizes.argmax()))[:, ::-1] * grid.spacing_mm
     up = int(np.abs(grid.direction[6:]).argmax())
     sections = (np.delete(points[points[:, up] == level], up, axis=1) for level in np.unique(points[:, up]))
     axial, across = max(map(_length_and_width, sections))
     longest = float(np.linalg.norm(_longest_line(points)))
-    return Diameters(largest_mm=round(longest, 1), axial_mm=round(axial, 1), perpendicular_mm=round(across, 1)), count
+    return Diameters(largest_mm=round(longest, 1), axial_mm=round(axial, 1), perpendicular_mm=round(across, 1)), len(
+        sizes
+    ) - 1
 
 
 def _length_and_width(section: np.ndarray) -> tuple[float, float]:

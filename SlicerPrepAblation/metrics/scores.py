@@ -9,6 +9,7 @@ from scipy import ndimage
 from SlicerPrepAblation.data.grid import Grid, bounding_box
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.shapes import outline, parts_of
 from SlicerPrepAblation.errors import InputError
 
 EMPTY_HD95_MM = 374.0
@@ -97,13 +98,13 @@ def score(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Scores:
 
 
 def _surface_distances_mm(first: np.ndarray, second: np.ndarray, grid: Grid) -> list[np.ndarray]:
-    edges = [mask & ~ndimage.binary_erosion(mask) for mask in (first, second)]
+    edges = [outline(first), outline(second)]
     return [ndimage.distance_transform_edt(~end, grid.spacing_mm[::-1])[start] for start, end in (edges, edges[::-1])]
 
 
 def _share_of_lesions_hit(mask: np.ndarray, by: np.ndarray) -> float:
-    lesions, count = ndimage.label(mask, np.ones((3, 3, 3)))
-    return len(np.unique(lesions[mask & by])) / count
+    lesions, sizes = parts_of(mask)
+    return len(np.unique(lesions[mask & by])) / (len(sizes) - 1)
 
 
 def summarise(cases: list[dict[Region, Scores]]) -> dict[Region, dict[str, int | float]]:

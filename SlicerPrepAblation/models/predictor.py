@@ -1,22 +1,26 @@
 """Running a model on a preprocessed study."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 import safetensors.torch
 import torch
-from scipy import ndimage
 from torch.nn import functional
 
 from SlicerPrepAblation.data.grid import bounding_box
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.shapes import parts_of
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.networks.zoomnet import ZoomNet
 from SlicerPrepAblation.preprocessing.study import Study
 
-# Where the coarse logit is below this, the head can't lift it over the threshold, and is not run.
-CANDIDATE_LOGIT = -3.0
-CANDIDATE_MARGIN = 3
+# The head runs only where a coarse logit is above this, in tiles. Sizes are in half-resolution voxels.
+CANDIDATE_LOGIT = -4.0
+TILE = 24
+HALO = 2
 
 
 def choose_device(name: str) -> torch.device:
@@ -56,31 +60,43 @@ class Predictor:
     @torch.inference_mode()
     def probabilities(self, channels: np.ndarray) -> np.ndarray:
         """[region, k, j, i] from [channel, k, j, i]."""
-        images = torch.from_numpy(channels).to(self.device)
-        probabilities = self._logits(images).sigmoid()
-        if self.card.prediction.mirror:
-            probabilities = (probabilities + self._logits(images.flip(-1)).sigmoid().flip(-1)) / 2
-        return probabilities.cpu().numpy()
-
-    def _logits(self, images: torch.Tensor) -> torch.Tensor:
-        depth, height, width = images.shape[1:]
+        depth, height, width = channels.shape[1:]
         padding = [amount for side in (width, height, depth) for amount in (0, -side % self.network.side_multiple)]
-        padded = functional.pad(images[None], padding)
-        features = self.network.locate(
-            functional.avg_pool3d(padded, 2).contiguous(memory_format=torch.channels_last_3d)
-        )
-        logits = torch.full((self.network.regions, *padded.shape[2:]), -torch.inf, device=self.device)
-        candidates = (features[0, : self.network.regions] > CANDIDATE_LOGIT).any(dim=0).cpu().numpy()
-        if candidates.any():
-            coarse = bounding_box(candidates, CANDIDATE_MARGIN)
-            fine = [slice(2 * side.start, 2 * side.stop) for side in coarse]
-            logits[:, *fine] = self.network.refine(padded[:, :, *fine], features[:, :, *coarse])[0]
-        return logits[:, :depth, :height, :width]
+        images = functional.pad(torch.from_numpy(channels).to(self.device), padding)
+        images = images.expand(1 + self.card.prediction.mirror, *images.shape)
+        features = _mirror_second(self.network.locate(_mirror_second(functional.avg_pool3d(images, 2))))
+        candidates = (features[:, : self.network.regions].mean(0) > CANDIDATE_LOGIT).any(0).cpu().numpy()
+
+        probabilities = np.zeros((self.network.regions, *images.shape[2:]), np.float32)
+        for tile in _tiles(candidates):
+            around = [slice(max(side.start - HALO, 0), side.stop + HALO) for side in tile]
+            logits = self.network.refine(
+                _mirror_second(images[:, :, *_doubled(around)]), _mirror_second(features[:, :, *around])
+            )
+            inner = [slice(side.start - a.start, side.stop - a.start) for side, a in zip(tile, around, strict=True)]
+            mean = _mirror_second(logits).sigmoid().mean(0)[:, *_doubled(inner)].cpu().numpy()
+            probabilities[:, *_doubled(tile)] = mean * candidates[*tile].repeat(2, 0).repeat(2, 1).repeat(2, 2)
+        return probabilities[:, :depth, :height, :width]
+
+
+def _mirror_second(batch: torch.Tensor) -> torch.Tensor:
+    """A batch of one or two, with the second turned left for right."""
+    return torch.cat([batch[:1], batch[1:].flip(-1)]).contiguous(memory_format=torch.channels_last_3d)
+
+
+def _tiles(candidates: np.ndarray) -> Iterator[list[slice]]:
+    """Disjoint boxes of bounded size that together hold every candidate."""
+    for corner in itertools.product(*(range(0, side, TILE) for side in candidates.shape)):
+        if (part := candidates[*(slice(start, start + TILE) for start in corner)]).any():
+            yield [slice(at + side.start, at + side.stop) for at, side in zip(corner, bounding_box(part), strict=True)]
+
+
+def _doubled(box: list[slice]) -> list[slice]:
+    return [slice(2 * side.start, 2 * side.stop) for side in box]
 
 
 def _drop_specks(probability: np.ndarray, min_voxels: float) -> None:
     found = probability > 0.5
     if found.any():
-        parts, _ = ndimage.label(found, np.ones((3, 3, 3)))
-        sizes = np.bincount(parts[found])
+        parts, sizes = parts_of(found)
         probability[found & (sizes < min(min_voxels, sizes.max()))[parts]] = 0

@@ -4,15 +4,15 @@ from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
-from SlicerPrepAblation.data.grid import Grid, bounding_box
+from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.shapes import filled
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.plausibility import BRAIN_ML, doubt_about
 
 # Brain fills 0.75 or more of what publishers leave after stripping, and about 0.45 of a head whose air is blanked.
 STRIPPED_BRAIN_SHARE = 0.65
-BRAIN_ML = (250, 2600)
 
 
 class Scan:
@@ -42,11 +42,9 @@ class Scan:
         from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
 
         probability = brain_probability(self.image)
-        grid, found = Grid.of(probability), sitk.GetArrayViewFromImage(probability) > 0.5
-        brain_ml = np.count_nonzero(largest_part(found)) * grid.voxel_ml
-        if not BRAIN_ML[0] <= brain_ml <= BRAIN_ML[1]:
+        if doubt := doubt_about(probability, self.image, self.background):
             raise InputError(
-                f"{self.sequence.name}: no brain was found (the likeliest shape has {brain_ml:,.0f} mL). "
+                f"{self.sequence.name}: no brain was found (the likeliest shape {doubt}). "
                 "Check that this is an MR scan of the whole head, with the right voxel size and orientation."
             )
         return probability
@@ -65,17 +63,3 @@ class Scan:
         not_blank = grid.sample(self.grid.image(self.foreground), nearest=True) > 0
         brain = sitk.GetArrayViewFromImage(self.brain) > 0.5
         return bool(np.count_nonzero(brain & not_blank) > STRIPPED_BRAIN_SHARE * np.count_nonzero(not_blank))
-
-
-def largest_part(mask: np.ndarray) -> np.ndarray:
-    parts, count = ndimage.label(mask)
-    return mask if count < 2 else parts == np.bincount(parts[mask]).argmax()
-
-
-def filled(mask: np.ndarray) -> np.ndarray:
-    """`mask` with its enclosed holes closed."""
-    box = bounding_box(mask)
-    outside, _ = ndimage.label(np.pad(~mask[box], 1, constant_values=True))
-    result = mask.copy()
-    result[box] = (outside != outside[0, 0, 0])[1:-1, 1:-1, 1:-1]
-    return result

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 
 from SlicerPrepAblation.data.grid import Grid, bounding_box
+from SlicerPrepAblation.data.shapes import filled, largest_part
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.scan import filled, largest_part
 from SlicerPrepAblation.preprocessing.study import Findings, Step, Study
 
 # Below one half, because cutting into a tumour at the surface costs more than keeping some dura.

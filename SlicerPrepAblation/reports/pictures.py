@@ -11,6 +11,7 @@ from scipy import ndimage
 from SlicerPrepAblation.data.grid import Grid, bounding_box
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.shapes import outline
 from SlicerPrepAblation.preprocessing.study import Study
 
 PIXELS = 384
@@ -57,7 +58,7 @@ class Camera:
             for segment in mask.target.shells.values():
                 inside = labels == segment.value
                 pixels[inside] = 0.82 * pixels[inside] + 0.18 * np.array(segment.colour)
-                pixels[_outline(inside)] = segment.colour
+                pixels[outline(inside)] = segment.colour
             pictures.append(_picture(pixels, f"{sequence.name}, {plane}", plane))
         return pictures
 
@@ -82,7 +83,7 @@ class Camera:
         for plane in _PLANES:
             grid = self._slice(plane, self.centre_mm + self.axes @ (10, 0, 0))
             pixels = self._grey(sequence, grid)
-            pixels[_outline(self.study.brain_on(grid)[0], 2)] = BRAIN_COLOUR
+            pixels[outline(self.study.brain_on(grid)[0], 2)] = BRAIN_COLOUR
             pictures.append(_picture(pixels, f"{sequence.name}, {plane}", plane))
         return pictures
 
@@ -116,13 +117,9 @@ def _focus_mm(mask: Mask) -> np.ndarray:
     return mask.grid.cropped(box).positions_mm(np.unravel_index(depth.argmax(), depth.shape)[::-1])
 
 
-def _outline(inside: np.ndarray, width: int = 1) -> np.ndarray:
-    return inside & ~ndimage.binary_erosion(inside, iterations=width)
-
-
 def _edges(grey: np.ndarray) -> np.ndarray:
     strength = ndimage.gaussian_gradient_magnitude(grey, 2.5)
-    return _outline(ndimage.gaussian_laplace(grey, 2.5) > 0) & (strength > max(np.percentile(strength, 85), 1))
+    return outline(ndimage.gaussian_laplace(grey, 2.5) > 0, 2) & (strength > max(np.percentile(strength, 85), 1))
 
 
 def _picture(pixels: np.ndarray, caption: str, plane: str) -> Picture:

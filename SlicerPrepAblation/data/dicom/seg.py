@@ -10,7 +10,6 @@ from pydicom.sr.coding import Code
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.dicom.headers import Frame, quietly
 from SlicerPrepAblation.data.dicom.series import Series
-from SlicerPrepAblation.data.dicom.stacking import POSITION_TOLERANCE_MM
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, Concept, Segment
 from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
@@ -29,6 +28,8 @@ _MAY_BE_EMPTY = (
     "StudyDate",
     "StudyTime",
 )
+# How far a frame may lie from its place in a regular stack, in slices.
+_SLICE_TOLERANCE = 0.2
 _ARTIFICIAL_INTELLIGENCE = Concept("DCM", "123110", "Artificial Intelligence")
 
 
@@ -40,7 +41,7 @@ def write_seg(mask: Mask, series: Source, path: Path, *, corrected: bool = False
     slice_of = {frame: k for k, frame in enumerate(ordered)}
     frames = sorted(ordered, key=lambda frame: frame.index)
     with quietly():
-        sources = [_source(file) for file in dict.fromkeys(frame.path for frame in frames)]
+        sources = [_source(file, mask.grid) for file in dict.fromkeys(frame.path for frame in frames)]
         is_whole_files = all(int(s.get("NumberOfFrames") or 1) * len(sources) == len(frames) for s in sources)
         is_enhanced = "PerFrameFunctionalGroupsSequence" in sources[0]
         frame_for_frame = is_whole_files and not (is_enhanced and len(sources) > 1)
@@ -60,7 +61,7 @@ def write_seg(mask: Mask, series: Source, path: Path, *, corrected: bool = False
                 device_serial_number="0",
                 content_label="CORRECTED" if corrected else "AUTOMATIC",
                 series_description=f"PrepAblation {'corrected' if corrected else 'automatic'} mask (research only)",
-                pixel_measures=_measures(mask.grid, frames[0]),
+                omit_empty_frames=False,
                 plane_positions=None if frame_for_frame else [_position(frame) for frame in frames],
             ).save_as(path)
         except (ValueError, TypeError, AttributeError, KeyError) as error:
@@ -70,19 +71,22 @@ def write_seg(mask: Mask, series: Source, path: Path, *, corrected: bool = False
             ) from error
 
 
-def _source(path: Path) -> pydicom.Dataset:
+def _source(path: Path, grid: Grid) -> pydicom.Dataset:
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
     for keyword in _MAY_BE_EMPTY:
         header.setdefault(keyword, "")
     if not header.get("FrameOfReferenceUID"):
         header.FrameOfReferenceUID = pydicom.uid.generate_uid(entropy_srcs=[header.SeriesInstanceUID])
+    # highdicom copies the geometry from fixed places, where a scanner may have put nothing, or a wrong step.
+    header.SliceThickness = header.SpacingBetweenSlices = step_mm = round(grid.spacing_mm[2], 6)
+    if "PerFrameFunctionalGroupsSequence" in header:
+        header.SharedFunctionalGroupsSequence = header.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
+        shared = header.SharedFunctionalGroupsSequence[0]
+        shared.PixelMeasuresSequence = hd.PixelMeasuresSequence(grid.spacing_mm[1::-1], step_mm, step_mm)
+        if "PlaneOrientationSequence" not in shared:
+            shared.PlaneOrientationSequence = header.PerFrameFunctionalGroupsSequence[0].PlaneOrientationSequence
     return header
-
-
-def _measures(grid: Grid, frame: Frame) -> hd.PixelMeasuresSequence:
-    step_mm = round(grid.spacing_mm[2], 6)
-    return hd.PixelMeasuresSequence(frame.pixel_mm, slice_thickness=step_mm, spacing_between_slices=step_mm)
 
 
 def _position(frame: Frame) -> hd.PlanePositionSequence:
@@ -113,13 +117,13 @@ def read_seg(path: Path) -> tuple[Grid, list[Drawn]]:
     try:
         with quietly():
             seg = hd.seg.segread(path)
-            geometry = seg.get_volume_geometry(atol=2 * POSITION_TOLERANCE_MM)
+            geometry = seg.get_volume_geometry(atol=_SLICE_TOLERANCE)
             if geometry is None:
                 raise InputError("its frames are not on a regular grid. Export it again from Slicer.")
             grid = Grid.from_affine(geometry.spatial_shape[::-1], geometry.affine[:, [2, 1, 0, 3]])
             check_voxel_count((*grid.size, seg.number_of_segments))
             check_extent(grid)
-            voxels = np.moveaxis(seg.get_volume(atol=2 * POSITION_TOLERANCE_MM).array, -1, 0) > 0.5
+            voxels = np.moveaxis(seg.get_volume(atol=_SLICE_TOLERANCE).array, -1, 0) > 0.5
             descriptions = [seg.get_segment_description(number) for number in seg.segment_numbers]
             return grid, [
                 Drawn(one.segment_label, one.segmented_property_type.value, one.segment_number, inside)
