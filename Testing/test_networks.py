@@ -4,7 +4,8 @@ import torch
 
 from SlicerPrepAblation.models import predictor
 from SlicerPrepAblation.models.card import Prediction
-from SlicerPrepAblation.models.folder import BUNDLED, open_model
+from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.models.locations import BUNDLED
 
 
 @pytest.mark.parametrize("mirror", [False, True])

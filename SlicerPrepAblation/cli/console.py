@@ -35,7 +35,7 @@ class Console:
                 smoothing=0,
                 bar_format="{desc} {n_fmt}/{total_fmt} |{bar:20}| {remaining} left{postfix}",
             )
-        self._bar.set_postfix_str(_plain(progress.detail), refresh=False)
+        self._bar.set_postfix_str(_plain(progress.doing), refresh=False)
         self._bar.update(progress.done - self._bar.n)
         if not sys.stderr.isatty() and time.monotonic() > self._logged + LOG_INTERVAL_SECONDS:
             self._logged = time.monotonic()

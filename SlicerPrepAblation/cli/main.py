@@ -10,15 +10,16 @@ REFUSED = 2
 INTERRUPTED = 130
 
 
-def main(arguments: list[str] | None = None) -> int:
+def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> int:
     """Run a command and return its exit status. Each command is the `run` of its module in `commands`."""
     arguments = sys.argv[1:] if arguments is None else arguments
     options = build_parser().parse_args(arguments)
     options.arguments = arguments
 
     from SlicerPrepAblation.cli.console import Console  # noqa: PLC0415 (--help needs none of this)
+    from SlicerPrepAblation.cli.json_console import JsonConsole  # noqa: PLC0415
 
-    console = Console()
+    console = JsonConsole() if json_progress else Console()
     try:
         done, failed = importlib.import_module(f"SlicerPrepAblation.cli.commands.{options.command}").run(
             options, console

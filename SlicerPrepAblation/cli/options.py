@@ -1,6 +1,7 @@
 """Options that several commands share, turned into what jobs take."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
@@ -15,16 +16,16 @@ def cases_from(options: Namespace, console: Console) -> list[Case]:
     if options.input is None:
         if not named:
             raise InputError("Give an INPUT, or one case's images with --t1, --t1ce, --t2 and --flair.")
-        return [name_case(named, options.case)]
+        return [replace(name_case(named, options.case), brain=options.brain_mask)]
     cases = find_cases(options.input, on_progress=console.progress)
-    if not (named or options.case):
+    if not (named or options.case or options.brain_mask):
         return cases
     if len(cases) > 1:
         raise InputError(
-            f"The input holds {len(cases)} cases, but --case and the sequence options are for one. "
+            f"The input holds {len(cases)} cases, but options such as --case and --t1 are for one. "
             "Save a table with 'prepablation scan INPUT --output cohort.csv', edit it and give that."
         )
-    return [name_case(named, options.case, within=cases[0])]
+    return [replace(name_case(named, options.case, within=cases[0]), brain=options.brain_mask or cases[0].brain)]
 
 
 def check_new_table(path: Path | None) -> None:

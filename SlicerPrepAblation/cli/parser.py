@@ -5,6 +5,7 @@ from pathlib import Path
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
 _INPUT = (
     "a case folder, a folder of cases (BraTS, Decathlon, nnU-Net or BIDS), a DICOM folder, "
@@ -29,6 +30,8 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--output", type=Path, default=Path("prepablation-demo"), metavar="DIR", help="default: %(default)s"
     )
+    _add_brain_mask(demo)
+    _add_segmenting(demo)
 
     scan = command("scan", "Show the volumes that an input holds, and which would be used.")
     _add_input(scan)
@@ -38,11 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     segment = command("segment", "Make a mask, measurements and a report for each case. Run it again to resume.")
     _add_input(segment)
     segment.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
-    segment.add_argument(
-        "--model", default="glioma", metavar="NAME_OR_PATH", help="a bundled model or a folder (default: %(default)s)"
-    )
-    _add_device(segment)
-    _add_json(segment)
+    _add_segmenting(segment)
 
     evaluate = command("evaluate", "Score the masks in a results folder against reference masks.")
     evaluate.add_argument("results", type=Path, metavar="DIR", help="the output of 'segment'")
@@ -50,6 +49,16 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--output", type=Path, metavar="SCORES.csv", help="save every score of every case")
     _add_labels(evaluate)
     _add_json(evaluate)
+
+    correct = command("correct", "Save a corrected mask beside the automatic one, with its own volumes and report.")
+    correct.add_argument(
+        "result", type=Path, metavar="CASE_FOLDER", help="the case's folder in the output of 'segment'"
+    )
+    correct.add_argument("mask", type=Path, metavar="MASK", help="the corrected .seg.nrrd file or label map")
+    correct.add_argument("--seconds", type=float, help="the time spent on it, for the record")
+    correct.add_argument("--series", default="", metavar="FOLDER[#NUMBER]", help="the DICOM source, to get a SEG too")
+    _add_labels(correct)
+    _add_json(correct)
 
     export = command("export", "Write a corrected mask as a DICOM SEG.")
     export.add_argument("mask", type=Path, metavar="MASK", help="a .seg.nrrd file or a label map")
@@ -81,6 +90,25 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     for sequence in Sequence:
         one.add_argument(f"--{sequence}", metavar="FILE", help=f"the {sequence.name} image")
     one.add_argument("--case", default="", metavar="NAME", help="the name for the case and its result folder")
+    _add_brain_mask(one)
+
+
+def _add_brain_mask(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--brain-mask", type=Path, metavar="FILE", help="use this brain mask instead of finding one")
+
+
+def _add_segmenting(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        metavar="NAME_OR_PATH",
+        help="a bundled model or a folder (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--save-aligned", action="store_true", help="also save the aligned scans, to correct the mask on"
+    )
+    _add_device(parser)
+    _add_json(parser)
 
 
 def _add_labels(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from SlicerPrepAblation.data.files import files_below
+from SlicerPrepAblation.data.files import files_meant_by
 from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem
 from SlicerPrepAblation.errors import InputError
 
@@ -23,6 +23,7 @@ class Unusable:
     part: str
     cause: str
     visit = None
+    series_names = ()
 
     @property
     def description(self) -> str:
@@ -79,4 +80,4 @@ class Addresses:
 def _read_archive(path: Path) -> "Archive":
     from SlicerPrepAblation.data.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
 
-    return read_archive(files_below(path) if path.is_dir() else [path])
+    return read_archive(files_meant_by(path))

@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.sequences import Sequence, listed
-from SlicerPrepAblation.data.volumes import Source
+from SlicerPrepAblation.data.volumes import Source, read_header, read_volumes
 from SlicerPrepAblation.errors import InputError, about
 
 MAX_NAME_BYTES = 200
@@ -41,6 +41,7 @@ class Case:
         reasons: For each sequence that had to be recognised, why its volume was chosen or none could be.
         others: The case's other volumes.
         warnings: What a reader of the case's result should know about its files.
+        brain: A brain mask to use instead of finding one.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Case:
     others: tuple[Unused, ...] = ()
     warnings: tuple[str, ...] = ()
     synthetic: bool = False
+    brain: Path | None = None
 
     @property
     def patient(self) -> str:
@@ -77,6 +79,16 @@ class Case:
         for sequence in sequences:
             with about(sequence.name):
                 check_size(self.scans[sequence])
+        if self.brain:
+            with about(f"the brain mask {self.brain.name}"):
+                read_header(self.brain)
+
+    def read_brain(self) -> sitk.Image | None:
+        """The brain mask: every voxel of every label or segment."""
+        if self.brain is None:
+            return None
+        with about(f"the brain mask {self.brain.name}"):
+            return read_header(self.brain)[0].image(read_volumes(self.brain).max(axis=0) > 0.5)
 
     def read(self, sequences: Collection[Sequence]) -> dict[Sequence, sitk.Image]:
         """The scans as finite 32-bit floats, each on its own grid."""

@@ -13,11 +13,13 @@ _COLUMNS = {
     "case": "case(id|name)?",
     "patient": "(patient|subject)(id)?",
     "seg": "seg|segmentation|mask",
+    "brain_mask": "brainmask",
     "labels": "labels|(label)?convention",
     "split": "split",
     "grade": "grade",
     "site": "site",
 }
+_PATH_COLUMNS = (*Sequence, "seg", "brain_mask")
 _NO_PATH = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing")
 _NOTES = "notes"
 
@@ -49,6 +51,7 @@ def write_cohort_table(path: Path, cases: list[Case]) -> None:
                 },
                 "seg": addresses.path_text(case.seg) if case.seg else "",
                 "labels": case.labels,
+                **({"brain_mask": addresses.path_text(case.brain)} if case.brain else {}),
                 _NOTES: " ".join(notes),
                 **case.columns,
             }
@@ -67,11 +70,12 @@ def _column_name(cell: str) -> str:
 def _case(number: int, row: dict[str, str], addresses: Addresses) -> Case:
     if not row["case"]:
         raise InputError(f"row {number} has no case name. Give it one, or remove the row.")
-    paths = {name: row[name] for name in (*Sequence, "seg") if row.get(name, "").casefold() not in _NO_PATH}
+    paths = {name: row[name] for name in _PATH_COLUMNS if row.get(name, "").casefold() not in _NO_PATH}
     return Case(
         name=row["case"],
         scans={sequence: addresses.source(paths[sequence]) for sequence in Sequence if sequence in paths},
         seg=addresses.path(paths["seg"]) if "seg" in paths else None,
+        brain=addresses.path(paths["brain_mask"]) if "brain_mask" in paths else None,
         labels=row.get("labels", ""),
-        columns={name: cell for name, cell in row.items() if name not in (*Sequence, "case", "seg", "labels")},
+        columns={name: cell for name, cell in row.items() if name not in (*_PATH_COLUMNS, "case", "labels")},
     )

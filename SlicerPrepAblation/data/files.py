@@ -1,6 +1,7 @@
 """Listing files, writing them whole or not at all, and fingerprinting them."""
 
 import hashlib
+import itertools
 import json
 import os
 import uuid
@@ -8,10 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from SlicerPrepAblation.data.file_names import RESULT
 from SlicerPrepAblation.data.limits import MAX_FILES
 from SlicerPrepAblation.errors import InputError
 
 RESULTS_MARKER = ".prepablation"
+FILE_LIST_SUFFIX = ".files"
 
 
 @contextmanager
@@ -48,6 +51,25 @@ def visible(paths: Iterable[Path]) -> list[Path]:
     return sorted(path for path in paths if not path.name.startswith((".", "~$")) and path.name.lower() not in litter)
 
 
+def files_meant_by(path: Path) -> list[Path]:
+    """The files of a folder, of a DICOMDIR's folder or of a list with a path on each line; else the file itself."""
+    if path.is_dir():
+        return files_below(path)
+    if path.name.upper() == "DICOMDIR":
+        return files_below(path.parent)
+    if path.suffix != FILE_LIST_SUFFIX:
+        return [path]
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+        listed = [path.parent / line.strip() for line in itertools.islice(lines, MAX_FILES + 1) if line.strip()]
+    _check_count(len(listed))
+    return listed
+
+
+def _check_count(files: int) -> None:
+    if files > MAX_FILES:
+        raise InputError(f"The input holds more than the limit of {MAX_FILES:,} files. Give a part of it.")
+
+
 def files_below(root: Path) -> list[Path]:
     """Every visible file under `root`, through links too, but not those in our own result folders."""
 
@@ -58,12 +80,11 @@ def files_below(root: Path) -> list[Path]:
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder)
         if RESULTS_MARKER in subfolders:
-            subfolders[:] = [name for name in subfolders if not (here / name / "result.json").exists()]
+            subfolders[:] = [name for name in subfolders if not (here / name / RESULT).exists()]
         trail = [path.resolve() for path in (here, *here.parents)[: len(here.relative_to(root).parts) + 1]]
         subfolders[:] = [
             path.name for path in visible(here / name for name in subfolders) if path.resolve() not in trail
         ]
-        if len(files) + len(names) > MAX_FILES:
-            raise InputError(f"The input holds more than the limit of {MAX_FILES:,} files. Give a part of it.")
+        _check_count(len(files) + len(names))
         files += [path for path in visible(here / name for name in names) if path.is_file() or path.is_symlink()]
     return files

@@ -8,7 +8,7 @@ from SlicerPrepAblation.data import decathlon
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case, Unused, folder_name
 from SlicerPrepAblation.data.cohort_table import read_cohort_table
-from SlicerPrepAblation.data.files import digest, files_below
+from SlicerPrepAblation.data.files import digest, files_meant_by
 from SlicerPrepAblation.data.labels import parse_convention
 from SlicerPrepAblation.data.named_files import find_named_cases
 from SlicerPrepAblation.data.sequences import Sequence
@@ -46,9 +46,8 @@ def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -
 def _search(path: Path, on_progress: OnProgress) -> list[Case]:
     if path.is_dir() and (folders := decathlon.image_folders(path)):
         return decathlon.find_decathlon_cases(folders)
-    root = path if path.is_dir() and path.name.upper() != "DICOMDIR" else path.parent
-    files = files_below(root) if path.is_dir() or path.name.upper() == "DICOMDIR" else [path]
-    cases = find_named_cases(root, files)
+    root, files = path if path.is_dir() else path.parent, files_meant_by(path)
+    cases = find_named_cases(root, [file for file in files if file.is_relative_to(root)])
     if rest := [file for file in files if image_stem(file) is None]:
         from SlicerPrepAblation.data.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
 
@@ -67,7 +66,7 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
     resolver = Addresses(Path())
 
     def source(address: str) -> Source:
-        numbered = [one for one in found if one.visit and one.description.split()[1] == address.lstrip("#")]
+        numbered = [one for one in found if address.lstrip("#") in one.series_names]
         return numbered[0] if len(numbered) == 1 else resolver.source(address)
 
     named = {sequence: source(address) for sequence, address in addresses.items()}

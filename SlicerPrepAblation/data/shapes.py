@@ -28,3 +28,8 @@ def filled(mask: np.ndarray) -> np.ndarray:
 
 def outline(mask: np.ndarray, width: int = 1) -> np.ndarray:
     return mask & ~ndimage.binary_erosion(mask, iterations=width)
+
+
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    """0 if both masks are empty."""
+    return 2 * int(np.count_nonzero(first & second)) / max(int(np.count_nonzero(first) + np.count_nonzero(second)), 1)

@@ -42,6 +42,10 @@ class Source(Protocol):
     def visit(self) -> Visit | None:
         """`None` if the format doesn't say."""
 
+    @property
+    def series_names(self) -> tuple[str, ...]:
+        """A DICOM series' number and UID; empty for anything else."""
+
     def grid(self) -> Grid:
         """The geometry, from headers alone."""
 
@@ -69,6 +73,7 @@ class ImageFile:
     path: Path
     volume: int | None = None
     visit = None
+    series_names = ()
 
     @property
     def description(self) -> str:
@@ -142,7 +147,7 @@ def itk_header(path: Path) -> sitk.ImageFileReader:
 def write_image(image: sitk.Image, path: Path) -> None:
     """Write a compressed image, and read it back: ITK's writers don't always notice a full disk."""
     try:
-        sitk.WriteImage(image, str(path), useCompression=True)
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
         intact = np.array_equal(read_volumes(path)[0], sitk.GetArrayViewFromImage(image))
     except (RuntimeError, InputError):
         intact = False

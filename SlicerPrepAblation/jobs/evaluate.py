@@ -4,10 +4,11 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.file_names import MASK
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.references import read_mask, read_reference
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.results_folder import MASK, ResultsFolder
+from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.metrics.scores import Scores, score_mask
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 

@@ -7,7 +7,9 @@ import numpy as np
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.dicom.seg import write_seg
 from SlicerPrepAblation.data.files import replacing
+from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.sequences import reference_sequence
 from SlicerPrepAblation.data.volumes import Source
@@ -23,20 +25,22 @@ def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> 
     """
     if output.exists():
         raise InputError(f"{output} already exists, and is never overwritten. Choose another --output.")
-    mask, source = read_mask(mask_file, labels), _source(series)
+    mask, source = read_mask(mask_file, labels), find_series(series)
     grid = source.grid()
-    positions = mask.grid.positions_mm(np.argwhere(mask.labels)[:, ::-1])
-    if len(positions) and (inside := grid.contains(positions).mean()) < MIN_SHARE_INSIDE:
-        raise InputError(
-            f"Only {inside:.0%} of the mask lies inside {source.description}. Give the series that it was drawn on."
-        )
+    check_inside(mask, grid, source.description)
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as draft:
-        write_seg(mask.on(grid), source, draft, corrected=True)
+        write_seg(mask, source, draft, corrected=True)
     return source
 
 
-def _source(address: str) -> Source:
+def check_inside(mask: Mask, grid: Grid, name: str) -> None:
+    positions = mask.grid.positions_mm(np.argwhere(mask.labels)[:, ::-1])
+    if len(positions) and (inside := grid.contains(positions).mean()) < MIN_SHARE_INSIDE:
+        raise InputError(f"Only {inside:.0%} of the mask lies inside {name}. Check that it was drawn on that.")
+
+
+def find_series(address: str) -> Source:
     if Path(address).is_dir():
         studies = find_cases(Path(address))
         if len(studies) == 1 and studies[0].scans:

@@ -13,14 +13,13 @@ from typing import Literal
 import filelock
 
 from SlicerPrepAblation.data.cases import folder_name
+from SlicerPrepAblation.data.file_names import RESULT
 from SlicerPrepAblation.data.files import RESULTS_MARKER, digest, file_digest, flush, replacing, visible
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 
-MASK = "mask.nii.gz"
-RESULT = "result.json"
 TABLE = "results.csv"
 
 

@@ -18,6 +18,7 @@ class Found:
     chosen: bool
     description: str
     reason: str
+    series_uid: str | None
     shape: tuple[int, ...] | None = None
     spacing_mm: tuple[float, ...] | None = None
     affine_ras: list[list[float]] | None = None
@@ -34,7 +35,8 @@ def scan(cases: list[Case], on_progress: OnProgress = ignore) -> list[Found]:
 
 
 def _found(case: Case, sequence: Sequence | None, source: Source, reason: str) -> Found:
-    row = Found(case.name, sequence, source in case.scans.values(), source.description, reason)
+    uid = source.series_names[-1] if source.series_names else None
+    row = Found(case.name, sequence, source in case.scans.values(), source.description, reason, uid)
     try:
         grid = source.grid()
     except InputError as error:

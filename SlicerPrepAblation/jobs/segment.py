@@ -2,9 +2,10 @@
 
 import errno
 import functools
+import itertools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,8 @@ from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.jobs.segment_case import CaseJob
-from SlicerPrepAblation.models.folder import DEFAULT_MODEL, Model, open_model
+from SlicerPrepAblation.models.folder import Model, open_model
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.models.predictor import Predictor, choose_device
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 
@@ -38,6 +40,7 @@ def segment(
     *,
     model: str | Path = DEFAULT_MODEL,
     device: str = "auto",
+    save_aligned: bool = False,
     on_progress: OnProgress = ignore,
     on_outcome: Callable[[CaseOutcome], None] = ignore,
 ) -> list[CaseOutcome]:
@@ -67,10 +70,9 @@ def segment(
             results.record(outcome.case, outcome.message)
         table_due = 0.0
         for done, case in enumerate(pending):
-            on_stage = functools.partial(
-                _report_stage, on_progress, Progress("Segmenting", done, len(pending), case.name)
-            )
-            outcomes[case.name] = _attempt(case, opened, predictor, results, on_stage)
+            on_stage = _stage_reporter(on_progress, Progress("Segmenting", done, len(pending), case.name), opened)
+            read = functools.partial(CaseJob, case, opened, save_aligned)
+            outcomes[case.name] = _attempt(case, read, predictor, results, on_stage)
             on_outcome(outcomes[case.name])
             if (started := time.monotonic()) > table_due:
                 results.write_table()
@@ -80,17 +82,23 @@ def segment(
     return [outcomes[case.name] for case in cases]
 
 
-def _report_stage(on_progress: OnProgress, at: Progress, stage: str) -> None:
-    on_progress(Progress(at.task, at.done, at.total, f"{at.detail}: {stage}"))
+def _stage_reporter(on_progress: OnProgress, at: Progress, model: Model) -> Callable[[str], None]:
+    stages = 1 + len(model.card.recipe) + 2  # Reading, the recipe, predicting and writing.
+    begun = itertools.count()
+    return lambda stage: on_progress(replace(at, stage=stage, share_done=next(begun) / stages))
 
 
 def _attempt(
-    case: Case, model: Model, predictor: Predictor, results: ResultsFolder, on_stage: Callable[[str], None]
+    case: Case,
+    read: Callable[[], CaseJob],
+    predictor: Predictor,
+    results: ResultsFolder,
+    on_stage: Callable[[str], None],
 ) -> CaseOutcome:
     with results.claim(case.name):
         try:
             on_stage("Reading")
-            job = CaseJob(case, model)
+            job = read()
             if not (result := (kept := results.current(case.name, job.key))):
                 results.check_replaceable(case.name)
                 with results.draft(case.name) as folder:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import filelock
 import safetensors.torch
-import SimpleITK as sitk
 import torch
 
 from SlicerPrepAblation.data.cases import Case
@@ -19,7 +18,7 @@ from SlicerPrepAblation.data.volumes import fingerprint
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.metrics.scores import score_mask, summarise
 from SlicerPrepAblation.models.card import Card, Training, Validation
-from SlicerPrepAblation.models.folder import CARD, WEIGHTS
+from SlicerPrepAblation.models.locations import CARD, WEIGHTS
 from SlicerPrepAblation.models.predictor import Predictor, build_network, choose_device
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
@@ -138,21 +137,21 @@ def _prepare(
     for done, case in enumerate(cases):
         on_progress(Progress("Preparing", done, len(cases), case.name))
         with about(case.name):
-            images, reference = case.read(card.sequences), read_reference(case)
+            images, brain, reference = case.read(card.sequences), case.read_brain(), read_reference(case)
             if reference.target != card.target:
                 raise InputError("the cohort mixes glioma masks with binary ones. Train on one kind.")
             scans = digest([fingerprint(image) for image in images.values()])
             if (twin := owners.setdefault(scans, case)) in training and done >= len(training):
                 raise InputError(f"it has the same scans as the training case {twin.name}. Remove one of them.")
-            example = Example(workspace / digest([recipe, scans, fingerprint(reference.image())]))
+            masks = [fingerprint(mask) for mask in (reference.image(), brain) if mask is not None]
+            example = Example(workspace / digest([recipe, scans, *masks]))
             if not example.is_written:
-                _write_example(example, images, reference, card)
+                _write_example(example, Study(images, brain), reference, card)
         examples.append(example)
     return examples[: len(training)]
 
 
-def _write_example(example: Example, images: dict[Sequence, sitk.Image], reference: Mask, card: Card) -> None:
-    study = Study(images)
+def _write_example(example: Example, study: Study, reference: Mask, card: Card) -> None:
     run_recipe(card.recipe, study)
     mask = reference.on(study.grid)
     inside_ml = int((mask.labels[study.brain_on(study.grid)] > 0).sum()) * study.grid.voxel_ml
@@ -169,7 +168,7 @@ def _validate(predictor: Predictor, cases: list[Case], on_progress: OnProgress) 
     for done, case in enumerate(cases):
         on_progress(Progress("Validating", done, len(cases), case.name))
         with about(case.name):
-            study = Study(case.read(predictor.card.sequences))
+            study = Study(case.read(predictor.card.sequences), case.read_brain())
             run_recipe(predictor.card.recipe, study)
             scores.append(score_mask(predictor.predict(study), read_reference(case)))
     return Validation(method=VALIDATION_METHOD, patients=_patients(cases), scores=summarise(scores))

@@ -6,12 +6,8 @@ from pathlib import Path
 from SlicerPrepAblation.data.files import digest, file_digest
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.models.locations import CARD, WEIGHTS, bundled_models, model_folder
 from SlicerPrepAblation.schema import read_stored
-
-BUNDLED = Path(__file__).parent / "bundled"
-CARD = "card.json"
-WEIGHTS = "weights.safetensors"
-DEFAULT_MODEL = "glioma"
 
 
 @dataclass(frozen=True)
@@ -25,12 +21,11 @@ class Model:
 
 def open_model(name_or_path: str | Path) -> Model:
     """A bundled model by its name, or a model folder."""
-    bundled = [card.parent.name for card in BUNDLED.glob(f"*/{CARD}")]
-    folder = BUNDLED / name_or_path if name_or_path in bundled else Path(name_or_path)
+    folder = model_folder(name_or_path)
     if not ((folder / CARD).is_file() and (folder / WEIGHTS).is_file()):
         raise InputError(
             f"'{name_or_path}' is not a model. Give a folder with {CARD} and {WEIGHTS}, "
-            f"or one of the bundled models: {', '.join(bundled)}."
+            f"or one of the bundled models: {', '.join(bundled_models())}."
         )
     card = read_stored(Card, folder / CARD)
     behaviour = card.model_dump(mode="json", include={"sequences", "regions", "recipe", "network", "prediction"})

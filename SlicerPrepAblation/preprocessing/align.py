@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-import numpy as np
 import SimpleITK as sitk
 
+from SlicerPrepAblation.data.shapes import dice
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.registration import Miniature, edge_agreement, movement_mm, register
 from SlicerPrepAblation.preprocessing.scan import Scan
@@ -83,8 +83,7 @@ def _stripped_together(reference: Scan, scan: Scan) -> bool:
     """Whether one brain mask was applied to both, which is done only after aligning them."""
     if not (reference.grid.matches(scan.grid) and reference.is_stripped):
         return False
-    shared = np.count_nonzero(reference.foreground & scan.foreground)
-    return bool(2 * shared > SAME_MASK_DICE * (reference.foreground.sum() + scan.foreground.sum()))
+    return dice(reference.foreground, scan.foreground) > SAME_MASK_DICE
 
 
 def _place(fixed: Miniature, moving: Miniature, stripped_together: bool) -> Placement:

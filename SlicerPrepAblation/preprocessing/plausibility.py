@@ -9,7 +9,7 @@ from SlicerPrepAblation.data.shapes import largest_part
 
 BRAIN_ML = (250, 2600)
 MAX_LENGTH_MM = 230
-MAX_UNSURE_SHARE = 0.08
+MAX_UNSURE_SHARE = 0.1
 MIN_RIM_CONTRAST = 0.15
 SPACING_MM = 2
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.preprocessing.resample import Resample
 from SlicerPrepAblation.preprocessing.strip import Strip
@@ -30,6 +31,8 @@ class StepRecord(Schema):
 
 
 def run_recipe(recipe: Recipe, study: Study, on_stage: Callable[[str], None] = ignore) -> list[StepRecord]:
+    if study.given_brain is not None and not any(isinstance(step, Strip) for step in recipe):
+        raise InputError("a brain mask was given, but the model's recipe doesn't strip the skull. Leave the mask out.")
     records = []
     for step in recipe:
         on_stage(step.stage)

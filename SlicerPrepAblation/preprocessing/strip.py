@@ -4,15 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from SlicerPrepAblation.data.grid import Grid, bounding_box
-from SlicerPrepAblation.data.shapes import filled, largest_part
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.shapes import dice, filled, largest_part
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.study import Findings, Step, Study
 
 # Below one half, because cutting into a tumour at the surface costs more than keeping some dura.
 BRAIN_PROBABILITY = 0.4
 MIN_AGREEMENT = 0.85
-MARGIN_MM = 6
+MIN_GIVEN_AGREEMENT = 0.5
 FULL_COVERAGE = 0.95
 MIN_COVERAGE = 0.5
 
@@ -24,19 +24,30 @@ class Strip(Step):
     step: Literal["strip"] = "strip"
 
     def apply(self, study: Study) -> Findings:
-        findings: Findings = {"already_stripped": study.reference.is_stripped}
-        if study.reference.is_stripped:
+        given = study.given_brain
+        findings: Findings = {"already_stripped": study.reference.is_stripped, "given": given is not None}
+        if given is not None:
+            brain = _checked(study.grid.sample(given, nearest=True) > 0, study)
+        elif study.reference.is_stripped:
             own = study.reference.grid.image(study.reference.foreground.astype(np.float32))
             brain = study.grid.sample(own) > 0.5
         else:
             probability, findings["agreement"] = _consensus(study)
             brain = filled(largest_part(probability > BRAIN_PROBABILITY))
-        box = bounding_box(brain, round(MARGIN_MM / min(study.grid.spacing_mm)))
-        study.grid = study.grid.cropped(box)
-        study.brain = study.grid.image(brain[box])
+        study.set_brain(brain)
         findings["brain_ml"] = round(int(brain.sum()) * study.grid.voxel_ml, 1)
         findings["coverage"] = _coverage(study)
         return findings
+
+
+def _checked(given: np.ndarray, study: Study) -> np.ndarray:
+    agreement = dice(given, study.grid.sample(study.reference.brain) > 0.5)
+    message = f"agrees with the brain in the {study.reference.sequence.name} at Dice {agreement:.2f} only."
+    if agreement < MIN_GIVEN_AGREEMENT:
+        raise InputError(f"the brain mask that was given {message} Check that it is this case's, in that scan's space.")
+    if agreement < MIN_AGREEMENT:
+        study.warnings.append(f"The brain mask that was given {message} Check it in the pictures.")
+    return given
 
 
 def _consensus(study: Study) -> tuple[np.ndarray, Findings]:
@@ -48,15 +59,14 @@ def _consensus(study: Study) -> tuple[np.ndarray, Findings]:
     mean = np.nanmean(estimates, axis=0)
     agreement: Findings = {}
     for sequence, estimate in zip(study.scans, estimates, strict=True):
-        own, shared = estimate > 0.5, (mean > 0.5) & ~np.isnan(estimate)
-        dice = 2 * int((own & shared).sum()) / max(int(own.sum() + shared.sum()), 1)
-        if dice < MIN_AGREEMENT:
+        own = dice(estimate > 0.5, (mean > 0.5) & ~np.isnan(estimate))
+        if own < MIN_AGREEMENT:
             raise InputError(
                 f"the brain mask failed: {sequence.name} and the other sequences disagree on where the brain is "
-                f"(Dice {dice:.2f}; at least {MIN_AGREEMENT} is needed). Look at the scans for artefacts, "
-                "or strip the skull with another tool and run again."
+                f"(Dice {own:.2f}; at least {MIN_AGREEMENT} is needed). Look at the scans for artefacts, "
+                "or give a brain mask with --brain-mask."
             )
-        agreement[sequence] = round(dice, 3)
+        agreement[sequence] = round(own, 3)
     return study.grid.sample(grid.image(mean)), agreement
 
 

@@ -8,10 +8,12 @@ import numpy as np
 import SimpleITK as sitk
 from pydantic import JsonValue
 
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.grid import Grid, bounding_box
 from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.schema import Schema
+
+BRAIN_MARGIN_MM = 6
 
 Findings = dict[str, JsonValue]
 
@@ -25,12 +27,14 @@ class Study:
         patient_grid: The reference scan's grid as it is stored, to which masks return.
         grid: The working grid.
         alignment: For each scan that has to be moved, the transform from reference positions to its own.
+        given_brain: The user's own brain mask, for stripping to use.
         brain: The brain mask, once a step has made one.
         processed: The images whose intensities a step has changed.
         warnings: What a reader of the result should know.
     """
 
-    def __init__(self, images: Mapping[Sequence, sitk.Image]) -> None:
+    def __init__(self, images: Mapping[Sequence, sitk.Image], given_brain: sitk.Image | None = None) -> None:
+        self.given_brain = given_brain
         self.scans = {sequence: Scan(sequence, image) for sequence, image in images.items()}
         self.reference = self.scans[reference_sequence(images)]
         self.patient_grid = Grid.of(images[self.reference.sequence])
@@ -49,6 +53,22 @@ class Study:
         if sequence in self.processed:
             return self.grid.sample(self.processed[sequence], outside=np.nan)
         return self.aligned(sequence, self.grid)
+
+    def set_brain(self, brain: np.ndarray) -> None:
+        """Take a mask on the working grid as the brain, and crop the grid to it."""
+        box = bounding_box(brain, round(BRAIN_MARGIN_MM / min(self.grid.spacing_mm)))
+        self.grid = self.grid.cropped(box)
+        self.brain = self.grid.image(brain[box])
+
+    def moved_scan(self, sequence: Sequence) -> sitk.Image:
+        """A scan's own voxels, with a header that puts them where alignment did."""
+        scan = self.scans[sequence]
+        if sequence not in self.alignment:
+            return scan.image
+        back = self.alignment[sequence].GetInverse()
+        origin, *ends = (np.array(back.TransformPoint(p)) for p in scan.grid.positions_mm(np.eye(4, 3, -1)).tolist())
+        affine = np.vstack([np.column_stack([*(end - origin for end in ends), origin]), (0, 0, 0, 1)])
+        return Grid.from_affine(scan.grid.size, affine).image(sitk.GetArrayViewFromImage(scan.image))
 
     def brain_on(self, grid: Grid) -> np.ndarray:
         """The brain mask on `grid`; everything, if no step has made one."""

@@ -7,7 +7,6 @@ import jinja2
 from SlicerPrepAblation.data.labels import REGION_NAMES
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.pictures import Camera
 from SlicerPrepAblation.reports.result import Result
@@ -21,7 +20,7 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def render_report(result: Result, mask: Mask, study: Study, card: Card) -> str:
+def render_report(result: Result, mask: Mask, study: Study) -> str:
     """A self-contained HTML page."""
     camera = Camera(study)
     shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in study.scans] or [
@@ -29,7 +28,8 @@ def render_report(result: Result, mask: Mask, study: Study, card: Card) -> str:
     ]
     return _TEMPLATES.get_template("case.html").render(
         result=result,
-        card=card,
+        segments=mask.target.shells.values(),
+        voxel_ml=mask.grid.voxel_ml,
         region_names=REGION_NAMES,
         findings={record.step: record.findings for record in result.steps},
         overlays=[picture for sequence in shown for picture in camera.overlays(mask, sequence)],

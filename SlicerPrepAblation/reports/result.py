@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from pydantic import NonNegativeFloat
+
+from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.metrics.measurements import Measurements
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
@@ -18,7 +21,19 @@ class InputRecord(Schema):
 
 class ModelRecord(Schema):
     name: str
+    description: str
     fingerprint: str
+    validation_patients: int
+    validation_dice: dict[Region, float]
+
+
+class Correction(Schema):
+    """How a corrected mask differs from the automatic one, and the editing time that went into it."""
+
+    number: int
+    seconds: NonNegativeFloat | None
+    voxels_added: dict[Region, int]
+    voxels_removed: dict[Region, int]
 
 
 class Result(Measurements):
@@ -27,7 +42,9 @@ class Result(Measurements):
     format_version: Literal[1] = 1
     case: str
     synthetic: bool
-    warnings: tuple[str, ...]
+    correction: Correction | None = None
+    input_warnings: tuple[str, ...]
+    mask_warnings: tuple[str, ...]
     labels: str
     mask_grid: Sequence
     inputs: dict[Sequence, InputRecord]
@@ -39,3 +56,7 @@ class Result(Measurements):
     seconds: dict[str, float]
     key: str
     files: dict[str, str]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.input_warnings + self.mask_warnings

@@ -5,31 +5,37 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from
+from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
+    return segment_cases(cases_from(options, console), options, console)
+
+
+def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tuple[int, int]:
     def on_outcome(outcome: CaseOutcome) -> None:
         if outcome.message:
             console.tell(f"{'Error' if outcome.status == 'failed' else 'Warning'}: {outcome.case}: {outcome.message}")
 
     outcomes = segment(
-        cases_from(options, console),
+        cases,
         options.output,
         model=options.model,
         device=options.device,
+        save_aligned=options.save_aligned,
         on_progress=console.progress,
         on_outcome=on_outcome,
     )
     if options.json:
         console.json([asdict(outcome) for outcome in outcomes])
     else:
-        show_outcomes(outcomes, options.output, console)
+        _show_outcomes(outcomes, options.output, console)
     failed = sum(outcome.status == "failed" for outcome in outcomes)
     return len(outcomes) - failed, failed
 
 
-def show_outcomes(outcomes: list[CaseOutcome], output: Path, console: Console) -> None:
+def _show_outcomes(outcomes: list[CaseOutcome], output: Path, console: Console) -> None:
     if regions := next((list(outcome.volumes_ml) for outcome in outcomes if outcome.volumes_ml), None):
         console.table(
             ["case", "status", *(f"{region}, mL" for region in regions)],

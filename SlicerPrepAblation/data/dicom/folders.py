@@ -34,7 +34,7 @@ class Archive:
 
     def find(self, number_or_uid: str) -> Series:
         """The series with this number or UID; if none is given, the only series."""
-        found = [series for series in self.series if number_or_uid in ("", series.number, series.uid)]
+        found = [series for series in self.series if number_or_uid in ("", *series.series_names)]
         if len(found) == 1:
             return found[0]
         if not self.series:

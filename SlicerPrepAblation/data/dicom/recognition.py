@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from SlicerPrepAblation.data.descriptions import described_contrast, described_weighting, says
 from SlicerPrepAblation.data.dicom.headers import Protocol
 from SlicerPrepAblation.data.dicom.series import Series
 from SlicerPrepAblation.data.sequences import Sequence
@@ -21,15 +22,7 @@ _OTHER_KINDS = {
     "not of the brain": ("", r"[ctl]?spine|cervical|lumbar|hws|lws"),
 }
 _HEAD = r"|.*(brain|head|skull|kopf|cran|neuro|cere|tete|iac|orbit).*"
-_WEIGHTING_WORDS = {
-    Sequence.T1: r"[se]?t1w?|mp ?rage|f?spgr|bravo",
-    Sequence.FLAIR: r"flair|dark ?fluid|da ?fl",
-    Sequence.T2: r"[se]?t2w?",
-}
 _WEIGHTING_TERMS = {"T1": Sequence.T1, "T2": Sequence.T2, "FLUID_ATTENUATED": Sequence.FLAIR}
-_AGENT = r"c|ce|gd|gad\w*|km|mdc|contrast[eo]?|dotarem|magnevist|multihance|prohance|clariscan"
-_BEFORE = rf"pre({_AGENT})?|nativ[e]?|unenhanced|noncontrast|(no|non|wo|w o|without|ohne|sans|sin|senza) ({_AGENT})"
-_AFTER = rf"post({_AGENT})?|enhanced|{_AGENT}"
 
 
 @dataclass(frozen=True)
@@ -51,23 +44,17 @@ def recognise(study: list[Series]) -> list[Verdict]:
     ]
 
 
-def _says(protocol: Protocol, pattern: str) -> bool:
-    text = protocol.words.casefold().replace("t2*", "t2star")
-    text = re.sub(r"(t[12]w?)(?=ce?\b|gd|gad|post|pre|flair)|([23]d)(?=t[12]|flair)", r"\1\2 ", text.replace("_", " "))
-    return bool(re.search(rf"\b({pattern})\b", re.sub(r"\W+", " ", text)))
-
-
 def _weighting(protocol: Protocol) -> Verdict:
     if protocol.modality != "MR":
         return Verdict(None, "not an MR scan")
     terms = {term.replace(" ", "_") for term in protocol.image_type}
     for kind, (kind_terms, words) in _OTHER_KINDS.items():
-        if terms & set(kind_terms.split()) or _says(protocol, words):
+        if terms & set(kind_terms.split()) or says(protocol.words, words):
             return Verdict(None, kind)
     if "EP" in protocol.technique:
         return Verdict(None, "an echo-planar scan")
 
-    named = next((sequence for sequence, words in _WEIGHTING_WORDS.items() if _says(protocol, words)), None)
+    named = described_weighting(protocol.words)
     measured = _weighting_by_timing(protocol)
     timing = f"TR {protocol.repetition_ms:g} ms, TE {protocol.echo_ms:.3g} ms"
     timing += f", TI {protocol.inversion_ms:g} ms" if protocol.inversion_ms else ""
@@ -104,11 +91,6 @@ def _weighting_by_timing(protocol: Protocol) -> Sequence | str:
     return next((weighting for applies, weighting in rules if applies), "")
 
 
-def _described_contrast(protocol: Protocol) -> bool | None:
-    before = _says(protocol, rf"(?:{_BEFORE})(?! ?op)") or bool(re.search(r"(?i)\s-c\b|\bc-(\s|$)", protocol.words))
-    return False if before else _says(protocol, rf"(?:{_AFTER})(?! ?op)") or None
-
-
 def _contrast(series: Series, weighting: str, t1s: list[Series]) -> Verdict:
     def verdict(sequence: Sequence | None, why: str) -> Verdict:
         return Verdict(sequence, f"{weighting}; {why}", () if sequence else (Sequence.T1, Sequence.T1CE))
@@ -117,7 +99,7 @@ def _contrast(series: Series, weighting: str, t1s: list[Series]) -> Verdict:
     tags_tell = len(t1s) == 1 or not all(other.protocol.contrast_given for other in t1s)
 
     def evidence(one: Series) -> set[bool]:
-        told = (_described_contrast(one.protocol), one.protocol.contrast_given if tags_tell else None)
+        told = (described_contrast(one.protocol.words), one.protocol.contrast_given if tags_tell else None)
         return {given for given in told if given is not None}
 
     if evidence(series) == {True}:

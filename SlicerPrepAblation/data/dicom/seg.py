@@ -34,10 +34,11 @@ _ARTIFICIAL_INTELLIGENCE = Concept("DCM", "123110", "Artificial Intelligence")
 
 
 def write_seg(mask: Mask, series: Source, path: Path, *, corrected: bool = False) -> None:
-    """Write `mask`, which lies on the series' grid, as a SEG that refers to the series' images."""
+    """Write `mask` as a SEG on the series' grid that refers to the series' images."""
     if not isinstance(series, Series):
         raise InputError(f"{series.description} is not DICOM. Give the DICOM series that the mask was drawn on.")
-    _, ordered = series.stacked()
+    grid, ordered = series.stacked()
+    mask = mask.on(grid)
     slice_of = {frame: k for k, frame in enumerate(ordered)}
     frames = sorted(ordered, key=lambda frame: frame.index)
     with quietly():

@@ -58,6 +58,10 @@ class Series:
         return self.first.series_uid + self.part
 
     @property
+    def series_names(self) -> tuple[str, ...]:
+        return self.number, self.uid
+
+    @property
     def description(self) -> str:
         return f"series {self.number}" + (f" ({self.first.description})" if self.first.description else "")
 

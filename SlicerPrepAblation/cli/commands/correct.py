@@ -1,0 +1,23 @@
+from argparse import Namespace
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.jobs.correct import save_correction
+from SlicerPrepAblation.schema import validating
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    with validating("An option"):
+        folder, result = save_correction(
+            options.result, options.mask, labels=options.labels, seconds=options.seconds, series=options.series
+        )
+    for warning in result.mask_warnings:
+        console.tell(f"Warning: {result.case}: {warning}")
+    if file_names.REPORT not in result.files:
+        console.tell("There is no report, because the case was segmented without --save-aligned.")
+    if options.json:
+        console.json(
+            [{"folder": folder, **result.model_dump(mode="json", include={"case", "volumes_ml", "correction"})}]
+        )
+    console.tell(f"Saved {folder}")
+    return 1, 0

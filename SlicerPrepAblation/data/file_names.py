@@ -1,0 +1,13 @@
+"""The names of the files in a case's result folder."""
+
+MASK = "mask.nii.gz"
+SEGMENTATION = "mask.seg.nrrd"
+DICOM_SEG = "mask.seg.dcm"
+BRAIN_MASK = "brain.nii.gz"
+REPORT = "report.html"
+RESULT = "result.json"
+CORRECTIONS = "corrections"
+
+
+def aligned_scan(sequence: str) -> str:
+    return f"aligned_{sequence}.nrrd"

@@ -1,0 +1,50 @@
+"""Writing a mask in every format, with its report and record. Automatic and corrected masks share this."""
+
+import datetime
+from pathlib import Path
+
+from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.data.files import file_digest
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.data.volumes import Source, write_image
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.reports.case_report import render_report
+from SlicerPrepAblation.reports.result import Result
+from SlicerPrepAblation.schema import write_stored
+
+
+def write_masks(mask: Mask, folder: Path, series: Source | None, *, corrected: bool) -> list[str]:
+    """Write the mask's files, with a DICOM SEG if there is a `series`. Returns warnings about the mask."""
+    write_image(mask.image(), folder / file_names.MASK)
+    write_seg_nrrd(mask, folder / file_names.SEGMENTATION)
+    warnings = []
+    if not (mask.labels.any() or corrected):
+        warnings.append("The model found nothing to segment. That does not rule out a lesion.")
+    if any(mask.labels.take([0, -1], axis).any() for axis in range(3)):
+        warnings.append("The mask reaches the edge of the scan, so its volumes and diameters may be too small.")
+    if series:
+        from SlicerPrepAblation.data.dicom.seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
+
+        try:
+            write_seg(mask, series, folder / file_names.DICOM_SEG, corrected=corrected)
+        except InputError as error:
+            (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
+            warnings.append(f"No DICOM SEG was written: {error}")
+    return warnings
+
+
+def write_report(result: Result, mask: Mask, study: Study, folder: Path) -> None:
+    (folder / file_names.REPORT).write_text(render_report(result, mask, study), encoding="utf-8")
+
+
+def write_record(result: Result, folder: Path) -> Result:
+    """Write `result.json` last, with the digests of what the folder then holds."""
+    result = result.model_copy(update={"files": {path.name: file_digest(path) for path in sorted(folder.iterdir())}})
+    write_stored(result, folder / file_names.RESULT)
+    return result
+
+
+def now() -> str:
+    return datetime.datetime.now().astimezone().isoformat(timespec="seconds")
