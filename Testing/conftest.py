@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from support.real_data import NEMA, SMALL_CASE
 from support.small_model import SETTINGS, write_cohort
 
 from SlicerPrepAblation.cli.main import main
@@ -58,3 +59,20 @@ def small_model(tmp_path_factory):
     arguments = ["train", cohort, "--settings", folder / "settings.toml", "--output", folder / "model"]
     assert main(list(map(str, arguments))) == 0
     return folder / "model"
+
+
+def _segmented(folder, tmp_path_factory):
+    output = tmp_path_factory.mktemp("segmented")
+    assert main(["segment", str(folder), "--output", str(output)]) == 0
+    return next(output.glob("*/result.json")).parent
+
+
+@pytest.fixture(scope="session")
+def nema_result(tmp_path_factory):
+    """The command line's result for the real DICOM study."""
+    return _segmented(NEMA, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def small_result(tmp_path_factory):
+    return _segmented(SMALL_CASE, tmp_path_factory)

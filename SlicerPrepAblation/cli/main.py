@@ -27,6 +27,8 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
     except InputError as error:
         console.tell(f"Error: {error}")
         return REFUSED
+    except BrokenPipeError:  # Whoever read the output has seen enough.
+        return REFUSED
     except OSError as error:
         console.tell(
             f"Error: {error.strerror or error}. Check that the disk has space and that you may use the folders given; "

@@ -23,7 +23,7 @@ class Unusable:
     part: str
     cause: str
     visit = None
-    series_names = ()
+    series_names = warnings = ()
 
     @property
     def description(self) -> str:

@@ -40,7 +40,6 @@ class Case:
         columns: The cohort table's other columns, such as `patient` and `split`.
         reasons: For each sequence that had to be recognised, why its volume was chosen or none could be.
         others: The case's other volumes.
-        warnings: What a reader of the case's result should know about its files.
         brain: A brain mask to use instead of finding one.
     """
 
@@ -51,13 +50,16 @@ class Case:
     columns: Mapping[str, str] = field(default_factory=dict)
     reasons: Mapping[Sequence, str] = field(default_factory=dict)
     others: tuple[Unused, ...] = ()
-    warnings: tuple[str, ...] = ()
     synthetic: bool = False
     brain: Path | None = None
 
     @property
     def patient(self) -> str:
         return self.columns.get("patient") or self.name
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(warning for source in self.scans.values() for warning in source.warnings))
 
     def check(self, sequences: Collection[Sequence]) -> None:
         """Refuse the case for whatever its headers alone give away."""

@@ -32,7 +32,10 @@ def read_cohort_table(path: Path) -> list[Case]:
             raise InputError("it has no cases below its header. Add a row for each.")
         if not {*Sequence, "seg"} & set(next(iter(rows.values()))):
             raise InputError(f"it has no column of paths. Add some of {', '.join(Sequence)} and seg.")
-        return [_case(number, row, addresses) for number, row in rows.items()]
+        cases = [_case(number, row, addresses) for number, row in rows.items()]
+        if not any(case.scans or case.seg for case in cases):
+            raise InputError("none of its rows has a path. If the paths are formulas, open it and save it again.")
+        return cases
 
 
 def write_cohort_table(path: Path, cases: list[Case]) -> None:
@@ -61,10 +64,10 @@ def write_cohort_table(path: Path, cases: list[Case]) -> None:
 
 
 def _column_name(cell: str) -> str:
-    words = re.sub(r"[\W_]", "", cell.casefold())
-    words = re.sub(r"(?<=.)(path|file|filename|image)$|^(path|file)(?=.)", "", words)
+    bare = re.sub(r"(?<=\w)[ _-]?(path|file|filename|image)$|^(path|file)(?=.)", "", cell.casefold())
+    words = re.sub(r"[\W_]", "", bare)
     known = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, words)), None)
-    return known or sequence_called(words) or cell
+    return known or sequence_called(bare) or cell
 
 
 def _case(number: int, row: dict[str, str], addresses: Addresses) -> Case:

@@ -35,8 +35,8 @@ def find_decathlon_cases(folders: list[Path]) -> list[Case]:
             if (stem := image_stem(path)) is None:
                 continue
             numbered = re.fullmatch(r"(.+)_(\d{4})", stem)
-            if numbered and stem not in masks and int(numbered[2]) in channels:
-                if sequence := channels[int(numbered[2])]:
+            if numbered and stem not in masks and (numbered[1] in masks or numbered[2].startswith("000")):
+                if sequence := channels.get(int(numbered[2])):
                     scans[numbered[1]][sequence] = ImageFile(path)
             else:
                 scans[stem] = {s: ImageFile(path, number) for number, s in channels.items() if s}
@@ -65,7 +65,9 @@ def _label_map(labels: object) -> str:
     # nnU-Net may list nested regions. Each value then takes the name of the smallest one that holds it.
     for key, entry in sorted(labels.items(), key=lambda item: -len(item[1]) if isinstance(item[1], list) else -1):
         name, values = (entry, key) if key.isdecimal() else (key, entry)
-        names |= {str(value): str(name) for value in (values if isinstance(values, list) else [values])}
+        names |= {
+            str(value).removesuffix(".0"): str(name) for value in (values if isinstance(values, list) else [values])
+        }
     try:
         meanings = {value: segment_called(name) for value, name in names.items() if value != "0"}
     except InputError:

@@ -1,4 +1,6 @@
-"""The names of the files in a case's result folder."""
+"""The names of the files in a case's result folder, and the ending of a list of input files."""
+
+FILE_LIST_SUFFIX = ".files"
 
 MASK = "mask.nii.gz"
 SEGMENTATION = "mask.seg.nrrd"

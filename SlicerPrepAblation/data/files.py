@@ -9,12 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from SlicerPrepAblation.data.file_names import RESULT
+from SlicerPrepAblation.data.file_names import FILE_LIST_SUFFIX, RESULT
 from SlicerPrepAblation.data.limits import MAX_FILES
 from SlicerPrepAblation.errors import InputError
 
 RESULTS_MARKER = ".prepablation"
-FILE_LIST_SUFFIX = ".files"
 
 
 @contextmanager
@@ -45,10 +44,23 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def is_litter(path: Path) -> bool:
+    """Whether a file manager or an office program left this file."""
+    return path.name.startswith(("._", "~$")) or path.name.lower() in (
+        ".ds_store",
+        "thumbs.db",
+        "desktop.ini",
+        "__macosx",
+    )
+
+
 def visible(paths: Iterable[Path]) -> list[Path]:
-    """`paths`, sorted, without the files that file managers and editors leave about."""
-    litter = ("thumbs.db", "desktop.ini", "__macosx")
-    return sorted(path for path in paths if not path.name.startswith((".", "~$")) and path.name.lower() not in litter)
+    return sorted(path for path in paths if not (path.name.startswith(".") or is_litter(path)))
+
+
+def printable(name: str) -> str:
+    """A file's name as valid text, even if an old archive wrote it in another encoding."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def files_meant_by(path: Path) -> list[Path]:

@@ -27,6 +27,8 @@ def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -
         parse_convention(labels)
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path.suffix} tables can't be read. Save it as XLSX or CSV.")
     if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
         cases = [replace(case, labels=case.labels or labels) for case in read_cohort_table(path)]
     else:
@@ -67,6 +69,8 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
 
     def source(address: str) -> Source:
         numbered = [one for one in found if address.lstrip("#") in one.series_names]
+        if address.lstrip("#").isdecimal() and len(numbered) != 1 and not Path(address).exists():
+            raise InputError(f"No one series has the number {address}. 'prepablation scan INPUT' lists them.")
         return numbered[0] if len(numbered) == 1 else resolver.source(address)
 
     named = {sequence: source(address) for sequence, address in addresses.items()}

@@ -134,29 +134,36 @@ HOW_TO_STATE = (
 
 # The words by which users' maps, data set descriptions and segment names call each segment. A nested region
 # stands for the segment that only it has.
+_REGION_WORDS = {"(tumou?r)?core|tc": NECROSIS, "wholetumou?r|wt": OEDEMA}
 _MEANINGS: dict[str, Segment | None] = {
     "background|ignore|(resection)?cavity|rc": None,
     "necros[ie]s(ornonenhancingcore)?|necrotic(tumou?r)?(core)?|nonenhancing(tumou?r)?(core)?|ncr|netc?": NECROSIS,
-    "(tumou?r)?core|tc": NECROSIS,
-    "wholetumou?r|wt": OEDEMA,
+    **_REGION_WORDS,
     "(peritumou?ral)?o?edema|ed|snfh": OEDEMA,
     "enhancing(tumou?r|lesion)?|et": ENHANCING,
     "(ms)?lesions?": LESION,
 }
 
 
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def names_a_region(name: str) -> bool:
+    return bool(re.fullmatch("|".join(_REGION_WORDS), _letters(name)))
+
+
 def segment_called(name: str) -> Segment | None:
     """The segment that `name` means, or `None` for the background and the resection cavity."""
-    letters = re.sub(r"[\W_]", "", name.casefold())
     for pattern, segment in _MEANINGS.items():
-        if re.fullmatch(pattern, letters):
+        if re.fullmatch(pattern, _letters(name)):
             return segment
     raise InputError(f"'{name}' is none of necrosis, oedema, enhancing, lesion, cavity or ignore. {HOW_TO_STATE}")
 
 
 def parse_convention(text: str) -> Convention:
     """A convention by its name, or from a map such as `1=necrosis 2=oedema 4=enhancing`."""
-    if named := CONVENTIONS.get(re.sub(r"[\W_]", "", text.casefold())):
+    if named := CONVENTIONS.get(_letters(text)):
         return named
     before, *parts = re.split(r"(\d+)\s*[=:]", text)
     values = [int(value) for value in parts[::2]]

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from SlicerPrepAblation.data.cases import Case, Unused
+from SlicerPrepAblation.data.descriptions import described_contrast
+from SlicerPrepAblation.data.files import printable
 from SlicerPrepAblation.data.sequences import Sequence, sequence_called
 from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem
 from SlicerPrepAblation.errors import InputError
@@ -15,9 +17,12 @@ _SEG = "seg"
 _SEG_WORDS = ("seg", "segmentation", "label", "labels", "gt")
 _BIDS = re.compile(r"(sub-[a-zA-Z0-9]+)(_ses-[a-zA-Z0-9]+)?((?:_[a-z]+-[a-zA-Z0-9+]+)*)_([a-zA-Z0-9]+)")
 _BIDS_SUFFIXES = {"T1w": Sequence.T1, "T2w": Sequence.T2, "FLAIR": Sequence.FLAIR}
-_BIDS_CONTRAST = r"_ce-(?!(no|none|pre|native)(_|$))|_(acq|rec)-(\w*(gad|post)[a-z]*|ce|gd|contrast)(_|$)"
-# From 2023 on, adult glioma masks have enhancing tumour as 3, and only those of 2024 have a 4, the cavity.
-_BRATS_CONVENTIONS = {r"brats(18|19|20|2021)_": "brats2021", r"brats-(gli|ssa)-": "brats2024"}
+# From 2023 on, adult glioma masks have enhancing tumour as 3. Only 2024's, whose visits count from 100, have a 4.
+_BRATS_CONVENTIONS = {
+    r"brats(18|19|20|2021)_": "brats2021",
+    r"brats-gli-\d+-1\d\d$": "brats2024",
+    r"brats-(gli|ssa)-": "brats2023",
+}
 
 
 class _Reading(NamedTuple):
@@ -42,7 +47,7 @@ def find_named_cases(root: Path, files: list[Path]) -> list[Case]:
     for folder, owner, own in groups:
         place = folder.relative_to(root).parts or (root.resolve().name,)
         name = owner if owner and owners[owner] == 1 else "_".join(filter(None, (*place, owner)))
-        cases.append(_case(name, own))
+        cases.append(_case(printable(name), own))
     return cases
 
 
@@ -50,7 +55,7 @@ def _read_name(path: Path) -> _Reading:
     stem = image_stem(path) or ""
     if (bids := _BIDS.fullmatch(stem)) and (bids[4] in _BIDS_SUFFIXES or path.parent.name == "anat"):
         sequence = _BIDS_SUFFIXES.get(bids[4]) or sequence_called(bids[4])
-        if sequence == Sequence.T1 and (re.search(_BIDS_CONTRAST, bids[3], re.IGNORECASE) or _sidecar_has_agent(path)):
+        if sequence == Sequence.T1 and _had_contrast(bids[3], path):
             sequence = Sequence.T1CE
         return _Reading(bids[1] + (bids[2] or ""), None if re.search("_part-(?!mag)", bids[3]) else sequence)
     # The longest ending wins, so that `x_t2_flair` is the FLAIR of x.
@@ -61,7 +66,11 @@ def _read_name(path: Path) -> _Reading:
     return _Reading("", None)
 
 
-def _sidecar_has_agent(path: Path) -> bool:
+def _had_contrast(entities: str, path: Path) -> bool:
+    if agent := re.search(r"_ce-([^_]+)", entities):
+        return False not in described_contrast(agent[1]) and agent[1].casefold() not in ("no", "none")
+    if told := described_contrast(" ".join(re.findall(r"_(?:acq|rec)-([^_]+)", entities))):
+        return told == {True}
     sidecar = path.with_name(f"{image_stem(path)}.json")
     return sidecar.is_file() and bool(read_json(sidecar).get("ContrastBolusIngredient"))
 

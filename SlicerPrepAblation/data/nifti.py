@@ -9,9 +9,9 @@ import nibabel
 import numpy as np
 
 from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.limits import MAX_SHEAR, NO_ORIENTATION, shear_of
 from SlicerPrepAblation.errors import InputError
 
-MAX_SHEAR = 0.01
 _ITK_SHEAR_TOLERANCE = 1e-4
 _SCANNER_SPACE = 1
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -46,22 +46,14 @@ def _ijk_to_ras(header: nibabel.Nifti1Header) -> np.ndarray:
     (qform, _), (sform, sform_code) = header.get_qform(coded=True), header.get_sform(coded=True)
     if sform is None:
         if qform is None:
-            raise InputError(
-                "its header has neither a qform nor an sform, so left and right are unknown. "
-                "Convert it again from DICOM, or check its orientation in Slicer and save it from there."
-            )
+            raise InputError(NO_ORIENTATION)
         return qform
 
     spacing = np.linalg.norm(sform[:3, :3], axis=0)
     if not (np.isfinite(sform).all() and spacing.all()):
         raise InputError("its header has no usable voxel size or position. Export the image again.")
-    axes = sform[:3, :3] / spacing
-    shear = np.abs(axes.T @ axes - np.eye(3)).max()
-    if shear > MAX_SHEAR:
-        raise InputError(
-            f"its axes are not at right angles (the sform has a shear of {shear:.2f}; the limit is {MAX_SHEAR}). "
-            "Use the image as the scanner made it, or resample it to a rectangular grid."
-        )
+    if (shear := shear_of(sform[:3, :3] / spacing)) > MAX_SHEAR:
+        return sform  # To be refused: the qform would only hide the shear.
     same_spacing = np.allclose(spacing, header["pixdim"][1:4], rtol=1e-2)
     if qform is not None and (sform_code != _SCANNER_SPACE or shear > _ITK_SHEAR_TOLERANCE or not same_spacing):
         return qform
@@ -70,6 +62,4 @@ def _ijk_to_ras(header: nibabel.Nifti1Header) -> np.ndarray:
             "its header gives two different voxel sizes (in pixdim and in the sform), so volumes would be a guess. "
             "Correct the header, or convert the image again from DICOM."
         )
-    left, _, right = np.linalg.svd(axes)
-    sform[:3, :3] = left @ right * spacing
     return sform

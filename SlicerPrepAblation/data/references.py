@@ -10,17 +10,20 @@ from SlicerPrepAblation.data.labels import (
     CONVENTIONS,
     GLIOMA,
     HOW_TO_STATE,
+    LESION,
     LESIONS,
+    OEDEMA,
     Convention,
     Segment,
     convention_of,
+    names_a_region,
     parse_convention,
     segment_called,
     values_in,
 )
 from SlicerPrepAblation.data.masks import Drawn, Mask
 from SlicerPrepAblation.data.seg_nrrd import read_seg_nrrd
-from SlicerPrepAblation.data.volumes import ImageFile, image_stem, read_volumes
+from SlicerPrepAblation.data.volumes import ImageFile, Visit, image_stem, read_volumes
 from SlicerPrepAblation.errors import InputError, about
 
 _BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIONS.segments}
@@ -29,22 +32,39 @@ _BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIO
 def read_reference(case: Case) -> Mask:
     if case.seg is None:
         raise InputError("it has no reference mask. Name one in the table's 'seg' column.")
-    return read_mask(case.seg, case.labels)
+    visit = next((source.visit for source in case.scans.values() if source.visit), None)
+    return read_mask(case.seg, case.labels, visit, as_reference=True)
 
 
-def read_mask(path: Path, labels: str = "") -> Mask:
-    """A label map, `.seg.nrrd` or DICOM SEG. Segments that say what they are need no convention."""
+def read_mask(path: Path, labels: str = "", visit: Visit | None = None, *, as_reference: bool = False) -> Mask:
+    """A label map, `.seg.nrrd` or DICOM SEG (which must be of `visit`). Named segments need no convention."""
     convention = parse_convention(labels) if labels else None
     with about(f"the mask {path.name}"):
+        segments: list[Drawn] = []
         if path.is_file() and image_stem(path) is None:
             from SlicerPrepAblation.data.dicom.seg import read_seg  # noqa: PLC0415 (highdicom is slow to import)
 
-            return _from_segments(*read_seg(path), convention)
-        if path.name.lower().endswith(".nrrd"):
+            grid, segments = read_seg(path, visit)
+        elif path.name.lower().endswith(".nrrd"):
             grid, segments = read_seg_nrrd(path)
-            if segments:
-                return _from_segments(grid, segments, convention)
+        if segments:
+            meanings = _meanings(segments, convention)
+            return _from_segments(grid, segments, _as_far_as_drawn(segments, meanings) if as_reference else meanings)
     return _from_label_map(path, convention)
+
+
+def _as_far_as_drawn(segments: list[Drawn], meanings: list[Segment | None]) -> list[Segment | None]:
+    """A region that a reference leaves out is unknown, not empty, and must not be scored."""
+    present = set(filter(None, meanings))
+    is_nested = any(names_a_region(drawn.name) for drawn in segments)
+    if is_nested and present == {OEDEMA}:
+        return [meaning and LESION for meaning in meanings]
+    if (is_nested and len(present) < len(GLIOMA.segments)) or (present and not present & {OEDEMA, LESION}):
+        raise InputError(
+            "it has segments for only some of the regions. Add the others, empty if the patient has none, "
+            "or give the whole tumour alone."
+        )
+    return meanings
 
 
 def _from_label_map(path: Path, convention: Convention | None) -> Mask:
@@ -71,9 +91,8 @@ def _unstated(values: list[int]) -> Convention:
     )
 
 
-def _from_segments(grid: Grid, segments: list[Drawn], convention: Convention | None) -> Mask:
+def _from_segments(grid: Grid, segments: list[Drawn], meanings: list[Segment | None]) -> Mask:
     """Where segments overlap, the innermost wins, so nested regions and disjoint segments both read rightly."""
-    meanings = _meanings(segments, convention)
     target = convention_of("its segments", dict(enumerate(meanings, 1))).target
     labels = np.zeros(grid.shape, np.uint8)
     for segment in target.shells.values():

@@ -31,5 +31,7 @@ _NAMES = {
 
 def sequence_called(name: str) -> Sequence | None:
     """The sequence that a column, channel or file name stands for: `T1c`, `t1_gd`, `T2-FLAIR` and so on."""
+    if re.search(r"(?i)-c$|(c|ce|gd|km)-$|\s-(ce|gd|km)$", name.strip()):  # The dash may be a minus.
+        return None
     letters = re.sub(r"[\W_]", "", name.casefold())
     return next((sequence for sequence, pattern in _NAMES.items() if re.fullmatch(pattern, letters)), None)

@@ -60,7 +60,7 @@ def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[
 def write_table(path: Path, columns: list[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write a CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig") as file:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
         writer = csv.writer(file)
         writer.writerow(map(_guarded, columns))
         writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)

@@ -15,9 +15,9 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from SlicerPrepAblation.data import nifti
-from SlicerPrepAblation.data.files import digest
+from SlicerPrepAblation.data.files import digest, printable
 from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
+from SlicerPrepAblation.data.limits import NO_ORIENTATION, check_extent, check_voxel_count, squared
 from SlicerPrepAblation.errors import InputError, about
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
@@ -46,6 +46,10 @@ class Source(Protocol):
     def series_names(self) -> tuple[str, ...]:
         """A DICOM series' number and UID; empty for anything else."""
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What a reader of a result should know about this volume's files."""
+
     def grid(self) -> Grid:
         """The geometry, from headers alone."""
 
@@ -73,11 +77,11 @@ class ImageFile:
     path: Path
     volume: int | None = None
     visit = None
-    series_names = ()
+    series_names = warnings = ()
 
     @property
     def description(self) -> str:
-        return self.path.name if self.volume is None else f"{self.path.name}#{self.volume}"
+        return printable(self.path.name) + ("" if self.volume is None else f"#{self.volume}")
 
     def address(self) -> tuple[Path, str]:
         return self.path, "" if self.volume is None else str(self.volume)
@@ -115,10 +119,12 @@ def read_header(path: Path) -> tuple[Grid, int]:
             reader = itk_header(path)
             if reader.GetDimension() < 3:
                 raise InputError("it is a single slice. Give the whole 3D volume.")
+            if path.suffix.lower() in (".nrrd", ".nhdr") and not reader.HasMetaDataKey("NRRD_space"):
+                raise InputError(NO_ORIENTATION)
             grid, volumes = Grid.of(reader), reader.GetNumberOfComponents() * int(np.prod(reader.GetSize()[3:]))
     check_voxel_count(grid.size if volumes == 1 else (*grid.size, volumes))
     check_extent(grid)
-    return grid, volumes
+    return squared(grid), volumes
 
 
 def read_volumes(path: Path) -> np.ndarray:

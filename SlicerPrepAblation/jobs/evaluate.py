@@ -17,10 +17,11 @@ COLUMNS = ["case", "region", *(score.name for score in fields(Scores))]
 
 @dataclass
 class Evaluation:
-    """The scores of each case, and the cause for each that has none."""
+    """The scores of each case, and the cause for each that has none. `edited` cases' masks were saved over."""
 
     scores: dict[str, dict[Region, Scores]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    edited: list[str] = field(default_factory=list)
 
     def rows(self) -> list[dict[str, object]]:
         return [
@@ -39,6 +40,8 @@ def evaluate(folder: Path, references: list[Case], on_progress: OnProgress = ign
         on_progress(Progress("Scoring", done, len(references), case.name))
         try:
             evaluation.scores[case.name] = _score(case, results)
+            if MASK in results.edited_files(case.name):
+                evaluation.edited.append(case.name)
         except InputError as error:
             evaluation.failures[case.name] = str(error)
     return evaluation

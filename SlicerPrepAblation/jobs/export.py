@@ -6,6 +6,7 @@ import numpy as np
 
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.dicom.seg import write_seg
+from SlicerPrepAblation.data.file_names import MASK, RESULT
 from SlicerPrepAblation.data.files import replacing
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.inputs import find_cases
@@ -14,6 +15,8 @@ from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.sequences import reference_sequence
 from SlicerPrepAblation.data.volumes import Source
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.reports.result import Result
+from SlicerPrepAblation.schema import read_stored
 
 MIN_SHARE_INSIDE = 0.99
 
@@ -25,8 +28,12 @@ def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> 
     """
     if output.exists():
         raise InputError(f"{output} already exists, and is never overwritten. Choose another --output.")
-    mask, source = read_mask(mask_file, labels), find_series(series)
+    source = find_series(series)
     grid = source.grid()
+    record = mask_file.with_name(RESULT)
+    if not labels and mask_file.name == MASK and record.is_file():
+        labels = read_stored(Result, record).labels
+    mask = read_mask(mask_file, labels, source.visit)
     check_inside(mask, grid, source.description)
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as draft:

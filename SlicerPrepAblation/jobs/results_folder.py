@@ -5,6 +5,7 @@ so they end with their process.
 """
 
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import Literal
 import filelock
 
 from SlicerPrepAblation.data.cases import folder_name
-from SlicerPrepAblation.data.file_names import RESULT
-from SlicerPrepAblation.data.files import RESULTS_MARKER, digest, file_digest, flush, replacing, visible
+from SlicerPrepAblation.data.file_names import MASK, RESULT, SEGMENTATION
+from SlicerPrepAblation.data.files import RESULTS_MARKER, digest, file_digest, flush, is_litter, replacing, visible
 from SlicerPrepAblation.data.tables import write_table
+from SlicerPrepAblation.data.volumes import read_header, read_volumes
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
@@ -35,7 +37,7 @@ class ResultsFolder:
         self.state = root / RESULTS_MARKER
 
     def create(self) -> None:
-        for part in ("drafts", "failures", "locks", "tables"):
+        for part in ("drafts", "failures", "locks", "replaced", "tables"):
             (self.state / part).mkdir(parents=True, exist_ok=True)
 
     def folder(self, case: str) -> Path:
@@ -43,7 +45,12 @@ class ResultsFolder:
 
     def result(self, case: str) -> Result | None:
         path = self.folder(case) / RESULT
-        return read_stored(Result, path) if path.is_file() else None
+        try:
+            return read_stored(Result, path) if path.is_file() else None
+        except InputError as error:
+            raise InputError(
+                f"its {RESULT} is damaged or from a later release. Move its folder away, or choose another --output."
+            ) from error
 
     def failure(self, case: str) -> Failure | None:
         """Why the latest attempt at a case failed, if it did. Any result that it has is then an older one."""
@@ -53,8 +60,18 @@ class ResultsFolder:
     def current(self, case: str, key: str) -> Result | None:
         """The stored result, if it is complete and was made from the same inputs, model and release."""
         result = self.result(case)
-        is_current = result and result.key == key and all((self.folder(case) / name).exists() for name in result.files)
-        return result if is_current else None
+        if result and result.key == key and not any(map(_is_lost, self._changed_files(case))):
+            return result
+        return None
+
+    def edited_files(self, case: str) -> list[str]:
+        """The files of a result that someone has saved over."""
+        return [path.name for path in self._changed_files(case) if not _is_lost(path)]
+
+    def _changed_files(self, case: str) -> list[Path]:
+        result = self.result(case)
+        written = {self.folder(case) / name: content for name, content in result.files.items()} if result else {}
+        return [path for path, content in written.items() if not path.is_file() or file_digest(path) != content]
 
     def check_replaceable(self, case: str) -> None:
         """A case's folder is replaced only if all that it holds is as we wrote it."""
@@ -63,14 +80,13 @@ class ResultsFolder:
             return
         if not folder.is_dir() or folder.is_symlink() or (result and result.case != case):
             raise InputError(f"its folder's name, {folder.name}, is taken. Choose another --output.")
-        for path in visible(folder.iterdir()):
-            if not (
-                result and path.is_file() and (path.name == RESULT or result.files.get(path.name) == file_digest(path))
-            ):
-                raise InputError(
-                    f"its result folder holds {path.name}, which was added or changed by someone else and would be "
-                    "lost. Move that folder away, or choose another --output."
-                )
+        ours = {RESULT, *result.files} if result else set()
+        added = [path.name for path in sorted(folder.iterdir()) if path.name not in ours and not is_litter(path)]
+        if theirs := added + self.edited_files(case):
+            raise InputError(
+                f"its folder in the output holds {theirs[0]}, which this command didn't write and won't replace. "
+                "Choose another --output."
+            )
 
     @contextmanager
     def claim(self, case: str) -> Iterator[None]:
@@ -79,8 +95,8 @@ class ResultsFolder:
             yield
 
     @contextmanager
-    def draft(self, case: str) -> Iterator[Path]:
-        """An empty folder that becomes the claimed case's if the block succeeds."""
+    def draft(self, case: str, keep_old_as: Path | None) -> Iterator[Path]:
+        """An empty folder that becomes the claimed case's if the block succeeds. The old one goes, or is kept."""
         scratch = self._own("drafts", case)
         shutil.rmtree(scratch, ignore_errors=True)
         try:
@@ -92,10 +108,17 @@ class ResultsFolder:
                 self.check_replaceable(case)
                 if self.folder(case).exists():
                     self._withdraw_table()
-                    self.folder(case).rename(scratch / "old")
+                    self.folder(case).rename(keep_old_as or scratch / "old")
                 (scratch / "new").rename(self.folder(case))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+    def shelf_for(self, case: str, fingerprints: set[str]) -> Path | None:
+        """Where to keep a result that shares no scan with its successor, and so may be another patient's."""
+        result = self.result(case)
+        if result is None or fingerprints & {scan.fingerprint for scan in result.inputs.values()}:
+            return None
+        return self.state / "replaced" / f"{folder_name(case)}-{uuid.uuid4().hex[:8]}"
 
     def record(self, case: str, cause: str | None) -> None:
         """Note that the latest attempt at a case failed for `cause`, or that it succeeded."""
@@ -135,6 +158,19 @@ class ResultsFolder:
 
     def _own(self, part: str, case: str) -> Path:
         return self.state / part / digest(folder_name(case).casefold())[:24]
+
+
+def _is_lost(path: Path) -> bool:
+    """Whether a file is missing or cut short, so that it is nobody's work."""
+    if not path.is_file() or not path.stat().st_size:
+        return True
+    if path.name in (MASK, SEGMENTATION):
+        try:
+            read_header(path)
+            read_volumes(path)
+        except InputError:
+            return True
+    return False
 
 
 def _row_of(path: Path) -> dict[str, str | float]:

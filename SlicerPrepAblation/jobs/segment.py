@@ -64,7 +64,7 @@ def segment(
     pending = [case for case in cases if case.name not in outcomes]
 
     results = ResultsFolder(output)
-    if pending or results.state.exists():
+    if pending:
         results.create()
         for outcome in outcomes.values():
             results.record(outcome.case, outcome.message)
@@ -98,11 +98,7 @@ def _attempt(
     with results.claim(case.name):
         try:
             on_stage("Reading")
-            job = read()
-            if not (result := (kept := results.current(case.name, job.key))):
-                results.check_replaceable(case.name)
-                with results.draft(case.name) as folder:
-                    result = job.run(predictor, folder, on_stage)
+            outcome = _keep_or_make(read(), predictor, results, on_stage)
         except InputError as error:
             cause = str(error)
         except MemoryError:
@@ -113,9 +109,27 @@ def _attempt(
             cause = f"it met an unexpected {type(error).__name__} ({error}). Please report this."
         else:
             results.record(case.name, None)
-            status: Literal["done", "kept"] = "kept" if kept else "done"
-            return CaseOutcome(
-                case.name, status, " ".join(result.warnings), results.folder(case.name), result.volumes_ml
-            )
+            return outcome
         results.record(case.name, cause)
         return CaseOutcome(case.name, "failed", cause)
+
+
+def _keep_or_make(
+    job: CaseJob, predictor: Predictor, results: ResultsFolder, on_stage: Callable[[str], None]
+) -> CaseOutcome:
+    name = job.case.name
+    status: Literal["done", "kept"]
+    if result := results.current(name, job.key):
+        status = "kept"
+        notes = [
+            f"{file} has been edited; the volumes are those of the automatic mask."
+            for file in results.edited_files(name)
+        ]
+    else:
+        results.check_replaceable(name)
+        shelf = results.shelf_for(name, {scan.fingerprint for scan in job.inputs.values()})
+        with results.draft(name, shelf) as folder:
+            result = job.run(predictor, folder, on_stage)
+        status = "done"
+        notes = [f"An earlier result of this name, from quite other scans, was moved to {shelf}."] if shelf else []
+    return CaseOutcome(name, status, " ".join([*result.warnings, *notes]), results.folder(name), result.volumes_ml)

@@ -18,6 +18,7 @@ from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record,
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.predictor import Predictor
+from SlicerPrepAblation.preprocessing.contrasts import contrast_warnings
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
@@ -55,7 +56,7 @@ class CaseJob:
             **dict(measure(mask)),
             case=self.case.name,
             synthetic=self.case.synthetic,
-            input_warnings=(*self.case.warnings, *study.warnings),
+            input_warnings=(*self.case.warnings, *study.warnings, *contrast_warnings(study)),
             mask_warnings=tuple(write_masks(mask, folder, series, corrected=False)),
             labels="brats2023" if mask.target == GLIOMA else "binary",
             mask_grid=study.reference.sequence,

@@ -15,6 +15,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     evaluation = evaluate(options.results, cases, console.progress)
     for case, cause in evaluation.failures.items():
         console.tell(f"Error: {case}: {cause}")
+    for case in evaluation.edited:
+        console.tell(f"Warning: {case}: its mask has been edited, so its scores are not the model's.")
     if options.json:
         console.json(evaluation.rows())
     elif evaluation.scores:

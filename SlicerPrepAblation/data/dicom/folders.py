@@ -15,22 +15,15 @@ from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 
 @dataclass(frozen=True)
 class Archive:
-    """The series in some files, and the DICOM files among them whose headers can't be read."""
+    """The series in some files."""
 
     series: list[Series]
-    damaged: list[Path]
 
     def cases(self) -> list[Case]:
         studies: dict[tuple[Visit, str], list[Series]] = defaultdict(list)
         for series in self.series:
             studies[series.visit, series.first.study_uid].append(series)
-        return sorted((case_of(study, self.warnings(study)) for study in studies.values()), key=lambda case: case.name)
-
-    def warnings(self, used: list[Series]) -> tuple[str, ...]:
-        """A damaged file inside a stack leaves a gap, but one at its end leaves no trace."""
-        if count := sum(any(path.is_relative_to(series.folder) for series in used) for path in self.damaged):
-            return (f"{count} damaged DICOM file(s) lie among the scans, so a first or last slice may be missing.",)
-        return ()
+        return sorted(map(case_of, studies.values()), key=lambda case: case.name)
 
     def find(self, number_or_uid: str) -> Series:
         """The series with this number or UID; if none is given, the only series."""
@@ -47,13 +40,13 @@ class Archive:
 def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive:
     """Read the headers of whichever of `files` are DICOM images."""
     grouped: dict[tuple[Visit, str, str], list[Instance]] = defaultdict(list)
-    damaged = []
+    damaged: Counter[Path] = Counter()
     for done, path in enumerate(files, 1):
         try:
             with quietly():
-                instance = read_instance(path) if is_dicom(path) else None
+                instance = read_instance(path) if is_dicom(path) or not path.stat().st_size else None
         except Exception:  # pydicom has no one exception for a broken header.
-            damaged.append(path)
+            damaged.update(path.parents)
         else:
             if instance:
                 grouped[instance.visit, instance.study_uid, instance.series_uid].append(instance)
@@ -61,5 +54,8 @@ def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive
 
     found = [series for instances in grouped.values() for series in assemble(instances)]
     below = Counter((folder, series.number) for series in found for folder in (series.folder, *series.folder.parents))
-    found = [replace(s, by_uid=not s.first.series_number or below[s.folder, s.number] > 1) for s in found]
-    return Archive(sorted(found, key=lambda series: (len(series.first.series_number), series.number)), damaged)
+    found = [
+        replace(s, by_uid=not s.first.series_number or below[s.folder, s.number] > 1, damaged=damaged[s.folder])
+        for s in found
+    ]
+    return Archive(sorted(found, key=lambda series: (len(series.first.series_number), series.number)))

@@ -12,11 +12,12 @@ from typing import Any
 import pydicom
 from pydicom.multival import MultiValue
 
+from SlicerPrepAblation.data.dicom.redaction import redacted
 from SlicerPrepAblation.data.files import digest
 from SlicerPrepAblation.data.volumes import Visit
 
 _NOT_SCANS = ("SEG", "RTDOSE", "RTSTRUCT", "SR", "PR", "KO", "DOC", "REG")
-_NO_AGENT = r"(no|none|non|nein|ohne|native?|n/?a|without|false)\b.*|[-0. ]*(ml)?"
+_NO_AGENT = r"(n|no|none|non|nein|keine?|sans|ohne|native?|n/?a|without|false)\b.*|[-0. ]*(ml)?"
 _GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
@@ -111,11 +112,9 @@ def read_instance(path: Path) -> Instance | None:
     shared = _unpacked(header.get("SharedFunctionalGroupsSequence") or [])
     per_frame = [_unpacked([groups]) for groups in header.get("PerFrameFunctionalGroupsSequence") or []] or [[]]
     frames = tuple(_frame(path, index, [*own, *shared, header]) for index, own in enumerate(per_frame))
-    identity = [_text(header, keyword) for keyword in ("PatientID", "PatientName", "PatientBirthDate")]
-    identity[1] = identity[1].casefold().strip("^ ")
     patient_id = _text(header, "PatientID")
     return Instance(
-        visit=Visit(digest(identity), re.sub(r"\D", "", _text(header, "StudyDate"))[:8]),
+        visit=visit_of(header),
         patient_id=patient_id if _redacted(patient_id, header) == patient_id else "",
         study_uid=_text(header, "StudyInstanceUID"),
         series_uid=str(header.SeriesInstanceUID),
@@ -125,6 +124,12 @@ def read_instance(path: Path) -> Instance | None:
         is_grey=_text(header, "PhotometricInterpretation") == "MONOCHROME2",
         frames=frames,
     )
+
+
+def visit_of(header: pydicom.Dataset) -> Visit:
+    name = _text(header, "PatientName").casefold().strip("^ ")
+    patient = digest([_text(header, "PatientID"), name, _text(header, "PatientBirthDate")])
+    return Visit(patient, re.sub(r"\D", "", _text(header, "StudyDate"))[:8])
 
 
 def _unpacked(functional_groups: list[pydicom.Dataset]) -> list[pydicom.Dataset]:
@@ -189,11 +194,4 @@ def _text(header: pydicom.Dataset, keyword: str) -> str:
 
 
 def _redacted(text: str, header: pydicom.Dataset) -> str:
-    """`text` without any part of the patient's name, and without the birth date in its usual spellings."""
-    names = re.findall(r"[^\W\d_]{2,}", _text(header, "PatientName"))
-    patterns = [name if len(name) > 3 or not name.isascii() else f"(?<![a-z]){name}(?![a-z])" for name in names]
-    if born := re.fullmatch(r"(\d\d)(\d\d)(\d\d)(\d\d)", _text(header, "PatientBirthDate")):
-        century, year, month, day = born.groups()
-        year = f"({century})?{year}"
-        patterns += [r"\D?".join(order) for order in ((year, month, day), (day, month, year), (month, day, year))]
-    return re.sub("|".join(patterns), "[removed]", text, flags=re.IGNORECASE) if patterns else text
+    return redacted(text, _text(header, "PatientName"), _text(header, "PatientBirthDate"))

@@ -16,10 +16,10 @@ _OTHER_KINDS = {
     "an angiogram": ("ANGIO TOF FLOW_ENCODED", r"tof|mra|mrv|angio\w*"),
     "a projection or subtraction": ("MIP MNIP MIN_IP SUB SUBTRACTION PROJECTION", r"mip|minip|sub|subtract\w*"),
     "a susceptibility scan": ("SWI T2_STAR", r"swi|swan|t2 ?star|hemo|t2 (gre|ffe|fl2d)"),
-    "a phase image or a map": ("P PHASE PHASE_MAP T1_MAP T2_MAP", r"map|phase"),
+    "a phase image or a map": ("P PHASE PHASE_MAP T1_MAP T2_MAP", r"(field ?)?map(ping)?|phase"),
     "a screen capture": ("SCREEN_SAVE", r"screen ?(save|shot)"),
-    "another contrast": ("STIR", r"stir|dir|psir|ciss|fiesta|trufi|bffe|inv ?[12]"),
-    "not of the brain": ("", r"[ctl]?spine|cervical|lumbar|hws|lws"),
+    "another contrast": ("STIR", r"stir|fgatir|dir|psir|ciss|fiesta|trufi|bffe|inv ?[12]"),
+    "not of the brain": ("", r"[ctl]?spine|cervical|lumbar|hws|lws|neck|hals"),
 }
 _HEAD = r"|.*(brain|head|skull|kopf|cran|neuro|cere|tete|iac|orbit).*"
 _WEIGHTING_TERMS = {"T1": Sequence.T1, "T2": Sequence.T2, "FLUID_ATTENUATED": Sequence.FLAIR}
@@ -99,15 +99,15 @@ def _contrast(series: Series, weighting: str, t1s: list[Series]) -> Verdict:
     tags_tell = len(t1s) == 1 or not all(other.protocol.contrast_given for other in t1s)
 
     def evidence(one: Series) -> set[bool]:
-        told = (described_contrast(one.protocol.words), one.protocol.contrast_given if tags_tell else None)
-        return {given for given in told if given is not None}
+        tagged = one.protocol.contrast_given
+        return described_contrast(one.protocol.words) | ({tagged} if tags_tell and tagged is not None else set())
 
     if evidence(series) == {True}:
         return verdict(Sequence.T1CE, "marked as after contrast")
     if evidence(series) == {False}:
         return verdict(Sequence.T1, "marked as before contrast")
     if evidence(series):
-        return verdict(None, "its description and its contrast tags disagree")
+        return verdict(None, "it is marked both as before and as after contrast")
     enhanced = [other for other in t1s if evidence(other) == {True}]
     if len(t1s) == 1:
         return verdict(Sequence.T1, "no sign of contrast")

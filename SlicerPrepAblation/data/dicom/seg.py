@@ -8,13 +8,13 @@ import pydicom
 from pydicom.sr.coding import Code
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.data.dicom.headers import Frame, quietly
+from SlicerPrepAblation.data.dicom.headers import Frame, quietly, visit_of
 from SlicerPrepAblation.data.dicom.series import Series
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, Concept, Segment
 from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
 from SlicerPrepAblation.data.masks import Drawn, Mask
-from SlicerPrepAblation.data.volumes import Source
+from SlicerPrepAblation.data.volumes import Source, Visit
 from SlicerPrepAblation.errors import InputError
 
 # A segmentation copies these from its source, where they must be present but anonymisers often remove them.
@@ -113,11 +113,13 @@ def _description(segment: Segment, corrected: bool) -> hd.seg.SegmentDescription
     )
 
 
-def read_seg(path: Path) -> tuple[Grid, list[Drawn]]:
-    """A SEG's segments, on the smallest grid that holds its frames."""
+def read_seg(path: Path, visit: Visit | None) -> tuple[Grid, list[Drawn]]:
+    """A SEG's segments, on the smallest grid that holds its frames. It must be of `visit`, if that is known."""
     try:
         with quietly():
             seg = hd.seg.segread(path)
+            if visit and visit_of(seg) != visit:
+                raise InputError("it belongs to another patient or day than the scans. Give this study's mask.")
             geometry = seg.get_volume_geometry(atol=_SLICE_TOLERANCE)
             if geometry is None:
                 raise InputError("its frames are not on a regular grid. Export it again from Slicer.")

@@ -39,7 +39,7 @@ _ADVANTAGES = (
 )
 
 
-def case_of(study: list[Series], warnings: tuple[str, ...] = ()) -> Case:
+def case_of(study: list[Series]) -> Case:
     """One study as a case, named by its date and a digest that says nothing about the patient."""
     verdicts = list(zip(study, recognise(study), strict=True))
     scans: dict[Sequence, Source] = {}
@@ -64,7 +64,7 @@ def case_of(study: list[Series], warnings: tuple[str, ...] = ()) -> Case:
     first = study[0].first
     name = f"{first.visit.date or 'study'}-{digest([first.study_uid, first.visit.patient])[:8]}"
     patient = first.patient_id or f"patient-{first.visit.patient[:8]}"
-    return Case(name, scans, columns={"patient": patient}, reasons=reasons, others=tuple(others), warnings=warnings)
+    return Case(name, scans, columns={"patient": patient}, reasons=reasons, others=tuple(others))
 
 
 def _merit(series: Series) -> Merit:

@@ -33,6 +33,7 @@ class Series:
         first: The header of one of its files.
         copies: How many files were left out because they repeat another byte for byte.
         by_uid: Whether the series number would be ambiguous in its folder.
+        damaged: How many unreadable files lie in its folder.
     """
 
     first: Instance
@@ -40,6 +41,7 @@ class Series:
     part: str = ""
     copies: int = 0
     by_uid: bool = False
+    damaged: int = 0
 
     @property
     def protocol(self) -> Protocol:
@@ -64,6 +66,12 @@ class Series:
     @property
     def description(self) -> str:
         return f"series {self.number}" + (f" ({self.first.description})" if self.first.description else "")
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """A damaged file inside a stack leaves a gap, but one at its end leaves no trace."""
+        warning = f"{self.damaged} damaged DICOM file(s) lie among the scans, so a first or last slice may be missing."
+        return (warning,) if self.damaged else ()
 
     @cached_property
     def folder(self) -> Path:

@@ -4,7 +4,7 @@ import numpy as np
 
 from SlicerPrepAblation.data.dicom.headers import Frame
 from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
+from SlicerPrepAblation.data.limits import MAX_SHEAR, check_extent, check_voxel_count, shear_of, squared
 from SlicerPrepAblation.errors import InputError
 
 ORIENTATION_TOLERANCE = 1e-3
@@ -32,16 +32,14 @@ def stack(frames: tuple[Frame, ...]) -> tuple[Grid, list[Frame]]:
 
     along_row, along_column = np.reshape(first.orientation, (2, 3))
     axes = np.column_stack([along_row, along_column, np.cross(along_row, along_column)])
-    if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
+    if shear_of(axes) > MAX_SHEAR:
         raise InputError(f"its rows and columns are not at right angles. {_EXPORT_AGAIN}")
-    left, _, right = np.linalg.svd(axes)
-    axes = left @ right
     ordered = sorted(frames, key=lambda frame: float(axes[:, 2] @ frame.position_mm))
     offsets = (np.array([frame.position_mm for frame in ordered]) - ordered[0].position_mm) @ axes
     step_mm = _slice_step_mm(offsets) if len(frames) > 1 else first.thickness_mm or 1.0
     grid = Grid(size, (*first.pixel_mm[::-1], step_mm), ordered[0].position_mm, tuple(axes.ravel().tolist()))
     check_extent(grid)
-    return grid, ordered
+    return squared(grid), ordered
 
 
 def _slice_step_mm(offsets: np.ndarray) -> float:

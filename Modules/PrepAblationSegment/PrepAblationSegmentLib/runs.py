@@ -1,0 +1,69 @@
+"""Starting a segmentation, and bringing its result into the scene. No widgets, so scripts can use it too."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from PrepAblationSegmentLib.scene_result import Origin, SceneResult
+from SlicerPrepAblation.bridge import hierarchy, nodes, preferences
+from SlicerPrepAblation.bridge.cards import read_card
+from SlicerPrepAblation.bridge.inputs import Choice
+from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.errors import InputError
+
+
+def needed_sequences(choice: Choice, model: str) -> tuple[Sequence, ...]:
+    """The model's sequences. Raises `InputError` if the model or one of them is missing."""
+    needed = read_card(model).sequences
+    if missing := [sequence for sequence in needed if sequence not in choice.sequences]:
+        raise InputError(f"Choose the {listed(missing)}: the model needs {listed(needed)}.")
+    return needed
+
+
+@dataclass(frozen=True)
+class Run:
+    """Give `arguments` to a `Job`, and the ended job to `finish`."""
+
+    folder: Path
+    origin: Origin
+    options: list[str]
+    parent_item: Callable[[], int]
+
+    @classmethod
+    def of(cls, choice: Choice, model: str, device: str, folder: Path | None = None) -> "Run":
+        needed = needed_sequences(choice, model)
+        folder = folder or preferences.new_run_folder()
+        try:
+            case, series = choice.stage(folder, needed)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        command = ["segment", *case] if case else ["demo"]
+        return cls(folder, Origin([*command, f"--model={model}"], series), [f"--device={device}"], choice.parent_item)
+
+    @classmethod
+    def with_brain_mask_of(cls, result: SceneResult, device: str) -> "Run":
+        """The run that made `result` once more, with its brain mask as it now is."""
+        brain, parent = result.brain_mask(), hierarchy.parent_of(result.node)
+        folder = preferences.new_run_folder()
+        nodes.save_array(brain, result.grid, folder / "brain.nrrd")
+        return cls(
+            folder, result.origin, [f"--device={device}", f"--brain-mask={folder / 'brain.nrrd'}"], lambda: parent
+        )
+
+    @property
+    def arguments(self) -> list[str]:
+        return [*self.origin.command, *self.options, f"--output={self.folder}", "--save-aligned", "--json"]
+
+    def finish(self, job: Job) -> SceneResult:
+        """Load the result. A run that failed or was cancelled leaves no folder behind."""
+        try:
+            (outcome,) = job.rows()
+        except InputError:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise
+        result = SceneResult.load(Path(outcome["folder"]), self.origin)
+        hierarchy.file_under(self.parent_item(), result.all_nodes())
+        return result

@@ -1,0 +1,191 @@
+"""A result in the scene. All that is known of it hangs on its segmentation node, and is saved with the scene."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from SlicerPrepAblation.bridge import nodes
+from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import TARGETS, Region, Segment, Target, segment_called
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
+
+STATE = "PrepAblation.Result"
+STATE_VERSION = 1
+_BRAIN = "PrepAblation.Brain"
+_BRAIN_COLOUR = (0.0, 0.86, 0.67)
+
+
+class Origin(NamedTuple):
+    """The command that made a result, without its output, and the address of the DICOM series that it lies on."""
+
+    command: list[str]
+    series: str
+
+
+class SceneResult:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        if self._state["format_version"] != STATE_VERSION:
+            raise InputError("This result was saved by a later release. Upgrade PrepAblation.")
+
+    @classmethod
+    def load(cls, folder: Path, origin: Origin) -> "SceneResult":
+        record = json.loads((folder / file_names.RESULT).read_bytes())
+        case = record["case"]
+        volumes = {
+            s: nodes.load_volume(folder / file_names.aligned_scan(s), f"{case} {s.upper()}") for s in record["inputs"]
+        }
+        reference = volumes[record["mask_grid"]]
+        node = nodes.load_segmentation(folder / file_names.SEGMENTATION, f"{case} mask", reference)
+        node.GetDisplayNode().SetOpacity2DFill(0.2)
+        for sequence, volume in volumes.items():
+            node.SetNodeReferenceID(_role(sequence), volume.GetID())
+        if (folder / file_names.BRAIN_MASK).exists():
+            node.SetNodeReferenceID(_BRAIN, _load_brain(folder, case, reference).GetID())
+        state = {
+            "format_version": STATE_VERSION,
+            "case": case,
+            "folder": str(folder),
+            "origin": origin,
+            "regions": list(record["volumes_ml"]),
+            "mask_grid": record["mask_grid"],
+            "warnings": record["input_warnings"] + record["mask_warnings"],
+            "editing_seconds": 0.0,
+        }
+        node.SetAttribute(STATE, json.dumps(state))
+        result = cls(node)
+        result.mark_saved(result.mask(), correction="")
+        return result
+
+    @property
+    def _state(self) -> dict[str, Any]:
+        return json.loads(self.node.GetAttribute(STATE))
+
+    def _update(self, **changes: object) -> None:
+        self.node.SetAttribute(STATE, json.dumps(self._state | changes))
+
+    @property
+    def case(self) -> str:
+        return self._state["case"]
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._state["folder"])
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(*self._state["origin"])
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._state["warnings"]
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[tuple(map(Region, self._state["regions"]))]
+
+    @property
+    def correction(self) -> str:
+        """The folder name of the latest saved correction; empty if there is none."""
+        return self._state["correction"]
+
+    @property
+    def editing_seconds(self) -> float:
+        return self._state["editing_seconds"]
+
+    def add_editing_time(self, seconds: float) -> None:
+        self._update(editing_seconds=self.editing_seconds + seconds)
+
+    def mark_saved(self, mask: Mask, correction: str) -> None:
+        self._update(saved=_digest(mask), correction=correction)
+
+    def is_saved(self, mask: Mask) -> bool:
+        return self._state["saved"] == _digest(mask)
+
+    @property
+    def volumes(self) -> dict[Sequence, Node]:
+        """The aligned scans that are still in the scene."""
+        return {s: volume for s in Sequence if (volume := self.node.GetNodeReference(_role(s))) is not None}
+
+    @property
+    def reference_sequence(self) -> Sequence:
+        return Sequence(self._state["mask_grid"])
+
+    @property
+    def reference(self) -> Node:
+        sequence = self.reference_sequence
+        if sequence not in self.volumes:
+            raise InputError(f"This result's {sequence.name} was removed from the scene. Segment the study again.")
+        return self.volumes[sequence]
+
+    @property
+    def grid(self) -> Grid:
+        return nodes.grid_of(self.reference)
+
+    @property
+    def brain(self) -> Node:
+        return self.node.GetNodeReference(_BRAIN)
+
+    def all_nodes(self) -> list[Node]:
+        return [node for node in (self.node, *self.volumes.values(), self.brain) if node is not None]
+
+    def brain_mask(self) -> np.ndarray:
+        inside = np.zeros(self.grid.shape, bool)
+        for segment_id in nodes.segment_ids(self.brain):
+            inside |= nodes.segment_array(self.brain, segment_id, self.reference)
+        return inside
+
+    def meanings(self) -> dict[str, Segment | None]:
+        """What each segment counts as: by its name if that tells, else by its ID. Never by its place in the list."""
+        ours = {segment.key: segment for segment in self.target.segments}
+        meanings = {}
+        for segment_id in nodes.segment_ids(self.node):
+            try:
+                named = segment_called(self.segment_name(segment_id))
+                meanings[segment_id] = named if named in ours.values() else None
+            except InputError:
+                meanings[segment_id] = ours.get(segment_id)
+        return meanings
+
+    def segment_name(self, segment_id: str) -> str:
+        return self.node.GetSegmentation().GetSegment(segment_id).GetName() or ""
+
+    def mask(self) -> Mask:
+        """The mask as it now is, on the whole grid. Where segments overlap, the innermost wins."""
+        grid, meanings = self.grid, self.meanings()
+        labels = np.zeros(grid.shape, np.uint8)
+        for segment in self.target.shells.values():
+            for segment_id in (own for own, meaning in meanings.items() if meaning == segment):
+                labels[nodes.segment_array(self.node, segment_id, self.reference)] = segment.value
+        return Mask(labels, grid, self.target)
+
+    def erase(self, voxels: np.ndarray) -> None:
+        for segment_id in (own for own, meaning in self.meanings().items() if meaning):
+            inside = nodes.segment_array(self.node, segment_id, self.reference)
+            if (inside & voxels).any():
+                nodes.set_segment_array(self.node, segment_id, self.reference, inside & ~voxels)
+
+
+def _role(sequence: str) -> str:
+    return f"PrepAblation.{sequence}"
+
+
+def _digest(mask: Mask) -> str:
+    return hashlib.sha256(mask.labels.data).hexdigest()
+
+
+def _load_brain(folder: Path, case: str, reference: Node) -> Node:
+    brain = nodes.load_segmentation(folder / file_names.BRAIN_MASK, f"{case} brain mask", reference)
+    segment = brain.GetSegmentation().GetNthSegment(0)
+    segment.SetName("Brain")
+    segment.SetColor(*_BRAIN_COLOUR)
+    brain.GetDisplayNode().SetOpacity2DFill(0.1)
+    brain.SetDisplayVisibility(False)
+    return brain

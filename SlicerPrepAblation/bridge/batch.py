@@ -1,0 +1,101 @@
+"""A headless run: the command line's arguments, with cases from the DICOM database if wished, and a log."""
+
+import argparse
+import datetime
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NoReturn, TextIO
+
+from SlicerPrepAblation.bridge import database, installation, preferences
+from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.errors import InputError
+
+POLL_SECONDS = 0.2
+REFUSED = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def run_batch(arguments: list[str]) -> int:
+    """Run the command, and return its exit status. No dialog is shown."""
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--database", action="store_true")
+    parser.add_argument("--patient-id", action="append", default=[])
+    parser.add_argument("--study-uid", action="append", default=[])
+    parser.add_argument("--install", action="store_true")
+    parser.add_argument("--log", type=Path)
+    try:
+        options, command = parser.parse_known_args(arguments)
+        path = options.log or preferences.results_folder() / f"headless-{datetime.datetime.now():%Y%m%d-%H%M%S}.log"
+        if path.suffix != ".log":
+            raise InputError("give --log a name that ends in .log, so that no other file can be written to.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8") as log:
+            print(f"The log is {path}", file=sys.stderr)
+            status = _run_logged(options, command, log)
+            _tell(log, f"Exit status {status}")
+            return status
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return REFUSED
+
+
+def _run_logged(options: argparse.Namespace, command: list[str], log: TextIO) -> int:
+    try:
+        if options.install:
+            installation.install_missing(ask=False)
+        if missing := installation.missing_packages():
+            raise InputError(f"These Python packages are missing: {', '.join(missing)}. Add --install to install them.")
+        with tempfile.TemporaryDirectory() as folder:
+            if options.database or options.patient_id or options.study_uid:
+                files = [file for uid in _study_uids(options) for file in database.files_of(uid)]
+                command = [*command[:1], str(database.write_file_list(files, Path(folder))), *command[1:]]
+            return _follow(Job(command), log)
+    except InputError as error:
+        _tell(log, f"Error: {error}")
+        return REFUSED
+
+
+def _study_uids(options: argparse.Namespace) -> list[str]:
+    """The studies that are asked for; all, if none is. A wish that matches nothing is an error."""
+    owners = {study.uid: p.patient_id for p in database.patients() for study in database.studies_of(p.row)}
+    for option, wishes, known in (
+        ("--patient-id", options.patient_id, set(owners.values())),
+        ("--study-uid", options.study_uid, set(owners)),
+    ):
+        if unknown := [number for number, wish in enumerate(wishes, 1) if wish not in known]:
+            raise InputError(
+                f"{option} number {unknown[0]} is not in the DICOM database. Check it in the DICOM module."
+            )
+    if not owners:
+        raise InputError("The DICOM database is empty. Import the studies in the DICOM module.")
+    everything = not (options.patient_id or options.study_uid)
+    return [
+        uid for uid, owner in owners.items() if everything or uid in options.study_uid or owner in options.patient_id
+    ]
+
+
+def _follow(job: Job, log: TextIO) -> int:
+    doing = None
+    try:
+        while job.status is None:
+            time.sleep(POLL_SECONDS)
+            for line in job.poll():
+                _tell(log, line)
+            if (now := job.progress) and doing != (doing := (now.task, now.stage, now.stage and now.detail)):
+                _tell(log, f"{now.task} {now.done}/{now.total} {now.doing}")
+    finally:
+        job.cancel()
+    log.write(job.output)
+    sys.stdout.write(job.output)
+    return job.status if job.status >= 0 else 128 - job.status
+
+
+def _tell(log: TextIO, line: str) -> None:
+    print(f"{datetime.datetime.now():%H:%M:%S} {line}", file=log, flush=True)
+    print(line, file=sys.stderr)

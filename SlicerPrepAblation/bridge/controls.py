@@ -1,0 +1,101 @@
+"""Small Qt helpers. They use only calls that PythonQt and PySide treat alike; `docs/development.md` lists the rules."""
+
+import html
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import ctk
+import qt
+import slicer
+
+Widget = Any
+
+
+def described(widget: Widget, name: str, tool_tip: str) -> Widget:
+    widget.setObjectName(name)
+    widget.setToolTip(tool_tip)
+    return widget
+
+
+def text_label(name: str) -> Widget:
+    """A label that wraps, and shows users' text as text even if it looks like markup."""
+    label = qt.QLabel()
+    label.setObjectName(name)
+    label.setTextFormat(qt.Qt.PlainText)
+    label.setWordWrap(True)
+    return label
+
+
+def combo_box(name: str, tool_tip: str) -> Widget:
+    """A combo box that doesn't widen the panel to fit its longest entry."""
+    box = described(qt.QComboBox(), name, tool_tip)
+    box.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+    return box
+
+
+def node_box(name: str, tool_tip: str, node_class: str) -> Widget:
+    """A list of the scene's nodes of exactly one class, which starts empty and can't add or remove any."""
+    box = described(slicer.qMRMLNodeComboBox(), name, tool_tip)
+    box.setProperty("nodeTypes", [node_class])
+    box.setProperty("noneEnabled", True)
+    for option in ("addEnabled", "removeEnabled", "selectNodeUponCreation", "showChildNodeTypes"):
+        box.setProperty(option, False)
+    return box
+
+
+def plain_tool_tip(text: str) -> str:
+    """Qt reads a tool tip as markup, so users' text in one has to be escaped."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def fill(box: Widget, entries: Iterable[tuple[str, str]], chosen: str = "") -> None:
+    """Replace a combo box's (text, key) entries and choose one, without a signal."""
+    box.blockSignals(True)
+    box.clear()
+    for text, key in entries:
+        box.addItem(text, key)
+    box.setCurrentIndex(max(box.findData(chosen), 0))
+    box.blockSignals(False)
+
+
+def chosen_key(box: Widget) -> str:
+    return box.itemData(box.property("currentIndex")) or ""
+
+
+def row(*widgets: Widget, stretch_first: bool = False) -> Widget:
+    container = qt.QWidget()
+    layout = qt.QHBoxLayout(container)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget, int(widget is widgets[0] and stretch_first))
+    return container
+
+
+def form() -> tuple[Widget, Widget]:
+    """A plain container and its form layout."""
+    container = qt.QWidget()
+    layout = qt.QFormLayout(container)
+    layout.setContentsMargins(0, 0, 0, 0)
+    return container, layout
+
+
+def section(title: str, content: Widget, *, collapsed: bool = False) -> Widget:
+    frame = ctk.ctkCollapsibleButton()
+    frame.setText(title)
+    qt.QVBoxLayout(frame).addWidget(content)
+    frame.setProperty("collapsed", collapsed)
+    return frame
+
+
+def timer(interval_ms: int, on_timeout: Callable[[], None], *, once: bool = False) -> Widget:
+    clock = qt.QTimer()
+    clock.setInterval(interval_ms)
+    clock.setSingleShot(once)
+    clock.timeout.connect(on_timeout)
+    return clock
+
+
+def ask_for_folder(parent: Widget, title: str, start: Path) -> Path | None:
+    chosen = qt.QFileDialog.getExistingDirectory(parent, title, str(start))
+    return Path(chosen) if chosen else None

@@ -1,0 +1,104 @@
+"""Slicer's DICOM database."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import ctk
+import slicer
+
+from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.data.file_names import FILE_LIST_SUFFIX
+from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.errors import InputError
+
+
+class Patient(NamedTuple):
+    """`row` is the database's own key. The name is for the screen and the scene, never for a file or a log."""
+
+    row: str
+    patient_id: str
+    name: str
+
+
+class DicomStudy(NamedTuple):
+    uid: str
+    date: str
+    description: str
+
+
+def is_open() -> bool:
+    database = getattr(slicer, "dicomDatabase", None)
+    return bool(database and database.isOpen)
+
+
+def check_open() -> None:
+    if not is_open():
+        raise InputError("Slicer's DICOM database is not open. Create or update it in the DICOM module.")
+
+
+def _database() -> "ctk.ctkDICOMDatabase":
+    check_open()
+    return slicer.dicomDatabase
+
+
+def patients() -> list[Patient]:
+    return sorted(map(_patient, _database().patients()), key=lambda patient: patient.name.casefold())
+
+
+def patient_of(study_uid: str) -> Patient:
+    return _patient(_database().patientForStudy(study_uid))
+
+
+def _patient(row: str) -> Patient:
+    database = _database()
+    return Patient(row, database.fieldForPatient("PatientID", row), database.nameForPatient(row))
+
+
+def studies_of(patient_row: str) -> list[DicomStudy]:
+    """The latest first."""
+    return sorted(map(study, _database().studiesForPatient(patient_row)), key=lambda one: one.date, reverse=True)
+
+
+def study(uid: str) -> DicomStudy:
+    database = _database()
+    return DicomStudy(uid, database.fieldForStudy("StudyDate", uid), database.descriptionForStudy(uid))
+
+
+def files_of(study_uid: str) -> list[str]:
+    database = _database()
+    return [file for series in database.seriesForStudy(study_uid) for file in database.filesForSeries(series)]
+
+
+def files_behind(volume: Node) -> list[str]:
+    """The files that a volume was loaded from; none unless the database still has them all."""
+    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    files = [_database().fileForInstance(uid) for uid in dict.fromkeys(uids)] if is_open() else []
+    return files if all(files) else []
+
+
+def check_one_visit(volumes: Mapping[Sequence, Node]) -> None:
+    """Refuse loaded volumes that the database knows to be of different patients or days."""
+    visits = {}
+    for sequence, volume in volumes.items():
+        if files := files_behind(volume):
+            uid = _database().studyForSeries(_database().seriesForFile(files[0]))
+            visits[sequence] = (patient_of(uid).row, study(uid).date)
+    if len(set(visits.values())) > 1:
+        raise InputError(f"{listed(visits)} are not all from one patient and day. Choose the volumes of one visit.")
+
+
+def write_file_list(files: Iterable[str], folder: Path) -> Path:
+    """A list that the command line takes as its input, since a study's files may lie anywhere."""
+    path = folder / f"dicom{FILE_LIST_SUFFIX}"
+    path.write_text("".join(f"{file}\n" for file in files), encoding="utf-8")
+    return path
+
+
+def add_file(path: Path) -> None:
+    """Copy a DICOM file into the database."""
+    database, indexer = _database(), ctk.ctkDICOMIndexer()
+    indexer.addFile(database, str(path), True)
+    indexer.waitForImportFinished()
+    if not database.fileForInstance(database.fileValue(str(path), "0008,0018")):
+        raise InputError("The DICOM database did not take the segmentation. Check that it may be written to.")

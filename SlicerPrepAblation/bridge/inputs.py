@@ -1,0 +1,81 @@
+"""A case as a user chose it in Slicer, turned into the command line's arguments."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from SlicerPrepAblation.bridge import database, hierarchy, nodes
+from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
+
+
+class Staged(NamedTuple):
+    """The arguments that name a case, and the address of its reference series if that is DICOM."""
+
+    arguments: list[str]
+    series: str = ""
+
+
+class Choice(Protocol):
+    @property
+    def sequences(self) -> Collection[Sequence]: ...
+
+    def stage(self, folder: Path, needed: Collection[Sequence]) -> Staged:
+        """Write into `folder` what a child process needs to read the case."""
+
+    def parent_item(self) -> int:
+        """Where in the subject hierarchy its results belong."""
+
+
+@dataclass(frozen=True)
+class DatabaseChoice:
+    """A study with a series UID for each sequence. `recognised` has those that the command line would choose."""
+
+    study_uid: str
+    series: dict[Sequence, str]
+    recognised: dict[Sequence, str]
+
+    @property
+    def sequences(self) -> Collection[Sequence]:
+        return self.series
+
+    def stage(self, folder: Path, needed: Collection[Sequence]) -> Staged:
+        files = database.write_file_list(database.files_of(self.study_uid), folder)
+        changed = [f"--{s}={self.series[s]}" for s in needed if self.series[s] != self.recognised.get(s)]
+        return Staged([str(files), *changed], f"{files}#{self.series[reference_sequence(needed)]}")
+
+    def parent_item(self) -> int:
+        return hierarchy.study_item(self.study_uid)
+
+
+@dataclass(frozen=True)
+class VolumesChoice:
+    volumes: dict[Sequence, nodes.Node]
+
+    @property
+    def sequences(self) -> Collection[Sequence]:
+        return self.volumes
+
+    def stage(self, folder: Path, needed: Collection[Sequence]) -> Staged:
+        database.check_one_visit({sequence: self.volumes[sequence] for sequence in needed})
+        # Neither files nor the case are named after the nodes, whose names may be patients'.
+        arguments = [f"--case=case-{folder.name}"]
+        for sequence in needed:
+            nodes.save_volume(self.volumes[sequence], folder / f"{sequence}.nrrd")
+            arguments.append(f"--{sequence}={folder / f'{sequence}.nrrd'}")
+        reference = self.volumes[reference_sequence(needed)]
+        files = [] if reference.GetParentTransformNode() else database.files_behind(reference)
+        return Staged(arguments, str(database.write_file_list(files, folder)) if files else "")
+
+    def parent_item(self) -> int:
+        return hierarchy.parent_of(self.volumes[reference_sequence(self.volumes)])
+
+
+class DemoChoice:
+    sequences = tuple(Sequence)
+
+    def stage(self, folder: Path, needed: Collection[Sequence]) -> Staged:
+        return Staged([])
+
+    def parent_item(self) -> int:
+        return hierarchy.new_study_item("Synthetic demo")

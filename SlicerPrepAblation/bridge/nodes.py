@@ -1,0 +1,104 @@
+"""Between files and nodes of the scene."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+import slicer
+import vtk
+from vtk.util import numpy_support
+
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.errors import InputError
+
+Node = Any
+# Marks the nodes that we loaded, so that they are not taken for a new case's scans.
+OURS = "PrepAblation.Loaded"
+_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def load_volume(path: Path, name: str) -> Node:
+    return _detached(slicer.modules.volumes.logic().AddArchetypeVolume(str(path), name, 0), path, name)
+
+
+def load_segmentation(path: Path, name: str, reference: Node) -> Node:
+    node = _detached(slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(path)), path, name)
+    node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
+    node.CreateDefaultDisplayNodes()
+    return node
+
+
+def _detached(node: Node, path: Path, name: str) -> Node:
+    """A loaded node without its link to the file, which saving the scene would otherwise overwrite."""
+    if node is None:
+        raise InputError(f"Slicer could not load {path.name}. Its error log has the reason.")
+    storage = node.GetStorageNode()
+    node.SetAndObserveStorageNodeID(None)
+    slicer.mrmlScene.RemoveNode(storage)
+    node.SetName(slicer.mrmlScene.GenerateUniqueName(name))
+    node.SetAttribute(OURS, "1")
+    node.AddDefaultStorageNode()
+    return node
+
+
+def grid_of(volume: Node) -> Grid:
+    """A volume's own grid, without any parent transform."""
+    ijk_to_ras = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(ijk_to_ras)
+    return Grid.from_affine(
+        volume.GetImageData().GetDimensions(), _RAS_LPS @ slicer.util.arrayFromVTKMatrix(ijk_to_ras)
+    )
+
+
+def world_position(volume: Node, kji: tuple[int, ...]) -> list[float]:
+    """Where a voxel is shown, in RAS."""
+    world = [0.0] * 3
+    volume.TransformPointToWorld((grid_of(volume).ijk_to_ras @ [*kji[::-1], 1])[:3].tolist(), world)
+    return world
+
+
+def save_volume(volume: Node, path: Path) -> None:
+    """Write a volume as it is shown: Slicer's writer alone would ignore its parent transform."""
+    if volume.GetImageData() is None:
+        raise InputError("One of the chosen volumes is empty. Choose another.")
+    clone = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    try:
+        clone.CopyContent(volume)
+        clone.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+        clone.HardenTransform()
+        save_array(slicer.util.arrayFromVolume(clone), grid_of(clone), path)
+    finally:
+        slicer.mrmlScene.RemoveNode(clone)
+
+
+def save_array(array: np.ndarray, grid: Grid, path: Path) -> None:
+    try:
+        sitk.WriteImage(grid.image(array), str(path))
+    except RuntimeError as error:
+        raise InputError(f"{path.name} could not be written. Check that the disk has space.") from error
+
+
+def segment_ids(segmentation: Node) -> list[str]:
+    return list(segmentation.GetSegmentation().GetSegmentIDs())
+
+
+def segment_array(segmentation: Node, segment_id: str, reference: Node) -> np.ndarray:
+    """A segment on the whole of `reference`'s grid, shown or not, through any transform between the two.
+
+    Unlike `slicer.util.arrayFromSegmentBinaryLabelmap`, this adds no nodes to the scene, so it can follow each edit.
+    """
+    ids, labelmap = vtk.vtkStringArray(), slicer.vtkOrientedImageData()
+    ids.InsertNextValue(segment_id)
+    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
+        segmentation, reference, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, labelmap
+    )
+    if labelmap.IsEmpty():
+        return np.zeros(grid_of(reference).shape, bool)
+    if labelmap.GetExtent() != reference.GetImageData().GetExtent():
+        raise InputError("Slicer could not place a segment on the scan's grid. Harden its transform and try again.")
+    return numpy_support.vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(grid_of(reference).shape) > 0
+
+
+def set_segment_array(segmentation: Node, segment_id: str, reference: Node, inside: np.ndarray) -> None:
+    slicer.util.updateSegmentBinaryLabelmapFromArray(inside.astype(np.uint8), segmentation, segment_id, reference)

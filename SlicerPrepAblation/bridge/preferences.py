@@ -1,0 +1,34 @@
+"""What the user has chosen, kept in Slicer's settings."""
+
+import datetime
+import json
+import uuid
+from pathlib import Path
+
+import slicer
+
+_RESULTS = "PrepAblation/ResultsFolder"
+_MODELS = "PrepAblation/ModelFolders"
+
+
+def results_folder() -> Path:
+    return Path(slicer.app.userSettings().value(_RESULTS) or Path(slicer.app.defaultScenePath) / "PrepAblation")
+
+
+def set_results_folder(folder: Path) -> None:
+    slicer.app.userSettings().setValue(_RESULTS, str(folder))
+
+
+def new_run_folder() -> Path:
+    """An empty folder of its own for one run, so that no run can replace another's result."""
+    folder = results_folder() / f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+    folder.mkdir(parents=True)
+    return folder
+
+
+def model_folders() -> list[str]:
+    return json.loads(slicer.app.userSettings().value(_MODELS) or "[]")
+
+
+def add_model_folder(folder: Path) -> None:
+    slicer.app.userSettings().setValue(_MODELS, json.dumps(list(dict.fromkeys([*model_folders(), str(folder)]))))

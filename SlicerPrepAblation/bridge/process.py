@@ -1,0 +1,100 @@
+"""One run of the command line in a child process."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.progress import Progress
+
+WORKER = Path(__file__).parent / "scripts" / "worker.py"
+
+
+class Job:
+    """Call `poll` until `status` is set. The child writes to files, so no pipe can fill and no thread is needed.
+
+    Attributes:
+        status: The exit status; `None` while it runs.
+        progress: The latest progress.
+        messages: What the command has told its user.
+        output: Its standard output, once it has ended.
+    """
+
+    def __init__(self, arguments: list[str]) -> None:
+        if (python := shutil.which("PythonSlicer")) is None:
+            raise InputError("Slicer's own Python, PythonSlicer, can't be found. Reinstall Slicer.")
+        self.status: int | None = None
+        self.progress: Progress | None = None
+        self.messages: list[str] = []
+        self.output = ""
+        self.was_cancelled = False
+        self._stray_lines: list[str] = []
+        self._read_bytes = 0
+        self._folder = Path(tempfile.mkdtemp(prefix="prepablation-"))
+        with (self._folder / "out").open("wb") as out, (self._folder / "err").open("wb") as err:
+            self._process = subprocess.Popen(
+                [python, str(WORKER), *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env=os.environ | {"PYTHONUTF8": "1"},
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+
+    def poll(self) -> list[str]:
+        """Take in what the child has written since the last call, and return the lines that are for people."""
+        if self.status is not None:
+            return []
+        status = self._process.poll()
+        with (self._folder / "err").open("rb") as err:
+            err.seek(self._read_bytes)
+            lines = [line for line in err if line.endswith(b"\n") or status is not None]
+        self._read_bytes += sum(map(len, lines))
+        told = [text for line in lines if (text := self._take(line.decode(errors="replace").strip()))]
+        if status is not None:
+            self.output = (self._folder / "out").read_text(encoding="utf-8", errors="replace")
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self.status = status
+        return told
+
+    def _take(self, line: str) -> str:
+        if line.startswith('{"progress":'):
+            self.progress = Progress(**json.loads(line)["progress"])
+            return ""
+        if line.startswith('{"message":'):
+            self.messages.append(json.loads(line)["message"])
+            return self.messages[-1]
+        self._stray_lines += filter(None, [line])
+        return line
+
+    def cancel(self) -> None:
+        """End the whole process tree: PythonSlicer is only a launcher, and the work is done by its child."""
+        if self.status is not None:
+            return
+        self.was_cancelled = True
+        if sys.platform == "win32":
+            command = ["taskkill", "/T", "/F", "/PID", str(self._process.pid)]
+            subprocess.run(command, capture_output=True, check=False, creationflags=subprocess.CREATE_NO_WINDOW)
+        else:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self.poll()
+
+    def rows(self) -> list[dict]:
+        """What a command printed for `--json`. Raises `InputError` with the real cause if it didn't succeed."""
+        if self.was_cancelled:
+            raise InputError("Cancelled.")
+        if self.status == 0:
+            return json.loads(self.output)
+        if errors := [text.removeprefix("Error: ") for text in self.messages if text.startswith("Error: ")]:
+            raise InputError("\n".join(errors))
+        last_words = self._stray_lines[-1] if self._stray_lines else "It said nothing; it may have run out of memory."
+        raise InputError(f"The job ended unexpectedly, with status {self.status}. {last_words}")

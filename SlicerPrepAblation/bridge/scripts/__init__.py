@@ -1,0 +1,1 @@
+"""Scripts that Slicer starts by their path. Each finds the package from its own place."""

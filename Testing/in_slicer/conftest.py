@@ -1,0 +1,43 @@
+import importlib.util
+import sys
+
+import pytest
+from support.real_data import REPOSITORY, SMALL_CASE, files_of
+
+if importlib.util.find_spec("slicer") is None:
+    collect_ignore_glob = ["test_*.py"]
+else:
+    import slicer
+    from slicer_host import strict
+    from slicer_host.application import Host
+    from slicer_host.driver import Driver
+
+
+@pytest.fixture(scope="session")
+def booted_host(tmp_path_factory):
+    return Host(tmp_path_factory.mktemp("host"))
+
+
+@pytest.fixture
+def host(booted_host, tmp_path, monkeypatch):
+    """A new session. Qt and VTK only print an exception in a slot or an observer; here it fails the test."""
+    booted_host.new_session(tmp_path)
+    strict.violations.clear()
+    monkeypatch.setattr(sys, "excepthook", lambda _, error, __: strict.violations.append(error))
+    yield booted_host
+    if strict.violations:
+        raise strict.violations[0]
+
+
+@pytest.fixture
+def panel(host):
+    driver = Driver(REPOSITORY / "Modules" / "PrepAblationSegment", "PrepAblationSegment")
+    yield driver
+    driver.close()
+
+
+@pytest.fixture
+def volumes(host):
+    """A small real case, loaded as volumes."""
+    load = slicer.modules.volumes.logic().AddArchetypeVolume
+    return {sequence: load(str(path), f"Quillfeather_{sequence}", 0) for sequence, path in files_of(SMALL_CASE).items()}

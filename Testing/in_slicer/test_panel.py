@@ -1,0 +1,156 @@
+"""The panel when things are missing, go wrong or are stopped."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+import slicer
+from PySide6 import QtWidgets
+from support.dicom_files import T1, make_series, save_series, save_study
+from support.real_data import needs_data
+
+
+@pytest.fixture
+def study(host, panel, tmp_path):
+    """Four series of noise, which can be recognised but not segmented."""
+    save_study(tmp_path / "pacs")
+    host.import_dicom(tmp_path / "pacs")
+    panel.widget.enter()
+
+
+def runs(host):
+    return list((host.home / "Documents" / "PrepAblation").glob("*"))
+
+
+def workers(host):
+    listing = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True, check=True).stdout
+    return [line for line in listing.splitlines() if "worker.py" in line and str(host.home) in line]
+
+
+def test_the_self_test_passes_and_leaves_the_scene_as_it_was(panel):
+    mine = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    panel.module.PrepAblationSegmentTest().runTest()
+    assert slicer.util.getNodesByClass("vtkMRMLVolumeNode") == [mine]
+    assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
+def test_every_control_has_a_tool_tip(panel):
+    kinds = (QtWidgets.QAbstractButton, QtWidgets.QComboBox)
+    ours = [w for kind in kinds for w in panel.window.findChildren(kind) if w.objectName() not in ("", "undo", "redo")]
+    assert len(ours) > 20
+    assert [widget.objectName() for widget in ours if not widget.toolTip()] == []
+
+
+def test_a_missing_sequence_is_said_before_anything_starts(panel, study):
+    panel.pick("patient", "Quillfeather")
+    assert panel.usable("segment")
+    panel.pick("series_t2", "None")
+    assert (panel.usable("segment"), panel.text("hint")[:14]) == (False, "Choose the T2:")
+
+
+def test_a_closed_database_is_said(host, panel):
+    host.database.isOpen = False
+    panel.widget.enter()
+    assert "database is not open" in panel.text("hint")
+
+
+def test_the_users_own_series_is_used_and_a_failure_shows_its_cause(host, panel, study, tmp_path, caplog):
+    caplog.set_level("INFO")
+    extra = make_series(9, SeriesDescription="<b>odd", **T1)
+    save_series(tmp_path / "more", extra[:3] + extra[5:])
+    host.import_dicom(tmp_path / "more")
+    panel.pick("patient", "Quillfeather")
+    panel.pick("series_flair", "series 9 (<b>odd) (unusable)")
+
+    panel.click("segment")
+
+    assert "FLAIR: series 9 (<b>odd): it has missing slices" in panel.text("status")
+    assert panel.usable("segment")
+    assert runs(host) == []
+    assert "missing slices" in caplog.text
+    assert "Quillfeather" not in caplog.text
+
+
+def test_loaded_volumes_of_two_patients_are_refused(host, panel, study, tmp_path):
+    save_series(tmp_path / "other", other := make_series(visit="b", PatientID="P-2"))
+    host.import_dicom(tmp_path / "other")
+    uids = [other[0].SOPInstanceUID, *host.database.select("SOPInstanceUID", PatientID="P-1")[::12]]
+    for name, uid in zip(("3: AX T1", "7: AX T1 +C", "4: T2 TSE", "5: T2 FLAIR"), uids, strict=False):
+        slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name).SetAttribute("DICOM.instanceUIDs", uid)
+    panel.pick("source", "Loaded volumes")
+    assert [panel.text(f"volume_{s}")[0] for s in ("t1", "t1ce", "t2", "flair")] == list("3745")
+
+    panel.click("segment")
+
+    assert "not all from one patient and day" in panel.text("status")
+
+
+@pytest.mark.parametrize("stop", ["cancel", "closing the scene"])
+def test_stopping_ends_the_launcher_and_its_child(host, panel, stop):
+    panel.pick("source", "Demo")
+    panel.click("segment", wait=False)
+    panel.wait(until=lambda: len(workers(host)) == 2)
+    assert not panel.usable("segment")
+
+    panel.click("cancel") if stop == "cancel" else slicer.mrmlScene.Clear(0)
+
+    panel.wait(until=lambda: not workers(host))
+    assert panel.text("status") == "Cancelled."
+    assert panel.usable("segment")
+    assert runs(host) == []
+
+
+def test_a_crashed_worker_shows_its_last_words(panel, tmp_path, monkeypatch):
+    (tmp_path / "tabulate.py").write_text("raise ImportError('DLL load failed')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    panel.pick("source", "Demo")
+    panel.click("segment")
+    assert panel.text("status").endswith("ImportError: DLL load failed")
+    assert panel.usable("segment")
+
+
+@needs_data
+def test_an_added_model_is_remembered_and_used_and_its_loss_is_said(host, panel, volumes, small_model, tmp_path):
+    host.folder_answers += [tmp_path, shutil.copytree(small_model, tmp_path / "mine")]
+    panel.pick("source", "Loaded volumes")
+    panel.click("add_model")
+    assert "There is no model in" in panel.text("status")
+    panel.click("add_model")
+    assert "Needs T1CE, FLAIR" in panel.text("model_details")
+    assert "mine" in host.settings.value("PrepAblation/ModelFolders")
+    panel.pick("volume_t2", "None")
+    panel.pick("device", "CPU")
+
+    panel.click("segment")
+
+    assert panel["volume_lesion"].isVisible()
+    assert not panel["volume_WT"].isVisible()
+    assert not panel.usable("correct_brain")
+    shutil.rmtree(tmp_path / "mine")
+    panel.widget.enter()
+    assert (panel.usable("segment"), "There is no model in" in panel.text("hint")) == (False, True)
+
+
+def test_first_use_offers_to_install_torch_first_and_holds_slicers_packages(host, panel, study):
+    host.packaging.absent, host.packaging.user_accepts = {"torch", "deepbet"}, False
+    panel.pick("patient", "Quillfeather")
+    assert "PyTorch was not installed" in panel.text("status")
+    assert host.packaging.installs == []
+
+    host.packaging.user_accepts = True
+    panel.pick("patient", "Quillfeather")
+
+    torch, rest = host.packaging.installs
+    assert (torch["names"], rest["names"]) == (["torch>=2.2"], ["deepbet"])
+    held = {line.partition("==")[0] for line in rest["held"]}
+    assert held >= {"numpy", "scipy", "simpleitk", "pydicom", "highdicom", "pillow", "torch"}
+    assert panel.usable("segment")
+
+
+def test_a_missing_pytorch_extension_is_named(host, panel, monkeypatch):
+    host.packaging.absent = {"torch"}
+    monkeypatch.delitem(sys.modules, "PyTorchUtils")
+    panel.pick("source", "Demo")
+    panel.click("segment")
+    assert "needs the PyTorch extension" in panel.text("status")

@@ -1,0 +1,56 @@
+"""Draws the docs' pictures of the panel, in the test host and on the synthetic study: `python screenshots.py`."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from PySide6 import QtGui
+from slicer_host.application import Host
+from slicer_host.driver import Driver
+from slicer_host.rendering import render_view
+from support.dicom_files import PROTOCOLS, make_series, save_series
+from support.real_data import REPOSITORY
+
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.phantom import draw_phantom
+
+SIDE = 300
+
+
+def save_screenshot(host, panel, path, *, with_views=True):
+    panel.window.resize(480, 1)
+    panel.wait()
+    widgets = panel.window.grab().toImage()
+    width, height = widgets.width() + 2 * SIDE * with_views, max(widgets.height(), 2 * SIDE * with_views)
+    picture = QtGui.QImage(width, height, QtGui.QImage.Format_RGB888)
+    picture.fill(panel.window.palette().window().color())
+    with QtGui.QPainter(picture) as painter:
+        painter.drawImage(0, 0, widgets)
+        for n, orientation in enumerate(host.views if with_views else ()):
+            painter.drawImage(widgets.width() + n % 2 * SIDE, n // 2 * SIDE, render_view(host, orientation, SIDE))
+    picture.save(str(path))
+
+
+def main(home, output):
+    host = Host(home)
+    for number, (sequence, image) in enumerate(draw_phantom().scans.items(), 1):
+        tags = {"PatientName": "Synthetic^Study", "StudyDescription": "Brain", "SeriesDescription": sequence.name}
+        voxels = np.asarray(sitk.GetArrayFromImage(image).T)
+        save_series(
+            home / "pacs", make_series(number, voxels, Grid.of(image).ijk_to_ras, **tags, **PROTOCOLS[sequence])
+        )
+    host.import_dicom(home / "pacs")
+    panel = Driver(REPOSITORY / "Modules" / "PrepAblationSegment", "PrepAblationSegment")
+    panel.pick("patient", "Synthetic")
+    panel["results_folder"].setText("Documents/PrepAblation")
+    save_screenshot(host, panel, output / "choose.png", with_views=False)
+    panel.click("segment")
+    panel.click("correct")
+    save_screenshot(host, panel, output / "correct.png")
+    panel.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), REPOSITORY / "Resources" / "Screenshots")

@@ -1,0 +1,147 @@
+"""Boots the host: one scene with Slicer's logics, and the modules `qt`, `ctk` and the missing parts of `slicer`."""
+
+import os
+import sys
+import types
+
+import slicer
+from PySide6 import QtCore, QtWidgets
+
+from slicer_host import dicom, scripted, widgets
+from slicer_host.packages import Packaging
+from slicer_host.strict import Strict, StrictClass
+
+# Like the real one, this launcher stays alive as the parent of the Python that does the work.
+_LAUNCHER = '#!/bin/sh\n"{python}" "$@"\nexit $?\n'
+_LOGICS = ("Volumes", "Terminologies", "Segmentations", "SubjectHierarchy")
+
+
+class qSlicerApplication:
+    """qSlicerCoreApplication.h and qSlicerApplication.h, as with no layout."""
+
+    EXPOSED = "applicationLogic defaultScenePath layoutManager processEvents userSettings"
+
+    def __init__(self, host):
+        self._host = host
+
+    @property
+    def defaultScenePath(self):
+        return str(self._host.home / "Documents")
+
+    def applicationLogic(self):
+        return self._host.logic
+
+    def layoutManager(self):
+        return None
+
+    def processEvents(self):
+        QtWidgets.QApplication.processEvents()
+
+    def userSettings(self):
+        return self._host.settings
+
+
+class Host:
+    """There can be one in a process. `new_session` gives it a new user's settings and an empty scene and database."""
+
+    def __init__(self, folder):
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        self.qt_application = QtWidgets.QApplication([])
+        self.packaging = Packaging()
+        self._boot_scene(folder)
+        self._provide_modules()
+        launcher = folder / "PythonSlicer"
+        launcher.write_text(_LAUNCHER.format(python=sys.executable))
+        launcher.chmod(0o755)
+        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
+        self.new_session(folder)
+
+    def new_session(self, home):
+        self.home = home
+        (home / "database").mkdir()
+        self.settings = QtCore.QSettings(str(home / "Slicer.ini"), QtCore.QSettings.IniFormat)
+        self.database = dicom.ctkDICOMDatabase(home / "database")
+        slicer.dicomDatabase = Strict(self.database)
+        self.packaging.__init__()
+        self.folder_answers, self.opened_files = [], []
+        slicer.mrmlScene.Clear(0)
+
+    def import_dicom(self, folder):
+        for path in sorted(folder.rglob("*")):
+            if path.is_file():
+                self.database.index(path)
+
+    def _boot_scene(self, folder):
+        scene = slicer.mrmlScene = slicer.vtkMRMLScene()
+        self.logic = slicer.vtkSlicerApplicationLogic()
+        self.logic.SetMRMLScene(scene)
+        self.logic.SetTemporaryPath(str(folder))
+        cache, data = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+        cache.SetRemoteCacheDirectory(str(folder / "cache"))
+        data.SetCacheManager(cache)
+        scene.SetCacheManager(cache)
+        scene.SetDataIOManager(data)
+
+        slicer.modules = types.SimpleNamespace()
+        logics = {"Colors": slicer.vtkMRMLColorLogic()}
+        logics |= {
+            name: getattr(slicer, f"vtkSlicer{name}{'' if name == 'Volumes' else 'Module'}Logic")() for name in _LOGICS
+        }
+        for name, logic in logics.items():
+            logic.SetMRMLApplicationLogic(self.logic)
+            self.logic.SetModuleLogic(name, logic)
+            logic.SetMRMLScene(scene)
+            setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
+        logics["Colors"].AddDefaultColorNodes()
+
+        self.views = {}
+        for name, orientation in (("Red", "Axial"), ("Green", "Coronal"), ("Yellow", "Sagittal")):
+            view = self.views[orientation] = slicer.vtkMRMLSliceLogic()
+            view.SetMRMLApplicationLogic(self.logic)
+            view.SetMRMLScene(scene)
+            slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
+            view.AddSliceNode(name).SetOrientation(orientation)
+
+    def _provide_modules(self):
+        def module(name, **members):
+            sys.modules[name] = types.ModuleType(name)
+            vars(sys.modules[name]).update(members)
+            return sys.modules[name]
+
+        plain = (
+            "QCheckBox",
+            "QFormLayout",
+            "QHBoxLayout",
+            "QLabel",
+            "QProgressBar",
+            "QPushButton",
+            "QVBoxLayout",
+            "QWidget",
+        )
+        policy = QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon
+        module(
+            "qt",
+            **{name: StrictClass(getattr(QtWidgets, name)) for name in plain},
+            Qt=StrictClass(None, PlainText=QtCore.Qt.PlainText),
+            QComboBox=StrictClass(QtWidgets.QComboBox, AdjustToMinimumContentsLengthWithIcon=policy),
+            QTimer=StrictClass(QtCore.QTimer),
+            QUrl=StrictClass(None, fromLocalFile=QtCore.QUrl.fromLocalFile),
+            QDesktopServices=StrictClass(None, openUrl=lambda url: self.opened_files.append(url.toLocalFile())),
+            QFileDialog=StrictClass(
+                None, getExistingDirectory=lambda parent, title, start: str(self.folder_answers.pop(0))
+            ),
+        )
+        module(
+            "ctk",
+            ctkCollapsibleButton=StrictClass(widgets.ctkCollapsibleButton),
+            ctkDICOMIndexer=StrictClass(dicom.ctkDICOMIndexer),
+        )
+        module(
+            "PyTorchUtils", PyTorchUtilsLogic=lambda: types.SimpleNamespace(installTorch=self.packaging.installTorch)
+        )
+        functions = {name: getattr(self.packaging, name) for name in ("load_requirements", "pip_check", "pip_ensure")}
+        slicer.packaging = module("slicer.packaging", **functions)
+        slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = scripted
+        slicer.qMRMLNodeComboBox = StrictClass(widgets.qMRMLNodeComboBox)
+        slicer.qMRMLSegmentEditorWidget = StrictClass(widgets.qMRMLSegmentEditorWidget)
+        slicer.app = Strict(qSlicerApplication(self))

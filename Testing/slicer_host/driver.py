@@ -1,0 +1,87 @@
+"""Loads a module as Slicer does, and uses its panel as a person does."""
+
+import importlib
+import sys
+import time
+
+from PySide6 import QtCore, QtTest, QtWidgets
+
+from slicer_host import scripted, widgets
+from slicer_host.strict import Strict
+
+PATIENCE_SECONDS = 600
+
+
+def load_module(folder, name):
+    """As qSlicerScriptedLoadableModuleFactory.cxx: the folder joins the path, and a class is named like the file."""
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    module = importlib.import_module(name)
+    description = scripted.qSlicerScriptedLoadableModule()
+    getattr(module, name)(description)
+    return module, description
+
+
+class Driver:
+    def __init__(self, folder, name):
+        self.module, self.description = load_module(folder, name)
+        self.window = QtWidgets.QWidget()
+        self.widget = getattr(self.module, f"{name}Widget")(
+            (Strict(self.window), Strict(QtWidgets.QVBoxLayout(self.window)))
+        )
+        self.widget.setup()
+        self.window.resize(460, 600)
+        self.window.show()
+        self.widget.enter()
+
+    def close(self):
+        self.widget.exit()
+        self.widget.cleanup()
+        for box in self.window.findChildren(widgets.qMRMLNodeComboBox):
+            box.blockSignals(True)
+            box.setMRMLScene(None)
+        self.window.close()
+
+    def __getitem__(self, name):
+        found = self.window.findChild(QtWidgets.QWidget, name)
+        assert found is not None, name
+        return found
+
+    def text(self, name):
+        widget = self[name]
+        if isinstance(widget, widgets.qMRMLNodeComboBox):
+            return widget.box.currentText()
+        return widget.currentText() if isinstance(widget, QtWidgets.QComboBox) else widget.text()
+
+    def usable(self, name):
+        return self[name].isVisible() and self[name].isEnabled()
+
+    def click(self, name, *, wait=True):
+        assert self.usable(name), f"{name} can't be clicked; the status is: {self.text('status')}"
+        QtTest.QTest.mouseClick(self[name], QtCore.Qt.LeftButton)
+        if wait:
+            self.wait()
+
+    def pick(self, name, text):
+        """Choose the entry of a combo box that contains `text`."""
+        assert self.usable(name), name
+        box = getattr(self[name], "box", self[name])
+        index = box.findText(text, QtCore.Qt.MatchContains)
+        assert index >= 0, [box.itemText(n) for n in range(box.count())]
+        box.setCurrentIndex(index)
+        box.activated.emit(index)
+        self.wait()
+
+    def unfold(self):
+        for section in self.window.findChildren(widgets.ctkCollapsibleButton):
+            section.setProperty("collapsed", False)
+
+    def wait(self, until=None):
+        """Run the event loop until no job is left and timers have fired, or until a condition holds."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (until() if until else not self["progress"].isVisible()):
+            assert time.monotonic() < deadline, self.text("status")
+            QtTest.QTest.qWait(20)
+        if not until:
+            QtTest.QTest.qWait(250)
+            QtWidgets.QApplication.processEvents()
