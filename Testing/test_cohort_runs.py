@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 from support.images import noise, save_nifti, voxels_of
-from support.small_model import write_cohort
+from support.small_model import SHAPE, write_cohort
 
 from SlicerPrepAblation.data.files import file_digest
 
@@ -77,6 +77,10 @@ def test_a_changed_input_or_model_or_a_lost_file_is_recomputed(tmp_path, out, co
 
     assert statuses(prepablation(*command)) == ["done", "done", "kept"]
     assert not np.array_equal(voxels_of(out / "a" / "mask.nii.gz"), before)
+    (perhaps_another_patients,) = out.glob(".prepablation/replaced/a-*/mask.nii.gz")
+    assert np.array_equal(voxels_of(perhaps_another_patients), before)
+    (out / "c" / "mask.nii.gz").write_bytes((out / "c" / "mask.nii.gz").read_bytes()[:150])
+    assert statuses(prepablation(*command)) == ["kept", "kept", "done"]
 
     card = shutil.copytree(small_model, tmp_path / "model") / "card.json"
     card.write_text(card.read_text().replace('"mirror": false', '"mirror": true'))
@@ -95,12 +99,15 @@ def test_a_result_whose_input_went_bad_is_kept_but_neither_listed_nor_scored(tmp
     assert [row["case"] for row in prepablation("evaluate", out, "--reference", cohort, "--json").rows] == ["b"]
 
 
-@pytest.mark.parametrize("name", ["mask.nii.gz", "my correction.nii"])
+@pytest.mark.parametrize("name", ["mask.nii.gz", "my correction.nii", ".hidden.nii"])
 def test_a_correction_is_never_overwritten(tmp_path, out, command, prepablation, name):
     write_cohort(tmp_path, "ab")
     prepablation(*command)
-    correction = save_nifti(out / "a" / name, noise() % 2).read_bytes()
-    assert statuses(prepablation(*command)) == ["kept", "kept"]
+    correction = save_nifti(out / "a" / name, noise(shape=SHAPE) % 2, np.diag([2, 2, 2, 1])).read_bytes()
+    run = prepablation(*command)
+    assert statuses(run) == ["kept", "kept"]
+    for told in (run.err, prepablation("evaluate", out, "--reference", tmp_path / "cohort.csv").err):
+        assert ("has been edited" in told) == (name == "mask.nii.gz")
 
     shutil.copytree(tmp_path / "1", tmp_path / "0", dirs_exist_ok=True)
     run = prepablation(*command)

@@ -14,6 +14,7 @@ from support.images import noise, oblique_affine
 from support.real_data import DATA, NEMA, needs_data
 
 from SlicerPrepAblation.data.dicom.folders import read_archive
+from SlicerPrepAblation.data.dicom.redaction import redacted
 from SlicerPrepAblation.data.files import files_below
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.inputs import find_cases
@@ -168,8 +169,11 @@ def test_a_truncated_file_is_named_whether_its_pixels_or_its_header_are_cut(tmp_
     last.write_bytes(last.read_bytes()[:-100])
     with pytest.raises(InputError, match="pixels of slice 12 can't be read"):
         only_series(tmp_path).read()
-    last.write_bytes(last.read_bytes()[:400])
-    assert "1 damaged DICOM file" in find_cases(tmp_path)[0].warnings[0]
+    (tmp_path / "cohort.csv").write_text("case,t2\na,.#1\n")
+    for kept_bytes in (400, 0):
+        last.write_bytes(last.read_bytes()[:kept_bytes])
+        for given in (tmp_path, tmp_path / "cohort.csv"):
+            assert "1 damaged DICOM file" in find_cases(given)[0].warnings[0]
 
 
 def test_two_echoes_in_one_series_are_two_volumes(tmp_path):
@@ -246,3 +250,10 @@ def test_not_even_a_table_combines_patients_or_visits(tmp_path, tags, cause):
     (case,) = find_cases(tmp_path / "cohort.csv")
     with pytest.raises(InputError, match=f"T1 and T2 are from different {cause}"):
         case.check(case.scans)
+
+
+@pytest.mark.parametrize(
+    "text", ["MUELLER", "muller", "Müller", "12MAR1970", "12.3.1970", "1970-03-12", "03/12/70", "li"]
+)
+def test_names_and_birth_dates_are_removed_in_their_usual_spellings(text):
+    assert redacted(f"T1 oblique_{text} 3mm", "Müller^Li", "19700312") == "T1 oblique_[removed] 3mm"

@@ -7,10 +7,12 @@ from support.real_data import DATA, NEMA, needs_data
 
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.dicom.seg import write_seg
+from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.labels import GLIOMA
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.data.references import read_mask, read_reference
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.errors import InputError
 
 
 def random_mask(grid):
@@ -79,3 +81,15 @@ def test_a_mask_from_elsewhere_is_not_exported(tmp_path, series, prepablation):
     assert run.status == 2
     assert "of the mask lies inside series 1" in run.err
     assert not (tmp_path / "seg.dcm").exists()
+
+
+def test_another_patients_seg_is_neither_exported_nor_a_reference(tmp_path, series, prepablation):
+    write_seg(random_mask(series.grid()), series, tmp_path / "seg.dcm")
+    save_series(tmp_path / "other", make_series(PatientID="P-2", **T1CE))
+    (tmp_path / "cohort.csv").write_text("case,t1ce,seg\na,other,seg.dcm\n")
+
+    run = prepablation("export", tmp_path / "seg.dcm", "--series", tmp_path / "other", "--output", tmp_path / "new.dcm")
+
+    assert (run.status, "another patient" in run.err) == (2, True)
+    with pytest.raises(InputError, match="another patient"):
+        read_reference(find_cases(tmp_path / "cohort.csv")[0])

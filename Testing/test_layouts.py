@@ -1,9 +1,12 @@
 import json
+import os
+import sys
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from support.images import SHAPE, noise, save_nifti
+from support.small_model import write_cohort
 
 from SlicerPrepAblation.data import files
 from SlicerPrepAblation.data.inputs import find_cases
@@ -29,6 +32,7 @@ def chosen(case):
         ("BraTS20_Training_001", ["_t1", "_t1ce", "_t2", "_flair", "_seg"], "brats2021"),
         ("BraTS2021_00495", ["_t1", "_t1ce", "_t2", "_flair", "_seg"], "brats2021"),
         ("BraTS-GLI-00005-100", ["-t1n", "-t1c", "-t2w", "-t2f", "-seg"], "brats2024"),
+        ("BraTS-GLI-00005-000", ["-t1n", "-t1c", "-t2w", "-t2f", "-seg"], "brats2023"),
         ("BraTS-PED-00005-000", ["-t1n", "-t1c", "-t2w", "-t2f", "-seg"], ""),
         ("007", [" T1", " T1_post", " T2", " T2_FLAIR", " Seg"], ""),
     ],
@@ -134,3 +138,22 @@ def test_scan_gives_each_volume_with_its_geometry(tmp_path, prepablation):
         ("a", "t1", "t1.nii", list(SHAPE)),
         ("a", None, "dwi.nii", list(SHAPE)),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "sequences"),
+    [("T1-C", []), ("sub-1_acq-nogad_T1w", ["t1"]), ("sub-1_ce-pregad_T1w", ["t1"]), ("sub-1_acq-postop_T1w", ["t1"])],
+)
+def test_a_name_that_may_mean_no_contrast_is_never_the_t1ce(tmp_path, name, sequences):
+    (case,) = lay_out(tmp_path, [f"{name}.nii"]).values()
+    assert list(case.scans) == sequences
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_folder_name_in_an_old_encoding_is_segmented(tmp_path, prepablation, small_model):
+    write_cohort(tmp_path / "in", "a")
+    (tmp_path / "in" / "0").rename(tmp_path / "in" / os.fsdecode(b"M\xfcller"))
+    (row,) = prepablation(
+        "segment", tmp_path / "in", "--model", small_model, "--output", tmp_path / "out", "--json"
+    ).rows
+    assert (row["case"], row["status"]) == ("M\\xfcller", "done")

@@ -93,3 +93,11 @@ def test_unnamed_segments_need_a_convention(tmp_path):
     assert np.array_equal(read_mask(path, "brats2023").labels, LABELS)
     with pytest.raises(InputError, match="not clear what its segment number 1 is"):
         read_mask(path)
+
+
+def test_regions_that_a_reference_leaves_out_are_not_invented(tmp_path):
+    whole = save_segments(tmp_path / "a.seg.nrrd", [LABELS > 0], [("Whole tumor", 0, 1)])
+    assert read_mask(whole, as_reference=True).target == LESIONS
+    for segments in ([("Enhancing tumor", 0, 3)], [("WT", 0, 2), ("ET", 0, 3)]):
+        with pytest.raises(InputError, match="only some of the regions"):
+            read_mask(save_segments(tmp_path / "b.seg.nrrd", [LABELS], segments), as_reference=True)

@@ -10,6 +10,7 @@ from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.preprocessing.contrasts import contrast_warnings
 from SlicerPrepAblation.preprocessing.recipe import STRIPPED, run_recipe
 from SlicerPrepAblation.preprocessing.resample import Resample
 from SlicerPrepAblation.preprocessing.strip import Strip
@@ -101,3 +102,30 @@ def test_a_sequence_that_misses_part_of_the_brain_is_reported(short):
     images[short] = images[short][:, :, :48]
     (warning,) = prepared(images)[0].warnings
     assert warning.startswith(f"{short.name} shows only")
+
+
+def test_a_given_brain_mask_is_used_as_it_is_unless_it_lies_elsewhere():
+    image, brain = scan(RAW_HEAD, T1CE), sitk.ReadImage(DATA / "heads" / "reference" / f"{RAW_HEAD.name}_brain.nii.gz")
+    study = Study({T1CE: image}, brain)
+    run_recipe([Strip()], study)
+    assert np.array_equal(study.brain_on(study.patient_grid), sitk.GetArrayFromImage(brain) > 0)
+    with pytest.raises(InputError, match="brain mask that was given"):
+        run_recipe([Strip()], Study({T1CE: image}, moved(brain, (0, 0, 0), (0, 90, 0))[0]))
+
+
+def test_a_saved_aligned_scan_lies_where_alignment_put_it():
+    original = scan(SMALL_CASE, T1)
+    study, _ = prepared({T1CE: scan(SMALL_CASE, T1CE), T1: moved(original, (5, 0, -8), (6, 3, -9))[0]}, [Align()])
+    back = Grid.of(study.moved_scan(T1)).ijk_to_lps @ np.linalg.inv(Grid.of(original).ijk_to_lps)
+    assert error_mm(None, back, study.reference.brain_points_mm) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("order", "words"),
+    [((T1, T1CE, T2, FLAIR), ""), ((T1CE, T1, T2, FLAIR), "enhancement"), ((T1, T1CE, FLAIR, T2), "Fluid")],
+)
+def test_swapped_sequences_are_noticed(order, words):
+    study, _ = prepared(
+        {given: scan(OTHER_SMALL_CASE, true) for given, true in zip(Sequence, order, strict=True)}, [Align(), Strip()]
+    )
+    assert [words in warning for warning in contrast_warnings(study)] == [True] * bool(words)

@@ -24,7 +24,7 @@ def centre_ras_mm(path):
 
 
 def test_the_demo_finds_its_synthetic_tumour_offline_and_says_that_it_is_synthetic(tmp_path, prepablation, monkeypatch):
-    monkeypatch.setattr(socket, "socket", None)
+    monkeypatch.setattr(socket.socket, "__init__", lambda *_, **__: pytest.fail("a socket was opened"))
 
     assert prepablation("demo", "--output", tmp_path).status == 0
 
@@ -106,16 +106,11 @@ def test_held_out_patients_are_segmented_well_in_both_label_conventions(tmp_path
 
 
 @needs_data
-def test_a_dicom_study_needs_no_hints_and_its_seg_has_the_masks_voxels(tmp_path, prepablation):
-    (row,) = prepablation("segment", NEMA, "--output", tmp_path, "--json").rows
-    mask = sitk.ReadImage(tmp_path / row["case"] / "mask.nii.gz")
-
-    seg = highdicom.seg.segread(tmp_path / row["case"] / "mask.seg.dcm")
-
-    source = highdicom.imread(NEMA / "BRTUM008")
+def test_a_dicom_study_needs_no_hints_and_its_seg_has_the_masks_voxels(nema_result):
+    seg, source = highdicom.seg.segread(nema_result / "mask.seg.dcm"), highdicom.imread(NEMA / "BRTUM008")
     frames = seg.get_pixels_by_source_frame(source.SOPInstanceUID, range(1, 25), combine_segments=True)
-    assert np.array_equal(frames, sitk.GetArrayFromImage(mask))
-    assert np.linalg.norm(centre_ras_mm(tmp_path / row["case"] / "mask.nii.gz") - (20, 45, 42)) < 15
+    assert np.array_equal(frames, voxels_of(nema_result / "mask.nii.gz"))
+    assert np.linalg.norm(centre_ras_mm(nema_result / "mask.nii.gz") - (20, 45, 42)) < 15
 
 
 @needs_data

@@ -170,3 +170,17 @@ def test_a_respaced_grid_covers_the_same_space_from_the_same_corner(spacing):
     assert corner == pytest.approx((oblique_affine() @ [-0.5, -0.5, -0.5, 1])[:3])
     assert np.all(respaced.extent_mm > grid.extent_mm - 0.011)
     assert np.all(respaced.extent_mm < grid.extent_mm + spacing)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
+def test_shear_is_refused_in_every_format(tmp_path, suffix):
+    sitk.WriteImage(Grid.from_affine(SHAPE, sheared(0.2)).image(noise().T), tmp_path / f"a{suffix}")
+    with pytest.raises(InputError, match="not at right angles"):
+        read_scan(tmp_path / f"a{suffix}")
+
+
+def test_a_nrrd_without_a_space_is_refused(tmp_path):
+    header = b"NRRD0004\ntype: short\ndimension: 3\nsizes: 20 24 12\nspacings: 3 3 3\nendian: little\nencoding: raw\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header + noise().tobytes())
+    with pytest.raises(InputError, match="left and right are unknown"):
+        read_scan(tmp_path / "a.nrrd")

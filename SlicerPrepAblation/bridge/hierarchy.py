@@ -46,6 +46,13 @@ def file_under(parent: int, nodes: list[Node]) -> None:
         _hierarchy().SetItemParent(_item(node), parent)
 
 
-def remove_subject_of(node: Node) -> None:
-    """Remove the subject above a node's study, with all that is under it."""
-    _hierarchy().RemoveItem(_hierarchy().GetItemParent(parent_of(node)))
+def remove_with_subject(nodes: list[Node]) -> None:
+    """Remove all the nodes of a study, then the study and its subject.
+
+    One by one, as a recursive `RemoveItem` never returns if nothing else removes the nodes' items.
+    """
+    hierarchy, study = _hierarchy(), parent_of(nodes[0])
+    for item in (*map(_item, nodes), study, hierarchy.GetItemParent(study)):
+        hierarchy.RemoveItem(item, False, False)
+    for node in nodes:
+        slicer.mrmlScene.RemoveNode(node)

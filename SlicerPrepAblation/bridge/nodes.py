@@ -19,7 +19,7 @@ _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def load_volume(path: Path, name: str) -> Node:
-    return _detached(slicer.modules.volumes.logic().AddArchetypeVolume(str(path), name, 0), path, name)
+    return _detached(slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.stem, 0), path, name)
 
 
 def load_segmentation(path: Path, name: str, reference: Node) -> Node:

@@ -20,11 +20,11 @@ sys.modules.update(dict.fromkeys("torch nibabel pydantic jinja2 filelock tqdm ta
 host = Host(Path(sys.argv[1]))
 panel = Driver(Path(sys.argv[2]), "PrepAblationSegment")
 assert "T1CE" in panel.text("model_details") and not strict.violations
-print(sys.modules["SlicerPrepAblation"].__file__)
+print(">", sys.modules["SlicerPrepAblation"].__file__)
 if len(sys.argv) > 4:
     panel.pick("source", "Demo")
     panel.click("segment")
-    print(panel.text("volume_WT"), panel.text("status"))
+    print(">", panel.text("volume_WT"), panel.text("status"))
 panel.close()
 """
 
@@ -33,7 +33,7 @@ def open_module(home, folder, *also):
     command = [sys.executable, "-c", OPEN_AS_ON_FIRST_USE, home, folder, REPOSITORY, *also]
     finished = subprocess.run(command, cwd=REPOSITORY / "Testing", capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
-    return finished.stdout.splitlines()
+    return [line[2:] for line in finished.stdout.splitlines() if line.startswith("> ")]
 
 
 @pytest.fixture(scope="module")

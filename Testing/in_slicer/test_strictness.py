@@ -1,34 +1,42 @@
 """The host and a search of the source both catch Qt calls that PythonQt treats differently."""
 
 import ast
+import re
 import sys
 
 import pytest
 import slicer
 from PySide6 import QtWidgets
-from slicer_host import strict, widgets
+from slicer_host import strict
 from support.real_data import REPOSITORY
 
 SLICER_FACING = [*(REPOSITORY / "SlicerPrepAblation" / "bridge").rglob("*.py"), *(REPOSITORY / "Modules").rglob("*.py")]
-# Qt's names that are also ours, or Python's, on objects that are no widgets.
-ALSO_OURS = set("close exit files find layout model open parent row show size text update widget".split())
 
 
 def unlike_calls(source):
-    """Uses of any Qt member that isn't known to behave alike, even in lines that no test reaches."""
+    """Uses of Qt that aren't known to behave alike, even in lines that no test reaches."""
     qt = sys.modules["qt"]
-    kinds = [*(getattr(QtWidgets, name, object) for name in vars(qt)), widgets.qMRMLSegmentEditorWidget]
-    allowed = {*" ".join(strict.ALIKE.values()).split(), "connect", "getExistingDirectory", "fromLocalFile"}
-    allowed |= {*widgets.qMRMLSegmentEditorWidget.EXPOSED.split(), *vars(qt.QComboBox), *ALSO_OURS}
-    unlike = {name for kind in kinds for name in dir(kind) if not name.startswith("_")} - allowed
+    kinds = [getattr(QtWidgets, name) for name in vars(qt) if name.startswith("Q") and hasattr(QtWidgets, name)]
+    properties = {
+        k.staticMetaObject.property(n).name() for k in kinds for n in range(k.staticMetaObject.propertyCount())
+    }
+    alike = {*" ".join(strict.ALIKE.values()).split(), "getExistingDirectory"}
+    # Our own names are in snake case, so a Qt member in camel case can only be Qt's.
+    members = {name for kind in kinds for name in dir(kind) if re.match("[a-z]+[A-Z]", name)} - alike
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Attribute):
-            owner = ast.unparse(node.value)
-            if (node.attr in unlike and not owner.startswith(("self.parent", "re"))) or (owner == "qt" and not hasattr(qt, node.attr)):
+        match node:
+            case ast.Attribute(value=ast.Name("qt"), attr=name) if not hasattr(qt, name):
                 yield ast.unparse(node)
-        elif isinstance(node, ast.Call):
-            called = ast.unparse(node.func)
-            if (called.endswith(".connect") and len(node.args) != 1) or (called.startswith(("qt.", "ctk.")) and node.keywords):
+            case ast.Attribute(attr=name) if name in members:
+                yield ast.unparse(node)
+            case ast.Attribute(value=owner, attr=name, ctx=ast.Store()) if name in properties:
+                if ast.unparse(owner) != "self":
+                    yield ast.unparse(node)
+            case ast.Call(func=ast.Attribute(attr=name), args=[]) if name in properties:
+                yield ast.unparse(node)
+            case ast.Call(func=ast.Attribute(attr="connect"), args=[_, _]):
+                yield ast.unparse(node)
+            case ast.Call(func=ast.Attribute(value=ast.Name("qt" | "ctk")), keywords=[_, *_]):
                 yield ast.unparse(node)
 
 
@@ -44,6 +52,7 @@ def test_the_product_uses_no_qt_call_that_differs_and_knows_nothing_of_the_host(
         "qt.QComboBox().currentIndex()",
         "qt.QPushButton().enabled = False",
         "qt.QPushButton().connect('clicked()', print)",
+        "qt.QLabel().text()",
         "qt.QLabel(text='a')",
     ],
 )
@@ -51,7 +60,7 @@ def test_a_differing_call_is_caught(host, line):
     with pytest.raises((AttributeError, TypeError)):
         exec(line, {"qt": sys.modules["qt"]})
     assert strict.violations.pop()
-    assert list(unlike_calls(line)) or "enabled" in line
+    assert list(unlike_calls(line))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +82,7 @@ def test_what_the_real_classes_lack_is_caught(host, line):
 def test_exceptions_in_slots_and_observers_are_caught(host):
     button, node = QtWidgets.QPushButton(), slicer.vtkMRMLScalarVolumeNode()
     button.clicked.connect(lambda: 1 / 0)
-    node.AddObserver("ModifiedEvent", lambda *_: [][0])
+    node.AddObserver("ModifiedEvent", lambda *_: [].pop())
     button.click()
     node.Modified()
     assert [type(strict.violations.pop()) for _ in range(2)] == [IndexError, ZeroDivisionError]

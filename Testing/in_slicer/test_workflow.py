@@ -78,7 +78,10 @@ def test_from_the_database_to_an_exported_correction(host, panel, tmp_path, nema
     assert (editor.logic.GetSegmentationNode(), editor.logic.GetSourceVolumeNode()) == (node, reference)
     panel.pick("shown", "FLAIR")
     assert editor.logic.GetSourceVolumeNode().GetName().endswith("FLAIR")
-    assert host.views["Coronal"].GetSliceCompositeNode().GetBackgroundVolumeID() == editor.logic.GetSourceVolumeNode().GetID()
+    assert (
+        host.views["Coronal"].GetSliceCompositeNode().GetBackgroundVolumeID()
+        == editor.logic.GetSourceVolumeNode().GetID()
+    )
 
     added = block(automatic.shape, slice(10, 12), slice(150, 160), slice(170, 180))
     assert not automatic[added].any()
@@ -216,6 +219,8 @@ def test_loaded_volumes_are_segmented_where_they_are_shown(panel, volumes, small
     panel.click("segment")
 
     mask = sitk.ReadImage(folder_of(shown_result(panel)) / "mask.nii.gz")
-    assert mask.GetOrigin() == pytest.approx(np.add(sitk.ReadImage(SMALL_CASE / "t1ce.nii.gz").GetOrigin(), (-30, 20, 10)))
+    assert mask.GetOrigin() == pytest.approx(
+        np.add(sitk.ReadImage(SMALL_CASE / "t1ce.nii.gz").GetOrigin(), (-30, 20, 10))
+    )
     assert min(region_dice(sitk.GetArrayFromImage(mask), voxels_of(small_result / "mask.nii.gz"))) > 0.99
     assert volumes["t1ce"].GetParentTransformNode() is moved

@@ -9,7 +9,7 @@ from PySide6 import QtCore, QtTest, QtWidgets
 from slicer_host import scripted, widgets
 from slicer_host.strict import Strict
 
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 180
 
 
 def load_module(folder, name):

@@ -17,7 +17,7 @@ def render_view(host, orientation, side):
     interactor = vtk.vtkGenericRenderWindowInteractor()
     interactor.SetRenderWindow(window)
     logic.ResizeSliceNode(side, side)
-    node.SetFieldOfView(200, 200, node.GetFieldOfView()[2])
+    node.SetFieldOfView(260, 260, node.GetFieldOfView()[2])
     logic.UpdatePipeline()
 
     mapper, actor = vtk.vtkImageMapper(), vtk.vtkActor2D()

@@ -65,15 +65,13 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._brain_row = controls.row(qt.QLabel("Brain mask:"), edit_brain, rerun, stretch_first=True)
         self._actions = controls.row(correct, self._save, report, export)
 
-        self._details, details = controls.form()
+        content, details = controls.form()
+        details.addRow("Mask:", self._box)
         details.addRow("Show:", self._shown)
         lesions = controls.row(self._lesion, previous, following, self._drop, stretch_first=True)
         for part in (self._table.widget, self._notes, lesions, self._actions, self._to_database, self._brain_row):
             details.addRow(part)
         details.addRow(self._editor.widget)
-        content, layout = controls.form()
-        layout.addRow("Mask:", self._box)
-        layout.addRow(self._details)
         self.widget = controls.section("Result", content)
 
     def current(self) -> SceneResult:
@@ -107,7 +105,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
 
     def update_controls(self) -> None:
         result, lesions, idle = self._result, self._lesions, not self._runner.is_busy
-        self._details.setVisible(result is not None)
+        self.widget.setVisible(result is not None)
         self._box.setEnabled(idle)
         self._actions.setEnabled(idle)
         self._save.setEnabled(not self._is_saved)

@@ -33,7 +33,7 @@ def run_self_test(test: unittest.TestCase) -> None:
             test.assertEqual(record["voxels_removed"][Region.ET], enhancing.sum())
             test.assertTrue((saving.export(result, Path(scratch)) / file_names.REPORT).is_file())
         finally:
-            hierarchy.remove_subject_of(result.node)
+            hierarchy.remove_with_subject(result.all_nodes())
 
 
 def _ended(job: Job) -> Job:

@@ -1,0 +1,43 @@
+import json
+
+import nibabel
+import numpy as np
+import pytest
+from support.images import save_nifti
+from support.small_model import write_cohort
+
+
+@pytest.fixture
+def case(tmp_path, prepablation, small_model):
+    prepablation("segment", write_cohort(tmp_path, "a"), "--model", small_model, "--output", tmp_path / "out")
+    return tmp_path / "out" / "a"
+
+
+def edited(case, path, shift_mm=0):
+    """The automatic mask, without 5 of its voxels and with 8 others."""
+    image = nibabel.load(case / "mask.nii.gz")
+    labels = np.asarray(image.dataobj).copy()
+    labels[tuple(np.argwhere(labels)[100:105].T)] = 0
+    labels[1:3, 1:3, 1:3] = 1
+    return save_nifti(path, labels, image.affine + shift_mm * np.eye(4, k=3))
+
+
+def test_corrections_are_numbered_and_counted_against_the_automatic_mask(tmp_path, case, prepablation):
+    automatic = json.loads((case / "result.json").read_text())["volumes_ml"]["lesion"]
+    first = prepablation("correct", case, edited(case, tmp_path / "a.nii"), "--seconds", 12, "--json")
+    # Saving over the automatic mask's NIfTI file leaves the .seg.nrrd to compare with.
+    (second,) = prepablation("correct", case, edited(case, case / "mask.nii.gz"), "--json").rows
+
+    changes = {"voxels_added": {"lesion": 8}, "voxels_removed": {"lesion": 5}}
+    assert first.rows[0]["correction"] == {"number": 1, "seconds": 12, **changes}
+    assert second["correction"] == {"number": 2, "seconds": None, **changes}
+    assert second["volumes_ml"]["lesion"] == pytest.approx(automatic + 3 * 0.008)
+    assert "without --save-aligned" in first.err
+    assert sorted(path.name for path in (case / "corrections").glob("[!.]*")) == ["001", "002"]
+
+
+@pytest.mark.parametrize(("shift_mm", "options", "cause"), [(70, [], "lies inside"), (0, ["--seconds=-1"], "seconds")])
+def test_a_bad_correction_leaves_nothing(tmp_path, case, prepablation, shift_mm, options, cause):
+    run = prepablation("correct", case, edited(case, tmp_path / "a.nii", shift_mm), *options)
+    assert (run.status, cause in run.err) == (2, True)
+    assert not list(case.glob("corrections/*/*"))
