@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+import slicer
 from PySide6 import QtGui
 from slicer_host.application import Host
 from slicer_host.driver import Driver
@@ -48,6 +49,15 @@ def main(home, output):
     panel.click("segment")
     panel.click("correct")
     save_screenshot(host, panel, output / "correct.png")
+    node = panel["editor"].logic.GetSegmentationNode()
+    reference = node.GetNodeReference("PrepAblation.t1ce")
+    front = np.indices(slicer.util.arrayFromVolume(reference).shape)[1] < 55
+    panel["editor"].stroke("oedema", front, reference, erase=True)
+    panel.wait()
+    host.folder_answers.append(home)
+    panel.click("export")
+    panel["status"].setText(panel.text("status").replace(str(home), "Documents"))
+    save_screenshot(host, panel, output / "export.png", with_views=False)
     panel.close()
 
 

@@ -36,3 +36,11 @@ def test_the_bundled_model_is_small_and_its_card_accounts_for_its_scores():
     assert card.training.command.startswith("prepablation train ")
     for region, floor in {"WT": 0.86, "TC": 0.78, "ET": 0.68}.items():
         assert card.validation.scores[region]["dice"] >= floor
+
+
+def test_doubtful_parts_are_dropped_but_never_the_main_one():
+    probability = np.zeros((3, 3, 20), np.float32)
+    probability[:, :, :6], probability[:, :, 8:10], probability[1, 1, 15] = 0.6, 0.7, 0.95
+    assert predictor.drop_doubtful_parts(probability, 0.75) == 18
+    assert probability[1, 1, [0, 8, 15]].tolist() == pytest.approx([0.6, 0, 0.95])
+    assert predictor.drop_doubtful_parts(probability * 0, 0.75) == 0

@@ -77,8 +77,7 @@ class _DatabasePage:
         if not self._found:
             raise InputError("Choose a patient and a study. To add one, import it in the DICOM module.")
         series = {s: uid for s, box in self._series.items() if (uid := controls.chosen_key(box))}
-        recognised = {Sequence(row["sequence"]): row["series_uid"] for row in self._found if row["chosen"]}
-        return DatabaseChoice(controls.chosen_key(self._study), series, recognised)
+        return DatabaseChoice(controls.chosen_key(self._study), series)
 
     def _fill_studies(self, chosen: str) -> None:
         patient = controls.chosen_key(self._patient)
@@ -133,16 +132,17 @@ class _VolumesPage:
             self._boxes[sequence] = box
 
     def refresh(self) -> None:
-        """Fill each empty box for which exactly one volume has a fitting name."""
+        """Fill the empty boxes by the volumes' names, unless two fit one sequence: they may be two patients'."""
         volumes: list[nodes.Node] = [
             node
             for node in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
             if node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetAttribute(nodes.OURS)
         ]
-        for sequence, box in self._boxes.items():
-            fitting = [node for node in volumes if described_sequence(node.GetName() or "") == sequence]
-            if box.currentNode() is None and len(fitting) == 1:
-                box.setCurrentNodeID(fitting[0].GetID())
+        named = [(sequence, node) for node in volumes if (sequence := described_sequence(node.GetName() or ""))]
+        if len(dict(named)) == len(named):
+            for sequence, node in named:
+                if self._boxes[sequence].currentNode() is None:
+                    self._boxes[sequence].setCurrentNodeID(node.GetID())
 
     def choice(self) -> VolumesChoice:
         return VolumesChoice({s: node for s, box in self._boxes.items() if (node := box.currentNode()) is not None})

@@ -70,6 +70,11 @@ def files_of(study_uid: str) -> list[str]:
     return [file for series in database.seriesForStudy(study_uid) for file in database.filesForSeries(series)]
 
 
+def tag_of(study_uid: str, tag: str) -> str:
+    """A value from one of a study's files, by a tag such as `0010,0040`."""
+    return _database().fileValue(files_of(study_uid)[0], tag)
+
+
 def files_behind(volume: Node) -> list[str]:
     """The files that a volume was loaded from; none unless the database still has them all."""
     uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()

@@ -4,17 +4,18 @@ import slicer
 
 from SlicerPrepAblation.bridge.nodes import Node
 
-_TAG = "PrepAblation"
 _UNDO_STATES = 20
 
 
 class Editor:
-    def __init__(self) -> None:
+    def __init__(self, module_name: str) -> None:
+        self._tag = module_name
         self.widget = slicer.qMRMLSegmentEditorWidget()
         self.widget.setObjectName("editor")
         self.widget.setProperty("maximumNumberOfUndoStates", _UNDO_STATES)
         for part in ("segmentationNodeSelector", "sourceVolumeNodeSelector", "specifyGeometryButton"):
             self.widget.setProperty(f"{part}Visible", False)
+        self.widget.setProperty("autoShowSourceVolumeNode", False)
         self._settings()
         self.widget.setMRMLScene(slicer.mrmlScene)
         self.is_open = False
@@ -22,10 +23,10 @@ class Editor:
 
     def _settings(self) -> Node:
         """Our own editor node, so that the Segment Editor module keeps the user's settings."""
-        node = slicer.mrmlScene.GetSingletonNode(_TAG, "vtkMRMLSegmentEditorNode")
+        node = slicer.mrmlScene.GetSingletonNode(self._tag, "vtkMRMLSegmentEditorNode")
         if node is None:
             node = slicer.vtkMRMLSegmentEditorNode()
-            node.SetSingletonTag(_TAG)
+            node.SetSingletonTag(self._tag)
             node = slicer.mrmlScene.AddNode(node)
         self.widget.setMRMLSegmentEditorNode(node)
         return node
@@ -48,6 +49,12 @@ class Editor:
         self.widget.uninstallKeyboardShortcuts()
         self.widget.removeViewObservations()
         self.widget.setVisible(False)
+
+    def release(self) -> None:
+        """Let go of the scene. Reloading a module only hides its widgets, and this one would go on taking strokes."""
+        self.close()
+        self.widget.setMRMLSegmentEditorNode(None)
+        self.widget.setMRMLScene(None)
 
     def remember_for_undo(self) -> None:
         self.widget.saveStateForUndo()

@@ -5,6 +5,22 @@ import slicer
 from SlicerPrepAblation.bridge import database
 from SlicerPrepAblation.bridge.nodes import Node
 
+# Slicer's DICOM export reads these, and its loaders fill them in only on items that they create.
+_PATIENT_TAGS = {
+    "PatientName": "0010,0010",
+    "PatientID": "0010,0020",
+    "PatientBirthDate": "0010,0030",
+    "PatientSex": "0010,0040",
+    "PatientComments": "0010,4000",
+}
+_STUDY_TAGS = {
+    "StudyInstanceUID": "0020,000D",
+    "StudyID": "0020,0010",
+    "StudyDescription": "0008,1030",
+    "StudyDate": "0008,0020",
+    "StudyTime": "0008,0030",
+}
+
 
 def _hierarchy() -> Node:
     return slicer.mrmlScene.GetSubjectHierarchyNode()
@@ -29,11 +45,27 @@ def study_item(study_uid: str) -> int:
     if not (patient_item := hierarchy.GetItemByUID(names.GetDICOMUIDName(), patient_uid)):
         patient_item = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), f"{patient.name} ({patient.patient_id})")
         hierarchy.SetItemUID(patient_item, names.GetDICOMUIDName(), patient_uid)
-        hierarchy.SetItemAttribute(patient_item, names.GetDICOMPatientIDAttributeName(), patient.patient_id)
+        _copy_tags(patient_item, _PATIENT_TAGS, study_uid)
     item = hierarchy.CreateStudyItem(patient_item, f"{study.description} ({study.date})")
     hierarchy.SetItemUID(item, names.GetDICOMUIDName(), study_uid)
-    hierarchy.SetItemAttribute(item, names.GetDICOMStudyInstanceUIDAttributeName(), study_uid)
+    _copy_tags(item, _STUDY_TAGS, study_uid)
     return item
+
+
+def _copy_tags(item: int, tags: dict[str, str], study_uid: str) -> None:
+    for keyword, tag in tags.items():
+        name = getattr(slicer.vtkMRMLSubjectHierarchyConstants, f"GetDICOM{keyword}AttributeName")()
+        _hierarchy().SetItemAttribute(item, name, database.tag_of(study_uid, tag))
+
+
+def owners_of(node: Node) -> list[str]:
+    """The names of the patient and study above a node. They are for the screen only."""
+    hierarchy, item = _hierarchy(), parent_of(node)
+    names: list[str] = []
+    while item and item != hierarchy.GetSceneItemID():
+        names.insert(0, hierarchy.GetItemName(item))
+        item = hierarchy.GetItemParent(item)
+    return list(dict.fromkeys(names))
 
 
 def new_study_item(name: str) -> int:

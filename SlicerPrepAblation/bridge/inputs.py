@@ -29,11 +29,10 @@ class Choice(Protocol):
 
 @dataclass(frozen=True)
 class DatabaseChoice:
-    """A study with a series UID for each sequence. `recognised` has those that the command line would choose."""
+    """A study with a series UID for each sequence."""
 
     study_uid: str
     series: dict[Sequence, str]
-    recognised: dict[Sequence, str]
 
     @property
     def sequences(self) -> Collection[Sequence]:
@@ -41,8 +40,9 @@ class DatabaseChoice:
 
     def stage(self, folder: Path, needed: Collection[Sequence]) -> Staged:
         files = database.write_file_list(database.files_of(self.study_uid), folder)
-        changed = [f"--{s}={self.series[s]}" for s in needed if self.series[s] != self.recognised.get(s)]
-        return Staged([str(files), *changed], f"{files}#{self.series[reference_sequence(needed)]}")
+        # Every series is named, since the study may have gained others after it was shown.
+        named = [f"--{sequence}={self.series[sequence]}" for sequence in needed]
+        return Staged([str(files), *named], f"{files}#{self.series[reference_sequence(needed)]}")
 
     def parent_item(self) -> int:
         return hierarchy.study_item(self.study_uid)
@@ -63,8 +63,7 @@ class VolumesChoice:
         for sequence in needed:
             nodes.save_volume(self.volumes[sequence], folder / f"{sequence}.nrrd")
             arguments.append(f"--{sequence}={folder / f'{sequence}.nrrd'}")
-        reference = self.volumes[reference_sequence(needed)]
-        files = [] if reference.GetParentTransformNode() else database.files_behind(reference)
+        files = database.files_behind(self.volumes[reference_sequence(needed)])
         return Staged(arguments, str(database.write_file_list(files, folder)) if files else "")
 
     def parent_item(self) -> int:

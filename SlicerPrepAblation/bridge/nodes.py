@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 import vtk
+from scipy import ndimage
 from vtk.util import numpy_support
 
 from SlicerPrepAblation.data.grid import Grid
@@ -100,5 +101,28 @@ def segment_array(segmentation: Node, segment_id: str, reference: Node) -> np.nd
     return numpy_support.vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(grid_of(reference).shape) > 0
 
 
-def set_segment_array(segmentation: Node, segment_id: str, reference: Node, inside: np.ndarray) -> None:
-    slicer.util.updateSegmentBinaryLabelmapFromArray(inside.astype(np.uint8), segmentation, segment_id, reference)
+def erase_from_segment(segmentation: Node, segment_id: str, reference: Node, voxels: np.ndarray) -> None:
+    """Erase `voxels` of `reference`'s grid. The segment's other voxels aren't resampled, whatever its transform."""
+    own = slicer.vtkOrientedImageData()
+    if not segmentation.GetBinaryLabelmapRepresentation(segment_id, own) or own.IsEmpty():
+        return
+    values = numpy_support.vtk_to_numpy(own.GetPointData().GetScalars())
+    inside = np.flatnonzero(values)
+    ijk = np.transpose(np.unravel_index(inside, own.GetDimensions(), order="F")) + own.GetExtent()[::2]
+
+    to_reference, between, matrix = vtk.vtkGeneralTransform(), vtk.vtkGeneralTransform(), vtk.vtkMatrix4x4()
+    parents = (node.GetParentTransformNode() for node in (segmentation, reference))
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*parents, between)
+    own.GetImageToWorldMatrix(matrix)
+    to_reference.Concatenate(between)
+    to_reference.Concatenate(matrix)
+    points, ras = vtk.vtkPoints(), vtk.vtkPoints()
+    points.SetData(numpy_support.numpy_to_vtk(np.ascontiguousarray(ijk, float), deep=True))
+    to_reference.TransformPoints(points, ras)
+
+    kji = grid_of(reference).indices(numpy_support.vtk_to_numpy(ras.GetData()) * (-1, -1, 1))[:, ::-1]
+    hit = ndimage.map_coordinates(voxels.astype(np.uint8), kji.T, order=1, mode="grid-constant", output=float) > 0.01
+    if hit.any():
+        values[inside[hit]] = 0
+        own.Modified()
+        slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(own, segmentation, segment_id)

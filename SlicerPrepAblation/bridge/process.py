@@ -93,7 +93,7 @@ class Job:
         if self.was_cancelled:
             raise InputError("Cancelled.")
         if self.status == 0:
-            return json.loads(self.output)
+            return json.loads(self.output or "[]")
         if errors := [text.removeprefix("Error: ") for text in self.messages if text.startswith("Error: ")]:
             raise InputError("\n".join(errors))
         last_words = self._stray_lines[-1] if self._stray_lines else "It said nothing; it may have run out of memory."

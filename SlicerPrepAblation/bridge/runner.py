@@ -20,6 +20,7 @@ class JobRunner:
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
+        self.shows_problem = False
         self._job: Job | None = None
         self._on_end: Callable[[Job], None] | None = None
         self._timer = controls.timer(POLL_MS, self._poll)
@@ -63,6 +64,7 @@ class JobRunner:
             raise
 
     def say(self, text: str, *, is_problem: bool = False) -> None:
+        self.shows_problem = is_problem
         self._status.setText(text)
         self._status.setStyleSheet("color: #d9480f; font-weight: bold" if is_problem else "")
 

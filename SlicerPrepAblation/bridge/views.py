@@ -17,3 +17,11 @@ def show_volume(volume: Node, *, reset: bool = False) -> None:
 def centre_on(ras: list[float]) -> None:
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         view.JumpSliceByCentering(*ras)
+
+
+def shows_only(volumes: list[Node]) -> bool:
+    """Whether no view has any other volume as its background."""
+    ours = {None, "", *(volume.GetID() for volume in volumes)}
+    return all(
+        view.GetBackgroundVolumeID() in ours for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    )

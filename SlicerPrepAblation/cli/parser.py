@@ -60,7 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_labels(correct)
     _add_json(correct)
 
-    export = command("export", "Write a corrected mask as a DICOM SEG.")
+    export = command("export", "Write a mask as a DICOM SEG.")
     export.add_argument("mask", type=Path, metavar="MASK", help="a .seg.nrrd file or a label map")
     export.add_argument(
         "--series", required=True, metavar="FOLDER[#NUMBER]", help="the DICOM study or series that it was drawn on"

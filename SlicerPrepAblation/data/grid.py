@@ -76,6 +76,12 @@ class Grid:
         gap_mm = np.abs(self.positions_mm(corners) - other.positions_mm(corners)).max()
         return self.size == other.size and bool(gap_mm <= SAME_POSITION_MM)
 
+    def coincides_with(self, other: Grid) -> bool:
+        """Whether both grids have the same voxels to within half of one, in whatever order they store them."""
+        ours, theirs = (g.positions_mm(list(itertools.product(*((0, n - 1) for n in g.size)))) for g in (self, other))
+        gap_mm = np.linalg.norm(ours[:, None] - theirs, axis=2).min(axis=1).max()
+        return sorted(self.size) == sorted(other.size) and bool(gap_mm <= min(self.spacing_mm) / 2)
+
     def with_spacing(self, spacing_mm: ArrayLike) -> Grid:
         """A grid with the same axes and first corner that covers the same space with other voxels."""
         spacing = np.broadcast_to(np.asarray(spacing_mm, float), 3)

@@ -85,6 +85,7 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
         within,
         name=name or within.name,
         scans=scans,
-        reasons=reasons | dict.fromkeys(named, "your choice."),
+        reasons=reasons
+        | {s: within.reasons.get(s, "") if one == within.scans.get(s) else "your choice." for s, one in named.items()},
         others=tuple(other for other in others if other.source not in scans.values()),
     )

@@ -1,4 +1,4 @@
-"""A corrected mask as a DICOM SEG of the series that it was drawn on."""
+"""A mask as a DICOM SEG of the series that it was drawn on."""
 
 from pathlib import Path
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.dicom.seg import write_seg
-from SlicerPrepAblation.data.file_names import MASK, RESULT
-from SlicerPrepAblation.data.files import replacing
+from SlicerPrepAblation.data.file_names import RESULT
+from SlicerPrepAblation.data.files import file_digest, replacing
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.masks import Mask
@@ -15,6 +15,7 @@ from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.sequences import reference_sequence
 from SlicerPrepAblation.data.volumes import Source
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.result_files import check_same_scan
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import read_stored
 
@@ -28,17 +29,25 @@ def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> 
     """
     if output.exists():
         raise InputError(f"{output} already exists, and is never overwritten. Choose another --output.")
+    result = _result_behind(mask_file)
     source = find_series(series)
     grid = source.grid()
-    record = mask_file.with_name(RESULT)
-    if not labels and mask_file.name == MASK and record.is_file():
-        labels = read_stored(Result, record).labels
-    mask = read_mask(mask_file, labels, source.visit)
+    mask = read_mask(mask_file, labels or (result.labels if result else ""), source.visit)
+    if result:
+        check_same_scan(mask, source)
     check_inside(mask, grid, source.description)
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as draft:
-        write_seg(mask, source, draft, corrected=True)
+        write_seg(mask, source, draft, corrected=not result or result.correction is not None)
     return source
+
+
+def _result_behind(mask_file: Path) -> Result | None:
+    """The record of a mask file that is as we wrote it."""
+    if not (mask_file.is_file() and mask_file.with_name(RESULT).is_file()):
+        return None
+    result = read_stored(Result, mask_file.with_name(RESULT))
+    return result if result.files.get(mask_file.name) == file_digest(mask_file) else None
 
 
 def check_inside(mask: Mask, grid: Grid, name: str) -> None:

@@ -28,11 +28,21 @@ def write_masks(mask: Mask, folder: Path, series: Source | None, *, corrected: b
         from SlicerPrepAblation.data.dicom.seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
 
         try:
+            check_same_scan(mask, series)
             write_seg(mask, series, folder / file_names.DICOM_SEG, corrected=corrected)
         except InputError as error:
             (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
             warnings.append(f"No DICOM SEG was written: {error}")
     return warnings
+
+
+def check_same_scan(mask: Mask, series: Source) -> None:
+    """Our masks have their scan's grid, so any other series is the wrong one, or the scan had been moved."""
+    if not mask.grid.coincides_with(series.grid()):
+        raise InputError(
+            f"the mask was not made on {series.description} as it lies in DICOM. "
+            "Name the series that was segmented, and segment it without moving or resampling it."
+        )
 
 
 def write_report(result: Result, mask: Mask, study: Study, folder: Path) -> None:

@@ -24,7 +24,7 @@ class NetworkSpec(Schema):
 
 class Prediction(Schema):
     mirror: bool = Field(True, description="Average with the left-right mirror image")
-    min_lesion_ml: float = Field(0.0, ge=0, description="Drop separate parts smaller than this, but never the largest")
+    min_confidence: float = Field(0.0, ge=0, le=1, description="Drop lesser parts whose mean probability is below this")
 
 
 class Training(Schema):

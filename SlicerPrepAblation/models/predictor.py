@@ -21,6 +21,7 @@ from SlicerPrepAblation.preprocessing.study import Study
 CANDIDATE_LOGIT = -4.0
 TILE = 24
 HALO = 2
+NOTABLE_ML = 1.0
 
 
 def choose_device(name: str) -> torch.device:
@@ -52,9 +53,14 @@ class Predictor:
         return cls(model.card, network)
 
     def predict(self, study: Study) -> Mask:
-        """The mask of a study that has been through the card's recipe, on the patient's own grid."""
+        """The mask, on the patient's grid, of a study that has been through the recipe. It may add warnings."""
         probabilities = self.probabilities(study.channels(self.card.sequences)) * study.brain_on(study.grid)
-        _drop_specks(probabilities[0], self.card.prediction.min_lesion_ml / study.grid.voxel_ml)
+        left_out_ml = drop_doubtful_parts(probabilities[0], self.card.prediction.min_confidence) * study.grid.voxel_ml
+        if left_out_ml >= NOTABLE_ML:
+            study.warnings.append(
+                f"The model was unsure of another {left_out_ml:.1f} mL, apart from the main lesion, and left it out. "
+                "Look for further lesions."
+            )
         return Mask.from_probabilities(map(study.grid.image, probabilities), study.patient_grid, self.card.target)
 
     @torch.inference_mode()
@@ -95,8 +101,11 @@ def _doubled(box: list[slice]) -> list[slice]:
     return [slice(2 * side.start, 2 * side.stop) for side in box]
 
 
-def _drop_specks(probability: np.ndarray, min_voxels: float) -> None:
+def drop_doubtful_parts(probability: np.ndarray, min_confidence: float) -> int:
+    """Clear the separate parts whose mean probability is too low, but never the main one. Returns their voxel count."""
     found = probability > 0.5
-    if found.any():
-        parts, sizes = parts_of(found)
-        probability[found & (sizes < min(min_voxels, sizes.max()))[parts]] = 0
+    parts, sizes = parts_of(found)
+    evidence = np.bincount(parts[found], probability[found], minlength=1)
+    is_doubtful = (evidence < min_confidence * sizes) & (evidence < evidence.max())
+    probability[is_doubtful[parts]] = 0
+    return int(sizes[is_doubtful].sum())

@@ -4,10 +4,11 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import slicer
 from PySide6 import QtWidgets
-from support.dicom_files import T1, make_series, save_series, save_study
+from support.dicom_files import T1, T1CE, make_series, save_series, save_study
 from support.real_data import needs_data
 
 
@@ -70,6 +71,23 @@ def test_the_users_own_series_is_used_and_a_failure_shows_its_cause(host, panel,
     assert runs(host) == []
     assert "missing slices" in caplog.text
     assert "Quillfeather" not in caplog.text
+
+
+def test_the_series_that_are_shown_are_used_even_if_the_study_has_grown(host, panel, study, tmp_path):
+    panel.pick("patient", "Quillfeather")
+    save_series(tmp_path / "late", make_series(9, affine_ras=np.diag([9, 9, 11, 1]), **T1CE))
+    host.import_dicom(tmp_path / "late")
+    panel.click("segment", wait=False)
+    panel.wait(until=lambda: workers(host))
+    assert f"--t1ce={panel['series_t1ce'].currentData()}" in workers(host)[0]
+    assert panel.text("series_t1ce") == "series 2"
+
+
+def test_volumes_are_not_filled_in_when_they_may_be_two_patients(panel):
+    for name in ("a_t1", "a_t1ce", "a_t2", "b_t1", "b_flair"):
+        slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    panel.pick("source", "Loaded volumes")
+    assert {panel.text(f"volume_{s}") for s in ("t1", "t1ce", "t2", "flair")} == {"None"}
 
 
 def test_loaded_volumes_of_two_patients_are_refused(host, panel, study, tmp_path):

@@ -17,9 +17,7 @@ def unlike_calls(source):
     """Uses of Qt that aren't known to behave alike, even in lines that no test reaches."""
     qt = sys.modules["qt"]
     kinds = [getattr(QtWidgets, name) for name in vars(qt) if name.startswith("Q") and hasattr(QtWidgets, name)]
-    properties = {
-        k.staticMetaObject.property(n).name() for k in kinds for n in range(k.staticMetaObject.propertyCount())
-    }
+    properties = set().union(*map(strict.properties_of, kinds))
     alike = {*" ".join(strict.ALIKE.values()).split(), "getExistingDirectory"}
     # Our own names are in snake case, so a Qt member in camel case can only be Qt's.
     members = {name for kind in kinds for name in dir(kind) if re.match("[a-z]+[A-Z]", name)} - alike

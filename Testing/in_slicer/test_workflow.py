@@ -4,13 +4,16 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
+from support.dicom_files import make_series, save_series
 from support.images import region_dice, voxels_of
 from support.real_data import NEMA, SMALL_CASE, needs_data
 
+from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.references import read_mask
 
 pytestmark = needs_data
@@ -70,6 +73,8 @@ def test_from_the_database_to_an_exported_correction(host, panel, tmp_path, nema
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     study = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node))
     assert (hierarchy.GetItemUID(study, "DICOM"),) == host.database.select("StudyInstanceUID")
+    assert "MF-0000020" in panel.text("owner")
+    assert hierarchy.GetItemAttribute(study, "DICOM.StudyDate") == "20061219"
     r, a, s = (host.views["Axial"].GetSliceNode().GetSliceToRAS().GetElement(row, 3) for row in range(3))
     assert automatic[sitk.ReadImage(nema_result / "mask.nii.gz").TransformPhysicalPointToIndex((-r, -a, s))[::-1]]
 
@@ -152,6 +157,10 @@ def test_no_arrangement_of_segments_shifts_a_label_and_every_version_is_kept(pan
     assert np.array_equal(saved(panel, node, 3), np.roll(second, 2, axis=0))
     reference_of(node).SetAndObserveTransformNodeID(node.GetTransformNodeID())
     assert np.array_equal(saved(panel, node, 4), second)
+    for moved in (node, reference_of(node)):
+        moved.HardenTransform()
+    panel["editor"].stroke("oedema", cyst, reference_of(node))
+    assert np.array_equal(saved(panel, node, 5), np.where(cyst, 2, second))
 
     assert np.array_equal(voxels_of(folder_of(node) / "corrections" / "001" / "mask.nii.gz"), first)
     assert np.array_equal(voxels_of(folder_of(node) / "mask.nii.gz"), automatic)
@@ -166,7 +175,12 @@ def test_a_false_lesion_is_dropped_in_one_action_and_work_survives_reopening_the
     panel.click("previous_lesion")
     assert panel.text("lesion").endswith(": 0.03 mL")
 
+    node.SetAndObserveTransformNodeID(translation(-10, -6, 4).GetID())
+    panel.wait()
+    panel.click("previous_lesion")
     panel.click("drop_lesion")
+    node.SetAndObserveTransformNodeID(None)
+    panel.wait()
     assert np.array_equal(labels_of(node), automatic)
     assert not panel.usable("drop_lesion")
     assert not panel.usable("save")
@@ -193,8 +207,16 @@ def test_a_false_lesion_is_dropped_in_one_action_and_work_survives_reopening_the
     assert np.array_equal(voxels_of(folder / "corrections" / "001" / "mask.nii.gz"), edited)
 
 
-def test_a_corrected_brain_mask_gives_a_new_result_beside_the_old(panel, node):
+def test_a_mask_stays_with_its_own_scan_and_a_corrected_brain_mask_gives_a_new_result(host, panel, node, volumes):
     automatic = labels_of(node)
+    slicer.util.setSliceViewerLayers(background=volumes["t2"])
+    slicer.mrmlScene.RemoveNode(reference_of(node))
+    panel.wait()
+    assert not node.GetDisplayVisibility()
+    panel.click("correct")
+    assert node.GetDisplayVisibility()
+    assert host.views["Axial"].GetSliceCompositeNode().GetBackgroundVolumeID() == reference_of(node).GetID()
+
     panel.click("correct_brain")
     brain = panel["editor"].logic.GetSegmentationNode()
     level = int(np.argwhere(automatic)[:, 0].mean())
@@ -224,3 +246,25 @@ def test_loaded_volumes_are_segmented_where_they_are_shown(panel, volumes, small
     )
     assert min(region_dice(sitk.GetArrayFromImage(mask), voxels_of(small_result / "mask.nii.gz"))) > 0.99
     assert volumes["t1ce"].GetParentTransformNode() is moved
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_volumes_loaded_from_the_database_get_a_seg_unless_they_were_moved(
+    host, panel, volumes, tmp_path, small_model, is_moved
+):
+    image = sitk.ReadImage(SMALL_CASE / "t1ce.nii.gz")
+    slices = make_series(1, sitk.GetArrayFromImage(image).T.astype(np.int16), Grid.of(image).ijk_to_ras)
+    save_series(tmp_path / "pacs", slices)
+    host.import_dicom(tmp_path / "pacs")
+    volumes["t1ce"].SetAttribute("DICOM.instanceUIDs", " ".join(one.SOPInstanceUID for one in slices))
+    for volume in volumes.values() if is_moved else ():
+        volume.SetAndObserveTransformNodeID(translation(10, 0, 0).GetID())
+        volume.HardenTransform()
+    host.folder_answers += [small_model, tmp_path]
+    panel.pick("source", "Loaded volumes")
+    for button in ("add_model", "segment", "export"):
+        panel.click(button)
+
+    segs = host.database.select("file", Modality="SEG")
+    assert ("not as a DICOM SEG: the mask was not made on series 1" in panel.text("status")) == is_moved
+    assert [pydicom.dcmread(seg).ContentLabel for seg in segs] == ([] if is_moved else ["AUTOMATIC"])

@@ -4,6 +4,7 @@ Breaking a rule raises, and is also recorded, because the product might catch th
 """
 
 import enum
+import functools
 import inspect
 
 from PySide6 import QtCore
@@ -27,6 +28,11 @@ ALIKE = {
 }
 _TEXT_ONLY = ("setText", "setToolTip", "addItem", "findData", "setObjectName", "setCurrentNodeID")
 _FLAGS_ONLY = ("setEnabled", "setVisible", "setChecked")
+
+
+@functools.cache
+def properties_of(kind):
+    return {kind.staticMetaObject.property(n).name() for n in range(kind.staticMetaObject.propertyCount())}
 
 
 def refuse(error):
@@ -73,7 +79,7 @@ def checked(function, name, owner=None):
             refuse(TypeError(f"{name} needs plain strings, not {arguments}"))
         if name in _FLAGS_ONLY and type(arguments[0]) is not bool:
             refuse(TypeError(f"{name} needs a bool, not {arguments}"))
-        if name in ("property", "setProperty") and owner.metaObject().indexOfProperty(arguments[0]) < 0:
+        if name in ("property", "setProperty") and arguments[0] not in properties_of(type(owner)):
             refuse(AttributeError(f"{type(owner).__name__} has no property {arguments[0]}"))
         result = function(*map(real, arguments))
         return Strict(result) if isinstance(result, QtCore.QObject) else result

@@ -91,6 +91,7 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
     maximumNumberOfUndoStates = stored_property(int, "maximumNumberOfUndoStates", 10)
     segmentationNodeSelectorVisible = stored_property(bool, "segmentationNodeSelectorVisible", True)
     sourceVolumeNodeSelectorVisible = stored_property(bool, "sourceVolumeNodeSelectorVisible", True)
+    autoShowSourceVolumeNode = stored_property(bool, "autoShowSourceVolumeNode", True)
     specifyGeometryButtonVisible = stored_property(bool, "specifyGeometryButtonVisible", True)
 
     def __init__(self):

@@ -11,13 +11,13 @@ from PrepAblationSegmentLib import saving
 from PrepAblationSegmentLib.lesions import Lesions
 from PrepAblationSegmentLib.scene_result import STATE, SceneResult
 from PrepAblationSegmentLib.volume_table import VolumeTable
-from SlicerPrepAblation.bridge import controls, database, installation, nodes, views
+from SlicerPrepAblation.bridge import controls, database, hierarchy, installation, nodes, views
 from SlicerPrepAblation.bridge.editor import Editor
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, about
 
 MEASURE_DELAY_MS = 150
 # A longer pause between two edits counts as only this much editing time.
@@ -34,7 +34,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._is_saved = True
         self._last_edit: float | None = None
         self._measure_soon = controls.timer(MEASURE_DELAY_MS, self._after_edit, once=True)
-        self._editor, self._table = Editor(), VolumeTable()
+        self._editor, self._table = Editor("PrepAblationSegment"), VolumeTable()
         self._build(on_rerun)
 
     def _build(self, on_rerun: Callable[[], None]) -> None:
@@ -44,6 +44,8 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._shown = controls.combo_box("shown", "The aligned scan under the mask; the mouse wheel flips through them")
         self._runner.on(self._shown.currentIndexChanged, self._show_scan)
         self._notes, self._lesion = controls.text_label("notes"), controls.text_label("lesion")
+        self._owner = controls.text_label("owner")
+        self._owner.setStyleSheet("font-weight: bold")
         self._notes.setStyleSheet("color: #b86e00")
         previous = button("<", "previous_lesion", "Go to the previous lesion", lambda: self._step(-1))
         following = button(">", "next_lesion", "Go to the next lesion", lambda: self._step(1))
@@ -67,6 +69,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
 
         content, details = controls.form()
         details.addRow("Mask:", self._box)
+        details.addRow(self._owner)
         details.addRow("Show:", self._shown)
         lesions = controls.row(self._lesion, previous, following, self._drop, stretch_first=True)
         for part in (self._table.widget, self._notes, lesions, self._actions, self._to_database, self._brain_row):
@@ -86,10 +89,14 @@ class ResultSection(slicer.util.VTKObservationMixin):
         """Catch up with the scene. Without a result in hand, take up its latest."""
         entries = [(node.GetName(), node.GetID()) for node in reversed(_result_nodes())]
         controls.fill(self._box, entries, chosen or controls.chosen_key(self._box))
-        if self._result and self._result.node is self._chosen_node():
-            self._measure()
-        else:
+        if not (self._result and self._result.node is self._chosen_node()):
             self._on_result_chosen()
+            return
+        # What was being edited may be gone, and the views may have moved on to another patient.
+        self.stop_editing()
+        if not views.shows_only(list(self._result.volumes.values())):
+            self._show_only()
+        self._measure()
 
     def _chosen_node(self) -> nodes.Node:
         return slicer.mrmlScene.GetNodeByID(controls.chosen_key(self._box))
@@ -99,6 +106,10 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._last_edit = None
 
     def cleanup(self) -> None:
+        self._let_go()
+        self._editor.release()
+
+    def _let_go(self) -> None:
         self.stop_editing()
         self._measure_soon.stop()
         self.removeObservers()
@@ -118,7 +129,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
             self._lesion.setText(f"Lesion {lesions.position + 1} of {len(lesions)}: {lesions.volume_ml:.2f} mL")
 
     def _on_result_chosen(self) -> None:
-        self.cleanup()
+        self._let_go()
         self._result = self._lesions = None
         self.update_controls()
         if (node := self._chosen_node()) is None:
@@ -126,26 +137,35 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._result = result = SceneResult(node)
         for event in _EDITS:
             self.addObserver(node.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
-        for moved in (node, result.reference):
-            self.addObserver(moved, slicer.vtkMRMLTransformableNode.TransformModifiedEvent, self._on_edit)
-        self._show_only(node)
+        self._owner.setText(", ".join(hierarchy.owners_of(node)))
         controls.fill(self._shown, [(s.name, s.value) for s in result.volumes], result.reference_sequence.value)
-        views.show_volume(result.reference, reset=True)
+        self._bring_into_view(reset=True)
         self._measure()
         self._step(1)
 
-    def _show_only(self, segmentation: nodes.Node) -> None:
-        """Another result's mask over these scans would be taken for this patient's."""
+    def _bring_into_view(self, *, reset: bool = False) -> None:
+        """Show the result's mask, over its own scan."""
+        result = self.current()
+        result.restore_reference()
+        for moved in (result.node, result.reference):
+            if not self.hasObserver(moved, moved.TransformModifiedEvent, self._on_edit):
+                self.addObserver(moved, moved.TransformModifiedEvent, self._on_edit)
+        if not result.node.GetDisplayVisibility() or reset:
+            self._show_only(result.node)
+        views.show_volume(self._shown_volume(), reset=reset)
+
+    def _show_only(self, *shown: nodes.Node) -> None:
+        """Hide every other mask of ours: over these scans, it would be taken for this patient's."""
         for node in _result_nodes():
             for layer in (node, SceneResult(node).brain):
                 if layer is not None:
-                    layer.SetDisplayVisibility(layer is segmentation or layer is self.current().node)
+                    layer.SetDisplayVisibility(layer in shown)
 
     def _shown_volume(self) -> nodes.Node:
         return self.current().volumes.get(Sequence(controls.chosen_key(self._shown)), self.current().reference)
 
     def _show_scan(self) -> None:
-        views.show_volume(self._shown_volume())
+        self._bring_into_view()
         if self._editor.is_open:
             self._editor.widget.setSourceVolumeNode(self._shown_volume())
 
@@ -158,6 +178,8 @@ class ResultSection(slicer.util.VTKObservationMixin):
             self._result.add_editing_time(min(now - self._last_edit, IDLE_SECONDS))
         self._last_edit = now
         self._measure()
+        if self._lesions is not None and not (self._is_saved or self._runner.is_busy or self._runner.shows_problem):
+            self._runner.say("")
 
     def _measure(self) -> None:
         if (result := self._result) is None:
@@ -183,6 +205,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
         if self._lesions is not None:
             self._lesions.step(by)
             if self._lesions.anchor:
+                self._bring_into_view()
                 views.centre_on(nodes.world_position(self.current().reference, self._lesions.anchor))
         self.update_controls()
 
@@ -202,13 +225,15 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._edit(self.current().brain)
 
     def _edit(self, segmentation: nodes.Node) -> None:
-        self._show_only(segmentation)
-        views.show_volume(self._shown_volume())
+        self._bring_into_view()
+        self._show_only(self.current().node, segmentation)
+        self._measure()
         self._editor.open(segmentation, self._shown_volume())
         self._on_editing()
 
     def _save_then(self, then: Callable[[], None] | None = None) -> None:
         """Save the mask if it has changed, and go on once it is on the disk."""
+        self._bring_into_view()
         self._measure()
         if self.current().is_saved(self.current().mask()):
             if then:
@@ -233,18 +258,30 @@ class ResultSection(slicer.util.VTKObservationMixin):
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(report)))
 
     def _export(self) -> None:
-        def copy_to(destination: Path) -> None:
-            folder = saving.export(self.current(), destination)
+        if destination := controls.ask_for_folder(self.widget, "Export to", Path(slicer.app.defaultScenePath)):
+            self._save_then(lambda: self._export_to(destination))
+
+    def _export_to(self, destination: Path) -> None:
+        result = self.current()
+        folder = saving.export(result, destination)
+
+        def finish(job: Job | None = None) -> None:
+            with about(f"Exported to {folder}, but not as a DICOM SEG"):
+                if job:
+                    job.rows()
             done = f"Exported to {folder}."
-            if not (folder / file_names.DICOM_SEG).exists():
+            if not result.origin.series:
                 done += " There is no DICOM SEG: that needs the scans to be in the DICOM database."
             elif self._to_database.isChecked():
                 database.add_file(folder / file_names.DICOM_SEG)
                 done += " The DICOM SEG is in the database too."
             self._runner.say(done)
 
-        if destination := controls.ask_for_folder(self.widget, "Export to", Path(slicer.app.defaultScenePath)):
-            self._save_then(lambda: copy_to(destination))
+        if result.origin.series and not (folder / file_names.DICOM_SEG).exists():
+            installation.install_missing(ask=True)
+            self._runner.start("Writing the DICOM SEG", saving.seg_arguments(result, folder), finish)
+        else:
+            finish()
 
 
 def _result_nodes() -> list[nodes.Node]:

@@ -46,9 +46,9 @@ class Run:
     @classmethod
     def with_brain_mask_of(cls, result: SceneResult, device: str) -> "Run":
         """The run that made `result` once more, with its brain mask as it now is."""
-        brain, parent = result.brain_mask(), hierarchy.parent_of(result.node)
+        brain, grid, parent = result.brain_mask(), result.patient_grid, hierarchy.parent_of(result.node)
         folder = preferences.new_run_folder()
-        nodes.save_array(brain, result.grid, folder / "brain.nrrd")
+        nodes.save_array(brain, grid, folder / "brain.nrrd")
         return cls(
             folder, result.origin, [f"--device={device}", f"--brain-mask={folder / 'brain.nrrd'}"], lambda: parent
         )

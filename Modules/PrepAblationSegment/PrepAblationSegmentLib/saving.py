@@ -27,8 +27,9 @@ class Saving:
     @classmethod
     def of(cls, result: SceneResult) -> "Saving":
         _check_folder(result.folder)
+        grid = result.patient_grid
         saving = cls(result, result.mask(), Path(tempfile.mkdtemp(prefix="prepablation-")) / "corrected.nrrd")
-        nodes.save_array(saving.mask.labels, saving.mask.grid, saving.file)
+        nodes.save_array(saving.mask.labels, grid, saving.file)
         return saving
 
     @property
@@ -68,6 +69,12 @@ def export(result: SceneResult, destination: Path) -> Path:
         for name in names:
             shutil.copyfile(source / name, draft / name)
         return draft.rename(target)
+
+
+def seg_arguments(result: SceneResult, exported: Path) -> list[str]:
+    """The command that adds a DICOM SEG to an export that has none, as when loaded volumes were segmented."""
+    options = [f"--series={result.origin.series}", f"--output={exported / file_names.DICOM_SEG}"]
+    return ["export", str(exported / file_names.MASK), *options]
 
 
 def _check_folder(folder: Path) -> Path:

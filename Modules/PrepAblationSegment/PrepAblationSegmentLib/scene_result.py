@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import slicer
 
-from SlicerPrepAblation.bridge import nodes
+from SlicerPrepAblation.bridge import hierarchy, nodes
 from SlicerPrepAblation.bridge.nodes import Node
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.grid import Grid
@@ -58,6 +59,8 @@ class SceneResult:
             "mask_grid": record["mask_grid"],
             "warnings": record["input_warnings"] + record["mask_warnings"],
             "editing_seconds": 0.0,
+            "ijk_to_lps": nodes.grid_of(reference).ijk_to_lps.tolist(),
+            "scan": _digest(slicer.util.arrayFromVolume(reference)),
         }
         node.SetAttribute(STATE, json.dumps(state))
         result = cls(node)
@@ -104,10 +107,10 @@ class SceneResult:
         self._update(editing_seconds=self.editing_seconds + seconds)
 
     def mark_saved(self, mask: Mask, correction: str) -> None:
-        self._update(saved=_digest(mask), correction=correction)
+        self._update(saved=_digest(mask.labels), correction=correction)
 
     def is_saved(self, mask: Mask) -> bool:
-        return self._state["saved"] == _digest(mask)
+        return self._state["saved"] == _digest(mask.labels)
 
     @property
     def volumes(self) -> dict[Sequence, Node]:
@@ -122,12 +125,30 @@ class SceneResult:
     def reference(self) -> Node:
         sequence = self.reference_sequence
         if sequence not in self.volumes:
-            raise InputError(f"This result's {sequence.name} was removed from the scene. Segment the study again.")
+            raise InputError(f"This result's {sequence.name} was removed from the scene. Correct brings it back.")
         return self.volumes[sequence]
 
     @property
     def grid(self) -> Grid:
         return nodes.grid_of(self.reference)
+
+    @property
+    def patient_grid(self) -> Grid:
+        """Where `grid`'s voxels lie in the patient, even if a transform has since been hardened into the scan."""
+        if _digest(slicer.util.arrayFromVolume(self.reference)) != self._state["scan"]:
+            raise InputError(
+                f"This result's {self.reference_sequence.name} has been changed or resampled, so the mask can't be "
+                "placed in the patient. Undo that, or export the mask from the Segmentations module."
+            )
+        return Grid.from_affine(self.grid.size, np.array(self._state["ijk_to_lps"]))
+
+    def restore_reference(self) -> None:
+        """Load the scan that gives the mask its grid again, if it was removed from the scene."""
+        sequence = self.reference_sequence
+        if sequence not in self.volumes:
+            volume = nodes.load_volume(self.folder / file_names.aligned_scan(sequence), f"{self.case} {sequence.name}")
+            self.node.SetNodeReferenceID(_role(sequence), volume.GetID())
+            hierarchy.file_under(hierarchy.parent_of(self.node), [volume])
 
     @property
     def brain(self) -> Node:
@@ -168,17 +189,15 @@ class SceneResult:
 
     def erase(self, voxels: np.ndarray) -> None:
         for segment_id in (own for own, meaning in self.meanings().items() if meaning):
-            inside = nodes.segment_array(self.node, segment_id, self.reference)
-            if (inside & voxels).any():
-                nodes.set_segment_array(self.node, segment_id, self.reference, inside & ~voxels)
+            nodes.erase_from_segment(self.node, segment_id, self.reference, voxels)
 
 
 def _role(sequence: str) -> str:
     return f"PrepAblation.{sequence}"
 
 
-def _digest(mask: Mask) -> str:
-    return hashlib.sha256(mask.labels.data).hexdigest()
+def _digest(voxels: np.ndarray) -> str:
+    return hashlib.sha256(voxels.data).hexdigest()
 
 
 def _load_brain(folder: Path, case: str, reference: Node) -> Node:
