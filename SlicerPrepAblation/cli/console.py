@@ -1,5 +1,6 @@
 """What the terminal shows: results on standard output, progress and problems on standard error."""
 
+import itertools
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from tqdm import tqdm
 from SlicerPrepAblation.progress import Progress
 
 LOG_INTERVAL_SECONDS = 10
+NOTE_WIDTH = 50
 
 
 class Console:
@@ -53,8 +55,14 @@ class Console:
 
     def table(self, headers: list[str], rows: Iterable[Iterable[object]]) -> None:
         self.close()
-        cells = [[_plain("" if cell is None else str(cell)) for cell in row] for row in rows]
-        print(tabulate(cells, headers, disable_numparse=True), end="\n\n", flush=True)
+        cells = [[_plain(str(cell)) for cell, _ in itertools.zip_longest(row, headers, fillvalue="")] for row in rows]
+        if not cells:
+            return
+        print(
+            tabulate(cells, headers, disable_numparse=True, maxcolwidths=[None] * (len(headers) - 1) + [NOTE_WIDTH]),
+            end="\n\n",
+            flush=True,
+        )
 
     def json(self, rows: list[dict]) -> None:
         self.close()

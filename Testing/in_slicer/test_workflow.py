@@ -232,20 +232,32 @@ def test_a_mask_stays_with_its_own_scan_and_a_corrected_brain_mask_gives_a_new_r
     assert (node.GetDisplayVisibility(), brain.GetDisplayVisibility(), new.GetDisplayVisibility()) == (0, 0, 1)
 
 
-def test_loaded_volumes_are_segmented_where_they_are_shown(panel, volumes, small_result):
+def test_loaded_volumes_in_any_axis_order_are_segmented_and_corrected_where_they_are_shown(
+    panel, volumes, small_result, tmp_path
+):
+    sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(SMALL_CASE / "t1ce.nii.gz"), "PIL"), tmp_path / "sagittal.nrrd")
+    volumes["t1ce"] = slicer.modules.volumes.logic().AddArchetypeVolume(str(tmp_path / "sagittal.nrrd"), "sagittal", 0)
     moved = translation(30, -20, 10)
     for volume in volumes.values():
         volume.SetAndObserveTransformNodeID(moved.GetID())
     panel.pick("source", "Loaded volumes")
+    panel.pick("volume_t1ce", "sagittal")
 
     panel.click("segment")
 
-    mask = sitk.ReadImage(folder_of(shown_result(panel)) / "mask.nii.gz")
-    assert mask.GetOrigin() == pytest.approx(
-        np.add(sitk.ReadImage(SMALL_CASE / "t1ce.nii.gz").GetOrigin(), (-30, 20, 10))
-    )
-    assert min(region_dice(sitk.GetArrayFromImage(mask), voxels_of(small_result / "mask.nii.gz"))) > 0.99
+    node, expected = shown_result(panel), sitk.ReadImage(small_result / "mask.nii.gz")
+    mask = sitk.DICOMOrient(sitk.ReadImage(folder_of(node) / "mask.nii.gz"), "LPS")
+    assert mask.GetOrigin() == pytest.approx(np.add(expected.GetOrigin(), (-30, 20, 10)))
+    automatic = sitk.GetArrayFromImage(mask)
+    assert min(region_dice(automatic, sitk.GetArrayFromImage(expected))) > 0.99
     assert volumes["t1ce"].GetParentTransformNode() is moved
+
+    panel.click("correct")
+    added = block(automatic.shape, slice(2, 4), slice(2, 5), slice(2, 9))
+    panel["editor"].stroke("necrosis", added, reference_of(node))
+    saved(panel, node, 1)
+    corrected = sitk.DICOMOrient(sitk.ReadImage(folder_of(node) / "corrections" / "001" / "mask.nii.gz"), "LPS")
+    assert np.array_equal(sitk.GetArrayFromImage(corrected), np.where(added, 1, automatic))
 
 
 @pytest.mark.parametrize("is_moved", [False, True])

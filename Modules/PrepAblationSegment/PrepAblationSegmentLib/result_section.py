@@ -1,23 +1,20 @@
-"""The part of the panel in which a result is looked at, corrected, saved and exported."""
+"""The part of the panel in which a result is looked at and corrected."""
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import qt
 import slicer
 
-from PrepAblationSegmentLib import saving
 from PrepAblationSegmentLib.lesions import Lesions
+from PrepAblationSegmentLib.save_controls import SaveControls
 from PrepAblationSegmentLib.scene_result import STATE, SceneResult
 from PrepAblationSegmentLib.volume_table import VolumeTable
-from SlicerPrepAblation.bridge import controls, database, hierarchy, installation, nodes, views
+from SlicerPrepAblation.bridge import controls, hierarchy, nodes, views
 from SlicerPrepAblation.bridge.editor import Editor
-from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.errors import InputError
 
 MEASURE_DELAY_MS = 150
 # A longer pause between two edits counts as only this much editing time.
@@ -53,26 +50,19 @@ class ResultSection(slicer.util.VTKObservationMixin):
             "Drop", "drop_lesion", "Erase this lesion; the editor's Undo brings it back", self._drop_lesion
         )
         correct = button("Correct", "correct", "Edit the mask in the Segment Editor", self._correct)
-        self._save = button("Save correction", "save", "Keep this version beside the earlier ones", self._save_then)
-        report = button("Report", "report", "Save, and open the report", lambda: self._save_then(self._open_report))
-        export = button("Export…", "export", "Save, and copy the mask and report to a folder", self._export)
-        self._to_database = controls.described(
-            qt.QCheckBox("Export to the DICOM database too"), "to_database", "Add the DICOM SEG to the study"
-        )
-        self._to_database.setChecked(True)
+        self._saving = SaveControls(self._runner, self._take_result, self._measure)
         edit_brain = button(
             "Correct", "correct_brain", "Edit the brain mask in the Segment Editor", self._correct_brain
         )
         rerun = button("Segment again with it", "rerun", "Make a new result with this brain mask", on_rerun)
         self._brain_row = controls.row(qt.QLabel("Brain mask:"), edit_brain, rerun, stretch_first=True)
-        self._actions = controls.row(correct, self._save, report, export)
 
         content, details = controls.form()
         details.addRow("Mask:", self._box)
         details.addRow(self._owner)
         details.addRow("Show:", self._shown)
         lesions = controls.row(self._lesion, previous, following, self._drop, stretch_first=True)
-        for part in (self._table.widget, self._notes, lesions, self._actions, self._to_database, self._brain_row):
+        for part in (self._table.widget, self._notes, lesions, correct, self._saving.widget, self._brain_row):
             details.addRow(part)
         details.addRow(self._editor.widget)
         self.widget = controls.section("Result", content)
@@ -118,10 +108,8 @@ class ResultSection(slicer.util.VTKObservationMixin):
         result, lesions, idle = self._result, self._lesions, not self._runner.is_busy
         self.widget.setVisible(result is not None)
         self._box.setEnabled(idle)
-        self._actions.setEnabled(idle)
-        self._save.setEnabled(not self._is_saved)
+        self._saving.update(result, self._is_saved)
         self._brain_row.setEnabled(idle and result is not None and result.brain is not None)
-        self._to_database.setVisible(result is not None and bool(result.origin.series))
         self._drop.setEnabled(lesions is not None and lesions.position is not None)
         if lesions is None or lesions.position is None:
             self._lesion.setText(f"Lesions: {len(lesions or ())}")
@@ -231,57 +219,10 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._editor.open(segmentation, self._shown_volume())
         self._on_editing()
 
-    def _save_then(self, then: Callable[[], None] | None = None) -> None:
-        """Save the mask if it has changed, and go on once it is on the disk."""
+    def _take_result(self) -> SceneResult:
+        """What is about to be saved or exported is put in view."""
         self._bring_into_view()
-        self._measure()
-        if self.current().is_saved(self.current().mask()):
-            if then:
-                then()
-            return
-        installation.install_missing(ask=True)
-        save = saving.Saving.of(self.current())
-
-        def on_end(job: Job) -> None:
-            record = save.finish(job)
-            added, removed = (next(iter(record[key].values())) for key in ("voxels_added", "voxels_removed"))
-            done = f"Saved correction {record['number']}: {added} voxels added, {removed} removed."
-            self._runner.say("\n".join([done, *(text for text in job.messages if text.startswith("Warning"))]))
-            self._measure()
-            if then:
-                then()
-
-        self._runner.start("Saving the correction", save.arguments, on_end)
-
-    def _open_report(self) -> None:
-        report = saving.saved_folder(self.current()) / file_names.REPORT
-        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(report)))
-
-    def _export(self) -> None:
-        if destination := controls.ask_for_folder(self.widget, "Export to", Path(slicer.app.defaultScenePath)):
-            self._save_then(lambda: self._export_to(destination))
-
-    def _export_to(self, destination: Path) -> None:
-        result = self.current()
-        folder = saving.export(result, destination)
-
-        def finish(job: Job | None = None) -> None:
-            with about(f"Exported to {folder}, but not as a DICOM SEG"):
-                if job:
-                    job.rows()
-            done = f"Exported to {folder}."
-            if not result.origin.series:
-                done += " There is no DICOM SEG: that needs the scans to be in the DICOM database."
-            elif self._to_database.isChecked():
-                database.add_file(folder / file_names.DICOM_SEG)
-                done += " The DICOM SEG is in the database too."
-            self._runner.say(done)
-
-        if result.origin.series and not (folder / file_names.DICOM_SEG).exists():
-            installation.install_missing(ask=True)
-            self._runner.start("Writing the DICOM SEG", saving.seg_arguments(result, folder), finish)
-        else:
-            finish()
+        return self.current()
 
 
 def _result_nodes() -> list[nodes.Node]:
