@@ -20,7 +20,7 @@ SIDE = 300
 
 
 def save_screenshot(host, panel, path, *, with_views=True):
-    panel.window.resize(480, 1)
+    panel.window.resize(480, 540)
     panel.wait()
     widgets = panel.window.grab().toImage()
     width, height = widgets.width() + 2 * SIDE * with_views, max(widgets.height(), 2 * SIDE * with_views)

@@ -133,3 +133,11 @@ def test_thick_slices_keep_a_ramp_and_lose_fine_detail():
     operator = thick_slice_operator(positions, 4.0, 0.5)
     assert (operator @ positions)[4:-4].tolist() == pytest.approx(positions[4:-4].tolist(), abs=1e-4)
     assert (operator @ (-1.0) ** torch.arange(40))[4:-4].abs().max() < 1e-5
+
+
+def test_a_folder_named_like_a_bundled_model_is_never_passed_over(tmp_path, small_model, prepablation, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(small_model, "glioma")
+    command = ["segment", write_cohort(tmp_path, "a"), "--output", "out", "--model"]
+    assert "Write ./glioma" in prepablation(*command, "glioma").err
+    assert prepablation(*command, "./glioma").status == 0

@@ -9,6 +9,7 @@ from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.inputs import find_cases, name_case
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.models.locations import CARD, DEFAULT_MODEL, bundled_models
 
 
 def cases_from(options: Namespace, console: Console) -> list[Case]:
@@ -26,6 +27,15 @@ def cases_from(options: Namespace, console: Console) -> list[Case]:
             "Save a table with 'prepablation scan INPUT --output cohort.csv', edit it and give that."
         )
     return [replace(name_case(named, options.case, within=cases[0]), brain=options.brain_mask or cases[0].brain)]
+
+
+def model_from(options: Namespace) -> str:
+    if options.model in bundled_models() and (Path(options.model) / CARD).is_file():
+        raise InputError(
+            f"'{options.model}' is both a bundled model and a model folder here. "
+            f"Write ./{options.model} for the folder, or run from elsewhere for the bundled one."
+        )
+    return options.model or DEFAULT_MODEL
 
 
 def check_new_table(path: Path | None) -> None:

@@ -100,9 +100,8 @@ def _add_brain_mask(parser: argparse._ActionsContainer) -> None:
 def _add_segmenting(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
-        default=DEFAULT_MODEL,
         metavar="NAME_OR_PATH",
-        help="a bundled model or a folder (default: %(default)s)",
+        help=f"a bundled model or a folder (default: {DEFAULT_MODEL})",
     )
     parser.add_argument(
         "--save-aligned", action="store_true", help="also save the aligned scans, to correct the mask on"

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from
+from SlicerPrepAblation.cli.options import cases_from, model_from
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
 
@@ -21,7 +21,7 @@ def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tu
     outcomes = segment(
         cases,
         options.output,
-        model=options.model,
+        model=model_from(options),
         device=options.device,
         save_aligned=options.save_aligned,
         on_progress=console.progress,

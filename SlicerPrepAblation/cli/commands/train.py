@@ -20,9 +20,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         show_summary(card.validation.scores, console)
     else:
         console.tell("No case was held out for validation, so the model has no scores.")
-    console.tell(
-        f"Saved {options.output}. Use it with: prepablation segment INPUT --model {shlex.quote(str(options.output))}"
-    )
+    folder = shlex.quote(str(options.output.resolve()))
+    console.tell(f"Saved {options.output}. Use it with: prepablation segment INPUT --model {folder}")
     return len(cases), 0
 
 
