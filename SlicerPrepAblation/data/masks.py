@@ -39,6 +39,10 @@ class Mask:
     def regions(self) -> dict[Region, np.ndarray]:
         return self.target.to_regions(self.labels)
 
+    def positions_mm(self) -> np.ndarray:
+        """Where its labelled voxels lie, [n, 3]."""
+        return self.grid.positions_mm(np.argwhere(self.labels)[:, ::-1])
+
     def image(self) -> sitk.Image:
         return self.grid.image(self.labels)
 

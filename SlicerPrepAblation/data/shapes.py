@@ -30,6 +30,14 @@ def outline(mask: np.ndarray, width: int = 1) -> np.ndarray:
     return mask & ~ndimage.binary_erosion(mask, iterations=width)
 
 
+def deepest_voxel(mask: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[int, ...]:
+    """The [k, j, i] index farthest inside a non-empty mask, whose voxel size is given in (i, j, k) order."""
+    box = bounding_box(mask, 1)
+    depth = ndimage.distance_transform_edt(mask[box], spacing_mm[::-1])
+    deepest = np.unravel_index(depth.argmax(), depth.shape)
+    return tuple(int(at + side.start) for at, side in zip(deepest, box, strict=True))
+
+
 def dice(first: np.ndarray, second: np.ndarray) -> float:
     """0 if both masks are empty."""
     return 2 * int(np.count_nonzero(first & second)) / max(int(np.count_nonzero(first) + np.count_nonzero(second)), 1)

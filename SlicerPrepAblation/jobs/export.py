@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.dicom.seg import write_seg
 from SlicerPrepAblation.data.file_names import RESULT
@@ -51,7 +49,7 @@ def _result_behind(mask_file: Path) -> Result | None:
 
 
 def check_inside(mask: Mask, grid: Grid, name: str) -> None:
-    positions = mask.grid.positions_mm(np.argwhere(mask.labels)[:, ::-1])
+    positions = mask.positions_mm()
     if len(positions) and (inside := grid.contains(positions).mean()) < MIN_SHARE_INSIDE:
         raise InputError(f"Only {inside:.0%} of the mask lies inside {name}. Check that it was drawn on that.")
 

@@ -58,11 +58,11 @@ def _on_one_grid(predicted: Mask, reference: Mask) -> tuple[Mask, Mask]:
     if grid.matches(predicted.grid):
         return predicted, reference
     if reference.labels.any():
-        positions = grid.positions_mm(np.argwhere(reference.labels)[:, ::-1])
+        positions = reference.positions_mm()
         if predicted.grid.contains(positions).mean() < MIN_SHARED_FIELD:
             raise InputError("the reference mask lies outside the scan. Check that it is this case's, in its space.")
     if predicted.labels.any():
-        kji = grid.indices(predicted.grid.positions_mm(np.argwhere(predicted.labels)[:, ::-1]))[:, ::-1]
+        kji = grid.indices(predicted.positions_mm())[:, ::-1]
         reach = max(predicted.grid.spacing_mm) / min(grid.spacing_mm)
         low, high = np.minimum(kji.min(axis=0) - reach, 0), np.maximum(kji.max(axis=0) + reach + 1, grid.shape)
         grid = grid.cropped(tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True)))

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from SlicerPrepAblation.data.grid import Grid, bounding_box
+from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.shapes import outline
+from SlicerPrepAblation.data.shapes import deepest_voxel, outline
 from SlicerPrepAblation.preprocessing.study import Study
 
 PIXELS = 384
@@ -112,9 +112,7 @@ def _focus_mm(mask: Mask) -> np.ndarray:
     """The voxel deepest inside the second region (a glioma's core) if it is not tiny, else inside the first."""
     outer, *inner = mask.regions().values()
     region = inner[0] if inner and inner[0].sum() > 0.05 * outer.sum() else outer
-    box = bounding_box(region, 1)
-    depth = ndimage.distance_transform_edt(region[box], mask.grid.spacing_mm[::-1])
-    return mask.grid.cropped(box).positions_mm(np.unravel_index(depth.argmax(), depth.shape)[::-1])
+    return mask.grid.positions_mm(deepest_voxel(region, mask.grid.spacing_mm)[::-1])
 
 
 def _edges(grey: np.ndarray) -> np.ndarray:

@@ -72,10 +72,6 @@ class Driver:
         box.activated.emit(index)
         self.wait()
 
-    def unfold(self):
-        for section in self.window.findChildren(widgets.ctkCollapsibleButton):
-            section.setProperty("collapsed", False)
-
     def wait(self, until=None):
         """Run the event loop until no job is left and timers have fired, or until a condition holds."""
         deadline = time.monotonic() + PATIENCE_SECONDS

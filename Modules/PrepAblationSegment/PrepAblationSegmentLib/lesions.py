@@ -1,11 +1,9 @@
 """The separate lesions of a mask, and which of them the user is looking at."""
 
 import numpy as np
-from scipy import ndimage
 
-from SlicerPrepAblation.data.grid import bounding_box
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.shapes import parts_of
+from SlicerPrepAblation.data.shapes import deepest_voxel, parts_of
 
 
 class Lesions:
@@ -38,7 +36,4 @@ class Lesions:
         self.anchor = None
         if self._order:
             inside = self._parts == self._order[position % len(self)]
-            box = bounding_box(inside, 1)
-            depth = ndimage.distance_transform_edt(inside[box], self._grid.spacing_mm[::-1])
-            deepest = np.unravel_index(depth.argmax(), depth.shape)
-            self.anchor = tuple(int(at + side.start) for at, side in zip(deepest, box, strict=True))
+            self.anchor = deepest_voxel(inside, self._grid.spacing_mm)
