@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,35 @@ def replacing(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def publish(draft: Path, target: Path) -> Path:
+    """Give a finished folder its name, which no file may have yet; an empty folder gives way."""
+    for path in draft.rglob("*"):
+        if path.is_file():
+            flush(path)
+    if target.exists():
+        target.rmdir()
+    return draft.rename(target)
+
+
+@contextmanager
+def new_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty folder, which becomes `target` if the block succeeds. `target` must hold nothing."""
+    check_unused(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.resolve().with_name(f".{uuid.uuid4().hex[:8]}.draft")
+    draft.mkdir()
+    try:
+        yield draft
+        publish(draft, target.resolve())
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def check_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists, and is never overwritten. Choose another --output.")
 
 
 def flush(path: Path) -> None:

@@ -1,13 +1,12 @@
 """Keeping a person's correction beside the automatic mask that it began as."""
 
-import shutil
 from pathlib import Path
 
 import filelock
 import numpy as np
 
 from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.files import file_digest, flush
+from SlicerPrepAblation.data.files import file_digest, new_folder
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.volumes import ImageFile, Source
@@ -36,12 +35,10 @@ def save_correction(
 
     corrections = case_folder / file_names.CORRECTIONS
     corrections.mkdir(exist_ok=True)
-    draft = corrections / ".draft"
     with filelock.FileLock(corrections / ".lock"):
         number = 1 + max((int(path.name) for path in corrections.iterdir() if path.name.isdecimal()), default=0)
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        try:
+        folder = corrections / f"{number:03}"
+        with new_folder(folder) as draft:
             changes = {
                 **dict(measure(mask)),
                 "correction": _changes(automatic, mask, number, seconds),
@@ -52,11 +49,7 @@ def save_correction(
             if study := _saved_study(case_folder, original):
                 write_report(result, mask, study, draft)
             result = write_record(result, draft)
-            for path in draft.iterdir():
-                flush(path)
-            return draft.rename(corrections / f"{number:03}"), result
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    return folder, result
 
 
 def _automatic_mask(case_folder: Path, result: Result) -> Mask:

@@ -1,23 +1,12 @@
 """The one-page report on a segmented case."""
 
-from pathlib import Path
-
-import jinja2
-
 from SlicerPrepAblation.data.labels import REGION_NAMES
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.reports.pictures import Camera
 from SlicerPrepAblation.reports.result import Result
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
 
 
 def render_report(result: Result, mask: Mask, study: Study) -> str:
@@ -26,7 +15,8 @@ def render_report(result: Result, mask: Mask, study: Study) -> str:
     shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in study.scans] or [
         study.reference.sequence
     ]
-    return _TEMPLATES.get_template("case.html").render(
+    return render_page(
+        "case.html",
         result=result,
         segments=mask.target.shells.values(),
         voxel_ml=mask.grid.voxel_ml,

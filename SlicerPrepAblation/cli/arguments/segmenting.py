@@ -1,0 +1,71 @@
+"""From scans to a mask, and on to a scored, corrected or exported one."""
+
+import argparse
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments.shared import (
+    NewCommand,
+    add_brain_mask,
+    add_device,
+    add_input,
+    add_json,
+    add_labels,
+)
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL
+
+
+def add_commands(command: NewCommand) -> None:
+    demo = command("demo", "Segment a built-in synthetic study, offline.")
+    demo.add_argument(
+        "--output", type=Path, default=Path("prepablation-demo"), metavar="DIR", help="default: %(default)s"
+    )
+    add_brain_mask(demo)
+    _add_segmenting(demo)
+
+    scan = command("scan", "Show the volumes that an input holds, and which would be used.")
+    add_input(scan)
+    scan.add_argument("--output", type=Path, metavar="TABLE.csv", help="save a cohort table to edit and pass back")
+    add_json(scan)
+
+    segment = command("segment", "Make a mask, measurements and a report for each case. Run it again to resume.")
+    add_input(segment)
+    segment.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
+    _add_segmenting(segment)
+
+    evaluate = command("evaluate", "Score the masks in a results folder against reference masks.")
+    evaluate.add_argument("results", type=Path, metavar="DIR", help="the output of 'segment'")
+    evaluate.add_argument("--reference", type=Path, required=True, metavar="COHORT", help="cases with reference masks")
+    evaluate.add_argument("--output", type=Path, metavar="SCORES.csv", help="save every score of every case")
+    add_labels(evaluate)
+    add_json(evaluate)
+
+    correct = command("correct", "Save a corrected mask beside the automatic one, with its own volumes and report.")
+    correct.add_argument(
+        "result", type=Path, metavar="CASE_FOLDER", help="the case's folder in the output of 'segment'"
+    )
+    correct.add_argument("mask", type=Path, metavar="MASK", help="the corrected .seg.nrrd file or label map")
+    correct.add_argument("--seconds", type=float, help="the time spent on it, for the record")
+    correct.add_argument("--series", default="", metavar="FOLDER[#NUMBER]", help="the DICOM source, to get a SEG too")
+    add_labels(correct)
+    add_json(correct)
+
+    export = command("export", "Write a mask as a DICOM SEG.")
+    export.add_argument("mask", type=Path, metavar="MASK", help="a .seg.nrrd file or a label map")
+    export.add_argument(
+        "--series", required=True, metavar="FOLDER[#NUMBER]", help="the DICOM study or series that it was drawn on"
+    )
+    export.add_argument("--output", type=Path, required=True, metavar="FILE.dcm", help="the file to create")
+    add_labels(export)
+
+
+def _add_segmenting(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        metavar="NAME_OR_PATH",
+        help=f"a bundled model or a folder (default: {DEFAULT_MODEL})",
+    )
+    parser.add_argument(
+        "--save-aligned", action="store_true", help="also save the aligned scans, to correct the mask on"
+    )
+    add_device(parser)
+    add_json(parser)
