@@ -1,5 +1,6 @@
 """The error that users are meant to read."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,3 +16,14 @@ def about(subject: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """Why one case failed, so that the others can go on. A failing disk would fail them all, so that is raised."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for it. Close other programs, or crop the scans to the head."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+        raise error
+    return f"it met an unexpected {type(error).__name__} ({error}). Please report this."

@@ -1,13 +1,17 @@
 """The base of every validated setting and stored record."""
 
+import json
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo
 
 from SlicerPrepAblation.errors import InputError
+
+MAX_SETTINGS_BYTES = 4 * 2**20
 
 
 class Schema(BaseModel):
@@ -22,7 +26,35 @@ Stored = TypeVar("Stored", bound=Schema)
 def read_stored(kind: type[Stored], path: Path) -> Stored:
     """A record that we wrote as JSON."""
     with validating(path.name):
-        return kind.model_validate_json(path.read_bytes())
+        return kind.model_validate_json(path.read_bytes(), context=path.parent)
+
+
+def read_settings(kind: type[Stored], path: Path) -> Stored:
+    """What a user wrote in a TOML or JSON file."""
+    return validated(kind, settings_in(path), path.name, path.parent)
+
+
+def settings_in(path: Path) -> dict:
+    is_json = path.suffix.lower() == ".json"
+    try:
+        if path.stat().st_size > MAX_SETTINGS_BYTES:
+            raise InputError(f"{path.name} is past the limit of {MAX_SETTINGS_BYTES >> 20} MB for settings. Check it.")
+        return dict((json if is_json else tomllib).loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"{path.name} can't be read as UTF-8 {'JSON' if is_json else 'TOML'} ({error}). Correct it and run again."
+        ) from error
+
+
+def validated(kind: type[Stored], content: object, what: str, folder: Path = Path()) -> Stored:
+    """`content` as a `kind`. Paths in it are relative to `folder`."""
+    with validating(what):
+        return kind.model_validate(content, context=folder)
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """The folder of the file that is being validated."""
+    return info.context or Path()
 
 
 def write_stored(record: Schema, path: Path) -> None:

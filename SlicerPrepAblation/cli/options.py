@@ -9,7 +9,7 @@ from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.inputs import find_cases, name_case
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.models.locations import CARD, DEFAULT_MODEL, bundled_models
+from SlicerPrepAblation.models.locations import CARD, bundled_models
 
 
 def cases_from(options: Namespace, console: Console) -> list[Case]:
@@ -29,13 +29,13 @@ def cases_from(options: Namespace, console: Console) -> list[Case]:
     return [replace(name_case(named, options.case, within=cases[0]), brain=options.brain_mask or cases[0].brain)]
 
 
-def model_from(options: Namespace) -> str:
-    if options.model in bundled_models() and (Path(options.model) / CARD).is_file():
+def model_named(name_or_path: str) -> str:
+    if name_or_path in bundled_models() and (Path(name_or_path) / CARD).is_file():
         raise InputError(
-            f"'{options.model}' is both a bundled model and a model folder here. "
-            f"Write ./{options.model} for the folder, or run from elsewhere for the bundled one."
+            f"'{name_or_path}' is both a bundled model and a model folder here. "
+            f"Write ./{name_or_path} for the folder, or run from elsewhere for the bundled one."
         )
-    return options.model or DEFAULT_MODEL
+    return name_or_path
 
 
 def check_new_table(path: Path | None) -> None:

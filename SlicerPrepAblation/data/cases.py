@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
+from SlicerPrepAblation.data.grades import Grade, grade_called
 from SlicerPrepAblation.data.sequences import Sequence, listed
 from SlicerPrepAblation.data.volumes import Source, read_header, read_volumes
 from SlicerPrepAblation.errors import InputError, about
@@ -58,6 +59,10 @@ class Case:
         return self.columns.get("patient") or self.name
 
     @property
+    def grade(self) -> Grade | None:
+        return grade_called(self.columns.get("grade", ""))
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(warning for source in self.scans.values() for warning in source.warnings))
 
@@ -98,7 +103,7 @@ class Case:
         images = {}
         for sequence in sequences:
             with about(sequence.name):
-                images[sequence] = _usable(self.scans[sequence])
+                images[sequence] = read_scan(self.scans[sequence])
         samples = {sequence: _sample(image) for sequence, image in images.items()}
         for first, second in itertools.combinations(sequences, 2):
             if samples[first].shape == samples[second].shape and np.allclose(
@@ -137,7 +142,7 @@ def check_size(source: Source) -> None:
         )
 
 
-def _usable(source: Source) -> sitk.Image:
+def read_scan(source: Source) -> sitk.Image:
     stored = source.read()
     voxels = sitk.GetArrayViewFromImage(stored).astype(np.float32)
     with about(source.description):

@@ -29,26 +29,20 @@ def replacing(target: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def publish(draft: Path, target: Path) -> Path:
-    """Give a finished folder its name, which no file may have yet; an empty folder gives way."""
-    for path in draft.rglob("*"):
-        if path.is_file():
-            flush(path)
-    if target.exists():
-        target.rmdir()
-    return draft.rename(target)
-
-
 @contextmanager
 def new_folder(target: Path) -> Iterator[Path]:
     """Yield an empty folder, which becomes `target` if the block succeeds. `target` must hold nothing."""
     check_unused(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.resolve().with_name(f".{uuid.uuid4().hex[:8]}.draft")
+    target = target.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.draft")
     draft.mkdir()
     try:
         yield draft
-        publish(draft, target.resolve())
+        flush_all(draft)
+        if target.exists():
+            target.rmdir()
+        draft.rename(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -62,6 +56,12 @@ def flush(path: Path) -> None:
     """Force a file to the disk, so that a power cut after a rename can't leave it empty."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+def flush_all(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file():
+            flush(path)
 
 
 def file_digest(path: Path) -> str:

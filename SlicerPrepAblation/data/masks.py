@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,12 +29,6 @@ class Mask:
     grid: Grid
     target: Target
 
-    @classmethod
-    def from_probabilities(cls, probabilities: Iterable[sitk.Image], grid: Grid, target: Target) -> Mask:
-        """The mask on `grid`, from an image per region of the chance that a voxel belongs to it."""
-        regions = {region: grid.sample(p) > 0.5 for region, p in zip(target.regions, probabilities, strict=True)}
-        return cls(target.to_labels(regions), grid, target)
-
     def regions(self) -> dict[Region, np.ndarray]:
         return self.target.to_regions(self.labels)
 
@@ -46,6 +39,6 @@ class Mask:
     def image(self) -> sitk.Image:
         return self.grid.image(self.labels)
 
-    def on(self, grid: Grid) -> Mask:
+    def on(self, grid: Grid, transform: sitk.Transform | None = None) -> Mask:
         """The mask on another grid. Each voxel takes the label at its centre, which favours no label."""
-        return Mask(grid.sample(self.image(), nearest=True), grid, self.target)
+        return Mask(grid.sample(self.image(), transform, nearest=True), grid, self.target)

@@ -70,6 +70,12 @@ def fingerprint(image: sitk.Image) -> str:
     return digest([voxels, image.GetSize(), Grid.of(image).ijk_to_lps.round(4).tolist()])
 
 
+def voxel_digest(image: sitk.Image) -> str:
+    """Equal for images with the same voxels, wherever their headers put them and in whatever axis order."""
+    oriented = sitk.DICOMOrient(image, "LPS")
+    return hashlib.sha256(sitk.GetArrayViewFromImage(oriented).data).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class ImageFile:
     """A 3D image file, or the volume numbered `volume` (from 0) of a 4D one."""
@@ -159,6 +165,13 @@ def write_image(image: sitk.Image, path: Path) -> None:
         intact = False
     if not intact:
         raise OSError(errno.EIO, f"{path.name} could not be written whole")
+
+
+def write_transform(transform: sitk.Transform, path: Path) -> None:
+    try:
+        sitk.WriteTransform(transform, str(path))
+    except RuntimeError as error:
+        raise OSError(errno.EIO, f"{path.name} could not be written") from error
 
 
 def _is_nifti(path: Path) -> bool:

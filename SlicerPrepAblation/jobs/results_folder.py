@@ -15,7 +15,7 @@ import filelock
 
 from SlicerPrepAblation.data.cases import folder_name
 from SlicerPrepAblation.data.file_names import MASK, RESULT, SEGMENTATION
-from SlicerPrepAblation.data.files import RESULTS_MARKER, digest, file_digest, flush, is_litter, replacing, visible
+from SlicerPrepAblation.data.files import RESULTS_MARKER, digest, file_digest, flush_all, is_litter, replacing, visible
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.data.volumes import read_header, read_volumes
 from SlicerPrepAblation.errors import InputError
@@ -102,8 +102,7 @@ class ResultsFolder:
         try:
             (scratch / "new").mkdir(parents=True)
             yield scratch / "new"
-            for path in (scratch / "new").iterdir():
-                flush(path)
+            flush_all(scratch / "new")
             with self._table_lock():
                 self.check_replaceable(case)
                 if self.folder(case).exists():

@@ -1,6 +1,5 @@
 """Segmenting a cohort: every case that can be done is done, once."""
 
-import errno
 import functools
 import itertools
 import time
@@ -11,12 +10,13 @@ from typing import Literal
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.labels import Region
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, cause_of
 from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.jobs.segment_case import CaseJob
+from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
-from SlicerPrepAblation.models.predictor import Predictor, choose_device
+from SlicerPrepAblation.models.predictor import Predictor
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 
 # Writing the table reads every result, so it gets a bounded share of the time rather than a turn after each case.
@@ -39,6 +39,7 @@ def segment(
     output: Path,
     *,
     model: str | Path = DEFAULT_MODEL,
+    card: Path | None = None,
     device: str = "auto",
     save_aligned: bool = False,
     on_progress: OnProgress = ignore,
@@ -47,8 +48,9 @@ def segment(
     """Segment `cases` into `output`, and return an outcome for each, in order.
 
     All headers are checked first; if no case passes, nothing is written. A case that fails doesn't stop the others.
+    `card` is for a TorchScript file whose card doesn't lie beside it.
     """
-    opened = open_model(model)
+    opened = open_model(model, card)
     predictor = Predictor.load(opened, choose_device(device))
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Give a folder as --output.")
@@ -99,14 +101,8 @@ def _attempt(
         try:
             on_stage("Reading")
             outcome = _keep_or_make(read(), predictor, results, on_stage)
-        except InputError as error:
-            cause = str(error)
-        except MemoryError:
-            cause = "there is not enough memory for it. Close other programs, or crop the scans to the head."
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
-                raise
-            cause = f"it met an unexpected {type(error).__name__} ({error}). Please report this."
+            cause = cause_of(error)
         else:
             results.record(case.name, None)
             return outcome

@@ -36,7 +36,8 @@ class CaseJob:
         self.reference = case.scans[reference_sequence(self.images)]
         scans = [[record.fingerprint, record.description] for record in self.inputs.values()]
         brain = None if self.brain is None else fingerprint(self.brain)
-        identity = [case.name, self.reference.visit, self.reference.series_names]
+        self.grade = case.grade if model.card.grading else None
+        identity = [case.name, self.grade, self.reference.visit, self.reference.series_names]
         self.key = digest([identity, scans, brain, model.fingerprint, save_aligned, __version__])
 
     def run(self, predictor: Predictor, folder: Path, on_stage: Callable[[str], None]) -> Result:
@@ -46,7 +47,8 @@ class CaseJob:
         steps = run_recipe(self.model.card.recipe, study, on_stage)
         prepared = time.perf_counter()
         on_stage("Segmenting")
-        mask = predictor.predict(study)
+        found = predictor.predict(study.prepared(self.model.card.sequences), self.grade)
+        mask, study = found.mask, study.in_patient_space()
         predicted = time.perf_counter()
 
         on_stage("Writing the result")
@@ -56,13 +58,15 @@ class CaseJob:
             **dict(measure(mask)),
             case=self.case.name,
             synthetic=self.case.synthetic,
-            input_warnings=(*self.case.warnings, *study.warnings, *contrast_warnings(study)),
+            input_warnings=(*self.case.warnings, *study.warnings, *found.warnings, *contrast_warnings(study)),
             mask_warnings=tuple(write_masks(mask, folder, series, corrected=False)),
             labels="brats2023" if mask.target == GLIOMA else "binary",
             mask_grid=study.reference.sequence,
             inputs=self.inputs,
             steps=tuple(steps),
             model=_model_record(self.model),
+            grade=found.grade,
+            grade_from=found.grade_from,
             device=predictor.device.type,
             versions=versions(),
             created=now(),

@@ -1,40 +1,40 @@
 """From a labelled cohort to a model folder."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
-
-import filelock
-import safetensors.torch
-import torch
+from typing import TypeVar
 
 from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.files import digest, flush
-from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.files import check_unused, new_folder
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import fingerprint
 from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.jobs.workspace import workspace
 from SlicerPrepAblation.metrics.scores import score_mask, summarise
-from SlicerPrepAblation.models.card import Card, Training, Validation
-from SlicerPrepAblation.models.locations import CARD, WEIGHTS
-from SlicerPrepAblation.models.predictor import Predictor, build_network, choose_device
-from SlicerPrepAblation.preprocessing.recipe import run_recipe
+from SlicerPrepAblation.models.building import choose_device
+from SlicerPrepAblation.models.card import Card, Validation
+from SlicerPrepAblation.models.folder import Model
+from SlicerPrepAblation.models.predictor import Predictor
+from SlicerPrepAblation.models.weights import write_model
+from SlicerPrepAblation.preprocessing.recipe import fit_recipe, run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
-from SlicerPrepAblation.schema import write_stored
+from SlicerPrepAblation.reports.learning_curve import write_learning_curve
+from SlicerPrepAblation.training import drafting
 from SlicerPrepAblation.training.examples import Example, mapped
-from SlicerPrepAblation.training.loop import fit
+from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Settings
-from SlicerPrepAblation.training.splits import split_cases
-from SlicerPrepAblation.versions import versions
+from SlicerPrepAblation.training.splits import has_stated_split, hold_out, split_cases
+from SlicerPrepAblation.training.store import CaseStore, KnownCase
 
-MIN_MASK_INSIDE = 0.5
 VALIDATION_METHOD = (
-    "Means over the validation cases, which the weights were not trained on, each scored on its reference "
+    "Means over the validation cases, which had no part in fitting or training, each scored on its reference "
     "mask's own grid. Empty masks follow BraTS 2023."
 )
+
+Done = TypeVar("Done")
 
 
 def train(
@@ -51,124 +51,121 @@ def train(
     Until then, preprocessed cases and a checkpoint lie in `<output>.training`, from which the same call resumes.
     `command` is recorded in the card.
     """
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise InputError(f"{output} already exists, and a model is never overwritten. Choose another --output.")
-    chosen_device = choose_device(device)
-    training, validation = split_cases(cases, settings.optimisation.seed)
-    card = _draft_card(training, validation, settings, command, output.name)
+    check_unused(output)
+    chosen_device, start = choose_device(device), drafting.starting_model(settings)
+    training, validation = _split(cases, settings, start, on_progress)
+    card = drafting.draft_card(settings, start, tuple(training[0].scans), training[0].regions)
+    if settings.grade != "none":
+        drafting.check_grades(training)
+    if settings.grade == "separate":
+        card = card.model_copy(update={"grading": drafting.grade_rule(training)})
+    optimisation = settings.optimisation.completed(card.network, settings.start)
+    learning, held_out = hold_out(training, optimisation.seed) if optimisation.patience else (training, validation)
 
-    with _workspace(output) as workspace:
-        examples = _prepare(training, validation, card, workspace, on_progress)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.optimisation.seed)
-            network = build_network(card, chosen_device)
-        run = digest([[example.folder.name for example in examples], card.network.widths, card.training.optimisation])
-        fit(network, examples, settings.optimisation, workspace / f"{run}.pt", on_progress)
-        if validation:
-            card = card.model_copy(update={"validation": _validate(Predictor(card, network), validation, on_progress)})
-
-        draft = workspace / "model"
-        draft.mkdir(exist_ok=True)
-        weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
-        (draft / WEIGHTS).write_bytes(safetensors.torch.save(weights))
-        write_stored(card, draft / CARD)
-        for path in draft.iterdir():
-            flush(path)
-        if output.exists():
-            output.rmdir()
-        draft.rename(output)
+    folder = output.resolve().with_name(f"{output.resolve().name}.training")
+    with workspace(folder):
+        card, examples = _prepare(card, training, validation, folder, on_progress)
+        plan = Plan(
+            card,
+            optimisation,
+            *([examples[known.case.name] for known in group] for group in (learning, held_out)),
+            start=start,
+            layers=settings.start.layers if settings.start else "all",
+        )
+        try:
+            networks, curve = plan.train(folder, chosen_device, on_progress)
+        finally:
+            mapped.cache_clear()
+        record = drafting.training_record(training, optimisation, start, command, curve[-1].step, chosen_device.type)
+        card = card.model_copy(
+            update={
+                "about": card.about.model_copy(update={"name": card.about.name or output.resolve().name}),
+                "training": record,
+                "validation": _validate(Predictor(card, networks, chosen_device), validation, on_progress),
+            }
+        )
+        with new_folder(output) as draft:
+            write_model(card, networks, draft)
+            write_learning_curve(curve, draft)
+    shutil.rmtree(folder)
     return card
 
 
-def _draft_card(training: list[Case], validation: list[Case], settings: Settings, command: str, name: str) -> Card:
-    sequences = settings.sequences or tuple(s for s in Sequence if any(s in case.scans for case in training))
+def _each(
+    task: str, cases: list[KnownCase], work: Callable[[KnownCase], Done], on_progress: OnProgress
+) -> Iterator[Done]:
+    for done, known in enumerate(cases):
+        on_progress(Progress(task, done, len(cases), known.case.name))
+        with about(known.case.name):
+            yield work(known)
+
+
+def _split(
+    cases: list[Case], settings: Settings, start: Model | None, on_progress: OnProgress
+) -> tuple[list[KnownCase], list[KnownCase]]:
+    """Training and validation cases. No validation patient is known to the model, even under another name."""
+    training, validation = split_cases(cases, settings.optimisation.seed)
+    sequences = drafting.sequences_of(settings, start, {s for case in training for s in case.scans}) or tuple(Sequence)
     for case in training + validation:
         with about(case.name):
-            case.check(sequences or tuple(Sequence))
-    with about(training[0].name):
-        target = read_reference(training[0]).target
-    return Card(
-        about=settings.about.model_copy(update={"name": settings.about.name or name}),
-        sequences=sequences,
-        regions=target.regions,
-        recipe=settings.recipe,
-        network=settings.network,
-        prediction=settings.prediction,
-        training=Training(
-            command=command,
-            optimisation=settings.optimisation.model_dump(mode="json"),
-            patients=_patients(training),
-            versions=versions(),
-        ),
-    )
+            case.check(sequences)
+    known: list[KnownCase] = []
+    for case in training + validation:
+        on_progress(Progress("Reading", len(known), len(training + validation), case.name))
+        with about(case.name):
+            known.append(KnownCase.of(case, sequences))
+            if known[-1].regions != known[0].regions:
+                raise InputError("the cohort mixes glioma masks with binary ones. Train on one kind.")
 
-
-def _patients(cases: list[Case]) -> tuple[str, ...]:
-    return tuple(sorted({case.patient for case in cases}))
-
-
-@contextmanager
-def _workspace(output: Path) -> Iterator[Path]:
-    """A folder for one run at a time, which is removed once the run has succeeded."""
-    folder = output.resolve().with_name(f"{output.resolve().name}.training")
-    marker = folder / "made-by-prepablation"
-    if folder.exists() and any(folder.iterdir()) and not marker.exists():
-        raise InputError(f"{folder} is needed for working files, but holds others. Choose another --output.")
-    folder.mkdir(parents=True, exist_ok=True)
-    marker.touch()
-    try:
-        with filelock.FileLock(folder / "lock", timeout=0):
-            yield folder
-    except filelock.Timeout as error:
-        raise InputError(f"Another run is training {output}. Wait for it, or choose another --output.") from error
-    finally:
-        mapped.cache_clear()
-    shutil.rmtree(folder)
+    kept, held_out = known[: len(training)], known[len(training) :]
+    owners = {scan: one.case.name for one in kept for scan in one.voxels}
+    seen_before = set()
+    for one in held_out:
+        with about(one.case.name):
+            if twin := next((owners[scan] for scan in one.voxels if scan in owners), None):
+                raise InputError(f"it has the same scans as the training case {twin}. Remove one of them.")
+            if start and start.card.was_trained_on(one.case, one.voxels):
+                if has_stated_split(cases):
+                    raise InputError("the starting model was trained on it, so it can't validate. Mark it 'train'.")
+                seen_before.add(one.case.patient.casefold())
+    moved = [one for one in held_out if one.case.patient.casefold() in seen_before]
+    return kept + moved, [one for one in held_out if one not in moved]
 
 
 def _prepare(
-    training: list[Case], validation: list[Case], card: Card, workspace: Path, on_progress: OnProgress
-) -> list[Example]:
-    """The training examples. Validation cases are prepared too, so that a bad one is found before training."""
-    cases = training + validation
-    examples: list[Example] = []
-    owners: dict[str, Case] = {}
-    recipe = card.model_dump(mode="json", include={"recipe", "sequences"})
-    for done, case in enumerate(cases):
-        on_progress(Progress("Preparing", done, len(cases), case.name))
-        with about(case.name):
-            images, brain, reference = case.read(card.sequences), case.read_brain(), read_reference(case)
-            if reference.target != card.target:
-                raise InputError("the cohort mixes glioma masks with binary ones. Train on one kind.")
-            scans = digest([fingerprint(image) for image in images.values()])
-            if (twin := owners.setdefault(scans, case)) in training and done >= len(training):
-                raise InputError(f"it has the same scans as the training case {twin.name}. Remove one of them.")
-            masks = [fingerprint(mask) for mask in (reference.image(), brain) if mask is not None]
-            example = Example(workspace / digest([recipe, scans, *masks]))
-            if not example.is_written:
-                _write_example(example, Study(images, brain), reference, card)
-        examples.append(example)
-    return examples[: len(training)]
+    card: Card, training: list[KnownCase], validation: list[KnownCase], folder: Path, on_progress: OnProgress
+) -> tuple[Card, dict[str, Example]]:
+    """The card with its recipe fitted, and each case's example. A bad validation case is so found before training."""
+    recipe = fit_recipe(
+        card.recipe,
+        lambda steps, step: _each(
+            "Fitting the recipe",
+            training,
+            lambda k: CaseStore(folder, k).observe(card.sequences, steps, step),
+            on_progress,
+        ),
+    )
+
+    def prepare(known: KnownCase) -> tuple[str, Example]:
+        example = CaseStore(folder, known).example(card.sequences, recipe)
+        return known.case.name, replace(example, grade=known.case.grade if card.grading else None)
+
+    return card.model_copy(update={"recipe": recipe}), dict(
+        _each("Preparing", training + validation, prepare, on_progress)
+    )
 
 
-def _write_example(example: Example, study: Study, reference: Mask, card: Card) -> None:
-    run_recipe(card.recipe, study)
-    mask = reference.on(study.grid)
-    inside_ml = int((mask.labels[study.brain_on(study.grid)] > 0).sum()) * study.grid.voxel_ml
-    if inside_ml < MIN_MASK_INSIDE * int((reference.labels > 0).sum()) * reference.grid.voxel_ml:
-        raise InputError(
-            "most of the reference mask lies outside the brain. "
-            f"Check that it is this case's, and that it lies on the {study.reference.sequence.name} in Slicer."
-        )
-    example.write(study.channels(card.sequences), list(mask.regions().values()))
+def _validate(predictor: Predictor, cases: list[KnownCase], on_progress: OnProgress) -> Validation | None:
+    card = predictor.card
 
+    def score(known: KnownCase) -> dict:
+        study = Study(known.case.read(card.sequences), known.case.read_brain())
+        run_recipe(card.recipe, study)
+        predicted = predictor.predict(study.prepared(card.sequences), known.case.grade if card.grading else None)
+        return score_mask(predicted.mask, read_reference(known.case))
 
-def _validate(predictor: Predictor, cases: list[Case], on_progress: OnProgress) -> Validation:
-    scores = []
-    for done, case in enumerate(cases):
-        on_progress(Progress("Validating", done, len(cases), case.name))
-        with about(case.name):
-            study = Study(case.read(predictor.card.sequences), case.read_brain())
-            run_recipe(predictor.card.recipe, study)
-            scores.append(score_mask(predictor.predict(study), read_reference(case)))
-    return Validation(method=VALIDATION_METHOD, patients=_patients(cases), scores=summarise(scores))
+    if not cases:
+        return None
+    patients = tuple(sorted({known.case.patient for known in cases}))
+    scores = summarise(list(_each("Validating", cases, score, on_progress)))
+    return Validation(method=VALIDATION_METHOD, patients=patients, scores=scores)

@@ -2,12 +2,19 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, JsonValue, PositiveInt, model_validator
+from pydantic import Field, JsonValue, model_validator
 
-from SlicerPrepAblation.data.labels import TARGETS, Region, Target
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.grades import Grade
+from SlicerPrepAblation.data.labels import TARGETS, Region, Target, segment_called
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.preprocessing.recipe import Recipe
+from SlicerPrepAblation.models.network_specs import ForeignSpec, NetworkSpec
+from SlicerPrepAblation.preprocessing.fusion import Fuse
+from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
+from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.schema import Schema
+
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 
 class Provenance(Schema):
@@ -17,21 +24,41 @@ class Provenance(Schema):
     terms: str = "For research use. The terms of the training data apply."
 
 
-class NetworkSpec(Schema):
-    name: Literal["zoomnet"] = "zoomnet"
-    widths: tuple[PositiveInt, ...] = Field((16, 32, 64, 96), min_length=2, max_length=4)
-
-
 class Prediction(Schema):
     mirror: bool = Field(True, description="Average with the left-right mirror image")
     min_confidence: float = Field(0.0, ge=0, le=1, description="Drop lesser parts whose mean probability is below this")
+    overlap: float = Field(0.5, ge=0, le=0.75, description="The share of a sliding window that the next one repeats")
+    precision: Precision = "auto"
+
+
+class GradeAsInput(Schema):
+    use: Literal["input"] = "input"
+
+
+class ModelPerGrade(Schema):
+    """Without a stated grade, a first mask decides: high if more than `enhancing_share` of the tumour enhances.
+
+    `agreement` is how well that rule tells the grades from the training patients' reference masks, as balanced
+    accuracy.
+    """
+
+    use: Literal["separate"] = "separate"
+    enhancing_share: float
+    agreement: float
+    patients: dict[Grade, int]
 
 
 class Training(Schema):
+    """`patients` and `scans` (digests of voxels) include those of any model that this one started from."""
+
     command: str
     optimisation: dict[str, JsonValue]
     patients: tuple[str, ...]
     versions: dict[str, str]
+    scans: tuple[str, ...] = ()
+    started_from: str | None = None
+    steps_taken: int | None = None
+    device: str = "cpu"
 
 
 class Validation(Schema):
@@ -42,21 +69,47 @@ class Validation(Schema):
 
 class Card(Schema):
     format_version: Literal[1] = 1
-    about: Provenance
+    about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field(min_length=1)
     regions: tuple[Region, ...]
-    recipe: Recipe
+    recipe: NamedRecipe
     network: NetworkSpec
-    prediction: Prediction
-    training: Training
+    prediction: Prediction = Prediction()
+    grading: GradeAsInput | ModelPerGrade | None = Field(None, discriminator="use")
+    training: Training | None = None
     validation: Validation | None = None
 
     @model_validator(mode="after")
-    def _has_known_regions(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.regions not in TARGETS:
             raise ValueError("regions must be WT, TC, ET in that order, or lesion")
+        if len(set(self.sequences)) < len(self.sequences):
+            raise ValueError("a sequence is named twice")
+        if isinstance(self.network, ForeignSpec):
+            outputs_of_regions(self.network, self.target)
         return self
 
     @property
     def target(self) -> Target:
         return TARGETS[self.regions]
+
+    @property
+    def channels(self) -> int:
+        return len(self.sequences) + has_step(self.recipe, Fuse) + isinstance(self.grading, GradeAsInput)
+
+    def was_trained_on(self, case: Case, scans: list[str]) -> bool:
+        """By its name, its patient's, or the digest of any of its scans."""
+        if self.training is None:
+            return False
+        known = {*(patient.casefold() for patient in self.training.patients), *self.training.scans}
+        return not known.isdisjoint([case.name.casefold(), case.patient.casefold(), *scans])
+
+
+def outputs_of_regions(spec: ForeignSpec, target: Target) -> list[list[int]]:
+    """For each region, the outputs that stand for it or for anything inside it."""
+    meanings, shells = list(map(segment_called, spec.outputs)), list(target.shells.values())
+    if sorted(segment.key for segment in meanings if segment) != sorted(segment.key for segment in shells):
+        raise ValueError(f"network.outputs must name each of {', '.join(target.regions)}, or of their segments, once")
+    if spec.activation == "softmax" and all(meanings):
+        raise ValueError("a softmax needs an output called 'background'")
+    return [[n for n, meaning in enumerate(meanings) if meaning in shells[depth:]] for depth in range(len(shells))]

@@ -1,13 +1,16 @@
-"""A model is a folder with `card.json` and `weights.safetensors`. Loading one runs none of its content."""
+"""Opening a model, which reads its card and none of its weights."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from SlicerPrepAblation.data.files import digest, file_digest
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.models.bundles import bundle_card
 from SlicerPrepAblation.models.card import Card
-from SlicerPrepAblation.models.locations import CARD, WEIGHTS, bundled_models, model_folder
-from SlicerPrepAblation.schema import read_stored
+from SlicerPrepAblation.models.locations import ModelFiles, find_model
+from SlicerPrepAblation.models.network_specs import TorchScriptSpec
+from SlicerPrepAblation.preprocessing.recipe import recipe_key
+from SlicerPrepAblation.schema import read_settings, validated
 
 
 @dataclass(frozen=True)
@@ -15,18 +18,23 @@ class Model:
     """`fingerprint` changes with anything that could change a mask."""
 
     card: Card
-    weights: Path
+    files: ModelFiles
     fingerprint: str
 
 
-def open_model(name_or_path: str | Path) -> Model:
-    """A bundled model by its name, or a model folder."""
-    folder = model_folder(name_or_path)
-    if not ((folder / CARD).is_file() and (folder / WEIGHTS).is_file()):
+def open_model(name_or_path: str | Path, card_file: Path | None = None) -> Model:
+    """A bundled model by its name, a model folder, a MONAI bundle, or a TorchScript file with its card."""
+    files = find_model(name_or_path, card_file)
+    if files.kind == "bundle":
+        card = validated(Card, bundle_card(files.card), f"The MONAI bundle {files.card.parent.name}")
+    else:
+        card = read_settings(Card, files.card)
+    if isinstance(card.network, TorchScriptSpec) != (files.kind == "torchscript"):
         raise InputError(
-            f"'{name_or_path}' is not a model. Give a folder with {CARD} and {WEIGHTS}, "
-            f"or one of the bundled models: {', '.join(bundled_models())}."
+            "TorchScript can run code, so it is loaded only from a file that you name as the model, with a card "
+            "whose network is 'torchscript'. Give such a file and card, or a model folder without TorchScript."
         )
-    card = read_stored(Card, folder / CARD)
-    behaviour = card.model_dump(mode="json", include={"sequences", "regions", "recipe", "network", "prediction"})
-    return Model(card, folder / WEIGHTS, digest([behaviour, file_digest(folder / WEIGHTS)]))
+    if not card.about.name:
+        card = card.model_copy(update={"about": card.about.model_copy(update={"name": Path(name_or_path).stem})})
+    behaviour = card.model_dump(mode="json", include={"sequences", "regions", "network", "prediction", "grading"})
+    return Model(card, files, digest([behaviour, recipe_key(card.recipe), file_digest(files.weights)]))

@@ -1,1 +1,1 @@
-"""Network architectures. They need torch and nothing else."""
+"""Network architectures. Only those in `monai_nets` need more than torch."""

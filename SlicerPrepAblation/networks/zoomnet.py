@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from SlicerPrepAblation.networks.network import Network
+
 HEAD_WIDTH = 16
 
 
@@ -15,7 +17,7 @@ def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     )
 
 
-class ZoomNet(nn.Module):
+class ZoomNet(Network):
     """Gives a logit per region. Nearly all of the work is in `locate`, on an eighth of the voxels;
     `refine` needs to run only where `locate` found something.
     """
@@ -37,6 +39,9 @@ class ZoomNet(nn.Module):
             _convolution(HEAD_WIDTH, HEAD_WIDTH),
             nn.Conv3d(HEAD_WIDTH, regions, 1),
         )
+
+    def last_layers(self) -> list[nn.Module]:
+        return [self.summary, self.head[-1]]
 
     def locate(self, half_resolution: Tensor) -> Tensor:
         """Features at half resolution, of which the first `regions` channels are coarse logits."""

@@ -10,7 +10,8 @@ from SlicerPrepAblation.data.shapes import dice
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.registration import Miniature, edge_agreement, movement_mm, register
 from SlicerPrepAblation.preprocessing.scan import Scan
-from SlicerPrepAblation.preprocessing.study import Findings, Step, Study
+from SlicerPrepAblation.preprocessing.step import Findings, Step
+from SlicerPrepAblation.preprocessing.study import Study
 
 MIN_OVERLAP = 0.2
 NEGLIGIBLE_MM = 0.5
@@ -44,8 +45,8 @@ class Align(Step):
                 if scan is not reference:
                     _check_overlap(reference, scan)
                     if stripped_together := _stripped_together(reference, scan):
-                        scan.brain = reference.brain
-                    searches[sequence] = pool.submit(_place, fixed, Miniature(scan), stripped_together)
+                        study.scans[sequence] = scan.with_brain_of(reference)
+                    searches[sequence] = pool.submit(_place, fixed, Miniature(study.scans[sequence]), stripped_together)
 
         findings: Findings = {}
         for sequence, search in searches.items():

@@ -15,6 +15,8 @@ import torch
 from SlicerPrepAblation.data.grid import Grid
 
 SIDE = 128
+# Rounded to this many levels, an estimate compresses to little when it is kept for later.
+LEVELS = 256
 
 
 def brain_probability(image: sitk.Image) -> sitk.Image:
@@ -31,7 +33,7 @@ def brain_probability(image: sitk.Image) -> sitk.Image:
     with torch.inference_mode(), torch.jit.optimized_execution(False):
         batch = torch.from_numpy(ras.astype(np.float32))[None, None]
         probability = _network()(batch.contiguous(memory_format=torch.channels_last_3d))[0, 1].numpy()
-    return grid.image(probability[::-1, ::-1].T)
+    return grid.image(np.round(probability[::-1, ::-1].T * LEVELS) / LEVELS)
 
 
 @functools.cache

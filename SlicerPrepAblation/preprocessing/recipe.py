@@ -1,24 +1,57 @@
 """Recipes: ordered steps with their parameters."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from SlicerPrepAblation.data.files import digest, file_digest
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
-from SlicerPrepAblation.preprocessing.resample import Resample
+from SlicerPrepAblation.preprocessing.atlas import Atlas
+from SlicerPrepAblation.preprocessing.crop import Crop
+from SlicerPrepAblation.preprocessing.fusion import Fuse
+from SlicerPrepAblation.preprocessing.histogram import Histogram
+from SlicerPrepAblation.preprocessing.n4 import N4
+from SlicerPrepAblation.preprocessing.resample import Resample, Resize
+from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Observation, Step
 from SlicerPrepAblation.preprocessing.strip import Strip
-from SlicerPrepAblation.preprocessing.study import Findings, Study
+from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.preprocessing.susan import Susan
 from SlicerPrepAblation.preprocessing.zscore import ZScore
 from SlicerPrepAblation.progress import ignore
 from SlicerPrepAblation.schema import Schema
 
-AnyStep = Annotated[Align | Resample | Strip | ZScore, Field(discriminator="step")]
-Recipe = Annotated[tuple[AnyStep, ...], Field(min_length=1)]
+AnyStep = Annotated[
+    Align | Atlas | Resample | Resize | Crop | N4 | Susan | Strip | Histogram | Fuse | ZScore,
+    Field(discriminator="step"),
+]
+Steps = tuple[AnyStep, ...]
 
-STRIPPED: Recipe = (Align(), Resample(), Strip(), ZScore())
+# Steps that must come before others, and why.
+_ORDER = (
+    ({"align"}, {"atlas", "n4", "susan", "strip", "histogram", "fuse", "zscore"}, "that needs aligned scans"),
+    ({"atlas"}, {"resample", "resize", "crop"}, "it sets the grid anew"),
+    ({"n4", "susan"}, {"histogram", "fuse", "zscore"}, "it needs the scanner's own intensities"),
+    ({"histogram"}, {"fuse"}, "the map is made from the matched sequences"),
+    ({"fuse"}, {"zscore"}, "the map has to be normalised too"),
+)
+
+
+def _checked(steps: Steps) -> Steps:
+    names = [step.step for step in steps]
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise ValueError(f"'{name}' is there twice")
+        for early, late, reason in _ORDER:
+            if name in early and (before := late & set(names[:position])):
+                raise ValueError(f"'{name}' must come before '{min(before)}': {reason}")
+    return steps
+
+
+Recipe = Annotated[Steps, Field(min_length=1), AfterValidator(_checked)]
 
 
 class StepRecord(Schema):
@@ -30,15 +63,53 @@ class StepRecord(Schema):
     seconds: float
 
 
-def run_recipe(recipe: Recipe, study: Study, on_stage: Callable[[str], None] = ignore) -> list[StepRecord]:
-    if study.given_brain is not None and not any(isinstance(step, Strip) for step in recipe):
-        raise InputError("a brain mask was given, but the model's recipe doesn't strip the skull. Leave the mask out.")
+def run_recipe(recipe: Steps, study: Study, on_stage: Callable[[str], None] = ignore) -> list[StepRecord]:
+    if study.given_brain is not None and not has_step(recipe, Strip):
+        raise InputError("a brain mask was given, but the recipe doesn't strip the skull. Leave the mask out.")
     records = []
     for step in recipe:
         on_stage(step.stage)
-        started = time.perf_counter()
-        findings = step.apply(study)
-        seconds = round(time.perf_counter() - started, 3)
-        parameters = step.model_dump(mode="json", exclude={"step"})
-        records.append(StepRecord(step=step.step, parameters=parameters, findings=findings, seconds=seconds))
+        records.append(run_step(step, study))
     return records
+
+
+def run_step(step: AnyStep, study: Study) -> StepRecord:
+    if isinstance(step, LearningStep) and step.needs_fit:
+        raise InputError(f"the step '{step.step}' has not been fitted. Use the recipe that fitting wrote.")
+    started = time.perf_counter()
+    findings = step.apply(study)
+    seconds = round(time.perf_counter() - started, 3)
+    parameters = step.model_dump(mode="json", exclude={"step"})
+    return StepRecord(step=step.step, parameters=parameters, findings=findings, seconds=seconds)
+
+
+def fit_recipe(recipe: Steps, observe: Callable[[Steps, LearningStep], Iterable[Observation]]) -> Steps:
+    """The recipe with each step fitted. `observe` takes every training case through some steps, and shows it to one."""
+    fitted: Steps = ()
+    for step in recipe:
+        if not (isinstance(step, LearningStep) and step.needs_fit):
+            fitted += (step,)
+        elif observations := list(observe(fitted, step)):
+            fitted += (step.fitted(observations),)
+        else:
+            raise InputError(f"There is no usable training case to fit the step '{step.step}' on. Add some.")
+    return fitted
+
+
+def has_step(recipe: Steps, kind: type[Step]) -> bool:
+    return any(isinstance(step, kind) for step in recipe)
+
+
+def with_step(recipe: Steps, step: AnyStep) -> Steps:
+    """The recipe with one more step, ahead of any z-score."""
+    at = next((position for position, other in enumerate(recipe) if isinstance(other, ZScore)), len(recipe))
+    return (*recipe[:at], step, *recipe[at:])
+
+
+def atlas_files(recipe: Steps) -> list[Path]:
+    return [step.file for step in recipe if isinstance(step, Atlas) and step.file]
+
+
+def recipe_key(recipe: Steps) -> str:
+    """Equal for recipes that do the same."""
+    return digest([[step.model_dump(mode="json") for step in recipe], list(map(file_digest, atlas_files(recipe)))])

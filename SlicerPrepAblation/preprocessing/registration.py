@@ -1,4 +1,6 @@
-"""Rigid registration of two scans of one head, and a test of whether it worked."""
+"""Rigid and affine registration of two scans, and a test of whether it worked."""
+
+from typing import Self
 
 import numpy as np
 import SimpleITK as sitk
@@ -29,6 +31,11 @@ class Miniature:
         # Rounding makes the result independent of the scan's intensity scale, to the last bit.
         self.voxels = ((voxels - low) / ((high - low) or 1)).clip(0, 1).round(3).astype(np.float32)
 
+    def without_surroundings(self) -> Self:
+        """Blank all but the brain, for comparison with an image that has no skull."""
+        self.voxels = np.where(self.brain, self.voxels.clip(0.001), np.float32(0))
+        return self
+
 
 def register(fixed: Miniature, moving: Miniature, *, match_centres: bool) -> sitk.Euler3DTransform:
     """The transform from `fixed` positions to `moving` ones that maximises mutual information.
@@ -40,7 +47,17 @@ def register(fixed: Miniature, moving: Miniature, *, match_centres: bool) -> sit
     transform.SetCenter(centre.tolist())
     if match_centres:
         transform.SetTranslation((moving.points_mm.mean(axis=0) - centre).tolist())
+    _optimise(transform, fixed, moving)
+    return transform
 
+
+def refine_affinely(fixed: Miniature, moving: Miniature, rigid: sitk.Euler3DTransform) -> sitk.AffineTransform:
+    transform = sitk.AffineTransform(rigid.GetMatrix(), rigid.GetTranslation(), rigid.GetCenter())
+    _optimise(transform, fixed, moving)
+    return transform
+
+
+def _optimise(transform: sitk.Transform, fixed: Miniature, moving: Miniature) -> None:
     method = sitk.ImageRegistrationMethod()
     # Threads would add the metric up in varying order, and the same input must give the same voxels.
     method.SetNumberOfWorkUnits(1)
@@ -56,10 +73,9 @@ def register(fixed: Miniature, moving: Miniature, *, match_centres: bool) -> sit
     method.SetOptimizerAsRegularStepGradientDescent(
         2.0, 0.01, 100, relaxationFactor=0.6, gradientMagnitudeTolerance=1e-8
     )
-    method.SetOptimizerScales([60.0**2] * 3 + [1.0] * 3)
+    method.SetOptimizerScales([60.0**2] * (transform.GetNumberOfParameters() - 3) + [1.0] * 3)
     method.SetInitialTransform(transform, inPlace=True)
     method.Execute(fixed.grid.image(fixed.voxels), moving.grid.image(moving.voxels))
-    return transform
 
 
 def edge_agreement(fixed: Miniature, moving: Miniature, transform: sitk.Transform | None) -> float:

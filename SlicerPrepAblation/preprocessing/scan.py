@@ -1,5 +1,7 @@
 """One sequence as it came, and what can be told from it alone."""
 
+import copy
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +24,14 @@ class Scan:
         self.sequence = sequence
         self.image = sitk.DICOMOrient(image, "LPS")
         self.grid = Grid.of(self.image)
+        self.find_brain: Callable[[Scan], sitk.Image] = find_brain
+        self.brain_from: Scan | None = None
+
+    def with_brain_of(self, other: "Scan") -> "Scan":
+        """The same scan, for which one that is aligned with it says where the brain is."""
+        scan = copy.copy(self)
+        scan.brain_from = other
+        return scan
 
     @cached_property
     def background(self) -> float:
@@ -36,18 +46,14 @@ class Scan:
         """Everything that is not blank, with whatever it encloses."""
         return filled(sitk.GetArrayViewFromImage(self.image) != self.background)
 
-    @cached_property
+    @property
     def brain(self) -> sitk.Image:
         """The probability of brain, on a grid of its own."""
-        from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
+        return self.brain_from.brain if self.brain_from else self._own_brain
 
-        probability = brain_probability(self.image)
-        if doubt := doubt_about(probability, self.image, self.background):
-            raise InputError(
-                f"{self.sequence.name}: no brain was found (the likeliest shape {doubt}). "
-                "Check that this is an MR scan of the whole head, with the right voxel size and orientation."
-            )
-        return probability
+    @cached_property
+    def _own_brain(self) -> sitk.Image:
+        return self.find_brain(self)
 
     @cached_property
     def brain_points_mm(self) -> np.ndarray:
@@ -63,3 +69,15 @@ class Scan:
         not_blank = grid.sample(self.grid.image(self.foreground), nearest=True) > 0
         brain = sitk.GetArrayViewFromImage(self.brain) > 0.5
         return bool(np.count_nonzero(brain & not_blank) > STRIPPED_BRAIN_SHARE * np.count_nonzero(not_blank))
+
+
+def find_brain(scan: Scan) -> sitk.Image:
+    from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
+
+    probability = brain_probability(scan.image)
+    if doubt := doubt_about(probability, scan.image, scan.background):
+        raise InputError(
+            f"{scan.sequence.name}: no brain was found (the likeliest shape {doubt}). "
+            "Check that this is an MR scan of the whole head, with the right voxel size and orientation."
+        )
+    return probability

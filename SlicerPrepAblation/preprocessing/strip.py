@@ -7,7 +7,8 @@ import numpy as np
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.shapes import dice, filled, largest_part
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.study import Findings, Step, Study
+from SlicerPrepAblation.preprocessing.step import Findings, Step
+from SlicerPrepAblation.preprocessing.study import Study
 
 # Below one half, because cutting into a tumour at the surface costs more than keeping some dura.
 BRAIN_PROBABILITY = 0.4
@@ -22,26 +23,29 @@ class Strip(Step):
 
     stage = "Finding the brain"
     step: Literal["strip"] = "strip"
+    crop: bool = True
 
     def apply(self, study: Study) -> Findings:
         given = study.given_brain
         findings: Findings = {"already_stripped": study.reference.is_stripped, "given": given is not None}
         if given is not None:
-            brain = _checked(study.grid.sample(given, nearest=True) > 0, study)
+            brain = _checked(study.carried(given, study.grid, nearest=True) > 0, study)
         elif study.reference.is_stripped:
             own = study.reference.grid.image(study.reference.foreground.astype(np.float32))
-            brain = study.grid.sample(own) > 0.5
+            brain = study.carried(own, study.grid) > 0.5
         else:
             probability, findings["agreement"] = _consensus(study)
             brain = filled(largest_part(probability > BRAIN_PROBABILITY))
-        study.set_brain(brain)
-        findings["brain_ml"] = round(int(brain.sum()) * study.grid.voxel_ml, 1)
+        own_grid = study.reference.grid if study.warp else study.grid
+        own_voxels = np.count_nonzero(study.returned(study.grid.image(brain), own_grid, nearest=True))
+        findings["brain_ml"] = round(int(own_voxels) * own_grid.voxel_ml, 1)
+        study.set_brain(brain, crop=self.crop)
         findings["coverage"] = _coverage(study)
         return findings
 
 
 def _checked(given: np.ndarray, study: Study) -> np.ndarray:
-    agreement = dice(given, study.grid.sample(study.reference.brain) > 0.5)
+    agreement = dice(given, study.estimated_brain(study.grid))
     message = f"agrees with the brain in the {study.reference.sequence.name} at Dice {agreement:.2f} only."
     if agreement < MIN_GIVEN_AGREEMENT:
         raise InputError(f"the brain mask that was given {message} Check that it is this case's, in that scan's space.")
@@ -67,7 +71,7 @@ def _consensus(study: Study) -> tuple[np.ndarray, Findings]:
                 "or give a brain mask with --brain-mask."
             )
         agreement[sequence] = round(own, 3)
-    return study.grid.sample(grid.image(mean)), agreement
+    return study.carried(grid.image(mean), study.grid), agreement
 
 
 def _coverage(study: Study) -> Findings:
@@ -76,18 +80,18 @@ def _coverage(study: Study) -> Findings:
     brain = study.brain_on(grid)
     coverage: Findings = {}
     for sequence, scan in study.scans.items():
-        foreground, transform = scan.grid.image(scan.foreground), study.alignment.get(sequence)
         if scan is study.reference:
             share = _reference_coverage(study)
         else:
-            share = float(grid.sample(foreground, transform, nearest=True)[brain].mean())
+            share = float(study.carried(scan.grid.image(scan.foreground), grid, sequence, nearest=True)[brain].mean())
         message = f"{sequence.name} shows only {share:.0%} of the brain that the other sequences show."
         if share < MIN_COVERAGE:
             raise InputError(f"{message} Give a scan of the whole brain.")
         if share < FULL_COVERAGE:
             study.warnings.append(f"{message} A lesion in the rest may be missed.")
-            shown = study.grid.sample(foreground, transform, nearest=True) > 0
-            study.processed[sequence] = study.grid.image(np.where(shown, study.channel(sequence), np.nan))
+            study.processed[sequence] = study.grid.image(
+                np.where(study.shown(sequence), study.channel(sequence), np.nan)
+            )
         coverage[sequence] = round(share, 3)
     return coverage
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat
 
+from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.metrics.measurements import Measurements
@@ -50,6 +51,8 @@ class Result(Measurements):
     inputs: dict[Sequence, InputRecord]
     steps: tuple[StepRecord, ...]
     model: ModelRecord
+    grade: Grade | None = None
+    grade_from: Literal["stated", "first pass"] | None = None
     device: str
     versions: dict[str, str]
     created: str

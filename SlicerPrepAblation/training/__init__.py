@@ -1,1 +1,1 @@
-"""Settings, patch sampling, augmentation and the optimisation loop."""
+"""Settings, preprocessed examples, patch sampling, augmentation and the optimisation loop."""

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from SlicerPrepAblation.training.patches import Patch, View
+from SlicerPrepAblation.training.settings import Augmentation
 
 THICK_PATCH_SHARE = 0.3
 THICKNESS_VOXELS = (2.5, 6.5)
@@ -13,11 +14,23 @@ BLANK_SEQUENCE_SHARE = 0.06
 ZERO_SIGNAL_Z = -3.5
 
 
-def augment(patch: Patch, rng: np.random.Generator) -> None:
-    """Alter both views in place and alike, each sequence on its own."""
-    views = (patch.wide, patch.close)
+def augment(patch: Patch, augmentation: Augmentation, rng: np.random.Generator) -> None:
+    """Alter a patch's intensities in place: all of its views alike, and each sequence on its own."""
+    if augmentation.scanner:
+        _change_scanner(patch.views, rng)
+    if augmentation.shift or augmentation.scale:
+        shape = (len(patch.views[0].images), 1, 1, 1)
+        gain, offset = (
+            torch.from_numpy(rng.normal(mean, sd, shape)).float()
+            for mean, sd in ((1, augmentation.scale), (0, augmentation.shift))
+        )
+        for view in patch.views:
+            view.images = (view.images * gain + offset) * (view.images != 0)
+
+
+def _change_scanner(views: tuple[View, ...], rng: np.random.Generator) -> None:
     brains = [(view.images != 0).any(dim=0) for view in views]
-    channels = len(patch.wide.images)
+    channels = len(views[0].images)
     thick, usual_axis = rng.random() < THICK_PATCH_SHARE, int(rng.choice(3, p=[0.7, 0.15, 0.15]))
     for channel in range(channels):
         if thick and rng.random() < 0.75:
@@ -25,7 +38,7 @@ def augment(patch: Patch, rng: np.random.Generator) -> None:
             _thicken(views, channel, axis, rng)
         _change_contrast(views, channel, rng)
         if rng.random() < 0.25:
-            _add_noise(patch, channel, rng)
+            _add_noise(views, channel, rng)
     # A sequence that covers less of the head than the others reaches the network as zeros there.
     blank = rng.integers(channels) if channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE else None
     for view, brain in zip(views, brains, strict=True):
@@ -37,6 +50,8 @@ def augment(patch: Patch, rng: np.random.Generator) -> None:
 def _thicken(views: tuple[View, ...], channel: int, axis: int, rng: np.random.Generator) -> None:
     thickness, phase = rng.uniform(*THICKNESS_VOXELS), rng.random()
     for view in views:
+        if len(view.axes[axis]) == 1:
+            continue
         operator = thick_slice_operator(view.axes[axis], thickness, phase)
         view.images[channel] = (view.images[channel].movedim(axis, -1) @ operator.T).movedim(-1, axis)
 
@@ -63,7 +78,8 @@ def _change_contrast(views: tuple[View, ...], channel: int, rng: np.random.Gener
         image.mul_(gain).add_(offset)
 
 
-def _add_noise(patch: Patch, channel: int, rng: np.random.Generator) -> None:
+def _add_noise(views: tuple[View, ...], channel: int, rng: np.random.Generator) -> None:
     sigma = rng.uniform(0, 0.3)
-    for view, strength in ((patch.wide, sigma / 2), (patch.close, sigma)):
+    for view in views:
+        strength = sigma / float(view.axes[-1][1] - view.axes[-1][0])
         view.images[channel] += strength * torch.from_numpy(rng.standard_normal(view.images.shape[1:], np.float32))

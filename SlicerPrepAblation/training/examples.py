@@ -1,34 +1,69 @@
-"""Preprocessed training cases, kept on disk so that memory doesn't grow with the cohort."""
+"""Preprocessed, labelled cases, kept on disk so that memory doesn't grow with the cohort."""
 
 import functools
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
-from SlicerPrepAblation.data.files import replacing
+from SlicerPrepAblation.data.files import new_folder
+from SlicerPrepAblation.data.grades import Grade
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.volumes import write_transform
+from SlicerPrepAblation.preprocessing.prepared import Prepared, Warp
+from SlicerPrepAblation.preprocessing.recipe import StepRecord
+from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 
 CENTRES_PER_KIND = 2000
+_WITHIN_BORDER = (slice(1, -1),) * 3
+
+
+class ExampleRecord(Schema):
+    grid: Grid
+    patient_grid: Grid
+    regions: tuple[Region, ...]
+    steps: tuple[StepRecord, ...]
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Example:
     folder: Path
+    grade: Grade | None = None
 
-    def write(self, images: np.ndarray, regions: list[np.ndarray]) -> None:
-        """Store `images` [channel, k, j, i] and a mask [k, j, i] for each region."""
-        rng = np.random.default_rng(0)
-        kinds = [images.any(axis=0), *(region for region in regions if region.any())]
+    def write(
+        self, prepared: Prepared, mask: Mask, brain: np.ndarray, steps: list[StepRecord], warnings: list[str]
+    ) -> None:
+        """`mask` and `brain` lie on the prepared grid."""
+        rng, regions = np.random.default_rng(0), list(mask.regions().values())
+        kinds = [prepared.inside, *(region for region in regions if region.any())]
         centres = np.stack([rng.choice(np.argwhere(kind), CENTRES_PER_KIND) + 1 for kind in kinds])
-        voxels = np.pad(np.stack([*images, *regions], axis=-1, dtype=np.float16), [(1, 1)] * 3 + [(0, 0)])
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for name, array in (("voxels", voxels), ("centres", centres)):
-            with replacing(self.folder / f"{name}.npy") as path:
-                np.save(path, array)
+        voxels = np.pad(np.stack([*prepared.channels, *regions], axis=-1, dtype=np.float16), [(1, 1)] * 3 + [(0, 0)])
+        record = ExampleRecord(
+            grid=prepared.grid,
+            patient_grid=prepared.patient_grid,
+            regions=mask.target.regions,
+            steps=tuple(steps),
+            warnings=tuple(warnings),
+        )
+        with new_folder(self.folder) as draft:
+            np.save(draft / "voxels.npy", voxels)
+            np.save(draft / "centres.npy", centres.astype(np.int16))
+            np.savez_compressed(draft / "masks.npz", inside=prepared.inside, brain=brain & prepared.inside)
+            for name, transform in prepared.warp._asdict().items() if prepared.warp else ():
+                write_transform(transform, draft / f"{name}.h5")
+            write_stored(record, draft / "record.json")
 
     @property
     def is_written(self) -> bool:
-        return (self.folder / "centres.npy").exists()
+        return self.folder.is_dir()
+
+    @functools.cached_property
+    def record(self) -> ExampleRecord:
+        return read_stored(ExampleRecord, self.folder / "record.json")
 
     @property
     def voxels(self) -> np.ndarray:
@@ -40,7 +75,30 @@ class Example:
         """Voxels to put patches on, [kind, n, 3]: first anywhere in the brain, then in each region the case has."""
         return np.load(self.folder / "centres.npy")
 
+    def prepared(self) -> Prepared:
+        channels = np.moveaxis(self.voxels[*_WITHIN_BORDER, : -len(self.record.regions)], -1, 0)
+        paths = [self.folder / f"{name}.h5" for name in Warp._fields]
+        warp = Warp(*(sitk.ReadTransform(str(path)) for path in paths)) if paths[0].exists() else None
+        return Prepared(
+            channels.astype(np.float32, order="C"),
+            self._mask("inside"),
+            self.record.grid,
+            self.record.patient_grid,
+            warp,
+        )
 
-@functools.lru_cache(maxsize=128)
+    def tissues(self) -> tuple[np.ndarray, np.ndarray]:
+        """The channels' values in healthy brain and in the lesion, each as [voxel, channel]."""
+        voxels, regions = self.voxels[*_WITHIN_BORDER], len(self.record.regions)
+        images, lesion, brain = voxels[..., :-regions], voxels[..., -regions] > 0, self._mask("brain")
+        return images[brain & ~lesion].astype(np.float32), images[brain & lesion].astype(np.float32)
+
+    def _mask(self, name: str) -> np.ndarray:
+        with np.load(self.folder / "masks.npz") as masks:
+            return masks[name]
+
+
+# What is read from a mapped file counts as the process's memory until it is closed, so few stay open.
+@functools.lru_cache(maxsize=32)
 def mapped(path: Path) -> np.ndarray:
     return np.load(path, mmap_mode="c")

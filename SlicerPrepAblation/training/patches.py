@@ -1,4 +1,4 @@
-"""Random training patches: a wide view at half resolution, and a close-up inside it at full resolution."""
+"""Random training patches. ZoomNet's have two views: a wide one at half resolution, and a close-up inside it."""
 
 from dataclasses import dataclass
 
@@ -8,19 +8,20 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
+from SlicerPrepAblation.models.network_specs import AnySpec, SliceSpec, ZoomNetSpec
 from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.settings import Augmentation, Optimisation
 
 WIDE_SIDE = 40
 CLOSE_SIDE = 28
-TILTED_SHARE = 0.6
-MAX_TILT_DEGREES = 25
-MAX_LOG_ZOOM = 0.25
+# How far a patch's centre may lie from the voxel that it was placed on, as a share of its side.
+OFF_CENTRE = 0.35
 
 
 @dataclass
 class View:
     """`images` and `regions` as [channel, k, j, i]. `axes` has each axis's voxel positions, counted in
-    full-resolution voxels from the patch's centre, so that both views can be altered alike.
+    full-resolution voxels from the patch's centre, so that all views can be altered alike.
     """
 
     images: Tensor
@@ -30,32 +31,44 @@ class View:
 
 @dataclass
 class Patch:
-    wide: View
-    close: View
-    window: tuple[slice, ...]
-    """The voxels of `wide` that `close` covers."""
+    views: tuple[View, ...]
+    window: tuple[slice, ...] = ()
+    """The voxels of the first view that the second covers."""
 
 
-def draw_patch(example: Example, regions: int, lesion_share: float, rng: np.random.Generator) -> Patch:
+def draw_patch(example: Example, spec: AnySpec, settings: Optimisation, rng: np.random.Generator) -> Patch:
     centres = example.centres
-    on_lesion = len(centres) > 1 and rng.random() < lesion_share
+    on_lesion = len(centres) > 1 and rng.random() < settings.lesion_share
     focus = rng.choice(centres[rng.integers(1, len(centres)) if on_lesion else 0])
+    if isinstance(spec, ZoomNetSpec):
+        return _two_views(example, focus, settings.augmentation, rng)
 
+    shape = np.array(spec.patch_shape)
+    reach = (OFF_CENTRE * shape).astype(int)
+    plane = 0
+    if isinstance(spec, SliceSpec):
+        reach[0], plane = 0, int(rng.integers(spec.PLANES))
+    pose = _draw_pose(settings.augmentation, rng)[:, [plane, *(axis for axis in range(3) if axis != plane)]]
+    centre = np.round(focus + pose @ rng.integers(-reach, reach + 1))
+    return Patch((_view(example, centre, pose, [torch.arange(float(side)) - side // 2 for side in shape.tolist()]),))
+
+
+def _two_views(example: Example, focus: np.ndarray, augmentation: Augmentation, rng: np.random.Generator) -> Patch:
     corner = rng.integers(3, WIDE_SIDE - CLOSE_SIDE // 2 - 2, size=3)
     wide_axes = [2.0 * torch.arange(WIDE_SIDE) + 1 - WIDE_SIDE] * 3
     close_axes = [torch.arange(CLOSE_SIDE) + 2.0 * start + 0.5 - WIDE_SIDE for start in corner.tolist()]
-    pose = _draw_pose(rng)
+    pose = _draw_pose(augmentation, rng)
     # Half-integer positions put an untilted close-up exactly on the case's voxels, so it stays sharp.
     centre = np.round(focus - pose @ [float(axis.mean()) for axis in close_axes]) + 0.5
-
-    def view(axes: list[Tensor]) -> View:
-        k, j, i = (torch.tensor(column).float()[:, None] * axis for column, axis in zip(pose.T, axes, strict=True))
-        kji = (torch.tensor(centre).float()[:, None] + k)[..., None, None] + j[:, None, :, None] + i[:, None, None, :]
-        sampled = interpolate(torch.from_numpy(example.voxels), kji)
-        return View(sampled[:-regions], sampled[-regions:], axes)
-
     window = tuple(slice(start, start + CLOSE_SIDE // 2) for start in corner.tolist())
-    return Patch(view(wide_axes), view(close_axes), window)
+    return Patch(tuple(_view(example, centre, pose, axes) for axes in (wide_axes, close_axes)), window)
+
+
+def _view(example: Example, centre: np.ndarray, pose: np.ndarray, axes: list[Tensor]) -> View:
+    k, j, i = (torch.tensor(column).float()[:, None] * axis for column, axis in zip(pose.T, axes, strict=True))
+    kji = (torch.tensor(centre).float()[:, None] + k)[..., None, None] + j[:, None, :, None] + i[:, None, None, :]
+    sampled = interpolate(torch.from_numpy(example.voxels), kji)
+    return View(sampled[: -len(example.record.regions)], sampled[-len(example.record.regions) :], axes)
 
 
 def interpolate(voxels: Tensor, kji: Tensor) -> Tensor:
@@ -75,11 +88,16 @@ def interpolate(voxels: Tensor, kji: Tensor) -> Tensor:
     return sampled.float().T.contiguous().view(channels, *kji.shape[1:])
 
 
-def _draw_pose(rng: np.random.Generator) -> np.ndarray:
-    """Mirror any axis, and often tilt and stretch too."""
-    pose = np.diag(rng.choice([-1.0, 1.0], size=3))
-    if rng.random() < TILTED_SHARE:
-        tilt = Rotation.from_euler("xyz", rng.uniform(-MAX_TILT_DEGREES, MAX_TILT_DEGREES, 3), degrees=True)
-        stretch = np.exp(rng.uniform(-MAX_LOG_ZOOM, MAX_LOG_ZOOM) + rng.normal(0, 0.06, 3))
-        pose = tilt.as_matrix() @ (pose * stretch)
+def _draw_pose(augmentation: Augmentation, rng: np.random.Generator) -> np.ndarray:
+    """The matrix from a patch's offsets to the case's, both in (k, j, i) order."""
+    mirrored = {"none": (0, 0, 0), "midline": (0, 0, 1), "all": (1, 1, 1)}[augmentation.mirror]
+    pose = np.diag(np.where(mirrored, rng.choice([-1.0, 1.0], size=3), 1.0))
+    if rng.random() < augmentation.warped_share:
+        degrees = rng.uniform(-augmentation.tilt_degrees, augmentation.tilt_degrees, 3)
+        stretch = np.exp(rng.uniform(-augmentation.zoom, augmentation.zoom) + rng.normal(0, augmentation.stretch, 3))
+        if augmentation.axial_only:
+            degrees[1:], stretch[0] = 0, 1
+        pose = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() @ (pose * stretch)
+        if augmentation.shear:
+            pose[2] += rng.uniform(-augmentation.shear, augmentation.shear) * pose[1]
     return pose

@@ -1,43 +1,151 @@
-"""What a training run may be told."""
+"""What a training run may be told. `docs/training.md` gives the sources of the presets."""
 
-import tomllib
-from pathlib import Path
-from typing import Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.models.card import NetworkSpec, Prediction, Provenance
-from SlicerPrepAblation.preprocessing.recipe import STRIPPED, Recipe
-from SlicerPrepAblation.schema import Schema, validating
+from SlicerPrepAblation.models.card import Precision, Prediction, Provenance
+from SlicerPrepAblation.models.locations import bundled_models
+from SlicerPrepAblation.models.network_specs import AnySpec, NetworkSpec, ZoomNetSpec
+from SlicerPrepAblation.preprocessing.fusion import Fuse
+from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
+from SlicerPrepAblation.preprocessing.resample import Spacing
+from SlicerPrepAblation.schema import Schema, folder_of
+
+Share = Annotated[float, Field(ge=0, le=1)]
+DEFAULT_STEPS = 4000
+FINE_TUNING_STEPS = 1000
+# A trained network's inner layers need gentler steps than a new one's.
+FINE_TUNING_RATE_SHARE = 0.2
+
+
+class Augmentation(Schema):
+    mirror: Literal["none", "midline", "all"] = "none"
+    warped_share: Share = Field(0, description="Of patches, which get the tilt, zoom, stretch and shear")
+    tilt_degrees: float = Field(0, ge=0, le=180)
+    zoom: Share = Field(0, description="The largest, as a logarithm")
+    stretch: Share = Field(0, description="Of each axis, as the standard deviation of a logarithm")
+    shear: Share = 0
+    axial_only: bool = False
+    shift: float = Field(0, ge=0, description="Of intensities, as a standard deviation")
+    scale: float = Field(0, ge=0, description="Of intensities, as a standard deviation")
+    scanner: bool = Field(False, description="Thick slices, contrast, bias, noise and blank sequences")
+
+
+_AUGMENTATIONS = {
+    "none": Augmentation(),
+    "prepablation": Augmentation(
+        mirror="all", warped_share=0.6, tilt_degrees=25, zoom=0.25, stretch=0.06, scanner=True
+    ),
+    "deepscan": Augmentation(mirror="midline", warped_share=1, tilt_degrees=15, shift=0.5, scale=0.2),
+    "li": Augmentation(mirror="midline", warped_share=1, tilt_degrees=15, zoom=0.1, shear=0.1, axial_only=True),
+}
+_PLAIN_ADAM = {"optimiser": "adam", "schedule": "constant", "weight_decay": 0, "augmentation": "none", "batch": 2}
+_PRESETS: dict[str, dict[str, object]] = {
+    "prepablation": {},
+    "nnunet": _PLAIN_ADAM | {"learning_rate": 3e-4, "lesion_share": 0.4, "epochs": 300, "patience": 20},
+    "cmmnet": _PLAIN_ADAM | {"learning_rate": 1e-4, "loss": "squared_dice"},
+    "deepscan": _PLAIN_ADAM
+    | {"optimiser": "rmsprop", "schedule": "cosine", "learning_rate": 3e-4, "loss": "focal", "epochs": 80}
+    | {"augmentation": "deepscan"},
+    "li": _PLAIN_ADAM | {"learning_rate": 2e-4, "loss": "dice", "batch": 30, "augmentation": "li"},
+}
+
+
+def _augmentation_called(value: object) -> object:
+    if isinstance(value, str) and value not in _AUGMENTATIONS:
+        raise ValueError(f"it must be a table, or one of {', '.join(_AUGMENTATIONS)}")
+    return _AUGMENTATIONS[value] if isinstance(value, str) else value
 
 
 class Optimisation(Schema):
-    steps: int = Field(4000, ge=1)
-    seed: int = Field(0, ge=0)
-    batch: int = Field(5, ge=2, le=256)
-    learning_rate: float = Field(3e-3, gt=0)
+    """What is left unset comes from the preset, or else from the network."""
+
+    preset: Literal["prepablation", "nnunet", "cmmnet", "deepscan", "li"] = "prepablation"
+    steps: int | None = Field(None, ge=1)
+    epochs: int | None = Field(None, ge=1)
+    patience: int | None = Field(None, ge=1, description="Stop after so many checks without a lower held-out loss")
+    seed: int = Field(0, ge=0, lt=2**32)
+    batch: int | None = Field(None, ge=2, le=256)
+    loss: Literal["dice_bce", "dice", "squared_dice", "focal"] = "dice_bce"
+    optimiser: Literal["adamw", "adam", "rmsprop"] = "adamw"
+    schedule: Literal["cosine", "constant"] = "cosine"
+    learning_rate: float | None = Field(None, gt=0)
     weight_decay: float = Field(0.05, ge=0)
-    lesion_share: float = Field(0.6, ge=0, le=1, description="Share of patches that are placed on a lesion")
-    precision: Literal["float32", "bfloat16"] = "float32"
+    lesion_share: Share = Field(0.6, description="Of patches, which are placed on a lesion")
+    augmentation: Annotated[Augmentation, BeforeValidator(_augmentation_called)] = _AUGMENTATIONS["prepablation"]
+    precision: Precision = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, content: object) -> object:
+        if not isinstance(content, dict):
+            return content
+        if content.get("steps") and content.get("epochs"):
+            raise ValueError("give steps or epochs, not both")
+        own_budget = {"epochs": None} if content.get("steps") else {}
+        return _PRESETS.get(str(content.get("preset")), {}) | own_budget | content
+
+    def completed(self, network: AnySpec, start: "Start | None") -> Self:
+        gentler = FINE_TUNING_RATE_SHARE if start and start.layers == "all" else 1
+        return self.model_copy(
+            update={
+                "steps": self.steps or (None if self.epochs else FINE_TUNING_STEPS if start else DEFAULT_STEPS),
+                "batch": self.batch or network.BATCH,
+                "learning_rate": self.learning_rate or network.LEARNING_RATE * gentler,
+            }
+        )
+
+
+def _model_path(model: str, info: ValidationInfo) -> str:
+    return model if model in bundled_models() else str((folder_of(info) / model).absolute())
+
+
+ModelPath = Annotated[str, AfterValidator(_model_path)]
+
+
+class Start(Schema):
+    """The model to fine-tune, and which of its layers may change."""
+
+    model: ModelPath
+    layers: Literal["all", "last"] = "all"
 
 
 class Settings(Schema):
+    """With a `start`, the sequences, recipe, network and prediction are that model's unless they are given."""
+
     about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field((), description="By default, every sequence that the cohort has")
-    recipe: Recipe = STRIPPED
-    network: NetworkSpec = NetworkSpec()
+    spacing_mm: Spacing = Field(1.0, description="The voxel size of a recipe that is given by its name")
+    recipe: NamedRecipe | None = None
+    fusion: Fuse | None = None
+    network: NetworkSpec = ZoomNetSpec()
     optimisation: Optimisation = Optimisation()
     prediction: Prediction = Prediction()
+    grade: Literal["none", "input", "separate"] = "none"
+    start: Start | None = None
+
+    @field_validator("fusion", mode="before")
+    @classmethod
+    def _by_method(cls, value: object) -> object:
+        return (None if value == "none" else {"method": value}) if isinstance(value, str) else value
 
 
-def read_settings(path: Path) -> Settings:
-    try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"The settings file can't be read as UTF-8 TOML ({error}). Correct it and run again."
-        ) from error
-    with validating(f"The settings file {path.name}"):
-        return Settings.model_validate(content)
+def merged(base: Mapping, changes: Mapping) -> dict:
+    """Settings as they were written, with `changes` laid over them, table by table.
+
+    Another network drops the first one's parameters, and a budget replaces one of the other kind.
+    """
+    result = {**base, **changes}
+    for key, new in changes.items():
+        old = {"name": base[key]} if key == "network" and isinstance(base.get(key), str) else base.get(key)
+        if not (isinstance(new, Mapping) and isinstance(old, Mapping)):
+            continue
+        if key == "network" and new.get("name", old.get("name", "zoomnet")) != old.get("name", "zoomnet"):
+            old = {}
+        if key == "optimisation" and {"steps", "epochs"} & set(new):
+            old = {name: value for name, value in old.items() if name not in ("steps", "epochs")}
+        result[key] = merged(old, new)
+    return result

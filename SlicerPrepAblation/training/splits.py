@@ -4,8 +4,10 @@ import random
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.training.store import KnownCase
 
 HELD_OUT_SHARE = 0.2
+STOPPING_SHARE = 0.15
 _SPLITS = {"train": "train", "training": "train", "validation": "validation", "val": "validation", "test": "test"}
 
 
@@ -14,7 +16,7 @@ def split_cases(cases: list[Case], seed: int) -> tuple[list[Case], list[Case]]:
 
     The `split` column decides, and its `test` cases are in neither. Without one, a fifth of the patients is held out.
     """
-    if not any(case.columns.get("split") for case in cases):
+    if not has_stated_split(cases):
         patients = sorted({case.patient.casefold() for case in cases})
         held_out = set(random.Random(seed).sample(patients, int(len(patients) * HELD_OUT_SHARE)))
         split_of = {patient: "validation" if patient in held_out else "train" for patient in patients}
@@ -32,3 +34,17 @@ def split_cases(cases: list[Case], seed: int) -> tuple[list[Case], list[Case]]:
     if not training:
         raise InputError("No case has the split 'train'. Mark the cases to train on.")
     return training, validation
+
+
+def hold_out(cases: list[KnownCase], seed: int) -> tuple[list[KnownCase], list[KnownCase]]:
+    """Of training cases, those to learn from and those that say when to stop."""
+    patients = sorted({known.case.patient.casefold() for known in cases})
+    if len(patients) < 2:
+        raise InputError("Early stopping needs at least two training patients. Add some, or leave 'patience' out.")
+    stopping = set(random.Random(seed).sample(patients, max(round(len(patients) * STOPPING_SHARE), 1)))
+    learning = [known for known in cases if known.case.patient.casefold() not in stopping]
+    return learning, [known for known in cases if known.case.patient.casefold() in stopping]
+
+
+def has_stated_split(cases: list[Case]) -> bool:
+    return any(case.columns.get("split") for case in cases)

@@ -6,11 +6,13 @@ from pathlib import Path
 from SlicerPrepAblation.cli.arguments.shared import (
     NewCommand,
     add_brain_mask,
+    add_card,
     add_device,
     add_input,
     add_json,
     add_labels,
 )
+from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
 
@@ -62,7 +64,11 @@ def _add_segmenting(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         metavar="NAME_OR_PATH",
-        help=f"a bundled model or a folder (default: {DEFAULT_MODEL})",
+        help=f"a bundled model, a model folder, a MONAI bundle or a TorchScript file (default: {DEFAULT_MODEL})",
+    )
+    add_card(parser)
+    parser.add_argument(
+        "--grade", type=Grade, choices=list(Grade), help="for a model that uses the grade, unless a table states it"
     )
     parser.add_argument(
         "--save-aligned", action="store_true", help="also save the aligned scans, to correct the mask on"

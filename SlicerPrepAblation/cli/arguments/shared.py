@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from SlicerPrepAblation.data.choices import RECIPES
 from SlicerPrepAblation.data.sequences import Sequence
 
 # Makes a command's parser from its name and its purpose.
@@ -50,3 +51,17 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only a JSON list on standard output")
+
+
+def add_card(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--card", type=Path, metavar="FILE", help="the card of a TorchScript model, if it is not the .json beside it"
+    )
+
+
+def add_recipe(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    default = "" if required else " (default: stripped)"
+    parser.add_argument("--recipe", required=required, help=f"a file, or one of {', '.join(RECIPES)}{default}")
+    parser.add_argument(
+        "--spacing", dest="spacing_mm", type=float, metavar="MM", help="the voxel size of a named recipe (default: 1)"
+    )

@@ -1,12 +1,13 @@
 from argparse import Namespace
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, model_from
+from SlicerPrepAblation.cli.options import cases_from, model_named
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -18,10 +19,13 @@ def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tu
         if outcome.message:
             console.tell(f"{'Error' if outcome.status == 'failed' else 'Warning'}: {outcome.case}: {outcome.message}")
 
+    if options.grade:
+        cases = [replace(c, columns={**c.columns, "grade": c.columns.get("grade") or options.grade}) for c in cases]
     outcomes = segment(
         cases,
         options.output,
-        model=model_from(options),
+        model=model_named(options.model) if options.model else DEFAULT_MODEL,
+        card=options.card,
         device=options.device,
         save_aligned=options.save_aligned,
         on_progress=console.progress,

@@ -3,19 +3,21 @@ from argparse import Namespace
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.train import train
-from SlicerPrepAblation.schema import validating
-from SlicerPrepAblation.training.settings import Settings, read_settings
+from SlicerPrepAblation.models.locations import bundled_models
+from SlicerPrepAblation.schema import settings_in, validated
+from SlicerPrepAblation.training.settings import Settings, merged
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
+    settings = _settings(options)
     cases = find_cases(options.cohort, options.labels, console.progress)
     command = shlex.join(["prepablation", *map(_without_folders, options.arguments)])
-    card = train(
-        cases, options.output, _settings(options), device=options.device, command=command, on_progress=console.progress
-    )
+    card = train(cases, options.output, settings, device=options.device, command=command, on_progress=console.progress)
     if card.validation:
         show_summary(card.validation.scores, console)
     else:
@@ -26,12 +28,31 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 
 
 def _settings(options: Namespace) -> Settings:
-    content = (read_settings(options.settings) if options.settings else Settings()).model_dump()
-    content["optimisation"] |= {name: v for name in ("steps", "seed") if (v := getattr(options, name)) is not None}
-    if options.network:
-        content["network"]["name"] = options.network
-    with validating("An option"):
-        return Settings.model_validate(content)
+    """The file's settings, with the options laid over them. Paths in the file are relative to it."""
+
+    def given(*names: str) -> dict[str, object]:
+        return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+    content = settings_in(options.settings) if options.settings else {}
+    changes = given("sequences", "spacing_mm", "recipe", "fusion", "grade")
+    changes["optimisation"] = given("preset", "steps", "epochs", "patience", "seed")
+    if options.recipe and Path(options.recipe).is_file():
+        changes["recipe"] = str(Path(options.recipe).absolute())
+    if options.network or options.size:
+        changes["network"] = given("size") | ({"name": options.network} if options.network else {})
+    if options.start:
+        model = model_named(options.start)
+        changes["start"] = given("layers") | {
+            "model": model if model in bundled_models() else str(Path(model).absolute())
+        }
+    elif options.layers:
+        if "start" not in content:
+            raise InputError("--layers is for fine-tuning. Name the starting model with --from.")
+        changes["start"] = given("layers")
+    source = options.settings.name if options.settings else "An option"
+    return validated(
+        Settings, merged(content, changes), source, options.settings.parent if options.settings else Path()
+    )
 
 
 def _without_folders(argument: str) -> str:

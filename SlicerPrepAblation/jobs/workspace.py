@@ -1,0 +1,30 @@
+"""A folder of working files that is ours, for one run at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from SlicerPrepAblation.data.files import is_litter
+from SlicerPrepAblation.errors import InputError
+
+_MARKER = "made-by-prepablation"
+
+
+@contextmanager
+def workspace(folder: Path) -> Iterator[Path]:
+    is_in_use = folder.exists() and (not folder.is_dir() or not all(map(is_litter, folder.iterdir())))
+    if is_in_use and not (folder / _MARKER).exists():
+        raise InputError(f"{folder} is needed for working files, but holds others. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
+    lock = filelock.FileLock(folder / "lock")
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise InputError(f"Another run is working in {folder}. Wait for it, or choose another folder.") from error
+    try:
+        yield folder
+    finally:
+        lock.release()

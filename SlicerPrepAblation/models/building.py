@@ -1,0 +1,76 @@
+"""From a card to an untrained network."""
+
+import importlib
+from types import ModuleType
+
+import torch
+
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.models import network_specs as specs
+from SlicerPrepAblation.models.card import Card, Precision, outputs_of_regions
+from SlicerPrepAblation.networks.cmmnet import CmmNet
+from SlicerPrepAblation.networks.deepscan import DeepScan
+from SlicerPrepAblation.networks.foreign import Foreign
+from SlicerPrepAblation.networks.li import LiNet
+from SlicerPrepAblation.networks.network import Network
+from SlicerPrepAblation.networks.slicewise import Slicewise
+from SlicerPrepAblation.networks.zoomnet import ZoomNet
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build of PyTorch.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def working_type(precision: Precision, device: torch.device) -> torch.dtype:
+    """Mixed precision is the default on a GPU only: few processors are faster with it, and the rest are far slower."""
+    if precision != "auto":
+        return getattr(torch, precision)
+    if device.type != "cuda":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+def build_network(card: Card, device: torch.device) -> Network:
+    network = _architecture(card).to(device)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv3d | torch.nn.ConvTranspose3d):
+            layer.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return network
+
+
+def adapted(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> Foreign:
+    return Foreign(net, spec.our_axes, spec.flipped, spec.activation, outputs_of_regions(spec, card.target))
+
+
+def _architecture(card: Card) -> Network:
+    ends = (card.channels, len(card.regions))
+    match spec := card.network:
+        case specs.ZoomNetSpec():
+            return ZoomNet(*ends, spec.widths)
+        case specs.NnUNetSpec():
+            return _monai().NnUNet(*ends, spec.widths, spec.norm, spec.deep_supervision)
+        case specs.UnetrSpec():
+            return _monai().Unetr(*ends, spec.patch, spec.width, spec.hidden, spec.heads)
+        case specs.CmmNetSpec():
+            return CmmNet(*ends, spec.widths, spec.dilations, spec.pyramid, spec.pyramid_width, spec.separable)
+        case specs.DeepScanSpec():
+            dilations = tuple(dilation for dilation in spec.dilations for _ in range(spec.units))
+            planar = DeepScan(*ends, spec.stem, spec.width, spec.growth, dilations)
+            return Slicewise(planar, spec.neighbours, spec.PLANES)
+        case specs.LiSpec():
+            return Slicewise(LiNet(*ends, spec.widths, spec.neighbours, spec.dropout), spec.neighbours, spec.PLANES)
+        case specs.MonaiSpec():
+            try:
+                return adapted(_monai().bundle_network(spec.architecture, spec.arguments), spec, card)
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"MONAI can't build this {spec.architecture} ({error}). Check its settings."
+                ) from error
+    raise InputError("A TorchScript network can only be run. Train the model that it was exported from instead.")
+
+
+def _monai() -> ModuleType:
+    """Imported late: it takes seconds, and the bundled models do without it."""
+    return importlib.import_module("SlicerPrepAblation.networks.monai_nets")

@@ -1,0 +1,228 @@
+"""A network as a card or a settings file describes it. `docs/networks.md` gives the sources of the sizes."""
+
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
+
+from SlicerPrepAblation.schema import Schema
+
+Width = Annotated[int, Field(ge=1, le=2048)]
+Count = Annotated[int, Field(ge=1, le=64)]
+PatchSide = Annotated[int, Field(ge=16, le=512)]
+# Networks that work alike on any size of input get most brains whole, which needs no overlapping windows.
+_WHOLE = (192, 224, 192)
+# Where the k, j and i of our arrays point.
+OUR_AXES, _OPPOSITES = "SPL", "IAR"
+
+
+class Windows(NamedTuple):
+    """How much a network sees at once, in (k, j, i) voxels.
+
+    A smaller volume is padded to a `multiple` or, without one, to the full `size`.
+    """
+
+    size: tuple[int, ...]
+    multiple: int | None = None
+
+
+class Spec(Schema):
+    """The defaults are the size that trains on a CPU; `size = "paper"` puts `PAPER` in their place.
+
+    Attributes:
+        BATCH, LEARNING_RATE: What the preset `prepablation` trains it with.
+    """
+
+    PAPER: ClassVar[dict[str, object]] = {}
+    BATCH: ClassVar[int] = 2
+    LEARNING_RATE: ClassVar[float] = 3e-3
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sized(cls, content: object) -> object:
+        if not isinstance(content, dict) or "size" not in content:
+            return content
+        if content["size"] not in ("small", "paper"):
+            raise ValueError("size must be 'small' or 'paper'")
+        given = {name: value for name, value in content.items() if name != "size"}
+        return cls.PAPER | given if content["size"] == "paper" else given
+
+
+class ZoomNetSpec(Spec):
+    BATCH = 5
+    name: Literal["zoomnet"] = "zoomnet"
+    widths: tuple[Width, ...] = Field((16, 32, 64, 96), min_length=2, max_length=4)
+
+    @property
+    def windows(self) -> Windows:
+        return Windows(_WHOLE, 2 ** len(self.widths))
+
+
+class CubeSpec(Spec):
+    """A network that is trained on cubes of `patch` voxels."""
+
+    patch: PatchSide = 32
+
+    @property
+    def side_multiple(self) -> int:
+        return 16
+
+    @model_validator(mode="after")
+    def _fits_the_levels(self) -> Self:
+        if self.patch % self.side_multiple or self.patch == self.side_multiple:
+            raise ValueError(f"patch must be a multiple of {self.side_multiple}, and larger than that")
+        return self
+
+    @property
+    def patch_shape(self) -> tuple[int, ...]:
+        return (self.patch,) * 3
+
+    @property
+    def windows(self) -> Windows:
+        return Windows(self.patch_shape)
+
+
+class NnUNetSpec(CubeSpec):
+    PAPER: ClassVar = {
+        "widths": (64, 96, 128, 192, 256, 384, 512),
+        "patch": 128,
+        "norm": "instance",
+        "deep_supervision": True,
+    }
+    name: Literal["nnunet"] = "nnunet"
+    widths: tuple[Width, ...] = Field((16, 32, 48, 64), min_length=3, max_length=7)
+    norm: Literal["batch", "instance"] = "batch"
+    deep_supervision: bool = False
+
+    @property
+    def side_multiple(self) -> int:
+        return 2 ** (len(self.widths) - 1)
+
+    @property
+    def windows(self) -> Windows:
+        return Windows((128,) * 3, self.side_multiple) if self.norm == "batch" else Windows(self.patch_shape)
+
+
+class UnetrSpec(CubeSpec):
+    PAPER: ClassVar = {"patch": 128, "width": 16, "hidden": 768, "heads": 12}
+    name: Literal["unetr"] = "unetr"
+    width: Width = 8
+    hidden: Width = 48
+    heads: Count = 4
+
+    @model_validator(mode="after")
+    def _shares_out_evenly(self) -> Self:
+        if self.hidden % self.heads:
+            raise ValueError("hidden must be a multiple of heads")
+        return self
+
+
+class CmmNetSpec(CubeSpec):
+    PAPER: ClassVar = {
+        "patch": 128,
+        "widths": (32, 96, 256, 512),
+        "dilations": (6, 5, 4, 3),
+        "pyramid": (1, 4, 16, 32),
+        "pyramid_width": 64,
+    }
+    name: Literal["cmmnet"] = "cmmnet"
+    widths: tuple[Width, Width, Width, Width] = (16, 32, 48, 64)
+    dilations: tuple[Count, Count, Count, Count] = (1, 2, 2, 1)
+    pyramid: tuple[Count, ...] = (2, 4)
+    pyramid_width: Width = 8
+    separable: bool = True
+
+    @property
+    def side_multiple(self) -> int:
+        return 8
+
+
+class SliceSpec(Spec):
+    """A network that is trained on squares of `patch` voxels, with `neighbours` slices on either side."""
+
+    BATCH = 12
+    PLANES: ClassVar[int] = 1
+    patch: PatchSide = 48
+    neighbours: int = Field(0, ge=0, le=4)
+
+    @property
+    def patch_shape(self) -> tuple[int, ...]:
+        return 2 * self.neighbours + 1, self.patch, self.patch
+
+    @property
+    def windows(self) -> Windows:
+        return Windows((256,) * 3, 16)
+
+
+class DeepScanSpec(SliceSpec):
+    PAPER: ClassVar = {"patch": 192, "stem": 32, "width": 128, "growth": 12, "units": 6, "dilations": (1, 2, 4, 8)}
+    PLANES = 3
+    name: Literal["deepscan"] = "deepscan"
+    neighbours: Literal[2] = 2
+    stem: Width = 16
+    width: Width = 16
+    growth: Width = 8
+    units: Count = 2
+    dilations: tuple[Count, ...] = Field((1, 2, 4), min_length=1, max_length=8)
+
+
+class LiSpec(SliceSpec):
+    PAPER: ClassVar = {"patch": 200, "widths": (64, 96, 128, 256, 512)}
+    LEARNING_RATE = 1.5e-3
+    name: Literal["li"] = "li"
+    widths: tuple[Width, ...] = Field((16, 32, 48, 64), min_length=2, max_length=5)
+    dropout: float = Field(0, ge=0, lt=1)
+
+
+class ForeignSpec(Spec):
+    """A network from elsewhere. `window` is in its own axis order; `patch` is the side of a cube to fine-tune on."""
+
+    axes: str = Field(description="Where its three spatial axes point, as nibabel names them")
+    outputs: tuple[str, ...] = Field(min_length=1, description="Regions; for softmax, the background and segments")
+    activation: Literal["sigmoid", "softmax", "none"] = "sigmoid"
+    window: tuple[PatchSide, PatchSide, PatchSide]
+    side_multiple: Count | None = None
+    patch: PatchSide = 64
+
+    @model_validator(mode="after")
+    def _has_three_axes(self) -> Self:
+        if not set(self.axes) <= set(OUR_AXES + _OPPOSITES) or sorted(self.our_axes) != [0, 1, 2]:
+            raise ValueError("axes must be three capitals, one each of L or R, P or A, and S or I")
+        return self
+
+    @property
+    def our_axes(self) -> list[int]:
+        """Which of k, j and i each of its axes is."""
+        return [(OUR_AXES + _OPPOSITES).index(letter) % 3 for letter in self.axes]
+
+    @property
+    def flipped(self) -> list[bool]:
+        return [letter in _OPPOSITES for letter in self.axes]
+
+    @property
+    def patch_shape(self) -> tuple[int, ...]:
+        return (self.patch,) * 3
+
+    @property
+    def windows(self) -> Windows:
+        return Windows(tuple(self.window[self.our_axes.index(axis)] for axis in range(3)), self.side_multiple)
+
+
+class TorchScriptSpec(ForeignSpec):
+    name: Literal["torchscript"] = "torchscript"
+
+
+class MonaiSpec(ForeignSpec):
+    name: Literal["monai"] = "monai"
+    # None of these fetches or runs anything, whatever its arguments.
+    architecture: Literal["SegResNet", "SegResNetDS", "UNet", "BasicUNet", "AttentionUnet", "DynUNet", "VNet"]
+    arguments: dict[str, JsonValue]
+
+
+def _named(content: object) -> object:
+    if isinstance(content, str):
+        return {"name": content}
+    return {"name": "zoomnet"} | content if isinstance(content, dict) else content
+
+
+AnySpec = ZoomNetSpec | NnUNetSpec | UnetrSpec | CmmNetSpec | DeepScanSpec | LiSpec | TorchScriptSpec | MonaiSpec
+NetworkSpec = Annotated[AnySpec, Field(discriminator="name"), BeforeValidator(_named)]

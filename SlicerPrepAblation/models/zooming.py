@@ -1,0 +1,53 @@
+"""ZoomNet's own way over a volume: its full-resolution head runs only where the U-Net found something."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from SlicerPrepAblation.data.grid import bounding_box
+from SlicerPrepAblation.networks.zoomnet import ZoomNet
+
+# The head runs only where a coarse logit is above this, in tiles. Sizes are in half-resolution voxels.
+CANDIDATE_LOGIT = -4.0
+TILE = 24
+HALO = 2
+
+
+def zoom(network: ZoomNet, channels: torch.Tensor, mirror: bool, device: torch.device) -> np.ndarray:
+    """Probabilities [region, k, j, i] for `channels` [channel, k, j, i]."""
+    depth, height, width = channels.shape[1:]
+    padding = [amount for side in (width, height, depth) for amount in (0, -side % network.side_multiple)]
+    images = functional.pad(channels.to(device), padding)
+    images = images.expand(1 + mirror, *images.shape)
+    features = _mirror_second(network.locate(_mirror_second(functional.avg_pool3d(images, 2))))
+    candidates = (features[:, : network.regions].mean(0) > CANDIDATE_LOGIT).any(0).cpu().numpy()
+
+    probabilities = np.zeros((network.regions, *images.shape[2:]), np.float32)
+    for tile in _tiles(candidates):
+        around = [slice(max(side.start - HALO, 0), side.stop + HALO) for side in tile]
+        logits = network.refine(
+            _mirror_second(images[:, :, *_doubled(around)]), _mirror_second(features[:, :, *around])
+        )
+        inner = [slice(side.start - a.start, side.stop - a.start) for side, a in zip(tile, around, strict=True)]
+        mean = _mirror_second(logits).float().sigmoid().mean(0)[:, *_doubled(inner)].cpu().numpy()
+        probabilities[:, *_doubled(tile)] = mean * candidates[*tile].repeat(2, 0).repeat(2, 1).repeat(2, 2)
+    return probabilities[:, :depth, :height, :width]
+
+
+def _mirror_second(batch: torch.Tensor) -> torch.Tensor:
+    """A batch of one or two, with the second turned left for right."""
+    return torch.cat([batch[:1], batch[1:].flip(-1)]).contiguous(memory_format=torch.channels_last_3d)
+
+
+def _tiles(candidates: np.ndarray) -> Iterator[list[slice]]:
+    """Disjoint boxes of bounded size that together hold every candidate."""
+    for corner in itertools.product(*(range(0, side, TILE) for side in candidates.shape)):
+        if (part := candidates[*(slice(start, start + TILE) for start in corner)]).any():
+            yield [slice(at + side.start, at + side.stop) for at, side in zip(corner, bounding_box(part), strict=True)]
+
+
+def _doubled(box: list[slice]) -> list[slice]:
+    return [slice(2 * side.start, 2 * side.stop) for side in box]

@@ -1,0 +1,119 @@
+"""One pose, and optionally one shape, for all: registration to an atlas."""
+
+import functools
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import SimpleITK as sitk
+from pydantic import Field, ValidationInfo, field_serializer, field_validator
+
+from SlicerPrepAblation.data.cases import check_size, read_scan
+from SlicerPrepAblation.data.files import file_digest
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.shapes import dice
+from SlicerPrepAblation.data.volumes import ImageFile
+from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.preprocessing.deformation import deform
+from SlicerPrepAblation.preprocessing.prepared import Warp
+from SlicerPrepAblation.preprocessing.registration import Miniature, refine_affinely, register
+from SlicerPrepAblation.preprocessing.scan import Scan
+from SlicerPrepAblation.preprocessing.step import Findings, Step
+from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.schema import folder_of
+
+_ICBM152 = "nilearn/datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
+# The share of the smaller of the two brains that must lie inside the other.
+MIN_OVERLAP = 0.85
+MAX_STRETCH = 1.6
+MAX_TURN_DEGREES = 60
+
+
+class Atlas(Step):
+    """Work on an atlas's grid. Only the two brains are compared, so either image may have a skull."""
+
+    stage = "Registering to the atlas"
+    step: Literal["atlas"] = "atlas"
+    transform: Literal["rigid", "affine", "deformable"] = "rigid"
+    file: Path | None = Field(None, description="A T1-weighted atlas; by default ICBM152 2009a, from nilearn")
+
+    @field_validator("file")
+    @classmethod
+    def _is_usable(cls, file: Path | None, info: ValidationInfo) -> Path | None:
+        if file is None:
+            return None
+        with about("The atlas"):
+            check_size(ImageFile(file := (folder_of(info) / file).absolute()))
+            if file.suffix.lower() in (".nhdr", ".mhd"):
+                raise InputError("a model keeps a copy of it, so it must be one file. Save it as NIfTI or NRRD.")
+        return file
+
+    @field_serializer("file", when_used="json-unless-none")
+    def _without_folders(self, file: Path) -> str:
+        return file.name
+
+    def apply(self, study: Study) -> Findings:
+        path = self.file or Path(str(metadata.distribution("nilearn").locate_file(_ICBM152)))
+        with about("the atlas"):
+            grid, fixed = _atlas(path, file_digest(path))
+        moving = _patient(study)
+        try:
+            rigid = register(fixed, moving, match_centres=True)
+            linear = rigid if self.transform == "rigid" else refine_affinely(fixed, moving, rigid)
+        except RuntimeError as error:  # ITK's word for a search that left the image.
+            raise _failed("the search left the image") from error
+        _check_pose(linear)
+        warp = deform(fixed, moving, linear) if self.transform == "deformable" else Warp(linear, linear.GetInverse())
+        placed = fixed.grid.sample(moving.grid.image(moving.brain), warp.to_patient, nearest=True) > 0
+        if (overlap := (placed & fixed.brain).sum() / max(min(placed.sum(), fixed.brain.sum()), 1)) < MIN_OVERLAP:
+            raise _failed(f"the two brains overlap by {overlap:.0%} only")
+        _enter(study, warp, _widened(grid, study, warp))
+        return {"brain_dice": round(dice(placed, fixed.brain), 3)}
+
+
+@functools.lru_cache(maxsize=1)
+def _atlas(path: Path, _content: str) -> tuple[Grid, Miniature]:
+    scan = Scan(Sequence.T1, read_scan(ImageFile(path)))
+    return scan.grid, Miniature(scan).without_surroundings()
+
+
+def _patient(study: Study) -> Miniature:
+    """The brain of the scan that looks most like a T1-weighted atlas, where the reference has it."""
+    sequence = Sequence.T1 if Sequence.T1 in study.scans else study.reference.sequence
+    scan = Scan(sequence, study.moved_scan(sequence)).with_brain_of(study.reference)
+    return Miniature(scan).without_surroundings()
+
+
+def _check_pose(linear: sitk.Euler3DTransform | sitk.AffineTransform) -> None:
+    left, stretches, right = np.linalg.svd(np.reshape(linear.GetMatrix(), (3, 3)))
+    if (stretch := max(stretches.max(), 1 / stretches.min())) > MAX_STRETCH:
+        raise _failed(f"it would stretch the brain {stretch:.1f} times")
+    if (np.trace(left @ right) - 1) / 2 < np.cos(np.radians(MAX_TURN_DEGREES)):
+        raise _failed(f"it would turn the head by more than {MAX_TURN_DEGREES} degrees")
+
+
+def _failed(how: str) -> InputError:
+    return InputError(
+        f"the registration to the atlas failed ({how}). "
+        "Check the orientation and voxel size of the scans and of the atlas, or use a recipe without one."
+    )
+
+
+def _widened(grid: Grid, study: Study, warp: Warp) -> Grid:
+    """The atlas's grid, with more voxels on any side where this brain would not fit."""
+    points = study.reference.brain_points_mm[::5].tolist()
+    kji = grid.indices([warp.from_patient.TransformPoint(point) for point in points])[:, ::-1]
+    low, high = np.minimum(np.floor(kji.min(axis=0)), 0), np.maximum(np.ceil(kji.max(axis=0)) + 1, grid.shape)
+    return grid.cropped(tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True)))
+
+
+def _enter(study: Study, warp: Warp, grid: Grid) -> None:
+    """Make the atlas's space the working space, and take along what earlier steps have made."""
+    study.warp, study.grid = warp, grid
+    study.processed = {n: grid.image(study.carried(one, grid, outside=np.nan)) for n, one in study.processed.items()}
+    coarse = grid.with_spacing(4)
+    study.bias_fields = {s: coarse.image(study.carried(one, coarse, outside=1)) for s, one in study.bias_fields.items()}
+    if study.brain is not None:
+        study.brain = grid.image(study.carried(study.brain, grid, nearest=True))

@@ -1,0 +1,44 @@
+"""Deformable registration of two brains, by diffeomorphic demons (Vercauteren et al. 2009)."""
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.preprocessing.prepared import Warp
+from SlicerPrepAblation.preprocessing.registration import BINS, Miniature
+
+# Voxel size in mm and iterations. The field is kept smooth, so that a tumour is moved but not squeezed away.
+LEVELS = ((8, 30), (4, 30))
+SMOOTHING_VOXELS = 1.5
+
+
+def deform(fixed: Miniature, moving: Miniature, linear: sitk.Transform) -> Warp:
+    """The warp between `fixed`'s space and `moving`'s, on top of a linear transform from the one to the other."""
+    placed = fixed.grid.sample(moving.grid.image(moving.voxels), linear)
+    pair = (fixed.voxels, _in_contrast_of(fixed.voxels, placed))
+    field = None
+    for spacing_mm, iterations in LEVELS:
+        grid = fixed.grid.with_spacing(spacing_mm)
+        images = [_shrunk(voxels, fixed.grid, grid) for voxels in pair]
+        demons = sitk.DiffeomorphicDemonsRegistrationFilter()
+        demons.SetNumberOfIterations(iterations)
+        demons.SetStandardDeviations(SMOOTHING_VOXELS)
+        demons.SetMaximumRMSError(0)
+        field = demons.Execute(*images) if field is None else demons.Execute(*images, sitk.Resample(field, images[0]))
+    inverse = sitk.InvertDisplacementField(field, 50, 0.01, 0.0001, enforceBoundaryCondition=False)
+    forward, backward = (sitk.DisplacementFieldTransform(sitk.Image(one)) for one in (field, inverse))
+    return Warp(sitk.CompositeTransform([linear, forward]), sitk.CompositeTransform([backward, linear.GetInverse()]))
+
+
+def _in_contrast_of(model: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+    """Demons need like intensities, so each one is replaced by the mean that `model` has in the same places."""
+    bins = np.ceil(voxels * BINS).astype(int)
+    both = (bins > 0) & (model > 0)
+    means = np.bincount(bins[both], model[both], BINS + 1) / np.bincount(bins[both], minlength=BINS + 1).clip(1)
+    return means[bins].astype(np.float32)
+
+
+def _shrunk(voxels: np.ndarray, grid: Grid, coarse: Grid) -> sitk.Image:
+    blurred = ndimage.gaussian_filter(voxels, coarse.spacing_mm[0] / grid.spacing_mm[0] / 2.5)
+    return coarse.image(coarse.sample(grid.image(blurred)))

@@ -1,0 +1,73 @@
+"""The eight arms of Kondrateva et al. (arXiv 2204.05278), and recipes from files."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ValidationInfo
+
+from SlicerPrepAblation.data.choices import RECIPES
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.preprocessing.atlas import Atlas
+from SlicerPrepAblation.preprocessing.histogram import Histogram
+from SlicerPrepAblation.preprocessing.n4 import N4
+from SlicerPrepAblation.preprocessing.recipe import Recipe, Steps, atlas_files
+from SlicerPrepAblation.preprocessing.resample import BRATS_SIZE, Resample, Resize
+from SlicerPrepAblation.preprocessing.strip import Strip
+from SlicerPrepAblation.preprocessing.susan import Susan
+from SlicerPrepAblation.preprocessing.zscore import ZScore
+from SlicerPrepAblation.schema import Schema, folder_of, read_settings, validating, write_stored
+
+RECIPE_FILE = "recipe.json"
+
+
+class RecipeFile(Schema):
+    format_version: Literal[1] = 1
+    recipe: Recipe
+
+
+def find_recipe(name_or_path: str, spacing_mm: float = 1.0, folder: Path = Path()) -> Steps:
+    """One of the eight at a voxel size, or the recipe in a TOML or JSON file."""
+    if (name := name_or_path.casefold()) in RECIPES:
+        return _named(name, spacing_mm)
+    if not (folder / name_or_path).is_file():
+        raise InputError(f"'{name_or_path}' is not a recipe. Give a file, or one of {', '.join(RECIPES)}.")
+    return read_settings(RecipeFile, folder / name_or_path).recipe
+
+
+def _named(name: str, spacing_mm: float) -> Steps:
+    with validating("The voxel size"):
+        resample = Resample(spacing_mm=spacing_mm)
+    size = tuple(min(round(side / spacing_mm), 768) for side in BRATS_SIZE)
+    between: dict[str, Steps] = {
+        "aligned": (),
+        "resized": (Resize.model_validate({"size": size}),),
+        "atlas": (Atlas(), resample),
+        "resampled": (resample,),
+        "n4": (resample, N4()),
+        "susan": (resample, Susan()),
+        "histogram": (resample, Histogram()),
+        "stripped": (resample, Strip()),
+    }
+    return (Align(), *between[name], ZScore())
+
+
+def _by_name(value: object, info: ValidationInfo) -> object:
+    spacing_mm = (info.data or {}).get("spacing_mm", 1.0)
+    return find_recipe(value, spacing_mm, folder_of(info)) if isinstance(value, str) else value
+
+
+# A field that takes steps, a name or a file. A name is at the voxel size of an earlier field `spacing_mm`, if any.
+NamedRecipe = Annotated[Recipe, BeforeValidator(_by_name)]
+
+
+def write_recipe(recipe: Steps, folder: Path) -> None:
+    write_stored(RecipeFile(recipe=recipe), folder / RECIPE_FILE)
+    copy_atlas(recipe, folder)
+
+
+def copy_atlas(recipe: Steps, folder: Path) -> None:
+    """A stored recipe names its atlas without folders, so the file has to lie beside it."""
+    for file in atlas_files(recipe):
+        shutil.copyfile(file, folder / file.name)

@@ -1,0 +1,42 @@
+"""What a recipe leaves for a network, with the way back to the patient."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import Target
+from SlicerPrepAblation.data.masks import Mask
+
+
+class Warp(NamedTuple):
+    """Transforms of positions between an atlas's space and the reference scan's. Each undoes the other."""
+
+    to_patient: sitk.Transform
+    from_patient: sitk.Transform
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`channels` [channel, k, j, i] lie on `grid`, and are zero outside `inside`, where nothing is segmented."""
+
+    channels: np.ndarray
+    inside: np.ndarray
+    grid: Grid
+    patient_grid: Grid
+    warp: Warp | None = None
+
+    def carried(self, mask: Mask) -> Mask:
+        """A mask of the patient's, on `grid`."""
+        return mask.on(self.grid, self.warp.to_patient if self.warp else None)
+
+    def returned(self, probabilities: np.ndarray, target: Target) -> Mask:
+        """The mask on the patient's grid, from the chance [region, k, j, i] that a voxel is in each region."""
+        back = self.warp.from_patient if self.warp else None
+        regions = {
+            region: self.patient_grid.sample(self.grid.image(chance), back) > 0.5
+            for region, chance in zip(target.regions, probabilities, strict=True)
+        }
+        return Mask(target.to_labels(regions), self.patient_grid, target)

@@ -1,0 +1,48 @@
+"""What every step of a recipe is."""
+
+from abc import abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import JsonValue
+
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.study import Channel, Study
+from SlicerPrepAblation.schema import Schema
+
+Findings = dict[str, JsonValue]
+Observation = dict[str, list[float]]
+
+
+class Step(Schema):
+    """One entry of a recipe. Its fields are its parameters."""
+
+    stage: ClassVar[str]
+
+    @abstractmethod
+    def apply(self, study: Study) -> Findings:
+        """Change `study`, and return what was found and done. A step that fails raises `InputError`."""
+
+
+class LearningStep(Step):
+    """A step that has to see the training patients before it can be applied to anyone."""
+
+    @property
+    @abstractmethod
+    def needs_fit(self) -> bool: ...
+
+    @abstractmethod
+    def observe(self, study: Study) -> Observation:
+        """What there is to learn from one case, which has been through the steps before this one."""
+
+    @abstractmethod
+    def fitted(self, observations: list[Observation]) -> Self:
+        """The step with what it has learnt among its parameters."""
+
+
+def tissue_values(study: Study, name: Channel, voxels: np.ndarray) -> np.ndarray:
+    """Those of a channel's `voxels` that are in tissue and have a value."""
+    values = voxels[study.tissue(name) & ~np.isnan(voxels)]
+    if not values.size or values.min() == values.max():
+        raise InputError(f"{name.upper()} is blank inside the brain. Export the image again.")
+    return values

@@ -1,0 +1,75 @@
+"""A network's loss on batches of patches. A batch depends only on the seed and its number."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from SlicerPrepAblation.models.card import Card, GradeAsInput
+from SlicerPrepAblation.models.grading import grade_sign, with_grade
+from SlicerPrepAblation.networks.network import Network
+from SlicerPrepAblation.networks.zoomnet import ZoomNet
+from SlicerPrepAblation.training.augmentation import augment
+from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.losses import LOSSES
+from SlicerPrepAblation.training.patches import Patch, draw_patch
+from SlicerPrepAblation.training.settings import Augmentation, Optimisation
+
+# So that a network with the grade as an input also works without one.
+HIDDEN_GRADE_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Batches:
+    examples: list[Example]
+    card: Card
+    settings: Optimisation
+    device: torch.device
+
+    def plain(self, examples: list[Example]) -> "Batches":
+        """Batches of other cases, without augmentation."""
+        return replace(
+            self, examples=examples, settings=self.settings.model_copy(update={"augmentation": Augmentation()})
+        )
+
+    def loss(self, network: Network, number: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Each output counts half as much as the one before it."""
+        patches = self._draw(number)
+        images, regions = (
+            [
+                self._stacked([getattr(view, part) for view in views])
+                for views in zip(*(p.views for p in patches), strict=True)
+            ]
+            for part in ("images", "regions")
+        )
+        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+            if isinstance(network, ZoomNet):
+                features = network.locate(images[0])
+                windows = self._stacked([own[:, *p.window] for own, p in zip(features, patches, strict=True)])
+                outputs = [features[:, : network.regions], network.refine(images[1], windows)]
+            else:
+                outputs = network.training_logits(images[0])
+                margin = (regions[0].shape[2] - outputs[0].shape[2]) // 2
+                regions = [regions[0].narrow(2, margin, outputs[0].shape[2])] * len(outputs)
+        loss = LOSSES[self.settings.loss]
+        losses = [
+            loss(logits.float().contiguous().flatten(2), truth.contiguous().flatten(2)) / 2**depth
+            for depth, (logits, truth) in enumerate(zip(outputs, regions, strict=True))
+        ]
+        return torch.stack(losses).sum()
+
+    def _draw(self, number: int) -> list[Patch]:
+        rng = np.random.default_rng([self.settings.seed, number])
+        chosen = [self.examples[index] for index in rng.integers(len(self.examples), size=self.settings.batch or 1)]
+        patches = [draw_patch(example, self.card.network, self.settings, rng) for example in chosen]
+        for patch, example in zip(patches, chosen, strict=True):
+            augment(patch, self.settings.augmentation, rng)
+            if isinstance(self.card.grading, GradeAsInput):
+                sign = grade_sign(example.grade if rng.random() > HIDDEN_GRADE_SHARE else None)
+                for view in patch.views:
+                    view.images = with_grade(view.images[None], sign)[0]
+        return patches
+
+    def _stacked(self, tensors: list[Tensor]) -> Tensor:
+        return torch.stack(tensors).to(self.device, memory_format=torch.channels_last_3d)

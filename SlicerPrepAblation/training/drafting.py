@@ -1,0 +1,125 @@
+"""From settings to the card of the model that they will give."""
+
+from SlicerPrepAblation.data.grades import Grade
+from SlicerPrepAblation.data.labels import GLIOMA, Region
+from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Provenance, Training
+from SlicerPrepAblation.models.folder import Model, open_model
+from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
+from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec
+from SlicerPrepAblation.preprocessing.fusion import Fuse
+from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
+from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
+from SlicerPrepAblation.schema import validated
+from SlicerPrepAblation.training.settings import Optimisation, Settings
+from SlicerPrepAblation.training.store import KnownCase
+from SlicerPrepAblation.versions import versions
+
+DEFAULT_RECIPE = "stripped"
+MIN_PATIENTS_PER_GRADE = 2
+
+
+def starting_model(settings: Settings) -> Model | None:
+    if settings.start is None:
+        if isinstance(settings.network, ForeignSpec):
+            raise InputError("A network from elsewhere can't be trained from scratch. Name its model with --from.")
+        return None
+    model = open_model(settings.start.model)
+    if isinstance(model.card.network, TorchScriptSpec):
+        raise InputError("TorchScript can only be run. Fine-tune the model that it was exported from.")
+    return model
+
+
+def sequences_of(settings: Settings, start: Model | None, present: set[Sequence]) -> tuple[Sequence, ...]:
+    """The network's inputs, for a cohort in which the sequences `present` occur."""
+    if start and settings.sequences and set(settings.sequences) != set(start.card.sequences):
+        raise InputError(f"The starting model takes {listed(start.card.sequences)}. Leave the sequences out.")
+    return start.card.sequences if start else settings.sequences or tuple(s for s in Sequence if s in present)
+
+
+def draft_card(
+    settings: Settings, start: Model | None, sequences: tuple[Sequence, ...], regions: tuple[Region, ...]
+) -> Card:
+    """Without what has to be learnt: the recipe isn't fitted, and there is no rule for grades."""
+    given = settings.model_fields_set
+    if start and "spacing_mm" in given and settings.recipe is None:
+        raise InputError("A fine-tuned model keeps its voxel size, unless you name a recipe too. Leave it out.")
+    recipe = settings.recipe or (start.card.recipe if start else find_recipe(DEFAULT_RECIPE, settings.spacing_mm))
+    if settings.fusion:
+        recipe = with_step(recipe, settings.fusion)
+    for step in recipe:
+        if isinstance(step, Fuse) and not set(step.sequences) <= set(sequences):
+            raise InputError(f"Fusion needs {listed(step.sequences)} among the model's sequences. Add them.")
+    takes_grade = settings.grade == "input" or (start and isinstance(start.card.grading, GradeAsInput))
+    content = {
+        "about": _provenance(settings.about, start),
+        "sequences": sequences,
+        "regions": regions,
+        "recipe": recipe,
+        "network": start.card.network if start and "network" not in given else settings.network,
+        "prediction": start.card.prediction if start and "prediction" not in given else settings.prediction,
+        "grading": GradeAsInput() if takes_grade else None,
+    }
+    if settings.grade != "none" and regions != GLIOMA.regions:
+        raise InputError("Grades are for glioma masks, and these are binary. Leave the grade setting out.")
+    card = validated(Card, content, "The model that these settings describe")
+    if start and _inputs_and_network(card) != _inputs_and_network(start.card):
+        raise InputError(
+            "Fine-tuning keeps the starting model's network and inputs. Leave the network, fusion and grade out."
+        )
+    return card
+
+
+def _inputs_and_network(card: Card) -> tuple:
+    return card.network.model_dump(exclude={"dropout"}), has_step(card.recipe, Fuse), card.channels
+
+
+def _provenance(own: Provenance, start: Model | None) -> Provenance:
+    """The credit and terms of a starting model's data still apply."""
+    if start is None:
+        return own
+    inherited = {
+        part: " ".join(dict.fromkeys(filter(None, (getattr(own, part), getattr(start.card.about, part)))))
+        for part in ("credit", "terms")
+    }
+    return own.model_copy(update=inherited)
+
+
+def training_record(
+    cases: list[KnownCase], settings: Optimisation, start: Model | None, command: str, steps: int, device: str
+) -> Training:
+    before = start.card.training if start else None
+    return Training(
+        command=command,
+        optimisation=settings.model_dump(mode="json"),
+        patients=tuple(sorted({*(known.case.patient for known in cases), *(before.patients if before else ())})),
+        scans=tuple(sorted({*(one for known in cases for one in known.voxels), *(before.scans if before else ())})),
+        started_from=start.card.about.name if start else None,
+        steps_taken=steps,
+        device=device,
+        versions=versions(),
+    )
+
+
+def grade_of(known: KnownCase) -> Grade | None:
+    with about(known.case.name):
+        return known.case.grade
+
+
+def check_grades(cases: list[KnownCase]) -> dict[Grade, int]:
+    """The number of patients of each grade."""
+    counts = {grade: len({k.case.patient.casefold() for k in cases if grade_of(k) == grade}) for grade in Grade}
+    if (count := min(counts.values())) < MIN_PATIENTS_PER_GRADE:
+        raise InputError(
+            f"Using the grade needs at least {MIN_PATIENTS_PER_GRADE} training patients of each, and the table's "
+            f"'grade' column has {count} with {min(counts, key=counts.__getitem__)}. Add some, or leave the grade out."
+        )
+    return counts
+
+
+def grade_rule(cases: list[KnownCase]) -> ModelPerGrade:
+    counts = check_grades(cases)
+    shares = {g: [enhancing_share(read_reference(k.case)) for k in cases if grade_of(k) == g] for g in Grade}
+    return fit_grade_rule(shares, counts)

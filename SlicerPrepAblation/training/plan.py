@@ -1,0 +1,83 @@
+"""All that decides a model's weights, and the training that makes them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+from SlicerPrepAblation import __version__
+from SlicerPrepAblation.data.files import digest
+from SlicerPrepAblation.data.grades import Grade
+from SlicerPrepAblation.models.building import build_network
+from SlicerPrepAblation.models.card import Card, ModelPerGrade
+from SlicerPrepAblation.models.folder import Model
+from SlicerPrepAblation.models.weights import Networks, load_networks
+from SlicerPrepAblation.networks.network import Network
+from SlicerPrepAblation.progress import OnProgress
+from SlicerPrepAblation.training.batches import Batches
+from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.loop import Check, Trainer, budget
+from SlicerPrepAblation.training.settings import FINE_TUNING_RATE_SHARE, Optimisation
+
+# A grade's network goes on from the one for all patients, for this share of the budget.
+GRADE_BUDGET_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`held_out` gives the second learning curve; it affects the weights only with a `patience`."""
+
+    card: Card
+    settings: Optimisation
+    examples: list[Example]
+    held_out: list[Example]
+    start: Model | None = None
+    layers: Literal["all", "last"] = "all"
+
+    @property
+    def key(self) -> str:
+        cases = [[[one.folder.name, one.grade] for one in group] for group in (self.examples, self.held_out)]
+        design = self.card.model_dump(mode="json", include={"network", "grading"})
+        start = [self.start.fingerprint, self.layers] if self.start else None
+        return digest([cases, design, self.settings.model_dump(mode="json"), start, __version__])[:32]
+
+    def trainer(self, device: torch.device, network: Network | None = None) -> Trainer:
+        batches = Batches(self.examples, self.card, self.settings, device)
+        held_out = batches.plain(self.held_out) if self.held_out else None
+        is_frozen = self.start is not None and self.layers == "last"
+        return Trainer(network or self._first_network(device), batches, held_out, is_frozen)
+
+    def train(self, checkpoints: Path, device: torch.device, on_progress: OnProgress) -> tuple[Networks, list[Check]]:
+        """The trained networks, and the learning curve of the one for all patients."""
+        trainer = self.trainer(device)
+        trainer.run(checkpoints / f"{self.key}.pt", on_progress)
+        networks: dict[Grade | None, Network] = {None: trainer.network}
+        for grade in Grade if isinstance(self.card.grading, ModelPerGrade) else ():
+            networks[grade] = build_network(self.card, device)
+            networks[grade].load_state_dict(trainer.network.state_dict())
+            own = self._for_grade(grade, budget(trainer.batches)[0]).trainer(device, networks[grade])
+            own.run(
+                checkpoints / f"{self.key}-{grade}.pt",
+                lambda p, grade=grade: on_progress(replace(p, task=f"Training {grade}")),
+            )
+        return networks, trainer.curve
+
+    def _for_grade(self, grade: Grade, steps: int) -> "Plan":
+        changes = {
+            "steps": max(round(GRADE_BUDGET_SHARE * steps), 1),
+            "patience": None,
+            "learning_rate": (self.settings.learning_rate or 0) * (1 if self.start else FINE_TUNING_RATE_SHARE),
+        }
+        examples = [example for example in self.examples if example.grade == grade]
+        return replace(self, settings=self.settings.model_copy(update=changes), examples=examples, held_out=[])
+
+    def _first_network(self, device: torch.device) -> Network:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.settings.seed)
+            network = build_network(self.card, device)
+        if self.start:
+            # Only the last layers differ in shape, and only for other regions; those stay new.
+            own, learnt = network.state_dict(), load_networks(self.start, device)[None].state_dict()
+            network.load_state_dict(own | {name: t for name, t in learnt.items() if t.shape == own[name].shape})
+        return network

@@ -1,0 +1,161 @@
+"""Preprocessing that is done once, however many recipes, folds and runs need it.
+
+Everything is named by a digest of what it was made from, and appears whole or not at all.
+"""
+
+import json
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from SlicerPrepAblation import __version__
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.files import digest, new_folder, replacing
+from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import fingerprint, voxel_digest
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.prepared import Prepared
+from SlicerPrepAblation.preprocessing.recipe import AnyStep, Steps, recipe_key, run_step
+from SlicerPrepAblation.preprocessing.scan import Scan, find_brain
+from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
+from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.snapshots import Passage, load_image, load_snapshot, save_image, save_snapshot
+
+MIN_MASK_INSIDE = 0.5
+
+Sequences = tuple[Sequence, ...]
+
+
+@dataclass(frozen=True)
+class KnownCase:
+    """A labelled case with the digests of its content. `voxels` are those of its scans wherever they lie."""
+
+    case: Case
+    scans: dict[Sequence, str]
+    voxels: list[str]
+    brain: str
+    mask: str
+    regions: tuple[Region, ...]
+    extent_ml: float
+
+    @classmethod
+    def of(cls, case: Case, sequences: Collection[Sequence]) -> "KnownCase":
+        images, brain, reference = case.read(sequences), case.read_brain(), read_reference(case)
+        return cls(
+            case,
+            {sequence: fingerprint(image) for sequence, image in images.items()},
+            [voxel_digest(image) for image in images.values()],
+            "" if brain is None else fingerprint(brain),
+            fingerprint(reference.image()),
+            reference.target.regions,
+            max(float(np.prod(np.multiply(one.GetSize(), one.GetSpacing()))) / 1000 for one in images.values()),
+        )
+
+    def key(self, sequences: Sequences, steps: Steps) -> str:
+        """Names the state of its scans after some steps."""
+        scans = [[sequence, self.scans[sequence]] for sequence in sequences]
+        return digest([scans, self.brain, recipe_key(steps), __version__])[:32]
+
+    def example(self, root: Path, sequences: Sequences, recipe: Steps) -> Example:
+        return Example(root / "examples" / digest([self.key(sequences, recipe), self.mask])[:32])
+
+
+@dataclass
+class CaseStore:
+    """One case's share of the store under `root`.
+
+    States without images are always kept, as they are small; others only if their key is in `shared`.
+    """
+
+    root: Path
+    known: KnownCase
+    shared: Collection[str] = ()
+    _brain_seconds: dict[Sequence, float] = field(default_factory=dict)
+    _fetching_seconds: float = 0.0
+
+    def observe(self, sequences: Sequences, steps: Steps, step: LearningStep) -> Observation:
+        """What `step` learns from this case after `steps`."""
+        name = digest([self.known.key(sequences, steps), step.model_dump(mode="json")])[:32]
+        if not (path := self.root / "observations" / f"{name}.json").exists():
+            observation = step.observe(self._study_after(sequences, steps)[0])
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_text(json.dumps(observation))
+        return json.loads(path.read_bytes())
+
+    def example(self, sequences: Sequences, recipe: Steps) -> Example:
+        example = self.known.example(self.root, sequences, recipe)
+        if not example.is_written:
+            study, passage = self._study_after(sequences, recipe)
+            prepared, reference = study.prepared(sequences), read_reference(self.known.case)
+            _check_inside(reference, prepared, study)
+            knows_brain = study.brain is not None or study.reference.sequence in passage.brains_found
+            brain = study.estimated_brain(prepared.grid) if knows_brain else prepared.inside
+            example.write(prepared, prepared.carried(reference), brain, list(passage.steps), study.warnings)
+        return example
+
+    @cached_property
+    def _images(self) -> dict[Sequence, sitk.Image]:
+        images = self.known.case.read(self.known.scans)
+        if {sequence: fingerprint(image) for sequence, image in images.items()} != self.known.scans:
+            raise InputError("its scans have changed since the run began. Run the same command again.")
+        return images
+
+    def _study_after(self, sequences: Sequences, steps: Steps) -> tuple[Study, Passage]:
+        study = Study({sequence: self._images[sequence] for sequence in sequences}, self.known.case.read_brain())
+        for scan in study.scans.values():
+            scan.find_brain = self._stored_brain
+        self._brain_seconds.clear()
+        keys = [self.known.key(sequences, steps[:count]) for count in range(len(steps) + 1)]
+        folders = [self.root / "states" / key for key in keys]
+        done = max((count for count, folder in enumerate(folders) if folder.is_dir()), default=0)
+        passage = load_snapshot(study, folders[done]) if done else Passage()
+        for count in range(done + 1, len(steps) + 1):
+            passage = self._advance(study, passage, steps[count - 1])
+            if not study.processed or keys[count] in self.shared:
+                save_snapshot(study, passage, folders[count])
+        return study, passage
+
+    def _advance(self, study: Study, passage: Passage, step: AnyStep) -> Passage:
+        """Run a step, and record the time that it would take with nothing in store."""
+        self._fetching_seconds = 0.0
+        record = run_step(step, study)
+        newly_needed = sum(s for sequence, s in self._brain_seconds.items() if sequence not in passage.brains_found)
+        seconds = round(max(record.seconds - self._fetching_seconds, 0) + newly_needed, 3)
+        return Passage(
+            steps=(*passage.steps, record.model_copy(update={"seconds": seconds})),
+            brains_found=passage.brains_found | set(self._brain_seconds),
+        )
+
+    def _stored_brain(self, scan: Scan) -> sitk.Image:
+        started = time.perf_counter()
+        folder = self.root / "brains" / digest([self.known.scans[scan.sequence], __version__])[:32]
+        if not folder.is_dir():
+            brain, seconds = find_brain(scan), time.perf_counter() - started
+            with new_folder(folder) as draft:
+                save_image(brain, draft / "brain.npz", compress=True)
+                (draft / "seconds").write_text(str(seconds))
+        self._brain_seconds[scan.sequence] = float((folder / "seconds").read_text())
+        brain = load_image(folder / "brain.npz")
+        self._fetching_seconds += time.perf_counter() - started
+        return brain
+
+
+def _check_inside(reference: Mask, prepared: Prepared, study: Study) -> None:
+    if not reference.labels.any():
+        return
+    inside = study.returned(prepared.grid.image(prepared.inside), reference.grid, nearest=True)
+    if inside[reference.labels > 0].mean() < MIN_MASK_INSIDE:
+        raise InputError(
+            "most of the reference mask lies outside the brain or the crop. "
+            f"Check that it is this case's, and that it lies on the {study.reference.sequence.name} in Slicer."
+        )
