@@ -1,7 +1,12 @@
-"""The table of mean scores that `evaluate` and `train` print."""
+"""What several commands print: mean scores, comparisons, and where a report is."""
+
+from dataclasses import asdict
+from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.data.file_names import REPORT
 from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.statistics.comparison import Comparison
 
 _COLUMNS = {
     "n": ("cases", "d"),
@@ -25,3 +30,29 @@ def show_summary(summary: dict[Region, dict[str, int | float]], console: Console
     console.tell(
         "Empty masks follow BraTS 2023: Dice 1 and HD95 0 if both are empty, Dice 0 and HD95 374 mm if one is."
     )
+
+
+def show_comparisons(rows: list[Comparison], as_json: bool, console: Console) -> None:
+    def number(value: float | None, form: str = ".3f") -> str:
+        return "" if value is None else format(value, form)
+
+    if as_json:
+        console.json(list(map(asdict, rows)))
+        return
+    console.table(
+        ["region", "arm", "n", "left out", "mean", "SD", "difference", "from", "to", "p", "verdict"],
+        (
+            [
+                *(row.region, row.arm, row.n, row.left_out or "", number(row.mean), number(row.sd)),
+                *(number(value, "+.3f") for value in (row.difference, row.ci_low, row.ci_high)),
+                *(number(row.p_adjusted, ".2g"), row.verdict),
+            ]
+            for row in rows
+        ),
+    )
+
+
+def show_report(folder: Path, set_aside: list[Path], console: Console) -> None:
+    for path in set_aside:
+        console.tell(f"A file in the output was not as this command wrote it, and is kept as {path}")
+    console.tell(f"The report is {folder / REPORT}")

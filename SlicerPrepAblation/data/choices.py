@@ -18,3 +18,5 @@ FUSION_METHODS = {
 }
 NETWORKS = ("zoomnet", "nnunet", "unetr", "cmmnet", "deepscan", "li")
 PRESETS = ("prepablation", "nnunet", "cmmnet", "deepscan", "li")
+# Differences in Dice within this count as none.
+DEFAULT_MARGIN = 0.02

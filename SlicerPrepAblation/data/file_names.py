@@ -1,4 +1,4 @@
-"""The names of the files in a case's result folder, and the ending of a list of input files."""
+"""The names of the files in output folders, and the ending of a list of input files."""
 
 FILE_LIST_SUFFIX = ".files"
 
@@ -9,6 +9,10 @@ BRAIN_MASK = "brain.nii.gz"
 REPORT = "report.html"
 RESULT = "result.json"
 CORRECTIONS = "corrections"
+
+STUDY = "study.json"
+SCORES = "scores.csv"
+COMPARISON_TABLE = "tables/comparison.csv"
 
 
 def aligned_scan(sequence: str) -> str:

@@ -58,12 +58,18 @@ def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[
 
 
 def write_table(path: Path, columns: list[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """Write a CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_guarded, columns))
-        writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
+    with replacing(path) as draft:
+        draft.write_bytes(table_bytes(columns, rows))
+
+
+def table_bytes(columns: list[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    """A CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
+    text = io.StringIO(newline="")
+    writer = csv.writer(text)
+    writer.writerow(map(_guarded, columns))
+    writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue().encode("utf-8-sig", errors="replace")
 
 
 def _guarded(value: object) -> object:

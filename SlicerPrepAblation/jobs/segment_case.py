@@ -47,7 +47,7 @@ class CaseJob:
         steps = run_recipe(self.model.card.recipe, study, on_stage)
         prepared = time.perf_counter()
         on_stage("Segmenting")
-        found = predictor.predict(study.prepared(self.model.card.sequences), self.grade)
+        found = predictor.predict(study.prepared(), self.grade)
         mask, study = found.mask, study.in_patient_space()
         predicted = time.perf_counter()
 

@@ -59,7 +59,7 @@ def train(
         drafting.check_grades(training)
     if settings.grade == "separate":
         card = card.model_copy(update={"grading": drafting.grade_rule(training)})
-    optimisation = settings.optimisation.completed(card.network, settings.start)
+    optimisation = settings.optimisation.completed(card.network, settings.start.layers if settings.start else None)
     learning, held_out = hold_out(training, optimisation.seed) if optimisation.patience else (training, validation)
 
     folder = output.resolve().with_name(f"{output.resolve().name}.training")
@@ -76,7 +76,9 @@ def train(
             networks, curve = plan.train(folder, chosen_device, on_progress)
         finally:
             mapped.cache_clear()
-        record = drafting.training_record(training, optimisation, start, command, curve[-1].step, chosen_device.type)
+        record = drafting.training_record(training, optimisation, start, command).model_copy(
+            update={"steps_taken": curve[-1].step, "device": chosen_device.type}
+        )
         card = card.model_copy(
             update={
                 "about": card.about.model_copy(update={"name": card.about.name or output.resolve().name}),
@@ -161,7 +163,7 @@ def _validate(predictor: Predictor, cases: list[KnownCase], on_progress: OnProgr
     def score(known: KnownCase) -> dict:
         study = Study(known.case.read(card.sequences), known.case.read_brain())
         run_recipe(card.recipe, study)
-        predicted = predictor.predict(study.prepared(card.sequences), known.case.grade if card.grading else None)
+        predicted = predictor.predict(study.prepared(), known.case.grade if card.grading else None)
         return score_mask(predicted.mask, read_reference(known.case))
 
     if not cases:

@@ -58,7 +58,7 @@ class Training(Schema):
     scans: tuple[str, ...] = ()
     started_from: str | None = None
     steps_taken: int | None = None
-    device: str = "cpu"
+    device: str | None = None
 
 
 class Validation(Schema):

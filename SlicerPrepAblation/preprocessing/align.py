@@ -34,6 +34,7 @@ class Align(Step):
     """Register each sequence rigidly to the reference. One that is already in place is left alone."""
 
     stage = "Aligning the sequences"
+    is_costly = True
     step: Literal["align"] = "align"
 
     def apply(self, study: Study) -> Findings:

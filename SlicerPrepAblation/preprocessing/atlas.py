@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import SimpleITK as sitk
 from pydantic import Field, ValidationInfo, field_serializer, field_validator
+from scipy.spatial.transform import Rotation
 
 from SlicerPrepAblation.data.cases import check_size, read_scan
 from SlicerPrepAblation.data.files import file_digest
@@ -35,6 +36,7 @@ class Atlas(Step):
     """Work on an atlas's grid. Only the two brains are compared, so either image may have a skull."""
 
     stage = "Registering to the atlas"
+    is_costly = True
     step: Literal["atlas"] = "atlas"
     transform: Literal["rigid", "affine", "deformable"] = "rigid"
     file: Path | None = Field(None, description="A T1-weighted atlas; by default ICBM152 2009a, from nilearn")
@@ -64,13 +66,13 @@ class Atlas(Step):
             linear = rigid if self.transform == "rigid" else refine_affinely(fixed, moving, rigid)
         except RuntimeError as error:  # ITK's word for a search that left the image.
             raise _failed("the search left the image") from error
-        _check_pose(linear)
+        turn = _checked_turn(linear)
         warp = deform(fixed, moving, linear) if self.transform == "deformable" else Warp(linear, linear.GetInverse())
         placed = fixed.grid.sample(moving.grid.image(moving.brain), warp.to_patient, nearest=True) > 0
         if (overlap := (placed & fixed.brain).sum() / max(min(placed.sum(), fixed.brain.sum()), 1)) < MIN_OVERLAP:
             raise _failed(f"the two brains overlap by {overlap:.0%} only")
         _enter(study, warp, _widened(grid, study, warp))
-        return {"brain_dice": round(dice(placed, fixed.brain), 3)}
+        return {"brain_dice": round(dice(placed, fixed.brain), 3), "turn_degrees": turn.round(1).tolist()}
 
 
 @functools.lru_cache(maxsize=1)
@@ -86,12 +88,14 @@ def _patient(study: Study) -> Miniature:
     return Miniature(scan).without_surroundings()
 
 
-def _check_pose(linear: sitk.Euler3DTransform | sitk.AffineTransform) -> None:
+def _checked_turn(linear: sitk.Euler3DTransform | sitk.AffineTransform) -> np.ndarray:
+    """The rotation in a plausible transform, as a vector in degrees."""
     left, stretches, right = np.linalg.svd(np.reshape(linear.GetMatrix(), (3, 3)))
     if (stretch := max(stretches.max(), 1 / stretches.min())) > MAX_STRETCH:
         raise _failed(f"it would stretch the brain {stretch:.1f} times")
-    if (np.trace(left @ right) - 1) / 2 < np.cos(np.radians(MAX_TURN_DEGREES)):
+    if np.linalg.norm(turn := Rotation.from_matrix(left @ right).as_rotvec(degrees=True)) > MAX_TURN_DEGREES:
         raise _failed(f"it would turn the head by more than {MAX_TURN_DEGREES} degrees")
+    return turn
 
 
 def _failed(how: str) -> InputError:

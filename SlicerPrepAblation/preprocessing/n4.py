@@ -23,6 +23,7 @@ class N4(Step):
     """
 
     stage = "Removing the bias field"
+    is_costly = True
     step: Literal["n4"] = "n4"
     spacing_mm: float = Field(7, ge=2, le=12, description="Between the voxels that are sampled")
     levels: int = Field(4, ge=1, le=5, description="Each one doubles the field's detail")

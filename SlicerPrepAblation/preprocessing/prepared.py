@@ -1,6 +1,6 @@
 """What a recipe leaves for a network, with the way back to the patient."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,11 @@ class Prepared:
     grid: Grid
     patient_grid: Grid
     warp: Warp | None = None
+
+    def with_blanks(self, is_blank: list[bool]) -> "Prepared":
+        """With a channel of zeros in the place of each sequence that a network takes and this input lacks."""
+        places = [position - sum(is_blank[:position]) for position, blank in enumerate(is_blank) if blank]
+        return replace(self, channels=np.insert(self.channels, places, 0, axis=0)) if places else self
 
     def carried(self, mask: Mask) -> Mask:
         """A mask of the patient's, on `grid`."""

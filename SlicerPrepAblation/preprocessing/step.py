@@ -15,9 +15,10 @@ Observation = dict[str, list[float]]
 
 
 class Step(Schema):
-    """One entry of a recipe. Its fields are its parameters."""
+    """One entry of a recipe. Its fields are its parameters. What a costly step has done is kept for later runs."""
 
     stage: ClassVar[str]
+    is_costly: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, study: Study) -> Findings:

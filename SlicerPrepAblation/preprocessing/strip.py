@@ -22,6 +22,7 @@ class Strip(Step):
     """Mask everything but the brain, and crop to it. A scan that is already stripped keeps its own mask."""
 
     stage = "Finding the brain"
+    is_costly = True
     step: Literal["strip"] = "strip"
     crop: bool = True
 

@@ -128,11 +128,9 @@ class Study:
             study.set_brain(self.returned(self.brain, study.grid, nearest=True) > 0)
         return study
 
-    def prepared(self, sequences: tuple[Sequence, ...]) -> Prepared:
-        """The input for a network of `sequences`, and then any fusion map. One that the study lacks is all zeros."""
-        names: list[Channel] = [*sequences, *self.channels[len(self.scans) :]]
-        absent = np.full(self.grid.shape, np.nan, np.float32)
-        stacked = np.stack([self.channel(name) if name in self.channels else absent for name in names])
+    def prepared(self) -> Prepared:
+        """A network's input: the sequences in the order that they were given, and then any fusion map."""
+        stacked = np.stack([self.channel(name) for name in self.channels])
         known = self.brain_on(self.grid) & ~np.isnan(stacked)
         inside = known.any(axis=0)
         box = self.box_around(np.ones_like(inside) if self.keeps_field else inside)

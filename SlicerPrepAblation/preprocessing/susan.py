@@ -23,6 +23,7 @@ class Susan(Step):
     """Replace each voxel by the mean of its neighbours, weighted by exp(-r²/2sigma² - ΔI²/threshold²)."""
 
     stage = "Reducing noise"
+    is_costly = True
     step: Literal["susan"] = "susan"
     radius: int = Field(1, ge=1, le=3, description="In voxels")
     sigma: float = Field(0.5, ge=0.2, le=5, description="In voxels")

@@ -50,17 +50,25 @@ class Camera:
 
     def overlays(self, mask: Mask, sequence: Sequence) -> list[Picture]:
         """Three planes through the thickest part of the mask."""
-        through, image = _focus_mm(mask) if mask.labels.any() else self.centre_mm, mask.image()
-        pictures = []
-        for plane in _PLANES:
-            grid = self._slice(plane, through)
-            pixels, labels = self._grey(sequence, grid), grid.sample(image, nearest=True)[0]
-            for segment in mask.target.shells.values():
-                inside = labels == segment.value
-                pixels[inside] = 0.82 * pixels[inside] + 0.18 * np.array(segment.colour)
-                pixels[outline(inside)] = segment.colour
-            pictures.append(_picture(pixels, f"{sequence.name}, {plane}", plane))
-        return pictures
+        through = self.focus_mm(mask)
+        return [self.overlay(mask, sequence, plane, through, f"{sequence.name}, {plane}") for plane in _PLANES]
+
+    def overlay(self, mask: Mask, sequence: Sequence, plane: str, through_mm: np.ndarray, caption: str) -> Picture:
+        grid = self._slice(plane, through_mm)
+        pixels, labels = self._grey(sequence, grid), mask.on(grid).labels[0]
+        for segment in mask.target.shells.values():
+            inside = labels == segment.value
+            pixels[inside] = 0.82 * pixels[inside] + 0.18 * np.array(segment.colour)
+            pixels[outline(inside)] = segment.colour
+        return _picture(pixels, caption, plane)
+
+    def focus_mm(self, mask: Mask) -> np.ndarray:
+        """The voxel deepest inside the second region (a glioma's core) if it is not tiny, else inside the first."""
+        if not mask.labels.any():
+            return self.centre_mm
+        outer, *inner = mask.regions().values()
+        region = inner[0] if inner and inner[0].sum() > 0.05 * outer.sum() else outer
+        return mask.grid.positions_mm(deepest_voxel(region, mask.grid.spacing_mm)[::-1])
 
     def alignment(self) -> list[Picture]:
         """Each other sequence under the reference's strongest edges."""
@@ -106,13 +114,6 @@ class Camera:
 def _window(voxels: np.ndarray, brain: np.ndarray) -> tuple[float, float]:
     low, high = float(np.nanpercentile(voxels, 1)), float(np.nanpercentile(voxels[brain], 99.8))
     return low, low + 1.1 * (high - low or 1)
-
-
-def _focus_mm(mask: Mask) -> np.ndarray:
-    """The voxel deepest inside the second region (a glioma's core) if it is not tiny, else inside the first."""
-    outer, *inner = mask.regions().values()
-    region = inner[0] if inner and inner[0].sum() > 0.05 * outer.sum() else outer
-    return mask.grid.positions_mm(deepest_voxel(region, mask.grid.spacing_mm)[::-1])
 
 
 def _edges(grey: np.ndarray) -> np.ndarray:

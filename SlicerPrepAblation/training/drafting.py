@@ -87,9 +87,7 @@ def _provenance(own: Provenance, start: Model | None) -> Provenance:
     return own.model_copy(update=inherited)
 
 
-def training_record(
-    cases: list[KnownCase], settings: Optimisation, start: Model | None, command: str, steps: int, device: str
-) -> Training:
+def training_record(cases: list[KnownCase], settings: Optimisation, start: Model | None, command: str) -> Training:
     before = start.card.training if start else None
     return Training(
         command=command,
@@ -97,8 +95,6 @@ def training_record(
         patients=tuple(sorted({*(known.case.patient for known in cases), *(before.patients if before else ())})),
         scans=tuple(sorted({*(one for known in cases for one in known.voxels), *(before.scans if before else ())})),
         started_from=start.card.about.name if start else None,
-        steps_taken=steps,
-        device=device,
         versions=versions(),
     )
 

@@ -42,8 +42,11 @@ class Plan:
         start = [self.start.fingerprint, self.layers] if self.start else None
         return digest([cases, design, self.settings.model_dump(mode="json"), start, __version__])[:32]
 
+    def batches(self, device: torch.device) -> Batches:
+        return Batches(self.examples, self.card, self.settings, device)
+
     def trainer(self, device: torch.device, network: Network | None = None) -> Trainer:
-        batches = Batches(self.examples, self.card, self.settings, device)
+        batches = self.batches(device)
         held_out = batches.plain(self.held_out) if self.held_out else None
         is_frozen = self.start is not None and self.layers == "last"
         return Trainer(network or self._first_network(device), batches, held_out, is_frozen)

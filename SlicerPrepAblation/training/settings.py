@@ -88,11 +88,12 @@ class Optimisation(Schema):
         own_budget = {"epochs": None} if content.get("steps") else {}
         return _PRESETS.get(str(content.get("preset")), {}) | own_budget | content
 
-    def completed(self, network: AnySpec, start: "Start | None") -> Self:
-        gentler = FINE_TUNING_RATE_SHARE if start and start.layers == "all" else 1
+    def completed(self, network: AnySpec, tuned_layers: str | None) -> Self:
+        """With every setting decided, for training from scratch or for fine-tuning those layers."""
+        gentler = FINE_TUNING_RATE_SHARE if tuned_layers == "all" else 1
         return self.model_copy(
             update={
-                "steps": self.steps or (None if self.epochs else FINE_TUNING_STEPS if start else DEFAULT_STEPS),
+                "steps": self.steps or (None if self.epochs else FINE_TUNING_STEPS if tuned_layers else DEFAULT_STEPS),
                 "batch": self.batch or network.BATCH,
                 "learning_rate": self.learning_rate or network.LEARNING_RATE * gentler,
             }

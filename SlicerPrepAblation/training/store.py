@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
@@ -45,7 +44,6 @@ class KnownCase:
     brain: str
     mask: str
     regions: tuple[Region, ...]
-    extent_ml: float
 
     @classmethod
     def of(cls, case: Case, sequences: Collection[Sequence]) -> "KnownCase":
@@ -57,12 +55,11 @@ class KnownCase:
             "" if brain is None else fingerprint(brain),
             fingerprint(reference.image()),
             reference.target.regions,
-            max(float(np.prod(np.multiply(one.GetSize(), one.GetSpacing()))) / 1000 for one in images.values()),
         )
 
     def key(self, sequences: Sequences, steps: Steps) -> str:
         """Names the state of its scans after some steps."""
-        scans = [[sequence, self.scans[sequence]] for sequence in sequences]
+        scans = [[sequence, self.scans.get(sequence)] for sequence in sequences]
         return digest([scans, self.brain, recipe_key(steps), __version__])[:32]
 
     def example(self, root: Path, sequences: Sequences, recipe: Steps) -> Example:
@@ -71,14 +68,10 @@ class KnownCase:
 
 @dataclass
 class CaseStore:
-    """One case's share of the store under `root`.
-
-    States without images are always kept, as they are small; others only if their key is in `shared`.
-    """
+    """One case's share of the store under `root`."""
 
     root: Path
     known: KnownCase
-    shared: Collection[str] = ()
     _brain_seconds: dict[Sequence, float] = field(default_factory=dict)
     _fetching_seconds: float = 0.0
 
@@ -86,7 +79,7 @@ class CaseStore:
         """What `step` learns from this case after `steps`."""
         name = digest([self.known.key(sequences, steps), step.model_dump(mode="json")])[:32]
         if not (path := self.root / "observations" / f"{name}.json").exists():
-            observation = step.observe(self._study_after(sequences, steps)[0])
+            observation = step.observe(self.study_after(sequences, steps)[0])
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as draft:
                 draft.write_text(json.dumps(observation))
@@ -95,8 +88,8 @@ class CaseStore:
     def example(self, sequences: Sequences, recipe: Steps) -> Example:
         example = self.known.example(self.root, sequences, recipe)
         if not example.is_written:
-            study, passage = self._study_after(sequences, recipe)
-            prepared, reference = study.prepared(sequences), read_reference(self.known.case)
+            study, passage = self.study_after(sequences, recipe)
+            prepared, reference = study.prepared(), read_reference(self.known.case)
             _check_inside(reference, prepared, study)
             knows_brain = study.brain is not None or study.reference.sequence in passage.brains_found
             brain = study.estimated_brain(prepared.grid) if knows_brain else prepared.inside
@@ -110,18 +103,18 @@ class CaseStore:
             raise InputError("its scans have changed since the run began. Run the same command again.")
         return images
 
-    def _study_after(self, sequences: Sequences, steps: Steps) -> tuple[Study, Passage]:
+    def study_after(self, sequences: Sequences, steps: Steps) -> tuple[Study, Passage]:
+        self.known.case.check(sequences)
         study = Study({sequence: self._images[sequence] for sequence in sequences}, self.known.case.read_brain())
         for scan in study.scans.values():
             scan.find_brain = self._stored_brain
         self._brain_seconds.clear()
-        keys = [self.known.key(sequences, steps[:count]) for count in range(len(steps) + 1)]
-        folders = [self.root / "states" / key for key in keys]
+        folders = [self.root / "states" / self.known.key(sequences, steps[:count]) for count in range(len(steps) + 1)]
         done = max((count for count, folder in enumerate(folders) if folder.is_dir()), default=0)
         passage = load_snapshot(study, folders[done]) if done else Passage()
         for count in range(done + 1, len(steps) + 1):
             passage = self._advance(study, passage, steps[count - 1])
-            if not study.processed or keys[count] in self.shared:
+            if steps[count - 1].is_costly:
                 save_snapshot(study, passage, folders[count])
         return study, passage
 

@@ -1,0 +1,149 @@
+"""From a study file to its scores, masks and report."""
+
+import itertools
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data.cases import Case, folder_name
+from SlicerPrepAblation.data.file_names import SCORES, STUDY
+from SlicerPrepAblation.data.tables import table_bytes
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.report_folder import check_folder, write_files
+from SlicerPrepAblation.jobs.workspace import workspace
+from SlicerPrepAblation.models.building import choose_device
+from SlicerPrepAblation.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.reports.comparison_report import Background, report_files
+from SlicerPrepAblation.statistics.comparison import Comparison, compare
+from SlicerPrepAblation.statistics.recommendation import recommend, seconds_per_case
+from SlicerPrepAblation.statistics.scores import score_table
+from SlicerPrepAblation.studies import tabulation, tasks
+from SlicerPrepAblation.studies.account import account_of
+from SlicerPrepAblation.studies.cohort import Cohort, read_cohort
+from SlicerPrepAblation.studies.design import Design
+from SlicerPrepAblation.studies.engine import Engine, Failure, Outcome
+from SlicerPrepAblation.studies.estimate import Estimate, estimate
+from SlicerPrepAblation.studies.record import CaseRecord, StudyRecord
+from SlicerPrepAblation.studies.runs import Run, list_runs, sequences_needed
+from SlicerPrepAblation.studies.workers import Workers, cluster_workers, default_count, local_workers
+from SlicerPrepAblation.training.store import KnownCase
+from SlicerPrepAblation.versions import versions
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`set_aside` are files in the output that had been edited, under their new names."""
+
+    record: StudyRecord
+    comparisons: list[Comparison]
+    failures: list[tuple[str, str, str]]
+    set_aside: list[Path]
+
+
+def run_study(
+    design: Design,
+    output: Path,
+    *,
+    work: Path | None = None,
+    workers: int | None = None,
+    scheduler: str = "",
+    device: str = "auto",
+    estimate_only: bool = False,
+    on_estimate: Callable[[Estimate], None] = ignore,
+    on_progress: OnProgress = ignore,
+) -> Findings | None:
+    """Do whatever of the study is not yet in `work` (by default `output/work`), and write its results to `output`.
+
+    Tasks run in `workers` local processes, or on the Dask cluster at `scheduler`.
+    """
+    check_folder(output)
+    local_device = choose_device("auto" if scheduler else device).type
+    cohort = read_cohort(design, on_progress)
+    with workspace((work or output / "work").absolute()) as root:
+        count = workers or default_count(local_device)
+        with (
+            cluster_workers(root, scheduler, on_progress)
+            if scheduler
+            else local_workers(root, count, on_progress) as pool
+        ):
+            runs, unreadable = _plan(design, cohort, pool)
+            on_progress(Progress("Estimating", 0, 1))
+            with tasks.single_threaded():
+                expected = estimate(runs, root, local_device, pool.count)
+            on_estimate(expected)
+            if estimate_only:
+                return None
+            if expected.bytes > (free := shutil.disk_usage(root).free):
+                raise InputError(f"The disk has only {free / 1e9:.1f} GB free. Make room, or name another with --work.")
+            outcomes = Engine(pool, device).complete(runs) + unreadable
+        if not any(isinstance(one, Outcome) for one in outcomes):
+            first = next(one for one in outcomes if isinstance(one, Failure))
+            raise InputError(f"No case could be scored. {first.case.name}: {first.cause}")
+        on_progress(Progress("Writing the report", 0, 1))
+        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes, root), output)
+
+
+def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], list[Failure]]:
+    """The runs, and a failure in each arm for every case that can't be read."""
+    needed = sequences_needed(design, cohort)
+    work = {n: partial(tasks.identify, case, needed) for n, case in enumerate([*cohort.cases, *cohort.source])}
+    read = list(pool.do("Reading", work).values())
+    own, source = read[: len(cohort.cases)], read[len(cohort.cases) :]
+    for case, one in zip(cohort.source, source, strict=True):
+        if isinstance(one, tasks.Failed):
+            raise InputError(f"{case.name}, in the source: {one.cause}")
+    failed = [(case, one.cause) for case, one in zip(cohort.cases, own, strict=True) if isinstance(one, tasks.Failed)]
+    if 2 * len(failed) > len(own):
+        raise InputError(f"{len(failed)} of {len(own)} cases can't be used. {failed[0][0].name}: {failed[0][1]}")
+    runs = list_runs(design, cohort, *([k for k in side if isinstance(k, KnownCase)] for side in (own, source)))
+    one_per_seed = {(run.arm, run.seed): run for run in runs}.values()
+    return runs, [Failure(run, case, cause) for run in one_per_seed for case, cause in failed]
+
+
+def _write(
+    design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], background: Background, output: Path
+) -> Findings:
+    baseline, by_case = design.baseline_arm.name, tabulation.first_seeds(outcomes)
+    rows = tabulation.score_rows(outcomes, cohort, [arm.name for arm in design.arms], baseline)
+    scores = table_bytes(tabulation.COLUMNS, rows)
+    table = score_table(
+        {n: {c: "" if row.get(c) is None else str(row[c]) for c in tabulation.COLUMNS} for n, row in enumerate(rows)}
+    )
+    comparisons = compare(table, baseline, design.margin)
+    record = StudyRecord(
+        title=design.title,
+        cohort=Addresses(output).path_text(design.cohort),
+        baseline=baseline,
+        margin=design.margin,
+        recommendation=recommend(comparisons, seconds_per_case(table), design.margin).headline,
+        notices=tuple(background.notices),
+        arms=background.arms,
+        design=design.model_dump(mode="json", exclude={"cohort"}),
+        cases={case.name: _case_record(case, cohort, by_case.get(case.name, {})) for case in cohort.cases},
+        versions=versions(),
+    )
+    files = {SCORES: scores, STUDY: record.model_dump_json(indent=2).encode()}
+    files |= report_files(table, baseline, design.margin, background)
+    set_aside = write_files(output, "study", itertools.chain(_masks(record, by_case), files.items()))
+    return Findings(record, comparisons, background.failures, set_aside)
+
+
+def _case_record(case: Case, cohort: Cohort, outcomes: dict[str, Outcome]) -> CaseRecord:
+    folder = f"masks/{folder_name(case.name)}"
+    return CaseRecord(
+        patient=case.patient,
+        group=cohort.groups[case.name],
+        fold=cohort.folds[case.name],
+        reference=f"{folder}/reference.nii.gz" if outcomes else None,
+        masks={arm: f"{folder}/arm-{folder_name(arm)}.nii.gz" for arm in outcomes},
+    )
+
+
+def _masks(record: StudyRecord, by_case: dict[str, dict[str, Outcome]]) -> Iterator[tuple[str, bytes]]:
+    for name, outcomes in by_case.items():
+        case = record.cases[name]
+        yield str(case.reference), (next(iter(outcomes.values())).example.folder / tasks.REFERENCE).read_bytes()
+        yield from ((case.masks[arm], outcome.mask.read_bytes()) for arm, outcome in outcomes.items())

@@ -1,0 +1,117 @@
+"""The report on a table of scores: one offline page, with its tables and figures as files of their own."""
+
+from dataclasses import asdict, dataclass, field, fields
+
+import numpy as np
+
+from SlicerPrepAblation.data.cases import folder_name
+from SlicerPrepAblation.data.file_names import COMPARISON_TABLE, REPORT
+from SlicerPrepAblation.data.tables import table_bytes
+from SlicerPrepAblation.reports import score_plots
+from SlicerPrepAblation.reports.figures import data_url
+from SlicerPrepAblation.reports.pages import render_page
+from SlicerPrepAblation.reports.pictures import Picture
+from SlicerPrepAblation.statistics.arms import ArmScores, arms_in
+from SlicerPrepAblation.statistics.comparison import ALPHA, LARGE_CHANGE, Comparison, compare
+from SlicerPrepAblation.statistics.divergence import RULES
+from SlicerPrepAblation.statistics.recommendation import recommend, seconds_per_case
+from SlicerPrepAblation.statistics.scores import ScoreTable
+from SlicerPrepAblation.versions import versions
+
+# Beyond these, the report would be unreadable; the tables are still complete.
+MAX_PLOTTED_REGIONS = 4
+MAX_REPORTED_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class Background:
+    """What a study knows and its table of scores doesn't."""
+
+    title: str = "Comparison of arms"
+    notices: list[str] = field(default_factory=list)
+    group: str = "group"
+    arms: dict[str, str] = field(default_factory=dict)
+    divergences: dict[str, dict[str, float]] = field(default_factory=dict)
+    worst_cases: dict[str, list[Picture]] = field(default_factory=dict)
+    failures: list[tuple[str, str, str]] = field(default_factory=list)
+    methods: str = ""
+
+
+def report_files(table: ScoreTable, baseline: str, margin: float, background: Background) -> dict[str, bytes]:
+    """The content of each file, by its path in the output folder."""
+    rows, seconds = compare(table, baseline, margin), seconds_per_case(table)
+    baseline, regions = rows[0].arm, {region: arms_in(table, region) for region in table.distinct("region")}
+    groups = {name: _of_group(table, name, baseline, margin) for name in table.distinct("group")}
+    metrics = [row for region, arms in regions.items() for row in _mean_metrics(region, arms)]
+    figures = _figures(table, rows, margin, regions)
+    page = render_page(
+        "comparison.html",
+        about=background,
+        advice=recommend(rows, seconds, margin),
+        notices=[*background.notices, *table.notes],
+        rows=rows,
+        groups=groups if 1 < len(groups) <= MAX_REPORTED_GROUPS else {},
+        seconds=seconds,
+        seed_means={
+            (r, a): means for r, arms in regions.items() for a, s in arms.items() if len(means := s.seed_means()) > 1
+        },
+        metrics=metrics,
+        figures={name: data_url(drawing) for name, drawing in figures.items()},
+        figure_name=_figure_name,
+        baseline=baseline,
+        margin=margin,
+        level=1 - ALPHA,
+        large=LARGE_CHANGE,
+        rules=list(RULES),
+        versions=versions(),
+    )
+    columns = [column.name for column in fields(Comparison)]
+    tables = {
+        COMPARISON_TABLE: (columns, list(map(asdict, rows))),
+        "tables/groups.csv": (
+            ["group", *columns],
+            [{"group": g} | asdict(r) for g, own in groups.items() for r in own],
+        ),
+        "tables/metrics.csv": (list(dict.fromkeys(name for row in metrics for name in row)), metrics),
+        "tables/divergence.csv": (["arm", *RULES], [{"arm": arm} | kl for arm, kl in background.divergences.items()]),
+    }
+    return (
+        {REPORT: page.encode()}
+        | {path: table_bytes(*content) for path, content in tables.items() if content[1]}
+        | {f"figures/{name}.svg": drawing.encode() for name, drawing in figures.items()}
+    )
+
+
+def _of_group(table: ScoreTable, group: str, baseline: str, margin: float) -> list[Comparison]:
+    own = table.of_group(group)
+    return compare(own, baseline, margin) if baseline in own.distinct("arm") and len(own.distinct("arm")) > 1 else []
+
+
+def _mean_metrics(region: str, arms: dict[str, ArmScores]) -> list[dict[str, object]]:
+    """Each arm's mean of every metric, over its patients."""
+    rows: list[dict[str, object]] = []
+    for name, arm in arms.items():
+        present = dict.fromkeys(metric for score in arm.scores for metric in score.metrics)
+        rows.append(
+            {"region": region, "arm": name} | {m: float(np.mean([*arm.by_patient(m).values()])) for m in present}
+        )
+    return rows
+
+
+def _figures(
+    table: ScoreTable, rows: list[Comparison], margin: float, regions: dict[str, dict[str, ArmScores]]
+) -> dict[str, str]:
+    shown, baseline = list(regions)[:MAX_PLOTTED_REGIONS], rows[0].arm
+    figures: dict[str, str | None] = {
+        "forest": score_plots.forest([row for row in rows if row.region in shown], margin),
+        "patients": score_plots.per_patient(ScoreTable([s for s in table.scores if s.region in shown]), baseline),
+    }
+    for region in shown:
+        figures[_figure_name("volume-error", region)] = score_plots.volume_errors(regions[region])
+        figures[_figure_name("bland-altman", region)] = score_plots.bland_altman(regions[region])
+        figures[_figure_name("agreement", region)] = score_plots.agreement(regions[region], baseline)
+    return {name: drawing for name, drawing in figures.items() if drawing}
+
+
+def _figure_name(kind: str, region: str) -> str:
+    return f"{kind}-{folder_name(region[:40])}"

@@ -1,0 +1,127 @@
+"""The figures of a comparison, each as SVG."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from SlicerPrepAblation.reports.figures import COLOURS, figure, svg
+from SlicerPrepAblation.statistics.arms import ArmScores, arms_in, paired
+from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
+from SlicerPrepAblation.statistics.scores import ScoreTable
+
+WIDTH_INCHES = 9
+PANELS_PER_ROW = 4
+REVIEW_BELOW_DICE = 0.8
+_GREY = "#777777"
+_MARKS = {
+    Verdict.EQUIVALENT: (COLOURS[0], "s"),
+    Verdict.BETTER: (COLOURS[2], ">"),
+    Verdict.WORSE: (COLOURS[1], "<"),
+    Verdict.UNDECIDED: (_GREY, "o"),
+}
+_DOTS = {"s": 9, "alpha": 0.6, "linewidths": 0}
+
+
+def forest(rows: list[Comparison], margin: float) -> str:
+    regions = list(dict.fromkeys(row.region for row in rows))
+    arms = list(dict.fromkeys(row.arm for row in rows if row.verdict != Verdict.BASELINE))
+    with figure(WIDTH_INCHES, 1.3 + 0.28 * len(arms)) as drawn:
+        for axes, region in zip(_side_by_side(drawn, arms, regions), regions, strict=True):
+            axes.axvspan(-margin, margin, color=COLOURS[0], alpha=0.1, linewidth=0)
+            for row in rows:
+                if row.region == region and row.arm in arms and row.difference is not None:
+                    (colour, marker), y = _MARKS[row.verdict], arms.index(row.arm)
+                    axes.plot(row.difference, y, marker, color=colour)
+                    if row.ci_low is not None and row.ci_high is not None:
+                        axes.plot([row.ci_low, row.ci_high], [y, y], color=colour)
+        keys = [Line2D([], [], color=colour, marker=marker, label=name) for name, (colour, marker) in _MARKS.items()]
+        drawn.legend(handles=keys, loc="outside upper right", ncols=len(keys))
+        drawn.supxlabel(f"Mean difference in Dice from “{rows[0].arm}”", fontsize="medium")
+        return svg(drawn)
+
+
+def per_patient(table: ScoreTable, baseline: str) -> str:
+    regions, arms = table.distinct("region"), [arm for arm in table.distinct("arm") if arm != baseline]
+    rng = np.random.default_rng(0)
+    with figure(WIDTH_INCHES, 1 + 0.4 * len(arms)) as drawn:
+        for axes, region in zip(_side_by_side(drawn, arms, regions), regions, strict=True):
+            scores = arms_in(table, region)
+            for y, arm in enumerate(arms):
+                changes = np.subtract(*paired(scores[arm], scores[baseline]))
+                axes.scatter(changes, y + rng.uniform(-0.3, 0.3, len(changes)), color=COLOURS[0], **_DOTS)
+        drawn.supxlabel(f"Each patient's difference in Dice from “{baseline}”", fontsize="medium")
+        return svg(drawn)
+
+
+def volume_errors(arms: dict[str, ArmScores]) -> str | None:
+    """The absolute error against the lesion's size."""
+    if not (points := _points(arms, "reference_ml", "volume_error_ml")):
+        return None
+    with figure(*_size(points)) as drawn:
+        for axes, (size, error) in _panels(drawn, points, "Reference volume, mL", "Absolute error, mL"):
+            axes.scatter(size, error, **_DOTS)
+        return svg(drawn)
+
+
+def bland_altman(arms: dict[str, ArmScores]) -> str | None:
+    if not (points := _points(arms, "predicted_ml", "reference_ml")):
+        return None
+    with figure(*_size(points)) as drawn:
+        for axes, (found, true) in _panels(drawn, points, "Mean of both volumes, mL", "Predicted less reference, mL"):
+            axes.scatter((found + true) / 2, errors := found - true, **_DOTS)
+            axes.axhline(errors.mean(), color=COLOURS[1], linewidth=1)
+            for side in (-1, 1) if len(errors) > 1 else ():
+                axes.axhline(errors.mean() + side * 1.96 * errors.std(ddof=1), color=COLOURS[1], linewidth=1, ls="--")
+        return svg(drawn)
+
+
+def agreement(arms: dict[str, ArmScores], baseline: str) -> str | None:
+    """Dice against the reference, over Dice between the arm's mask and the baseline's."""
+    if not (points := _points(arms, "dice_with_baseline", "dice")):
+        return None
+    with figure(*_size(points)) as drawn:
+        for axes, (between, dice) in _panels(drawn, points, f"Dice with “{baseline}”", "Dice with the reference"):
+            axes.scatter(between, dice, **_DOTS)
+            axes.axvline(REVIEW_BELOW_DICE, color=COLOURS[1], linewidth=1, ls="--")
+            axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+        return svg(drawn)
+
+
+def _side_by_side(drawn: Figure, arms: list[str], regions: list[str]) -> list[Axes]:
+    """A panel for each region, with a line for each arm."""
+    panels = list(drawn.subplots(1, len(regions), sharey=True, squeeze=False)[0])
+    for axes, region in zip(panels, regions, strict=True):
+        axes.set_title(region)
+        axes.axvline(0, color="black", linewidth=0.8)
+    panels[0].set_yticks(range(len(arms)), arms)
+    panels[0].set_ylim(len(arms) - 0.4, -0.6)
+    return panels
+
+
+def _points(arms: dict[str, ArmScores], *metrics: str) -> dict[str, np.ndarray]:
+    """For each arm that has them, [metric, patient]."""
+    points = {}
+    for name, arm in arms.items():
+        if cases := set.intersection(*(set(arm.by_case(metric)) for metric in metrics)):
+            points[name] = np.array([list(arm.by_patient(metric, cases).values()) for metric in metrics])
+    return points
+
+
+def _size(points: dict[str, np.ndarray]) -> tuple[float, float]:
+    return WIDTH_INCHES, 0.6 + 1.8 * math.ceil(len(points) / PANELS_PER_ROW)
+
+
+def _panels(drawn: Figure, points: dict[str, np.ndarray], x: str, y: str) -> list[tuple[Axes, np.ndarray]]:
+    """A panel for each arm, all on one scale."""
+    rows, panels = math.ceil(len(points) / PANELS_PER_ROW), []
+    for number, arm in enumerate(points, 1):
+        first = drawn.axes[0] if drawn.axes else None
+        axes = drawn.add_subplot(rows, min(len(points), PANELS_PER_ROW), number, sharex=first, sharey=first)
+        axes.set_title(arm, fontsize="medium")
+        panels.append((axes, points[arm]))
+    drawn.supxlabel(x, fontsize="medium")
+    drawn.supylabel(y, fontsize="medium")
+    return panels

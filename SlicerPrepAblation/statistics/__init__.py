@@ -1,0 +1,1 @@
+"""Comparing arms by their per-patient scores. `docs/statistics.md` explains the methods."""

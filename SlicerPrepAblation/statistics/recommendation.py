@@ -1,0 +1,80 @@
+"""What to do, in plain words: the cheapest arm that is shown to be no worse than the baseline."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
+from SlicerPrepAblation.statistics.scores import ScoreTable
+
+# A smaller saving is within the noise of timing.
+NOTABLE_SAVING = 0.1
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """`arm` is `None` if the table has no times to choose by."""
+
+    arm: str | None
+    headline: str
+    details: list[str]
+
+
+def seconds_per_case(table: ScoreTable) -> dict[str, float]:
+    """The median of each arm's `seconds`, where it has them."""
+    times = {
+        arm: [s.metrics["seconds"] for s in table.scores if s.arm == arm and "seconds" in s.metrics]
+        for arm in table.distinct("arm")
+    }
+    return {arm: float(np.median(seen)) for arm, seen in times.items() if seen}
+
+
+def recommend(rows: list[Comparison], seconds: dict[str, float], margin: float) -> Recommendation:
+    """An arm is no worse if its interval stays above minus the margin in every region, and it lacks no score."""
+    baseline = rows[0].arm
+    usual = {row.region: row.left_out for row in rows if row.arm == baseline}
+    arms = {row.arm: [one for one in rows if one.arm == row.arm] for row in rows if row.arm != baseline}
+    above = [a for a, own in arms.items() if all(r.ci_low is not None and r.ci_low > -margin for r in own)]
+    fit = [a for a in above if all(row.left_out <= usual[row.region] for row in arms[a])]
+
+    details = [
+        f"“{arm}” is {verdict} in {_joined(regions)}."
+        for verdict in (Verdict.BETTER, Verdict.WORSE)
+        for arm, own in arms.items()
+        if (regions := [f"{row.region} ({row.difference:+.3f})" for row in own if row.verdict == verdict])
+    ]
+    if incomplete := [arm for arm in above if arm not in fit]:
+        details.append(f"Not recommended, because scores are missing that the baseline has: {_quoted(incomplete)}.")
+    if still_open := [a for a, own in arms.items() if a not in above and all(r.verdict != Verdict.WORSE for r in own)]:
+        details.append(
+            f"For {_quoted(still_open)}, a loss of {margin:g} Dice can't be ruled out. That is no proof of harm, "
+            "and none of safety: it takes more patients or more seeds to tell."
+        )
+    return Recommendation(*_choice(baseline, fit, seconds, margin), details)
+
+
+def _choice(baseline: str, fit: list[str], seconds: dict[str, float], margin: float) -> tuple[str | None, str]:
+    no_worse = f"no worse than “{baseline}” (by {margin:g} Dice, in every region)"
+    if not fit:
+        return baseline, f"Keep “{baseline}”. No other arm is shown to be {no_worse}."
+    if not {baseline, *fit} <= set(seconds):
+        return (
+            None,
+            f"Shown to be {no_worse}: {_quoted(fit)}. Use the cheapest; the table has no seconds to choose by.",
+        )
+    cheapest = min(fit, key=seconds.__getitem__)
+    saving = seconds[baseline] - seconds[cheapest]
+    if saving <= NOTABLE_SAVING * seconds[baseline]:
+        return baseline, f"Keep “{baseline}”. What is shown to be {no_worse} saves no time: {_quoted(fit)}."
+    return cheapest, (
+        f"Use “{cheapest}”. It is the cheapest arm that is {no_worse}, "
+        f"and saves {saving:.1f} of {seconds[baseline]:.1f} seconds per case."
+    )
+
+
+def _quoted(arms: list[str]) -> str:
+    return _joined([f"“{arm}”" for arm in arms])
+
+
+def _joined(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

@@ -1,0 +1,164 @@
+"""What the report says about a study, beyond its scores."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.reports.comparison_report import Background
+from SlicerPrepAblation.reports.pictures import Camera, Picture
+from SlicerPrepAblation.statistics.divergence import RULES
+from SlicerPrepAblation.studies.cohort import Cohort, confounding
+from SlicerPrepAblation.studies.design import OWN_GROUP, Arm, Design
+from SlicerPrepAblation.studies.engine import Failure, Outcome
+from SlicerPrepAblation.studies.idle_steps import idle_steps
+from SlicerPrepAblation.studies.runs import Run
+from SlicerPrepAblation.studies.tabulation import first_seeds, mask_of
+from SlicerPrepAblation.training.store import CaseStore
+
+WORST_CASES = 3
+
+
+def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], root: Path) -> Background:
+    by_case, baseline = first_seeds(outcomes), design.baseline_arm.name
+    by_arm = {arm.name: [own[arm.name] for own in by_case.values() if arm.name in own] for arm in design.arms}
+    runs = {one.run.arm: one.run for one in outcomes}
+    failures = _failures(outcomes, len(design.arms))
+    notices = [
+        design.notice,
+        confounding(cohort, design.group),
+        cohort.ungrouped and f"{cohort.ungrouped} patients have no {design.group}, and were left out.",
+        failures and f"{len({case for case, *_ in failures})} cases failed in some arms; the causes are listed below.",
+        *idle_steps(by_arm, baseline),
+        *_warnings(by_arm),
+    ]
+    return Background(
+        title=design.title,
+        notices=[notice for notice in notices if isinstance(notice, str) and notice],
+        group=design.group,
+        arms={arm.name: _described(arm, runs[arm.name], design) for arm in design.arms},
+        divergences={arm: kl for arm, own in by_arm.items() if (kl := _divergences(own))},
+        worst_cases=_worst_cases(by_case, baseline, root),
+        failures=failures,
+        methods=_methods(design, cohort, outcomes),
+    )
+
+
+def _failures(outcomes: list[Outcome | Failure], arms: int) -> list[tuple[str, str, str]]:
+    found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for one in outcomes:
+        if isinstance(one, Failure):
+            found[one.case.name, one.cause][one.run.arm] = None
+    return [
+        (case, "all" if len(own) == arms else ", ".join(own), cause) for (case, cause), own in sorted(found.items())
+    ]
+
+
+def _warnings(by_arm: dict[str, list[Outcome]]) -> list[str]:
+    """Preprocessing's warnings, by the number of cases, with one case's words for each kind."""
+    kinds: dict[str, dict[str, str]] = defaultdict(dict)
+    for own in by_arm.values():
+        for one in own:
+            for warning in one.example.record.warnings:
+                kinds["".join(filter(str.islower, warning))].setdefault(one.case.name, warning)
+    return [
+        f"{case}{f', and likewise {len(cases) - 1} more' * (len(cases) > 1)}: {warning}"
+        for cases in kinds.values()
+        for case, warning in [min(cases.items())]
+    ]
+
+
+def _divergences(outcomes: list[Outcome]) -> dict[str, float]:
+    by_patient = defaultdict(list)
+    for one in outcomes:
+        if one.description.divergences:
+            by_patient[one.case.patient.casefold()].append([one.description.divergences[rule] for rule in RULES])
+    means = np.mean([np.mean(visits, axis=0) for visits in by_patient.values()], axis=0) if by_patient else None
+    return {} if means is None else dict(zip(RULES, means.tolist(), strict=True))
+
+
+def _described(arm: Arm, run: Run, design: Design) -> str:
+    steps = ", ".join(
+        _with_changes(step.step, step.model_dump(mode="json", exclude_defaults=True)) for step in run.card.recipe
+    )
+    words = [f"{listed(run.sequences)}; {steps}."]
+    if run.optimisation is None:
+        blank = [sequence for sequence in run.card.sequences if sequence not in run.sequences]
+        return " ".join(
+            [*words, f"The model “{run.card.about.name}” as it is{f', with {listed(blank)} blank' * bool(blank)}."]
+        )
+    settings = run.optimisation
+    budget = f"{settings.steps} steps" if settings.steps else f"{settings.epochs} epochs"
+    others = arm.settings.optimisation.model_dump(
+        exclude_unset=True, exclude={"steps", "epochs", "seed", "augmentation"}
+    )
+    network = _with_changes(run.card.network.name, run.card.network.model_dump(mode="json", exclude_defaults=True))
+    is_plain = not settings.augmentation.model_dump(exclude_defaults=True)
+    words.append(f"{network}, {_with_changes(budget, others)}, {'without' if is_plain else 'with'} augmentation.")
+    if arm.train_on:
+        words.append(
+            f"A model per {design.group}." if arm.train_on == (OWN_GROUP,) else f"Trained on {', '.join(arm.train_on)}."
+        )
+    if run.source or run.start:
+        origin = f"“{run.start.card.about.name}”" if run.start else "a model trained on the source"
+        words.append(f"Fine-tuned from {origin}, in {'all layers' if run.layers == 'all' else 'the last layer'}.")
+    return " ".join(words)
+
+
+def _with_changes(name: str, parameters: dict) -> str:
+    told = [f"{key} {value}" for key, value in parameters.items() if key not in ("landmarks", "weights", "arguments")]
+    return f"{name} ({', '.join(told)})" if told else name
+
+
+def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) -> str:
+    patients = len({case.patient.casefold() for case in cohort.cases})
+    groups = Counter(group for _, group in {(c.patient.casefold(), cohort.groups[c.name]) for c in cohort.cases})
+    seeds = {arm.name: design.seeds_of(arm) for arm in design.arms if not arm.model and design.seeds_of(arm) > 1}
+    devices = sorted({one.scored.device.upper() for one in outcomes if isinstance(one, Outcome)})
+    sentences = [
+        f"The study has {len(cohort.cases)} cases of {patients} patients"
+        + (f" ({', '.join(f'{n} {group}' for group, n in sorted(groups.items()))})." if design.group else "."),
+        f"All arms share {design.folds} folds, split by patient with the seed {design.seed}.",
+        "Whatever was fitted or trained, early stopping included, saw only its fold's training patients.",
+        seeds
+        and "Trainings were repeated with seeds derived from that one: "
+        + ", ".join(f"{count} times for “{arm}”" for arm, count in seeds.items())
+        + ".",
+        cohort.source and f"Pretraining used {len(cohort.source)} cases of other patients.",
+        "Scores are out of fold, on each reference mask's own grid.",
+        "A missed region has Dice 0, and one that is rightly empty 1.",
+        f"Seconds are medians of preprocessing and prediction, with one thread, on the {' and '.join(devices)}.",
+    ]
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
+
+
+def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str, root: Path) -> dict[str, list[Picture]]:
+    """The baseline's lowest scores in the outermost region, and the largest drops from it in any arm."""
+
+    def dice(outcome: Outcome) -> float:
+        return next(iter(outcome.scored.scores.values())).dice
+
+    pairs = [
+        (own[baseline], min((one for arm, one in own.items() if arm != baseline), key=dice))
+        for own in by_case.values()
+        if baseline in own and len(own) > 1
+    ]
+    lowest = sorted(pairs, key=lambda pair: dice(pair[0]))[:WORST_CASES]
+    drops = sorted((p for p in pairs if not any(p is q for q in lowest)), key=lambda p: dice(p[1]) - dice(p[0]))
+    found = {}
+    for why, chosen in (("a low score in the baseline", lowest), ("a large drop", drops[:WORST_CASES])):
+        for base, other in chosen:
+            steps = tuple(step for step in base.run.card.recipe if isinstance(step, Align))
+            study, _ = CaseStore(root, base.known).study_after(base.run.sequences, steps)
+            sequence = Sequence.FLAIR if Sequence.FLAIR in study.scans else study.reference.sequence
+            camera, reference = Camera(study), read_reference(base.case)
+            region, through = next(iter(base.scored.scores)), camera.focus_mm(reference)
+            masks = {f"Reference, on {sequence.name}": reference}
+            masks |= {f"{one.run.arm}: {region} {dice(one):.2f}": mask_of(one) for one in (base, other)}
+            found[f"{base.case.name}: {why}"] = [
+                camera.overlay(m, sequence, "axial", through, t) for t, m in masks.items()
+            ]
+    return found

@@ -1,0 +1,33 @@
+"""`study.json`: how a study was run, and where each case's files are."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from SlicerPrepAblation.schema import Schema
+
+
+class CaseRecord(Schema):
+    """`masks` are by arm. The scans' paths are left out, as they often hold patients' names."""
+
+    patient: str
+    group: str
+    fold: int
+    reference: str | None
+    masks: dict[str, str]
+
+
+class StudyRecord(Schema):
+    """Paths are relative to the study's folder."""
+
+    format_version: Literal[1] = 1
+    title: str
+    cohort: str
+    baseline: str
+    margin: float
+    recommendation: str
+    notices: tuple[str, ...]
+    arms: dict[str, str]
+    design: dict[str, JsonValue]
+    cases: dict[str, CaseRecord]
+    versions: dict[str, str]

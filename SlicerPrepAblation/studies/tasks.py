@@ -1,0 +1,160 @@
+"""The work that a study hands out. A task leaves its product in the store, and does nothing if it is there.
+
+So any task may be lost, killed or repeated. A failure that concerns only its own case or model is returned as a
+`Failed`.
+"""
+
+import functools
+import hashlib
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import SimpleITK as sitk
+import torch
+
+from SlicerPrepAblation import __version__
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.file_names import MASK
+from SlicerPrepAblation.data.files import digest, new_folder, replacing
+from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import write_image
+from SlicerPrepAblation.errors import InputError, cause_of
+from SlicerPrepAblation.metrics.scores import Scores, score_mask
+from SlicerPrepAblation.models.building import choose_device
+from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.models.folder import Model, open_model
+from SlicerPrepAblation.models.predictor import Predictor
+from SlicerPrepAblation.models.weights import load_networks, write_model
+from SlicerPrepAblation.preprocessing.recipe import Steps
+from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
+from SlicerPrepAblation.progress import ignore
+from SlicerPrepAblation.reports.learning_curve import write_learning_curve
+from SlicerPrepAblation.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.statistics.divergence import mean_divergences
+from SlicerPrepAblation.training.examples import Example, mapped
+from SlicerPrepAblation.training.plan import Plan
+from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
+
+Product = TypeVar("Product")
+REFERENCE = "reference.nii.gz"
+# Seeds and thread counts belong to the whole process, and a Dask worker may have several threads.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Failed:
+    cause: str
+
+
+class Description(Schema):
+    """Of an example: a digest of its images, and how well their histograms tell the lesion from healthy brain."""
+
+    images: str
+    divergences: dict[str, float]
+
+
+class Scored(Schema):
+    scores: dict[Region, Scores]
+    seconds: float
+    device: str
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Sums then have one order, so scores don't depend on where a task ran."""
+    with _ONE_AT_A_TIME:
+        before = torch.get_num_threads(), sitk.ProcessObject.GetGlobalDefaultNumberOfThreads()
+        torch.set_num_threads(1)
+        sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before[0])
+            sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(before[1])
+            mapped.cache_clear()
+
+
+def perform(root: Path, version: str, task: Callable[[], Product]) -> Product | Failed:
+    if version != __version__ or not root.is_dir():
+        raise InputError(
+            f"A worker has PrepAblation {__version__} where the study has {version}, or doesn't see {root}. "
+            "All workers need the same release, and the cohort and the output under the same paths."
+        )
+    with single_threaded():
+        return _attempt(task)
+
+
+def _attempt(task: Callable[[], Product]) -> Product | Failed:
+    try:
+        return task()
+    except Exception as error:
+        return Failed(cause_of(error))
+
+
+def identify(case: Case, sequences: set[Sequence]) -> KnownCase:
+    return KnownCase.of(case, [s for s in Sequence if s in sequences and s in case.scans] or sorted(sequences))
+
+
+def observe(root: Path, known: KnownCase, sequences: Sequences, steps: Steps, step: LearningStep) -> Observation:
+    return CaseStore(root, known).observe(sequences, steps, step)
+
+
+def prepare(root: Path, known: KnownCase, inputs: list[tuple[Sequences, Steps]]) -> list[Description | Failed]:
+    """All of one case's examples, so that its scans are read once."""
+    store = CaseStore(root, known)
+    return [_attempt(lambda one=one: _described(store.example(*one), known.case)) for one in inputs]  # type: ignore[misc]
+
+
+def _described(example: Example, case: Case) -> Description:
+    if not (path := example.folder / "description.json").exists():
+        write_image(read_reference(case).image(), example.folder / REFERENCE)
+        images = hashlib.sha256(example.voxels.data).hexdigest()
+        with replacing(path) as draft:
+            write_stored(Description(images=images, divergences=mean_divergences(*example.tissues())), draft)
+    return read_stored(Description, path)
+
+
+def train(root: Path, plan: Plan, device: str) -> Model:
+    folder, checkpoints = root / "models" / plan.key, root / "checkpoints" / plan.key
+    if not folder.is_dir():
+        networks, curve = plan.train(checkpoints, choose_device(device), ignore)
+        with new_folder(folder) as draft:
+            write_model(plan.card, networks, draft)
+            write_learning_curve(curve, draft)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    return open_model(folder)
+
+
+def score_folder(root: Path, model: Model, card: Card, example: Example) -> Path:
+    inputs = [model.fingerprint, card.prediction.model_dump(), example.folder.name, example.grade]
+    return root / "scores" / digest(inputs)[:32]
+
+
+def score(
+    root: Path, model: Model, card: Card, sequences: Sequences, cases: list[tuple[Case, Example]], device: str
+) -> list[Scored | Failed]:
+    """`card` is the model's with the arm's changes, and `sequences` are those that the examples have."""
+    chosen = choose_device(device)
+    predictor = functools.cache(lambda: Predictor(card, load_networks(model, chosen), chosen))
+
+    def scored(case: Case, example: Example) -> Scored:
+        if not (folder := score_folder(root, model, card, example)).is_dir():
+            ready, prepared = predictor(), example.prepared().with_blanks([s not in sequences for s in card.sequences])
+            started = time.perf_counter()
+            mask = ready.predict(prepared, example.grade).mask
+            seconds = time.perf_counter() - started
+            with new_folder(folder) as draft:
+                write_image(mask.image(), draft / MASK)
+                record = Scored(scores=score_mask(mask, read_reference(case)), seconds=seconds, device=chosen.type)
+                write_stored(record, draft / "scores.json")
+        return read_stored(Scored, folder / "scores.json")
+
+    return [_attempt(functools.partial(scored, *one)) for one in cases]
