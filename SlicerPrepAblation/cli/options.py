@@ -18,7 +18,11 @@ def cases_from(options: Namespace, console: Console) -> list[Case]:
         if not named:
             raise InputError("Give an INPUT, or one case's images with --t1, --t1ce, --t2 and --flair.")
         return [replace(name_case(named, options.case), brain=options.brain_mask)]
-    cases = find_cases(options.input, on_progress=console.progress)
+    cases = find_cases(options.input, getattr(options, "labels", ""), console.progress)
+    if options.only:
+        if unknown := [name for name in options.only if name not in {case.name for case in cases}]:
+            raise InputError(f"The input has no case '{unknown[0]}'. 'prepablation scan INPUT' lists them.")
+        cases = [case for case in cases if case.name in options.only]
     if not (named or options.case or options.brain_mask):
         return cases
     if len(cases) > 1:
@@ -27,6 +31,12 @@ def cases_from(options: Namespace, console: Console) -> list[Case]:
             "Save a table with 'prepablation scan INPUT --output cohort.csv', edit it and give that."
         )
     return [replace(name_case(named, options.case, within=cases[0]), brain=options.brain_mask or cases[0].brain)]
+
+
+def training_cases_from(options: Namespace, console: Console) -> list[Case] | None:
+    """The cases to fit on, where they are not the ones to process: --only doesn't narrow them."""
+    source = options.fit_on or (options.only and options.input)
+    return find_cases(source, on_progress=console.progress) if source else None
 
 
 def model_named(name_or_path: str) -> str:

@@ -10,6 +10,11 @@ REPORT = "report.html"
 RESULT = "result.json"
 CORRECTIONS = "corrections"
 
+PREPROCESSING = "preprocessing.json"
+FUSION = "fusion.json"
+RECIPE = "recipe.json"
+DETAILS = "details"
+
 STUDY = "study.json"
 SCORES = "scores.csv"
 COMPARISON_TABLE = "tables/comparison.csv"
@@ -17,3 +22,15 @@ COMPARISON_TABLE = "tables/comparison.csv"
 
 def aligned_scan(sequence: str) -> str:
     return f"aligned_{sequence}.nrrd"
+
+
+def processed(channel: str) -> str:
+    return f"{channel}.nii.gz"
+
+
+def before(sequence: str) -> str:
+    return f"{DETAILS}/{sequence}_before.nii.gz"
+
+
+def bias_field(sequence: str) -> str:
+    return f"{DETAILS}/{sequence}_bias.nii.gz"

@@ -22,13 +22,15 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{folder} is a file. Give a folder as --output.")
 
 
-def write_files(folder: Path, command: str, files: Iterable[tuple[str, bytes]]) -> list[Path]:
-    """Replace what `command` last wrote. Returns the files that were in the way, or edited, and so were set aside."""
+def write_files(
+    folder: Path, command: str, files: Iterable[tuple[str, bytes]], *, keep_earlier: bool = False
+) -> list[Path]:
+    """Replace what `command` last wrote, or set that aside too. Returns the files that were set aside."""
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     record, kept = folder / f".{command}-files.json", []
     with filelock.FileLock(folder / ".lock"):
-        before = read_stored(_Manifest, record).files if record.exists() else {}
+        before = read_stored(_Manifest, record).files if record.exists() and not keep_earlier else {}
         written = {}
         for name, content in files:
             path, written[name] = folder / name, hashlib.sha256(content).hexdigest()

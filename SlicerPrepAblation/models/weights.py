@@ -17,7 +17,7 @@ from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.locations import CARD, WEIGHTS
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
 from SlicerPrepAblation.networks.network import Network
-from SlicerPrepAblation.preprocessing.named_recipes import copy_atlas
+from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
 from SlicerPrepAblation.schema import write_stored
 
 # The network for all patients is under `None`. A model per grade has one for each grade too.
@@ -52,7 +52,8 @@ def write_model(card: Card, networks: Networks, folder: Path) -> None:
     }
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(tensors))
     write_stored(card, folder / CARD)
-    copy_atlas(card.recipe, folder)
+    for name, content in atlas_copies(card.recipe).items():
+        (folder / name).write_bytes(content)
 
 
 def _read_bundle(path: Path) -> dict[str, torch.Tensor]:

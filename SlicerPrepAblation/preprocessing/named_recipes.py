@@ -1,12 +1,12 @@
 """The eight arms of Kondrateva et al. (arXiv 2204.05278), and recipes from files."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ValidationInfo
 
 from SlicerPrepAblation.data.choices import RECIPES
+from SlicerPrepAblation.data.file_names import RECIPE
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.preprocessing.atlas import Atlas
@@ -17,9 +17,7 @@ from SlicerPrepAblation.preprocessing.resample import BRATS_SIZE, Resample, Resi
 from SlicerPrepAblation.preprocessing.strip import Strip
 from SlicerPrepAblation.preprocessing.susan import Susan
 from SlicerPrepAblation.preprocessing.zscore import ZScore
-from SlicerPrepAblation.schema import Schema, folder_of, read_settings, validating, write_stored
-
-RECIPE_FILE = "recipe.json"
+from SlicerPrepAblation.schema import Schema, folder_of, read_settings, validating
 
 
 class RecipeFile(Schema):
@@ -62,12 +60,11 @@ def _by_name(value: object, info: ValidationInfo) -> object:
 NamedRecipe = Annotated[Recipe, BeforeValidator(_by_name)]
 
 
-def write_recipe(recipe: Steps, folder: Path) -> None:
-    write_stored(RecipeFile(recipe=recipe), folder / RECIPE_FILE)
-    copy_atlas(recipe, folder)
+def recipe_files(recipe: Steps) -> dict[str, bytes]:
+    """A recipe as a file that `find_recipe` reads, with what has to lie beside it."""
+    return {RECIPE: RecipeFile(recipe=recipe).model_dump_json(indent=2).encode(), **atlas_copies(recipe)}
 
 
-def copy_atlas(recipe: Steps, folder: Path) -> None:
+def atlas_copies(recipe: Steps) -> dict[str, bytes]:
     """A stored recipe names its atlas without folders, so the file has to lie beside it."""
-    for file in atlas_files(recipe):
-        shutil.copyfile(file, folder / file.name)
+    return {file.name: file.read_bytes() for file in atlas_files(recipe)}

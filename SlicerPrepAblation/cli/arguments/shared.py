@@ -18,6 +18,7 @@ _INPUT = (
 
 def add_input(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, nargs="?", metavar="INPUT", help=_INPUT)
+    parser.add_argument("--only", action="append", metavar="CASE", help="take only this case; may be repeated")
     one = parser.add_argument_group(
         "one case",
         "Name its images instead of an INPUT, or overrule what was found in an INPUT with one case. "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, model_named
+from SlicerPrepAblation.cli.outcomes import counted, outcome_teller
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
@@ -15,10 +16,6 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 
 
 def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tuple[int, int]:
-    def on_outcome(outcome: CaseOutcome) -> None:
-        if outcome.message:
-            console.tell(f"{'Error' if outcome.status == 'failed' else 'Warning'}: {outcome.case}: {outcome.message}")
-
     if options.grade:
         cases = [replace(c, columns={**c.columns, "grade": c.columns.get("grade") or options.grade}) for c in cases]
     outcomes = segment(
@@ -29,14 +26,13 @@ def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tu
         device=options.device,
         save_aligned=options.save_aligned,
         on_progress=console.progress,
-        on_outcome=on_outcome,
+        on_outcome=outcome_teller(console),
     )
     if options.json:
         console.json([asdict(outcome) for outcome in outcomes])
     else:
         _show_outcomes(outcomes, options.output, console)
-    failed = sum(outcome.status == "failed" for outcome in outcomes)
-    return len(outcomes) - failed, failed
+    return counted(outcomes)
 
 
 def _show_outcomes(outcomes: list[CaseOutcome], output: Path, console: Console) -> None:

@@ -1,0 +1,33 @@
+from argparse import Namespace
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import cases_from, training_cases_from
+from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
+from SlicerPrepAblation.jobs.fuse import Fusion, fuse
+from SlicerPrepAblation.preprocessing.fusion import Fuse
+from SlicerPrepAblation.schema import validated
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    step = validated(Fuse, {name: v for name in ("sequences", "method") if (v := getattr(options, name))}, "An option")
+    outcomes = fuse(
+        cases_from(options, console),
+        step,
+        options.output,
+        fit_on=training_cases_from(options, console),
+        save_aligned=options.save_aligned,
+        on_progress=console.progress,
+        on_outcome=outcome_teller(console),
+    )
+    if options.json:
+        console.json(processed_rows(outcomes))
+    elif records := [one.record for one in outcomes if isinstance(one.record, Fusion)]:
+        console.table(
+            ["case", *(f"{sequence.name} weight" for sequence in step.sequences), "correlation", "explained"],
+            (
+                [r.case, *(f"{x:.3f}" for x in (*r.weights.values(), r.correlation)), f"{r.explained_variance:.1%}"]
+                for r in records
+            ),
+        )
+        console.tell(f"The maps are in {options.output}")
+    return counted(outcomes)

@@ -1,0 +1,105 @@
+import shlex
+from argparse import Namespace
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import model_named
+from SlicerPrepAblation.cli.summary import show_summary
+from SlicerPrepAblation.data.files import visible
+from SlicerPrepAblation.data.sequences import listed
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs import models
+from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.models.locations import CARD, bundled_models
+from SlicerPrepAblation.models.torchscript import export_torchscript
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    actions = {"networks": _networks, "describe": _describe, "import": _import, "export": _export}
+    if options.action not in actions:
+        return _list(options, console)
+    actions[options.action](options, console)
+    return 1, 0
+
+
+def _list(options: Namespace, console: Console) -> tuple[int, int]:
+    if options.folder and not options.folder.is_dir():
+        raise InputError(f"There is no folder {options.folder}. Check the path.")
+    own = [str(card.parent) for card in visible(options.folder.glob(f"*/{CARD}"))] if options.folder else []
+    cards: dict[str, Card] = {}
+    for name in (*bundled_models(), *(path if path not in bundled_models() else f"./{path}" for path in own)):
+        try:
+            cards[name] = open_model(name).card
+        except InputError as error:
+            console.tell(f"Error: {name}: {error}")
+    if options.json:
+        console.json(
+            [{"model": name} | card.model_dump(mode="json", exclude={"training"}) for name, card in cards.items()]
+        )
+    else:
+        console.table(
+            ["model", "sequences", "network", "validation Dice"],
+            ([name, listed(card.sequences), card.network.name, _dice(card)] for name, card in cards.items()),
+        )
+    return len(cards), len(bundled_models()) + len(own) - len(cards)
+
+
+def _dice(card: Card) -> str:
+    return ", ".join(f"{r} {s['dice']:.2f}" for r, s in card.validation.scores.items()) if card.validation else "none"
+
+
+def _networks(options: Namespace, console: Console) -> None:
+    sizes = models.network_sizes()
+    if options.json:
+        console.json([size._asdict() for size in sizes])
+        return
+    console.table(
+        ["network", "size", "parameters", "with ordinary convolutions"],
+        (
+            [
+                s.network,
+                s.size,
+                f"{s.parameters:,}",
+                f"{s.ordinary:,} ({s.ordinary / s.parameters:.1f} times)" if s.ordinary else "",
+            ]
+            for s in sizes
+        ),
+    )
+
+
+def _describe(options: Namespace, console: Console) -> None:
+    card = open_model(model_named(options.model), options.card).card
+    if options.json:
+        console.json([card.model_dump(mode="json")])
+        return
+    training = card.training
+    facts = {
+        "name": card.about.name,
+        "description": card.about.description,
+        "sequences": listed(card.sequences),
+        "regions": ", ".join(card.regions),
+        "recipe": ", ".join(step.step for step in card.recipe),
+        "network": card.network.name,
+        "grade": card.grading and {"input": "an input", "separate": "a network for each"}[card.grading.use],
+        "trained on": f"{len(training.patients)} patients" if training else "not stated",
+        "started from": training and training.started_from,
+        "command": training and training.command,
+        "credit": card.about.credit,
+        "terms": card.about.terms,
+    }
+    console.table(["model", options.model], ([name, value] for name, value in facts.items() if value))
+    if card.validation:
+        show_summary(card.validation.scores, console)
+
+
+def _import(options: Namespace, console: Console) -> None:
+    models.import_model(open_model(model_named(options.model)), options.output)
+    console.tell(f"Saved {options.output}. Use it with --model {shlex.quote(str(options.output.resolve()))}")
+
+
+def _export(options: Namespace, console: Console) -> None:
+    difference = export_torchscript(open_model(model_named(options.model)), options.output, options.grade)
+    console.tell(
+        f"Saved {options.output}, and its card as {options.output.with_suffix('.json').name}. "
+        f"On a test input, its probabilities are within {difference:.1g} of the model's."
+    )

@@ -1,0 +1,36 @@
+from argparse import Namespace
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import cases_from, training_cases_from
+from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
+from SlicerPrepAblation.data.choices import RECIPES
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.preprocess import preprocess
+from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    if options.spacing_mm is not None and options.recipe.casefold() not in RECIPES:
+        raise InputError("--spacing goes with a recipe's name. In a file, set it in the step 'resample'.")
+    recipe = find_recipe(options.recipe, 1.0 if options.spacing_mm is None else options.spacing_mm)
+    outcomes = preprocess(
+        cases_from(options, console),
+        recipe,
+        options.output,
+        fit_on=training_cases_from(options, console),
+        save_before=options.save_before,
+        on_progress=console.progress,
+        on_outcome=outcome_teller(console),
+    )
+    if options.json:
+        console.json(processed_rows(outcomes))
+    elif any(one.record for one in outcomes):
+        console.table(
+            ["case", "status", "seconds"],
+            (
+                [one.case, one.status, f"{sum(s.seconds for s in one.record.steps):.1f}" if one.record else ""]
+                for one in outcomes
+            ),
+        )
+        console.tell(f"The images are in {options.output}")
+    return counted(outcomes)

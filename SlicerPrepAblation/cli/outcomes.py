@@ -1,0 +1,38 @@
+"""How commands that work case by case tell what became of each."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.jobs.processed_cases import Processed
+
+
+class Outcome(Protocol):
+    @property
+    def case(self) -> str: ...
+    @property
+    def status(self) -> str: ...
+    @property
+    def message(self) -> str: ...
+
+
+def outcome_teller(console: Console) -> Callable[[Outcome], None]:
+    def tell(outcome: Outcome) -> None:
+        if outcome.message:
+            console.tell(f"{'Error' if outcome.status == 'failed' else 'Warning'}: {outcome.case}: {outcome.message}")
+
+    return tell
+
+
+def counted(outcomes: Sequence[Outcome]) -> tuple[int, int]:
+    """How many are done, and how many failed."""
+    failed = sum(outcome.status == "failed" for outcome in outcomes)
+    return len(outcomes) - failed, failed
+
+
+def processed_rows(outcomes: list[Processed]) -> list[dict]:
+    return [
+        {"case": one.case, "status": one.status, "message": one.message, "folder": one.folder}
+        | (one.record.model_dump(mode="json", exclude={"format_version", "versions", "key"}) if one.record else {})
+        for one in outcomes
+    ]

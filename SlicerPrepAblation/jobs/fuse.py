@@ -1,0 +1,59 @@
+"""Writing each case's fusion map, on its reference scan's own grid."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import write_image
+from SlicerPrepAblation.jobs.processed_cases import Job, Processed, Processing
+from SlicerPrepAblation.jobs.report_folder import check_folder
+from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.preprocessing.fusion import Fuse
+from SlicerPrepAblation.preprocessing.strip import Strip
+from SlicerPrepAblation.preprocessing.study import FUSION, Study
+from SlicerPrepAblation.progress import OnProgress, ignore
+
+
+class Fusion(Processing):
+    method: str
+    weights: dict[Sequence, float]
+    singular_values: tuple[float, ...]
+    explained_variance: float
+    correlation: float
+
+
+def fuse(
+    cases: list[Case],
+    step: Fuse,
+    output: Path,
+    *,
+    fit_on: list[Case] | None = None,
+    save_aligned: bool = False,
+    on_progress: OnProgress = ignore,
+    on_outcome: Callable[[Processed], None] = ignore,
+) -> list[Processed]:
+    """The sequences are aligned and the brain is found first. The method 'fitted' learns from `fit_on` or `cases`."""
+    check_folder(output)
+    write, recipe = partial(_write, save_aligned=save_aligned), (Align(), Strip(crop=False), step)
+    job = Job(recipe, step.sequences, file_names.FUSION, Fusion, write, on_progress, save_aligned)
+    outcomes = []
+    for outcome in job.fitted(fit_on or cases).run(cases, output):
+        outcomes.append(outcome)
+        on_outcome(outcome)
+    return outcomes
+
+
+def _write(_: Case, study: Study, record: Processing, folder: Path, *, save_aligned: bool) -> Fusion:
+    inside = study.grid.image(np.nan_to_num(study.channel(FUSION)) * study.brain_on(study.grid))
+    write_image(
+        study.patient_grid.image(study.patient_grid.sample(inside, nearest=True)), folder / file_names.processed(FUSION)
+    )
+    for sequence in study.scans if save_aligned else ():
+        write_image(study.moved_scan(sequence), folder / file_names.aligned_scan(sequence))
+    last = record.steps[-1]
+    return Fusion.model_validate(dict(record) | last.findings | {"method": last.parameters["method"]})

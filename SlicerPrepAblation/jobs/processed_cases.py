@@ -1,0 +1,126 @@
+"""What `preprocess` and `fuse` share: fitting a recipe, and a folder for each case that has been through it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import JsonValue
+
+from SlicerPrepAblation import __version__
+from SlicerPrepAblation.data.cases import Case, folder_name
+from SlicerPrepAblation.data.files import digest, file_digest, new_folder
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import fingerprint
+from SlicerPrepAblation.errors import InputError, cause_of
+from SlicerPrepAblation.preprocessing.recipe import StepRecord, Steps, fit_recipe, recipe_key, run_recipe, run_step
+from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
+from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.progress import OnProgress, Progress
+from SlicerPrepAblation.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.training.splits import has_stated_split, split_cases
+from SlicerPrepAblation.versions import versions
+
+
+class Processing(Schema):
+    """The record in a case's folder. `key` is a digest of all that the folder depends on."""
+
+    format_version: Literal[1] = 1
+    case: str
+    steps: tuple[StepRecord, ...]
+    warnings: tuple[str, ...]
+    versions: dict[str, str]
+    key: str
+
+
+@dataclass(frozen=True)
+class Processed:
+    """`message` is the cause of failure, or warnings."""
+
+    case: str
+    status: Literal["done", "kept", "failed"]
+    message: str = ""
+    folder: Path | None = None
+    record: Processing | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Takes cases through a recipe.
+
+    Attributes:
+        sequences: Those to read; by default, whichever a case has.
+        write: Puts a case's files into a folder, and returns its record with any additions.
+        variant: Whatever else decides what `write` does.
+    """
+
+    recipe: Steps
+    sequences: tuple[Sequence, ...]
+    record_name: str
+    record_type: type[Processing]
+    write: Callable[[Case, Study, Processing, Path], Processing]
+    on_progress: OnProgress
+    variant: JsonValue = None
+
+    def fitted(self, cases: list[Case]) -> "Job":
+        """Steps learn from the cases whose split is 'train', or from all if the cohort has no split."""
+
+        def observe(steps: Steps, step: LearningStep) -> Iterator[Observation]:
+            training = split_cases(cases, 0)[0] if has_stated_split(cases) else cases
+            causes = []
+            for done, case in enumerate(training):
+                self.on_progress(Progress("Fitting the recipe", done, len(training), case.name))
+                try:
+                    study = Study(case.read(self._sequences(case)), case.read_brain())
+                    for earlier in steps:
+                        run_step(earlier, study)
+                    yield step.observe(study)
+                except InputError as error:
+                    causes.append(f"{case.name}: {error}")
+            if len(causes) == len(training):
+                raise InputError(causes[0])
+
+        return replace(self, recipe=fit_recipe(self.recipe, observe))
+
+    def run(self, cases: list[Case], output: Path) -> Iterator[Processed]:
+        """A case that fails doesn't stop the others, and one that is done is kept."""
+        for done, case in enumerate(cases):
+            at = Progress("Processing", done, len(cases), case.name)
+            self.on_progress(at)
+            try:
+                yield self._keep_or_make(case, output / folder_name(case.name), at)
+            except Exception as error:
+                yield Processed(case.name, "failed", cause_of(error))
+
+    def _sequences(self, case: Case) -> list[Sequence]:
+        if not (self.sequences or case.scans):
+            raise InputError("it has no T1, T1CE, T2 or FLAIR. 'prepablation scan' shows what was found.")
+        return list(self.sequences) or [sequence for sequence in Sequence if sequence in case.scans]
+
+    def _keep_or_make(self, case: Case, folder: Path, at: Progress) -> Processed:
+        images, brain = case.read(self._sequences(case)), case.read_brain()
+        inputs = [[sequence, fingerprint(image)] for sequence, image in images.items()]
+        masks = [
+            brain is not None and fingerprint(brain),
+            case.seg and case.seg.is_file() and file_digest(case.seg),
+            case.labels,
+        ]
+        key = digest([inputs, masks, recipe_key(self.recipe), self.variant, __version__])
+        if folder.exists():
+            with suppress(OSError, InputError):
+                if (record := read_stored(self.record_type, folder / self.record_name)).key == key:
+                    return Processed(case.name, "kept", " ".join(record.warnings), folder, record)
+            if not folder.is_dir() or any(folder.iterdir()):
+                raise InputError(
+                    "its folder in the output holds other files, which are never overwritten. Choose another --output."
+                )
+        study = Study(images, brain)
+        steps = run_recipe(self.recipe, study, lambda stage: self.on_progress(replace(at, stage=stage)))
+        record = Processing(
+            case=case.name, steps=tuple(steps), warnings=(*case.warnings, *study.warnings), versions=versions(), key=key
+        )
+        with new_folder(folder) as draft:
+            record = self.write(case, study, record, draft)
+            write_stored(record, draft / self.record_name)
+        return Processed(case.name, "done", " ".join(record.warnings), folder, record)
