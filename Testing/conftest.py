@@ -6,14 +6,32 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import SimpleITK as sitk
 from hypothesis import settings
 from support.real_data import NEMA, SMALL_CASE
 from support.small_model import SETTINGS, write_cohort
 
 from SlicerPrepAblation.cli.main import main
+from SlicerPrepAblation.data.volumes import fingerprint
+from SlicerPrepAblation.preprocessing import deepbet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _brains_found_once():
+    """Many tests read the same scans, and the network that finds the brain always gives the same answer."""
+    found, find = {}, deepbet.brain_probability
+
+    def remembered(image):
+        if (key := fingerprint(image)) not in found:
+            found[key] = find(image)
+        return sitk.Image(found[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(deepbet, "brain_probability", remembered)
+        yield
 
 
 class Run(NamedTuple):

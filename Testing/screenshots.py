@@ -54,7 +54,7 @@ def main(home, output):
     front = np.indices(slicer.util.arrayFromVolume(reference).shape)[1] < 55
     panel["editor"].stroke("oedema", front, reference, erase=True)
     panel.wait()
-    host.folder_answers.append(home)
+    host.path_answers.append(home)
     panel.click("export")
     panel["status"].setText(panel.text("status").replace(str(home), "Documents"))
     save_screenshot(host, panel, output / "export.png", with_views=False)

@@ -11,7 +11,8 @@ from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.preprocessing.contrasts import contrast_warnings
-from SlicerPrepAblation.preprocessing.recipe import STRIPPED, run_recipe
+from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
+from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.resample import Resample
 from SlicerPrepAblation.preprocessing.strip import Strip
 from SlicerPrepAblation.preprocessing.study import Study
@@ -22,6 +23,9 @@ T1, T1CE, T2, FLAIR = Sequence
 
 def scan(folder, sequence):
     return sitk.ReadImage(folder / f"{sequence}.nii.gz", sitk.sitkFloat32)
+
+
+STRIPPED = find_recipe("stripped")
 
 
 def prepared(images, recipe=STRIPPED):
@@ -47,13 +51,13 @@ def test_aligned_stripped_scans_are_only_cropped_and_z_scored():
     brain = ndimage.binary_fill_holes(sitk.GetArrayFromImage(images[T1CE]) != 0)
     assert np.array_equal(study.brain_on(study.patient_grid), brain)
     original = sitk.GetArrayFromImage(images[FLAIR])[brain]
-    ours = study.patient_grid.sample(study.grid.image(study.channels((FLAIR,))[0]))[brain]
+    ours = study.patient_grid.sample(study.grid.image(np.nan_to_num(study.channel(FLAIR))))[brain]
     assert np.quantile(np.abs(ours - (original - original.mean()) / original.std()), 0.999) < 0.01
 
 
 def test_a_stripped_scan_whose_background_is_not_zero_gives_the_same_input():
     image = scan(SMALL_CASE, T1CE)
-    first, second = (prepared({T1CE: one})[0].channels((T1CE,)) for one in (image, image * 0.01 - 2.5))
+    first, second = (prepared({T1CE: one})[0].prepared().channels for one in (image, image * 0.01 - 2.5))
     assert np.abs(first - second).max() < 1e-3
 
 

@@ -1,24 +1,25 @@
+import functools
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
-from support.small_model import write_cohort
-from torch.nn import functional
+from support.images import noise, save_nifti
+from support.small_model import SHAPE, settings_with, write_cohort
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.jobs.train import train
 from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.models.locations import WEIGHTS
 from SlicerPrepAblation.training import loop
-from SlicerPrepAblation.training.augmentation import thick_slice_operator
-from SlicerPrepAblation.training.examples import Example
-from SlicerPrepAblation.training.patches import draw_patch, interpolate
-from SlicerPrepAblation.training.settings import read_settings
+from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.splits import split_cases
 
 
@@ -31,31 +32,41 @@ def test_a_model_learns_and_its_card_has_the_scores_that_evaluate_gives(tmp_path
     assert card.validation.scores["lesion"]["dice"] == pytest.approx(held_out["dice"], abs=1e-4)
     assert held_out["dice"] > 0.8
     assert card.training.command == "prepablation train cohort.csv --settings settings.toml --output model"
-    assert sorted(path.name for path in small_model.parent.glob("model*/*")) == ["card.json", "weights.safetensors"]
+    assert {path.name for path in small_model.parent.glob("model*/*")} == {
+        "card.json",
+        "weights.safetensors",
+        "learning_curve.csv",
+        "learning_curve.svg",
+    }
 
 
-def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, small_model, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 15)
-    job = (
-        find_cases(small_model.parent / "cohort.csv"),
-        tmp_path / "model",
-        read_settings(small_model.parent / "settings.toml"),
-    )
-    steps = []
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"optimisation": {"steps": 6}},
+        {"network": {"name": "li", "widths": [4, 4], "patch": 16, "dropout": 0.3}, "optimisation": {"patience": 30}},
+    ],
+)
+def test_a_stopped_run_resumes_to_the_weights_and_curve_of_an_unbroken_one(tmp_path, small_model, monkeypatch, changes):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    cases, settings, steps = find_cases(small_model.parent / "cohort.csv"), settings_with(**changes), []
+    train(cases, tmp_path / "unbroken", settings)
 
     def listen(progress):
         steps.extend([progress.done] * (progress.task == "Training"))
-        if len(steps) == 17:
+        if steps == [1, 2, 3]:
+            steps.append("stopped")
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(*job, on_progress=listen)
+        train(cases, tmp_path / "model", settings, on_progress=listen)
     assert not (tmp_path / "model").exists()
-    steps.append(None)
-    train(*job, on_progress=listen)
+    torch.rand(1)
+    train(cases, tmp_path / "model", settings, on_progress=listen)
 
-    assert steps[18] == 16
-    assert open_model(tmp_path / "model").fingerprint == open_model(small_model).fingerprint
+    assert steps[3:5] == ["stopped", 4]
+    for file in ("weights.safetensors", "learning_curve.csv"):
+        assert (tmp_path / "model" / file).read_bytes() == (tmp_path / "unbroken" / file).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -105,39 +116,152 @@ def test_no_patient_is_in_both_splits(patients, seed):
     assert len({case.patient for case in validation}) == len(set(patients)) // 5
 
 
-def test_interpolation_equals_scipys():
-    rng = np.random.default_rng(0)
-    voxels, positions = rng.random((6, 7, 8, 2), np.float32), rng.uniform(-2, 9, (3, 500)).astype(np.float32)
-    ours = interpolate(torch.from_numpy(voxels), torch.from_numpy(positions)).numpy()
-    for channel in range(2):
-        theirs = ndimage.map_coordinates(voxels[..., channel], positions, order=1, mode="nearest")
-        assert ours[channel] == pytest.approx(theirs, abs=3e-3)
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_both_views_of_a_patch_show_the_same_place_with_its_own_labels(tmp_path, seed):
-    field = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((60, 70, 80)), 5)
-    field /= field.std()
-    Example(tmp_path).write(field[None], [field > 0.3])
-
-    patch = draw_patch(Example(tmp_path), 1, 1.0, np.random.default_rng(seed))
-
-    close, wide = functional.avg_pool3d(patch.close.images, 2), patch.wide.images[:, *patch.window]
-    assert (close - wide).abs().median() < 0.02
-    assert ((patch.close.images > 0.3) == (patch.close.regions > 0.5)).float().mean() > 0.98
-    assert patch.close.regions.sum() > 0
-
-
-def test_thick_slices_keep_a_ramp_and_lose_fine_detail():
-    positions = torch.arange(40) + 0.5
-    operator = thick_slice_operator(positions, 4.0, 0.5)
-    assert (operator @ positions)[4:-4].tolist() == pytest.approx(positions[4:-4].tolist(), abs=1e-4)
-    assert (operator @ (-1.0) ** torch.arange(40))[4:-4].abs().max() < 1e-5
-
-
 def test_a_folder_named_like_a_bundled_model_is_never_passed_over(tmp_path, small_model, prepablation, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(small_model, "glioma")
     command = ["segment", write_cohort(tmp_path, "a"), "--output", "out", "--model"]
     assert "Write ./glioma" in prepablation(*command, "glioma").err
     assert prepablation(*command, "./glioma").status == 0
+
+
+TINY = {"name": "li", "widths": [8, 8], "patch": 16}
+
+
+def weights_of(model):
+    return safetensors.torch.load_file(model / "weights.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("preset", "published"),
+    [
+        ("nnunet", {"optimiser": "adam", "learning_rate": 3e-4, "batch": 2, "lesion_share": 0.4, "patience": 20}),
+        ("cmmnet", {"optimiser": "adam", "learning_rate": 1e-4, "loss": "squared_dice"}),
+        ("deepscan", {"optimiser": "rmsprop", "schedule": "cosine", "loss": "focal", "batch": 2}),
+        ("li", {"optimiser": "adam", "learning_rate": 2e-4, "loss": "dice", "batch": 30}),
+    ],
+)
+def test_each_preset_trains_with_its_papers_settings(tmp_path, small_model, prepablation, preset, published):
+    (tmp_path / "s.toml").write_text(
+        'recipe = [{step = "zscore"}]\nnetwork = {name = "li", widths = [4, 4], patch = 16}'
+    )
+    options = ["--settings", tmp_path / "s.toml", "--preset", preset, "--epochs", 1, "--output", tmp_path / "model"]
+    assert prepablation("train", small_model.parent / "cohort.csv", *options).status == 0
+    training = open_model(tmp_path / "model").card.training
+    assert training.optimisation.items() >= published.items()
+    slices = (3 if preset == "nnunet" else 4) * 40
+    assert training.steps_taken == -(-slices // published.get("batch", 2))
+
+
+def test_early_stopping_keeps_the_best_weights_and_never_sees_the_validation_patients(tmp_path, monkeypatch):
+    cases = find_cases(write_cohort(tmp_path, "abcd", split=["train"] * 3 + ["validation"]))
+    plans, original = [], Plan.train
+    monkeypatch.setattr(Plan, "train", lambda plan, *rest: plans.append(plan) or original(plan, *rest))
+    optimisation = {"steps": 200, "patience": 2, "schedule": "constant", "learning_rate": 0.05}
+
+    card = train(cases, tmp_path / "model", settings_with(network=TINY, optimisation=optimisation))
+
+    curve = pandas.read_csv(tmp_path / "model" / "learning_curve.csv")
+    assert curve.step.iloc[-1] == card.training.steps_taken < 200
+    assert curve.held_out_loss.argmin() == len(curve) - 3
+    assert (len(plans[0].examples), len(plans[0].held_out), card.training.patients) == (2, 1, ("a", "b", "c"))
+    until_best = optimisation | {"steps": int(curve.step.iloc[-3]), "patience": 99}
+    monkeypatch.setattr(loop, "CHECKS_PER_RUN", 1)
+    train(cases, tmp_path / "best", settings_with(network=TINY, optimisation=until_best))
+    assert (tmp_path / "best" / WEIGHTS).read_bytes() == (tmp_path / "model" / WEIGHTS).read_bytes()
+
+
+def test_half_precision_with_a_scaled_loss_learns(tmp_path, small_model):
+    settings = settings_with(network=TINY, optimisation={"precision": "float16", "augmentation": "none"})
+    card = train(find_cases(small_model.parent / "cohort.csv"), tmp_path / "model", settings)
+    assert card.validation.scores["lesion"]["dice"] > 0.7
+
+
+@pytest.mark.parametrize("layers", ["last", "all"])
+def test_fine_tuning_changes_only_the_layers_asked_for_and_remembers_every_patient(
+    tmp_path, small_model, prepablation, layers
+):
+    cohort = write_cohort(tmp_path, "xy", first=7)
+    options = ["--from", small_model, "--layers", layers, "--steps", 2, "--output", tmp_path / "tuned"]
+    assert prepablation("train", cohort, *options).status == 0
+
+    before, after = weights_of(small_model), weights_of(tmp_path / "tuned")
+    changed = {name.rpartition(".")[0] for name in before if not torch.equal(before[name], after[name])}
+    assert (changed == {"summary", "head.2"}) if layers == "last" else (changed > {"encoder.0.0.0", "head.2"})
+    first, tuned = (open_model(model).card for model in (small_model, tmp_path / "tuned"))
+    assert set(tuned.training.patients) == {*first.training.patients, "x", "y"}
+    assert (tuned.recipe, tuned.network, tuned.training.started_from) == (first.recipe, first.network, "model")
+
+
+def test_a_patient_that_the_starting_model_knows_never_validates(tmp_path, small_model, prepablation):
+    known = "abcde".index(open_model(small_model).card.training.patients[-1])
+    renamed = write_cohort(tmp_path, ["new", "renamed"], first=known - 1, split=["train", "validation"])
+    run = prepablation("train", renamed, "--from", small_model, "--output", tmp_path / "tuned")
+    assert (run.status, "renamed: the starting model was trained on it" in run.err) == (2, True)
+
+
+def test_a_glioma_model_can_be_tuned_to_binary_masks_but_not_to_another_network(tmp_path, graded, prepablation):
+    cohort, start = write_cohort(tmp_path, "xy", first=20), ["--from", graded("input"), "--steps", 1]
+    assert prepablation("train", cohort, *start, "--output", tmp_path / "tuned").status == 0
+    assert open_model(tmp_path / "tuned").card.regions == ("lesion",)
+    assert (
+        "keeps the starting model's network"
+        in prepablation("train", cohort, *start, "--network", "unetr", "--output", tmp_path / "x").err
+    )
+
+
+@pytest.fixture(scope="module")
+def graded(tmp_path_factory):
+    """Models of a cohort in which only high-grade balls are labelled enhancing, though all look alike."""
+    folder = tmp_path_factory.mktemp("graded")
+    cases = find_cases(write_cohort(folder, "abcd", grade=["HGG", "low", "IV", "lgg"], split=["train"] * 4))
+
+    @functools.cache
+    def model(use):
+        optimisation = {"steps": 160, "batch": 4, "augmentation": "none", "learning_rate": 0.01}
+        train(cases, folder / use, settings_with(network=TINY, optimisation=optimisation, grade=use))
+        return folder / use
+
+    return model
+
+
+@pytest.mark.parametrize("use", ["input", "separate"])
+def test_the_stated_grade_decides_the_mask_and_survives_export(tmp_path, graded, prepablation, use):
+    cohort = write_cohort(tmp_path, "z", first=9)
+    volumes = {}
+    for grade in ("HGG", "LGG"):
+        options = ["--model", graded(use), "--grade", grade, "--output", tmp_path / "out", "--json"]
+        (row,) = prepablation("segment", cohort, *options).rows
+        result = json.loads((tmp_path / "out" / "z" / "result.json").read_text())
+        assert (row["status"], result["grade"], result["grade_from"]) == ("done", grade, "stated")
+        volumes[grade] = row["volumes_ml"]
+    assert volumes["LGG"]["ET"] < 0.2 * volumes["HGG"]["ET"]
+
+    prepablation("models", "export", graded(use), "--grade", "HGG", "--output", tmp_path / "high.ts")
+    (row,) = prepablation(
+        "segment", cohort, "--model", tmp_path / "high.ts", "--output", tmp_path / "ts", "--json"
+    ).rows
+    assert row["volumes_ml"] == pytest.approx(volumes["HGG"], abs=0.02)
+
+
+def test_without_a_grade_a_first_pass_chooses_and_grade_3_is_refused(tmp_path, graded, prepablation):
+    cohort = write_cohort(tmp_path, "yz", first=9, grade=["", "3"])
+    unstated, third = prepablation(
+        "segment", cohort, "--model", graded("separate"), "--output", tmp_path / "o", "--json"
+    ).rows
+    assert json.loads((Path(unstated["folder"]) / "result.json").read_text())["grade_from"] == "first pass"
+    assert "Write HGG or LGG" in third["message"]
+    rule = open_model(graded("separate")).card.grading
+    assert (rule.enhancing_share, rule.agreement) == (0.5, 1)
+
+
+def test_a_fitted_recipe_learns_from_the_training_patients_alone(tmp_path):
+    cohort = write_cohort(tmp_path, "abc", split=["train", "train", "validation"])
+    settings = settings_with(
+        recipe=[{"step": "histogram"}, {"step": "zscore"}], network=TINY, optimisation={"steps": 1}
+    )
+    first = train(find_cases(cohort), tmp_path / "first", settings)
+    save_nifti(tmp_path / "2" / "flair.nii", noise(shape=SHAPE), np.diag([2, 2, 2, 1]))
+    second = train(find_cases(cohort), tmp_path / "second", settings)
+    assert first.recipe[0].landmarks is not None
+    assert first.recipe == second.recipe
+    assert (tmp_path / "first" / WEIGHTS).read_bytes() == (tmp_path / "second" / WEIGHTS).read_bytes()

@@ -3,16 +3,14 @@
 import sys
 from pathlib import Path
 
-from slicer.ScriptedLoadableModule import (
-    ScriptedLoadableModule,
-    ScriptedLoadableModuleTest,
-    ScriptedLoadableModuleWidget,
-)
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
 _HERE = Path(__file__).resolve().parent
 if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
     sys.path.append(str(_HERE.parents[1]))
+
+from SlicerPrepAblation.bridge.panel_widget import PanelWidget
 
 
 class PrepAblationSegment(ScriptedLoadableModule):
@@ -28,23 +26,8 @@ class PrepAblationSegment(ScriptedLoadableModule):
         self.parent.acknowledgementText = "Each model's card credits its training data. Brain masks come from deepbet."
 
 
-class PrepAblationSegmentWidget(ScriptedLoadableModuleWidget):
-    def setup(self) -> None:
-        from PrepAblationSegmentLib.panel import Panel  # noqa: PLC0415 (Slicer's start-up shouldn't wait for this)
-
-        super().setup()
-        self.panel = Panel()
-        self.layout.addWidget(self.panel.widget)
-        self.layout.addStretch(1)
-
-    def enter(self) -> None:
-        self.panel.enter()
-
-    def exit(self) -> None:
-        self.panel.exit()
-
-    def cleanup(self) -> None:
-        self.panel.cleanup()
+class PrepAblationSegmentWidget(PanelWidget):
+    PANEL = "PrepAblationSegmentLib.panel"
 
 
 class PrepAblationSegmentTest(ScriptedLoadableModuleTest):

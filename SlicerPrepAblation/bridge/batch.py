@@ -48,7 +48,7 @@ def run_batch(arguments: list[str]) -> int:
 def _run_logged(options: argparse.Namespace, command: list[str], log: TextIO) -> int:
     try:
         if options.install:
-            installation.install_missing(ask=False)
+            installation.install_missing(ask=False, research=True)
         if missing := installation.missing_packages():
             raise InputError(f"These Python packages are missing: {', '.join(missing)}. Add --install to install them.")
         with tempfile.TemporaryDirectory() as folder:

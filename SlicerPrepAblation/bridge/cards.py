@@ -5,34 +5,43 @@ from dataclasses import dataclass
 
 from SlicerPrepAblation.data.sequences import Sequence, listed
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.models.locations import CARD, WEIGHTS, model_folder
+from SlicerPrepAblation.models.bundles import bundle_card
+from SlicerPrepAblation.models.locations import find_model
+
+_MONAI_NETWORKS = ("nnunet", "unetr", "monai")
 
 
 @dataclass(frozen=True)
 class CardSummary:
-    name: str
     sequences: tuple[Sequence, ...]
     headline: str
     details: str
+    uses_grade: bool
+    needs_research_packages: bool
 
 
 def read_card(name_or_path: str) -> CardSummary:
-    folder = model_folder(name_or_path)
-    if not ((folder / CARD).is_file() and (folder / WEIGHTS).is_file()):
-        raise InputError(f"There is no model in {folder}: it needs {CARD} and {WEIGHTS}. Choose another model.")
+    files = find_model(name_or_path)
     try:
-        return _summary(json.loads((folder / CARD).read_bytes()))
+        return _summary(bundle_card(files.card) if files.kind == "bundle" else json.loads(files.card.read_bytes()))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"The card of the model in {folder} is damaged. Copy the model again.") from error
+        raise InputError(f"The card of the model {name_or_path} is damaged. Copy the model again.") from error
 
 
 def _summary(card: dict) -> CardSummary:
-    about, validation, sequences = card["about"], card["validation"], tuple(map(Sequence, card["sequences"]))
-    scores = "It has not been validated."
-    if validation:
+    about, sequences, recipe = card.get("about", {}), tuple(map(Sequence, card["sequences"])), card["recipe"]
+    scores = "It has not been validated here."
+    if validation := card.get("validation"):
         dice = ", ".join(f"{region} {scores['dice']:.2f}" for region, scores in validation["scores"].items())
         scores = f"Mean Dice on {len(validation['patients'])} validation patients: {dice}."
-    steps = ", ".join(step["step"] for step in card["recipe"])
-    training = f"Needs {listed(sequences)}. Steps: {steps}. Trained on {len(card['training']['patients'])} patients."
-    details = "\n\n".join(filter(None, (training, about["credit"], about["terms"])))
-    return CardSummary(about["name"], sequences, f"{about['description']} {scores}".strip(), details)
+    steps = [recipe] if isinstance(recipe, str) else [step["step"] for step in recipe]
+    facts = f"Needs {listed(sequences)}. Steps: {', '.join(steps)}."
+    if training := card.get("training"):
+        facts += f" Trained on {len(training['patients'])} patients."
+    return CardSummary(
+        sequences,
+        headline=f"{about.get('description', '')} {scores}".strip(),
+        details="\n\n".join(filter(None, (facts, about.get("credit"), about.get("terms")))),
+        uses_grade=bool(card.get("grading")),
+        needs_research_packages=card["network"]["name"] in _MONAI_NETWORKS or "atlas" in steps,
+    )

@@ -99,3 +99,53 @@ def timer(interval_ms: int, on_timeout: Callable[[], None], *, once: bool = Fals
 def ask_for_folder(parent: Widget, title: str, start: Path) -> Path | None:
     chosen = qt.QFileDialog.getExistingDirectory(parent, title, str(start))
     return Path(chosen) if chosen else None
+
+
+def ask_for_file(
+    parent: Widget, title: str, kind: str, suffixes: Iterable[str], *, to_save: bool = False
+) -> Path | None:
+    ask = qt.QFileDialog.getSaveFileName if to_save else qt.QFileDialog.getOpenFileName
+    chosen = ask(parent, title, str(Path.home()), f"{kind} ({' '.join(f'*{suffix}' for suffix in suffixes)})")
+    return Path(chosen) if chosen else None
+
+
+def column(*widgets: Widget) -> Widget:
+    container = qt.QWidget()
+    layout = qt.QVBoxLayout(container)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return container
+
+
+def check_box(text: str, name: str, tool_tip: str, *, checked: bool = False) -> Widget:
+    box = described(qt.QCheckBox(text), name, tool_tip)
+    box.setChecked(checked)
+    return box
+
+
+def number_box(name: str, tool_tip: str, value: float, limits: tuple[float, float], decimals: int) -> Widget:
+    box = described(qt.QDoubleSpinBox(), name, tool_tip)
+    box.setDecimals(decimals)
+    box.setRange(*limits)
+    box.setValue(value)
+    return box
+
+
+def table(name: str, tool_tip: str) -> Widget:
+    """A table to read and to pick rows from."""
+    view = described(qt.QTableWidget(), name, tool_tip)
+    view.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    view.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    view.verticalHeader().setVisible(False)
+    return view
+
+
+def fill_table(view: Widget, headers: list[str], rows: list[list[str]]) -> None:
+    view.setColumnCount(len(headers))
+    view.setRowCount(len(rows))
+    view.setHorizontalHeaderLabels(headers)
+    for number, cells in enumerate(rows):
+        for position, text in enumerate(cells):
+            view.setItem(number, position, qt.QTableWidgetItem(text))
+    view.resizeColumnsToContents()

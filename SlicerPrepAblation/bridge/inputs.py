@@ -1,12 +1,15 @@
 """A case as a user chose it in Slicer, turned into the command line's arguments."""
 
+import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from SlicerPrepAblation.bridge import database, hierarchy, nodes
+from SlicerPrepAblation.bridge import database, hierarchy, nodes, preferences
+from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
+from SlicerPrepAblation.errors import InputError
 
 
 class Staged(NamedTuple):
@@ -78,3 +81,23 @@ class DemoChoice:
 
     def parent_item(self) -> int:
         return hierarchy.new_study_item("Synthetic demo")
+
+
+def staged(choice: Choice, needed: Collection[Sequence], folder: Path | None = None) -> tuple[Path, Staged]:
+    """A run's folder, by default a new one, with the case in it."""
+    folder = folder or preferences.new_run_folder()
+    try:
+        return folder, choice.stage(folder, needed)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def only_outcome(job: Job, folder: Path) -> dict:
+    """What became of a run's one case. A run that failed or was cancelled leaves no folder behind."""
+    try:
+        (outcome,) = job.rows()
+    except InputError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    return outcome

@@ -10,7 +10,7 @@ import slicer.packaging
 
 from SlicerPrepAblation.errors import InputError
 
-REQUIREMENTS = Path(__file__).parents[1] / "requirements.txt"
+_PACKAGE = Path(__file__).parents[1]
 # Slicer's own packages, and torch, whose build the PyTorch extension chose for this computer.
 HELD = (
     "numpy",
@@ -28,18 +28,21 @@ HELD = (
 )
 
 
-def missing_packages() -> list[str]:
+def missing_packages(*, research: bool = False) -> list[str]:
     importlib.invalidate_caches()
-    return [
-        need.name for need in slicer.packaging.load_requirements(REQUIREMENTS) if not slicer.packaging.pip_check(need)
-    ]
+    return [need.name for need in _requirements(research) if not slicer.packaging.pip_check(need)]
 
 
-def install_missing(*, ask: bool) -> None:
-    """Install what is missing, or raise `InputError`. If `ask` is false, no dialog appears."""
-    if not (missing := missing_packages()):
+def _requirements(research: bool) -> list:
+    files = ["requirements.txt", "requirements-research.txt"][: 1 + research]
+    return [need for name in files for need in slicer.packaging.load_requirements(_PACKAGE / name)]
+
+
+def install_missing(*, ask: bool, research: bool = False) -> None:
+    """Install what segmenting needs, or all that `research` does, or raise `InputError`. Only `ask` shows dialogs."""
+    if not (missing := missing_packages(research=research)):
         return
-    requirements = slicer.packaging.load_requirements(REQUIREMENTS)
+    requirements = _requirements(research)
     try:
         if "torch" in missing:
             _install_torch(next(str(need.specifier) for need in requirements if need.name == "torch"), ask)
@@ -61,7 +64,7 @@ def install_missing(*, ask: bool) -> None:
             f"The Python packages that PrepAblation needs were not installed ({error}). "
             "Try again, with an internet connection."
         ) from error
-    if missing := missing_packages():
+    if missing := missing_packages(research=research):
         raise InputError(
             f"These Python packages are still missing: {', '.join(missing)}. Restart Slicer and try again."
         )

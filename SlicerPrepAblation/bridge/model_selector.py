@@ -6,8 +6,9 @@ from pathlib import Path
 from SlicerPrepAblation.bridge import controls, preferences
 from SlicerPrepAblation.bridge.cards import read_card
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.models.locations import DEFAULT_MODEL, bundled_models
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL, TORCHSCRIPT_SUFFIXES, bundled_models
 
 
 class ModelSelector:
@@ -17,11 +18,24 @@ class ModelSelector:
         self._device = controls.combo_box("device", "Automatic uses a CUDA GPU if there is one")
         self._headline, self._details = controls.text_label("model_headline"), controls.text_label("model_details")
         controls.fill(self._device, [("Automatic", "auto"), ("CPU", "cpu"), ("GPU", "cuda")])
-        add = runner.button("Add…", "add_model", "Add the folder of a model that you trained or were given", self._add)
+        self._grade = controls.combo_box(
+            "grade", "This model uses the grade. If it isn't stated, the model does without"
+        )
+        controls.fill(
+            self._grade, [("Grade not stated", ""), ("High grade", Grade.HIGH.value), ("Low grade", Grade.LOW.value)]
+        )
+        add = runner.button("Add folder…", "add_model", "Add a model's folder, or a MONAI bundle's", self._add_folder)
+        add_file = runner.button(
+            "Add file…",
+            "add_torchscript",
+            "Add a TorchScript file with its card beside it. It can run code, so add only one that you trust",
+            self._add_file,
+        )
         self.widget, layout = controls.form()
-        layout.addRow("Model:", controls.row(self._box, add, stretch_first=True))
+        layout.addRow("Model:", controls.row(self._box, add, add_file, stretch_first=True))
         layout.addRow(self._headline)
         layout.addRow(controls.section("Model card", self._details, collapsed=True))
+        layout.addRow(self._grade)
         layout.addRow("Device:", self._device)
         runner.on(self._box.currentIndexChanged, self._on_chosen)
         self._list(DEFAULT_MODEL)
@@ -34,17 +48,24 @@ class ModelSelector:
     def device(self) -> str:
         return controls.chosen_key(self._device)
 
+    def take_grade(self) -> str:
+        """The stated grade, which is then cleared so that it can't pass to the next patient."""
+        grade = controls.chosen_key(self._grade) if read_card(self.model).uses_grade else ""
+        self._grade.setCurrentIndex(0)
+        return grade
+
     def _list(self, chosen: str) -> None:
-        own = [(f"{Path(folder).name} ({Path(folder).parent})", folder) for folder in preferences.model_folders()]
+        own = [(f"{Path(path).name} ({Path(path).parent})", path) for path in preferences.own_models()]
         controls.fill(self._box, [(name, name) for name in bundled_models()] + own, chosen)
         self._show_card()
 
     def _show_card(self) -> None:
         try:
             card = read_card(self.model)
-            headline, details = card.headline, card.details
+            headline, details, uses_grade = card.headline, card.details, card.uses_grade
         except InputError:
-            headline = details = "This model is missing or damaged."
+            headline, details, uses_grade = "This model is missing or damaged.", "", False
+        self._grade.setVisible(uses_grade)
         self._headline.setText(headline)
         self._details.setText(details)
 
@@ -52,9 +73,15 @@ class ModelSelector:
         self._show_card()
         self._on_change()
 
-    def _add(self) -> None:
-        if folder := controls.ask_for_folder(self.widget, "Choose a model folder", Path.home()):
-            read_card(str(folder))
-            preferences.add_model_folder(folder)
-            self._list(str(folder))
+    def _add_folder(self) -> None:
+        self._add(controls.ask_for_folder(self.widget, "Choose a model folder", Path.home()))
+
+    def _add_file(self) -> None:
+        self._add(controls.ask_for_file(self.widget, "Choose a TorchScript file", "TorchScript", TORCHSCRIPT_SUFFIXES))
+
+    def _add(self, path: Path | None) -> None:
+        if path:
+            read_card(str(path))
+            preferences.add_model(path)
+            self._list(str(path))
             self._on_change()

@@ -16,6 +16,7 @@ from SlicerPrepAblation.errors import InputError
 Node = Any
 # Marks the nodes that we loaded, so that they are not taken for a new case's scans.
 OURS = "PrepAblation.Loaded"
+BRAIN_COLOUR = (0.0, 0.86, 0.67)
 _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -27,6 +28,15 @@ def load_segmentation(path: Path, name: str, reference: Node) -> Node:
     node = _detached(slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(path)), path, name)
     node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
     node.CreateDefaultDisplayNodes()
+    return node
+
+
+def load_outline(path: Path, name: str, reference: Node, colour: tuple[float, ...]) -> Node:
+    """A mask that is drawn as lines of one colour."""
+    node = load_segmentation(path, name, reference)
+    node.GetDisplayNode().SetVisibility2DFill(False)
+    for segment in map(node.GetSegmentation().GetSegment, segment_ids(node)):
+        segment.SetColor(*colour)
     return node
 
 

@@ -26,9 +26,9 @@ def new_run_folder() -> Path:
     return folder
 
 
-def model_folders() -> list[str]:
+def own_models() -> list[str]:
     return json.loads(slicer.app.userSettings().value(_MODELS) or "[]")
 
 
-def add_model_folder(folder: Path) -> None:
-    slicer.app.userSettings().setValue(_MODELS, json.dumps(list(dict.fromkeys([*model_folders(), str(folder)]))))
+def add_model(path: Path) -> None:
+    slicer.app.userSettings().setValue(_MODELS, json.dumps(list(dict.fromkeys([*own_models(), str(path)]))))

@@ -1,10 +1,12 @@
 """What every panel has: a status line, and a progress bar with Cancel for the job that it runs."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import qt
+import slicer
 
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.controls import Widget
@@ -36,6 +38,11 @@ class JobRunner:
     @property
     def is_busy(self) -> bool:
         return self._job is not None
+
+    @property
+    def messages(self) -> list[str]:
+        """What the running job has told its user so far."""
+        return self._job.messages if self._job else []
 
     def button(self, text: str, name: str, tool_tip: str, action: Callable[[], None]) -> Widget:
         button = controls.described(qt.QPushButton(text), name, tool_tip)
@@ -93,7 +100,8 @@ class JobRunner:
             if progress := job.progress:
                 self._bar.setRange(0, _BAR_STEPS)
                 self._bar.setValue(int(_BAR_STEPS * (progress.done + progress.share_done) / max(progress.total, 1)))
-                self.say(f"{progress.stage or progress.task}…")
+                count = f", {progress.done} of {progress.total}" if progress.total > 1 else ""
+                self.say(f"{progress.stage or progress.task}{count}…")
             return
         self._job = self._on_end = None
         self._timer.stop()
@@ -104,3 +112,13 @@ class JobRunner:
                 on_end(job)
         finally:
             self._on_change()
+
+
+def ended(arguments: list[str]) -> Job:
+    """Run the command line and wait for it, for scripts and self-tests."""
+    job = Job(arguments)
+    while job.status is None:
+        slicer.app.processEvents()
+        time.sleep(POLL_MS / 1000)
+        job.poll()
+    return job

@@ -2,7 +2,7 @@
 
 import slicer
 
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge.nodes import OURS, Node
 
 
 def show_volume(volume: Node, *, reset: bool = False) -> None:
@@ -25,3 +25,10 @@ def shows_only(volumes: list[Node]) -> bool:
     return all(
         view.GetBackgroundVolumeID() in ours for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
     )
+
+
+def show_segmentations(wanted: list[Node]) -> None:
+    """Of the segmentations that we loaded, show only these: the others may be another patient's."""
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if node.GetAttribute(OURS):
+            node.SetDisplayVisibility(node in wanted)

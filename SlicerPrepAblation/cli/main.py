@@ -27,6 +27,9 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
     except InputError as error:
         console.tell(f"Error: {error}")
         return REFUSED
+    except ModuleNotFoundError as error:
+        console.tell(f"Error: this needs the Python package '{error.name}'. Install it, or in Slicer add --install.")
+        return REFUSED
     except BrokenPipeError:  # Whoever read the output has seen enough.
         return REFUSED
     except OSError as error:

@@ -14,6 +14,12 @@ from SlicerPrepAblation.models.locations import CARD, bundled_models
 
 def cases_from(options: Namespace, console: Console) -> list[Case]:
     named = {sequence: address for sequence in Sequence if (address := getattr(options, sequence))}
+    if getattr(options, "demo", False):
+        if named or options.input:
+            raise InputError("--demo takes the place of an input. Give only one of them.")
+        from SlicerPrepAblation.jobs.demo import write_demo_case  # noqa: PLC0415 (slow, and seldom needed)
+
+        return [write_demo_case(options.output)]
     if options.input is None:
         if not named:
             raise InputError("Give an INPUT, or one case's images with --t1, --t1ce, --t2 and --flair.")

@@ -1,14 +1,15 @@
-"""The names that the command line and the panels offer, with a line on each. It imports nothing."""
+"""The names, defaults and colours that the command line, the reports and the panels share. It imports nothing."""
 
+# Each recipe's steps between `align` and `zscore`.
 RECIPES = {
-    "aligned": "align the sequences, and nothing more",
-    "resized": "one image size for all",
-    "atlas": "rigid registration to an atlas",
-    "resampled": "one voxel size for all",
-    "n4": "resampled, with the bias field removed",
-    "susan": "resampled, with less noise",
-    "histogram": "resampled, with matched histograms",
-    "stripped": "resampled, without the skull",
+    "aligned": (),
+    "resized": ("resize",),
+    "atlas": ("atlas", "resample"),
+    "resampled": ("resample",),
+    "n4": ("resample", "n4"),
+    "susan": ("resample", "susan"),
+    "histogram": ("resample", "histogram"),
+    "stripped": ("resample", "strip"),
 }
 FUSION_METHODS = {
     "uncentred": "each patient's own weights, which are always positive",
@@ -20,3 +21,6 @@ NETWORKS = ("zoomnet", "nnunet", "unetr", "cmmnet", "deepscan", "li")
 PRESETS = ("prepablation", "nnunet", "cmmnet", "deepscan", "li")
 # Differences in Dice within this count as none.
 DEFAULT_MARGIN = 0.02
+# Okabe and Ito's palette, which people with any kind of colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+DEFAULT_RECIPE = "stripped"

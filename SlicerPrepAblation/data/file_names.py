@@ -13,7 +13,7 @@ CORRECTIONS = "corrections"
 PREPROCESSING = "preprocessing.json"
 FUSION = "fusion.json"
 RECIPE = "recipe.json"
-DETAILS = "details"
+TRANSFORMS = "transforms"
 
 STUDY = "study.json"
 SCORES = "scores.csv"
@@ -29,8 +29,8 @@ def processed(channel: str) -> str:
 
 
 def before(sequence: str) -> str:
-    return f"{DETAILS}/{sequence}_before.nii.gz"
+    return f"{sequence}_before.nii.gz"
 
 
 def bias_field(sequence: str) -> str:
-    return f"{DETAILS}/{sequence}_bias.nii.gz"
+    return f"{sequence}_bias.nii.gz"

@@ -3,20 +3,19 @@
 import csv
 import datetime
 import io
-import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import charset_normalizer
 
+from SlicerPrepAblation.data.cells import guarded, unguarded
 from SlicerPrepAblation.data.files import replacing
 from SlicerPrepAblation.data.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
 from SlicerPrepAblation.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _SEPARATORS = ",;\t|"
-_FORMULA = r"'*[=+\-@\t\r]"
 
 Rows = list[list[str]]
 
@@ -67,18 +66,9 @@ def table_bytes(columns: list[str], rows: Iterable[Mapping[str, object]]) -> byt
     """A CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
     text = io.StringIO(newline="")
     writer = csv.writer(text)
-    writer.writerow(map(_guarded, columns))
-    writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(guarded, columns))
+    writer.writerows([guarded(row.get(column)) for column in columns] for row in rows)
     return text.getvalue().encode("utf-8-sig", errors="replace")
-
-
-def _guarded(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
-
-
-def _tidy(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell
 
 
 def _splittings(path: Path) -> Iterator[Rows]:
@@ -88,7 +78,7 @@ def _splittings(path: Path) -> Iterator[Rows]:
     for separator in _SEPARATORS:
         lines = io.StringIO(f"{text}\n\n", newline="")
         try:
-            yield [list(map(_tidy, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+            yield [list(map(unguarded, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
         except csv.Error as error:
             raise InputError(f"it is not a CSV table ({error}). Look for a quote that is not closed.") from error
 
@@ -109,7 +99,7 @@ def _sheets(path: Path) -> list[Rows]:
                 for row in sheet.iter_rows():
                     if (cells := cells + len(row) + 1) > MAX_TABLE_CELLS:
                         raise too_large
-                    sheets[-1].append([_tidy(_as_shown(cell.value, cell.number_format)) for cell in row])
+                    sheets[-1].append([unguarded(_as_shown(cell.value, cell.number_format)) for cell in row])
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise InputError("it is damaged or not an XLSX workbook. Open it and save it again.") from error
     return sheets

@@ -67,12 +67,12 @@ def _write(case: Case, study: Study, record: Processing, folder: Path, *, save_b
         write_image(mask.image(), folder / file_names.processed("seg"))
         labels = "brats2023" if mask.target == GLIOMA else "binary"
 
-    (details := folder / file_names.DETAILS).mkdir()
+    (transforms := folder / file_names.TRANSFORMS).mkdir()
     for sequence, transform in study.alignment.items():
-        write_transform(transform, details / f"{study.reference.sequence}_to_{sequence}.tfm")
+        write_transform(transform, transforms / f"{study.reference.sequence}_to_{sequence}.tfm")
     if study.warp:
-        write_transform(study.warp.to_patient, details / f"atlas_to_{study.reference.sequence}.h5")
-        write_transform(study.warp.from_patient, details / f"{study.reference.sequence}_to_atlas.h5")
+        write_transform(study.warp.to_patient, transforms / f"atlas_to_{study.reference.sequence}.h5")
+        write_transform(study.warp.from_patient, transforms / f"{study.reference.sequence}_to_atlas.h5")
     for sequence, field in study.bias_fields.items():
         write_image(field, folder / file_names.bias_field(sequence))
     for sequence in study.scans if save_before else ():

@@ -15,6 +15,8 @@ from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.report_folder import check_folder, write_files
 from SlicerPrepAblation.jobs.workspace import workspace
 from SlicerPrepAblation.models.building import choose_device
+from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.reports.comparison_report import Background, report_files
 from SlicerPrepAblation.statistics.comparison import Comparison, compare
@@ -117,6 +119,7 @@ def _write(
         title=design.title,
         cohort=Addresses(output).path_text(design.cohort),
         baseline=baseline,
+        aligns=any(has_step(one.run.card.recipe, Align) for one in outcomes),
         margin=design.margin,
         recommendation=recommend(comparisons, seconds_per_case(table), design.margin).headline,
         notices=tuple(background.notices),

@@ -68,7 +68,8 @@ def train(
         plan = Plan(
             card,
             optimisation,
-            *([examples[known.case.name] for known in group] for group in (learning, held_out)),
+            [examples[known.case.name] for known in learning],
+            [examples[known.case.name] for known in held_out],
             start=start,
             layers=settings.start.layers if settings.start else "all",
         )

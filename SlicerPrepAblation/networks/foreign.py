@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.networks.network import Network
 
 Activation = Literal["sigmoid", "softmax", "none"]
@@ -21,19 +22,31 @@ class Foreign(Network):
     """
 
     def __init__(
-        self, net: nn.Module, axes: list[int], flipped: list[bool], activation: Activation, members: list[list[int]]
+        self,
+        net: nn.Module,
+        axes: list[int],
+        flipped: list[bool],
+        activation: Activation,
+        members: list[list[int]],
+        outputs: int,
     ) -> None:
         super().__init__()
         self.net, self.activation, self.members = net, activation, members
+        self.outputs = outputs
         self.sources = [2 + axis for axis in axes]
         self.flipped = [2 + position for position, is_flipped in enumerate(flipped) if is_flipped]
 
     def last_layers(self) -> list[nn.Module]:
-        return [layer for layer in self.net.modules() if isinstance(layer, nn.Conv3d | nn.ConvTranspose3d)][-1:]
+        convolutions = [layer for layer in self.net.modules() if isinstance(layer, nn.Conv3d | nn.ConvTranspose3d)]
+        return [convolutions[-1]]
 
     def forward(self, images: Tensor) -> Tensor:
         theirs = self.net(images.movedim(self.sources, [2, 3, 4]).flip(self.flipped).contiguous())
         theirs = theirs[0] if isinstance(theirs, list | tuple) else theirs
+        if theirs.dim() != images.dim() or theirs.shape[1] != self.outputs:
+            raise InputError(
+                f"the network gives {theirs.shape[1]} outputs, and its card names {self.outputs}. Correct the card."
+            )
         outputs = theirs.float().flip(self.flipped).movedim([2, 3, 4], self.sources)
         return torch.stack([self._logit(outputs, members) for members in self.members], dim=1)
 

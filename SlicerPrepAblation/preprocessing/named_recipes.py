@@ -8,16 +8,9 @@ from pydantic import BeforeValidator, ValidationInfo
 from SlicerPrepAblation.data.choices import RECIPES
 from SlicerPrepAblation.data.file_names import RECIPE
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.align import Align
-from SlicerPrepAblation.preprocessing.atlas import Atlas
-from SlicerPrepAblation.preprocessing.histogram import Histogram
-from SlicerPrepAblation.preprocessing.n4 import N4
 from SlicerPrepAblation.preprocessing.recipe import Recipe, Steps, atlas_files
-from SlicerPrepAblation.preprocessing.resample import BRATS_SIZE, Resample, Resize
-from SlicerPrepAblation.preprocessing.strip import Strip
-from SlicerPrepAblation.preprocessing.susan import Susan
-from SlicerPrepAblation.preprocessing.zscore import ZScore
-from SlicerPrepAblation.schema import Schema, folder_of, read_settings, validating
+from SlicerPrepAblation.preprocessing.resample import BRATS_SIZE, MAX_SIDE, Resample
+from SlicerPrepAblation.schema import Schema, folder_of, read_settings, validated
 
 
 class RecipeFile(Schema):
@@ -35,20 +28,11 @@ def find_recipe(name_or_path: str, spacing_mm: float = 1.0, folder: Path = Path(
 
 
 def _named(name: str, spacing_mm: float) -> Steps:
-    with validating("The voxel size"):
-        resample = Resample(spacing_mm=spacing_mm)
-    size = tuple(min(round(side / spacing_mm), 768) for side in BRATS_SIZE)
-    between: dict[str, Steps] = {
-        "aligned": (),
-        "resized": (Resize.model_validate({"size": size}),),
-        "atlas": (Atlas(), resample),
-        "resampled": (resample,),
-        "n4": (resample, N4()),
-        "susan": (resample, Susan()),
-        "histogram": (resample, Histogram()),
-        "stripped": (resample, Strip()),
-    }
-    return (Align(), *between[name], ZScore())
+    spacing_mm = validated(Resample, {"spacing_mm": spacing_mm}, "The voxel size").spacing_mm
+    size = [min(round(side / spacing_mm), MAX_SIDE) for side in BRATS_SIZE]
+    scaled: dict[str, dict] = {"resample": {"spacing_mm": spacing_mm}, "resize": {"size": size}}
+    steps = [{"step": step} | scaled.get(step, {}) for step in ("align", *RECIPES[name], "zscore")]
+    return RecipeFile.model_validate({"recipe": steps}).recipe
 
 
 def _by_name(value: object, info: ValidationInfo) -> object:

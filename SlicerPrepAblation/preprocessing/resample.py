@@ -11,7 +11,8 @@ from SlicerPrepAblation.preprocessing.step import Findings, Step
 from SlicerPrepAblation.preprocessing.study import Study
 
 Spacing = Annotated[float, Field(ge=0.25, le=8)]
-Side = Annotated[int, Field(ge=16, le=768)]
+MAX_SIDE = 768
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
 BRATS_SIZE = (240, 240, 155)
 
 

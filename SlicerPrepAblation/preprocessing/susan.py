@@ -83,5 +83,6 @@ def _filter_slab(padded: np.ndarray, offsets: np.ndarray, sigma: float) -> np.nd
     alone = np.nonzero((total.reshape(padded.shape)[inner] < NO_WEIGHT) & (padded[inner] != _ABSENT))
     at = np.ravel_multi_index(tuple(index + radius for index in alone), padded.shape)
     neighbours = np.ma.masked_equal(flat[at[:, None] + shifts[np.abs(offsets).max(axis=1) == 1]], _ABSENT)
-    result[alone] = np.ma.filled(np.ma.median(neighbours, axis=1), flat[at]) if at.size else ()
+    if at.size:
+        result[alone] = np.where(neighbours.count(axis=1), np.ma.median(neighbours, axis=1), flat[at])
     return result

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
-# Okabe and Ito's palette, which people with any kind of colour blindness can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+from SlicerPrepAblation.data.choices import COLOURS
 
 
 @contextmanager
 def figure(width_inches: float, height_inches: float) -> Iterator[Figure]:
     """A figure in the reports' style. Draw it and call `svg` inside the block."""
     with matplotlib.rc_context():
-        matplotlib.rcParams["axes.prop_cycle"] = matplotlib.rcsetup.cycler(color=COLOURS)
+        matplotlib.rcParams["axes.prop_cycle"] = cycler(color=COLOURS)
         matplotlib.rcParams.update(
             {
                 "axes.spines.right": False,

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from SlicerPrepAblation.reports.figures import COLOURS, figure, svg
+from SlicerPrepAblation.data.choices import COLOURS
+from SlicerPrepAblation.reports.figures import figure, svg
 from SlicerPrepAblation.statistics.arms import ArmScores, arms_in, paired
 from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
 from SlicerPrepAblation.statistics.scores import ScoreTable
@@ -22,7 +23,7 @@ _MARKS = {
     Verdict.WORSE: (COLOURS[1], "<"),
     Verdict.UNDECIDED: (_GREY, "o"),
 }
-_DOTS = {"s": 9, "alpha": 0.6, "linewidths": 0}
+_DOTS: dict = {"s": 9, "alpha": 0.6, "linewidths": 0}
 
 
 def forest(rows: list[Comparison], margin: float) -> str:

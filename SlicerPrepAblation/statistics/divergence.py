@@ -13,7 +13,7 @@ def kl_divergence(healthy: np.ndarray, lesion: np.ndarray, rule: int | str) -> f
     pooled = np.concatenate([healthy, lesion]).astype(float)
     if rule == "fd" and stats.iqr(pooled) * MAX_BINS < np.ptp(pooled):
         rule = MAX_BINS
-    bins = len(np.histogram_bin_edges(pooled, rule)) - 1  # type: ignore[arg-type]
+    bins = len(np.histogram_bin_edges(pooled, rule)) - 1
     p, q = (
         np.maximum(np.histogram(part, bins, (pooled.min(), pooled.max()))[0] / len(part), FLOOR)
         for part in np.split(pooled, [len(healthy)])

@@ -30,8 +30,9 @@ def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]
     notices = [
         design.notice,
         confounding(cohort, design.group),
-        cohort.ungrouped and f"{cohort.ungrouped} patients have no {design.group}, and were left out.",
-        failures and f"{len({case for case, *_ in failures})} cases failed in some arms; the causes are listed below.",
+        cohort.ungrouped and f"Patients left out for having no {design.group}: {cohort.ungrouped}.",
+        failures
+        and f"Cases that failed in one arm or more: {len({case for case, *_ in failures})}. The report says why.",
         *idle_steps(by_arm, baseline),
         *_warnings(by_arm),
     ]

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from SlicerPrepAblation.data.references import read_reference
@@ -11,18 +11,18 @@ from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.metrics.scores import score_mask
 from SlicerPrepAblation.models.building import build_network, choose_device
 from SlicerPrepAblation.models.predictor import Predictor
-from SlicerPrepAblation.models.weights import load_networks
+from SlicerPrepAblation.models.weights import Networks, load_networks
 from SlicerPrepAblation.networks.network import count_parameters
-from SlicerPrepAblation.preprocessing.recipe import fit_recipe, recipe_key
+from SlicerPrepAblation.preprocessing.recipe import Steps, fit_recipe, recipe_key
 from SlicerPrepAblation.studies.engine import done_marker
 from SlicerPrepAblation.studies.runs import Run
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.loop import budget
 from SlicerPrepAblation.training.plan import Plan
-from SlicerPrepAblation.training.store import CaseStore
+from SlicerPrepAblation.training.store import CaseStore, Sequences
 
 TRIAL_CASES = 3
-TRIAL_STEPS = 3
+TRIAL_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -47,58 +47,70 @@ class Estimate:
 
 
 def estimate(runs: list[Run], root: Path, device: str, workers: int) -> Estimate:
-    """The trials use the store, so little of their work is wasted."""
     distinct = {run.key: run for run in (*runs, *(run.source for run in runs if run.source))}.values()
     pending = [run for run in distinct if not done_marker(root, run).exists()]
     by_input: dict[tuple, list[Run]] = {}
     for run in pending:
         by_input.setdefault((run.sequences, recipe_key(run.card.recipe)), []).append(run)
-
-    totals: Counter = Counter()
-    paces: dict[str, tuple[float, int]] = {}
-    paid_for: set[str] = set()
+    trials = _Trials(root, device)
     for alike in by_input.values():
-        if (example := _try_preparing(alike, root, paid_for, totals)) is None:
-            continue
-        scoring_seconds: dict[str, float] = {}
+        if example := trials.add_preprocessing(alike):
+            trials.add_runs(alike, example)
+    return Estimate(len(distinct), len(pending), workers, trials.seconds / workers, trials.bytes)
+
+
+@dataclass
+class _Trials:
+    """Adds up what the work will take. It uses the store, so little of its own work is wasted."""
+
+    root: Path
+    device: str
+    seconds: float = 0
+    bytes: int = 0
+    _paces: dict[str, tuple[float, int]] = field(default_factory=dict)
+    _counted_states: set[str] = field(default_factory=set)
+
+    def add_preprocessing(self, alike: list[Run]) -> Example | None:
+        """For runs with the same input. Returns an example of it, unless the first few cases all fail."""
+        sequences, draft = alike[0].sequences, alike[0].card.recipe
+        cases = {k.case.name: k for run in alike for k in (*run.scored, *(run.training if run.optimisation else ()))}
+        for known in list(cases.values())[:TRIAL_CASES]:
+            with suppress(InputError):
+                recipe, example = _prepared_alone(CaseStore(self.root, known), sequences, draft)
+                break
+        else:
+            return None
+        missing = [k for k in cases.values() if not k.example(self.root, sequences, recipe).is_written]
+        examples = len(missing) * (len({run.fold for run in alike}) if recipe != draft else 1)
+        self.bytes += examples * _size(example.folder)
+        for count, (step, record) in enumerate(zip(recipe, example.record.steps, strict=True), 1):
+            if not step.is_costly:
+                self.seconds += examples * record.seconds
+            elif (key := known.key(sequences, recipe[:count])) not in self._counted_states:
+                self._counted_states.add(key)
+                new = sum(not (self.root / "states" / k.key(sequences, recipe[:count])).is_dir() for k in missing)
+                self.seconds += new * record.seconds
+                self.bytes += new * _size(self.root / "states" / key)
+        return example
+
+    def add_runs(self, alike: list[Run], example: Example) -> None:
+        scoring: dict[str, float] = {}
         for run in alike:
             kind = run.card.model_dump_json(include={"network", "prediction", "grading"})
-            if run.scored and kind not in scoring_seconds:
-                scoring_seconds[kind] = _try_scoring(run, example, device)
-            totals["seconds"] += len(run.scored) * scoring_seconds.get(kind, 0)
+            if run.scored:
+                scoring[kind] = scoring.get(kind) or _try_scoring(run, example, self.device)
+                self.seconds += len(run.scored) * scoring[kind]
             if run.optimisation:
                 plan = Plan(run.card, run.optimisation, [example] * len(run.training), [])
                 kind += run.optimisation.model_dump_json(include={"batch", "precision", "augmentation"})
-                paces[kind] = paces.get(kind) or _try_training(plan, device)
-                totals.update(
-                    seconds=budget(plan.batches(choose_device(device)))[0] * paces[kind][0], bytes=paces[kind][1]
-                )
-    return Estimate(len(distinct), len(pending), workers, totals["seconds"] / workers, math.ceil(totals["bytes"]))
+                pace, weights = self._paces[kind] = self._paces.get(kind) or _try_training(plan, self.device)
+                self.seconds += budget(plan.batches(choose_device(self.device)))[0] * pace
+                self.bytes += weights
 
 
-def _try_preparing(alike: list[Run], root: Path, paid_for: set[str], totals: Counter) -> Example | None:
-    """Prepare one case for runs with the same input, and add what all their cases will need to `totals`."""
-    run = alike[0]
-    cases = {k.case.name: k for one in alike for k in (*one.scored, *(one.training if one.optimisation else ()))}
-    for known in list(cases.values())[:TRIAL_CASES]:
-        store = CaseStore(root, known)
-        try:
-            recipe = fit_recipe(run.card.recipe, lambda steps, step, s=store: [s.observe(run.sequences, steps, step)])  # type: ignore[misc]
-            example = store.example(run.sequences, recipe)
-        except InputError:
-            continue
-        copies = len({one.fold for one in alike}) if recipe != run.card.recipe else 1
-        missing = [k for k in cases.values() if not k.example(root, run.sequences, recipe).is_written]
-        totals["bytes"] += copies * len(missing) * _size(example.folder)
-        for count, (step, record) in enumerate(zip(recipe, example.record.steps, strict=True), 1):
-            if not step.is_costly:
-                totals["seconds"] += copies * len(missing) * record.seconds
-            elif (key := known.key(run.sequences, recipe[:count])) not in paid_for:
-                paid_for.add(key)
-                new = sum(not (root / "states" / k.key(run.sequences, recipe[:count])).is_dir() for k in missing)
-                totals.update(seconds=new * record.seconds, bytes=new * _size(root / "states" / key))
-        return example
-    return None
+def _prepared_alone(store: CaseStore, sequences: Sequences, draft: Steps) -> tuple[Steps, Example]:
+    recipe = fit_recipe(draft, lambda steps, step: [store.observe(sequences, steps, step)])
+    return recipe, store.example(sequences, recipe)
 
 
 def _size(folder: Path) -> int:
@@ -117,7 +129,7 @@ def _try_training(plan: Plan, device: str) -> tuple[float, int]:
 
 def _try_scoring(run: Run, example: Example, device: str) -> float:
     chosen = choose_device(device)
-    networks = load_networks(run.start, chosen) if run.start else {None: build_network(run.card, chosen)}
+    networks: Networks = load_networks(run.start, chosen) if run.start else {None: build_network(run.card, chosen)}
     started = time.perf_counter()
     prepared = example.prepared().with_blanks([sequence not in run.sequences for sequence in run.card.sequences])
     Predictor(run.card, networks, chosen).probabilities(prepared.channels)

@@ -18,12 +18,13 @@ class CaseRecord(Schema):
 
 
 class StudyRecord(Schema):
-    """Paths are relative to the study's folder."""
+    """Paths are relative to the study's folder. `aligns` is whether any arm aligns the sequences."""
 
     format_version: Literal[1] = 1
     title: str
     cohort: str
     baseline: str
+    aligns: bool
     margin: float
     recommendation: str
     notices: tuple[str, ...]

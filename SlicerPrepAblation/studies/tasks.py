@@ -110,12 +110,13 @@ def observe(root: Path, known: KnownCase, sequences: Sequences, steps: Steps, st
 def prepare(root: Path, known: KnownCase, inputs: list[tuple[Sequences, Steps]]) -> list[Description | Failed]:
     """All of one case's examples, so that its scans are read once."""
     store = CaseStore(root, known)
-    return [_attempt(lambda one=one: _described(store.example(*one), known.case)) for one in inputs]  # type: ignore[misc]
+    return [_attempt(functools.partial(_described, store, *one)) for one in inputs]
 
 
-def _described(example: Example, case: Case) -> Description:
+def _described(store: CaseStore, sequences: Sequences, recipe: Steps) -> Description:
+    example = store.example(sequences, recipe)
     if not (path := example.folder / "description.json").exists():
-        write_image(read_reference(case).image(), example.folder / REFERENCE)
+        write_image(read_reference(store.known.case).image(), example.folder / REFERENCE)
         images = hashlib.sha256(example.voxels.data).hexdigest()
         with replacing(path) as draft:
             write_stored(Description(images=images, divergences=mean_divergences(*example.tissues())), draft)

@@ -1,5 +1,6 @@
 """From settings to the card of the model that they will give."""
 
+from SlicerPrepAblation.data.choices import DEFAULT_RECIPE
 from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.data.labels import GLIOMA, Region
 from SlicerPrepAblation.data.references import read_reference
@@ -17,7 +18,6 @@ from SlicerPrepAblation.training.settings import Optimisation, Settings
 from SlicerPrepAblation.training.store import KnownCase
 from SlicerPrepAblation.versions import versions
 
-DEFAULT_RECIPE = "stripped"
 MIN_PATIENTS_PER_GRADE = 2
 
 

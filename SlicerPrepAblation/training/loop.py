@@ -69,10 +69,11 @@ class Trainer:
         self._type = working_type(settings.precision, self.batches.device)
         # float16 has too small a range for gradients, unless the loss is scaled.
         self._scaler = torch.amp.GradScaler(self.batches.device.type) if self._type == torch.float16 else None
-        self._step, self._losses = 0, []
+        self._step = 0
+        self._losses: list[float] = []
         self._best: dict | None = None
 
-    def run(self, checkpoint: Path, on_progress: OnProgress) -> None:
+    def run(self, checkpoint: Path, on_progress: OnProgress, task: str = "Training") -> None:
         """Go on from `checkpoint` if it exists. A resumed run equals an unbroken one."""
         if checkpoint.exists():
             self._load(checkpoint)
@@ -87,7 +88,7 @@ class Trainer:
             if time.monotonic() - saved > CHECKPOINT_SECONDS or self._step == steps:
                 self._save(checkpoint)
                 saved = time.monotonic()
-            on_progress(Progress("Training", self._step, steps, detail))
+            on_progress(Progress(task, self._step, steps, detail))
         if self._best:
             self.network.load_state_dict(self._best)
         if not self.last_layers_only:

@@ -60,10 +60,7 @@ class Plan:
             networks[grade] = build_network(self.card, device)
             networks[grade].load_state_dict(trainer.network.state_dict())
             own = self._for_grade(grade, budget(trainer.batches)[0]).trainer(device, networks[grade])
-            own.run(
-                checkpoints / f"{self.key}-{grade}.pt",
-                lambda p, grade=grade: on_progress(replace(p, task=f"Training {grade}")),
-            )
+            own.run(checkpoints / f"{self.key}-{grade}.pt", on_progress, f"Training for {grade}")
         return networks, trainer.curve
 
     def _for_grade(self, grade: Grade, steps: int) -> "Plan":

@@ -30,10 +30,21 @@ def host(booted_host, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def panel(host):
-    driver = Driver(REPOSITORY / "Modules" / "PrepAblationSegment", "PrepAblationSegment")
-    yield driver
-    driver.close()
+def open_panel(host):
+    opened = []
+
+    def open_one(name):
+        opened.append(Driver(REPOSITORY / "Modules" / f"PrepAblation{name}", f"PrepAblation{name}"))
+        return opened[-1]
+
+    yield open_one
+    for driver in opened:
+        driver.close()
+
+
+@pytest.fixture
+def panel(open_panel):
+    return open_panel("Segment")
 
 
 @pytest.fixture

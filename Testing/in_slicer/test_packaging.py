@@ -16,7 +16,7 @@ from slicer_host.application import Host
 from slicer_host.driver import Driver
 
 sys.path[:] = [path for path in sys.path if path != sys.argv[3]]
-sys.modules.update(dict.fromkeys("torch nibabel pydantic jinja2 filelock tqdm tabulate safetensors".split()))
+sys.modules.update(dict.fromkeys("torch nibabel pydantic jinja2 filelock tqdm tabulate safetensors matplotlib".split()))
 host = Host(Path(sys.argv[1]))
 panel = Driver(Path(sys.argv[2]), "PrepAblationSegment")
 assert "T1CE" in panel.text("model_details") and not strict.violations
@@ -25,6 +25,8 @@ if len(sys.argv) > 4:
     panel.pick("source", "Demo")
     panel.click("segment")
     print(">", panel.text("volume_WT"), panel.text("status"))
+    for name in ("Preprocess", "Fusion", "Study"):
+        Driver(Path(sys.argv[2]), f"PrepAblation{name}").close()
 panel.close()
 """
 
@@ -53,8 +55,9 @@ def files_in(folder):
 def test_cmake_installs_every_file_once(installed):
     expected = [f"SlicerPrepAblation/{name}" for name in files_in(REPOSITORY / "SlicerPrepAblation")]
     expected += [name for module in (REPOSITORY / "Modules").iterdir() for name in files_in(module)]
+    expected += [f"Resources/Studies/{name}" for name in files_in(REPOSITORY / "Resources" / "Studies")]
     assert sorted(files_in(installed)) == sorted(expected)
-    assert [path.name for path in installed.glob("*.py")] == ["PrepAblationSegment.py"]
+    assert {path.stem for path in installed.glob("*.py")} == {path.name for path in (REPOSITORY / "Modules").iterdir()}
 
 
 def test_the_installed_module_opens_without_torch_and_segments(tmp_path, installed):

@@ -130,10 +130,10 @@ def test_a_crashed_worker_shows_its_last_words(panel, tmp_path, monkeypatch):
 
 @needs_data
 def test_an_added_model_is_remembered_and_used_and_its_loss_is_said(host, panel, volumes, small_model, tmp_path):
-    host.folder_answers += [tmp_path, shutil.copytree(small_model, tmp_path / "mine")]
+    host.path_answers += [tmp_path, shutil.copytree(small_model, tmp_path / "mine")]
     panel.pick("source", "Loaded volumes")
     panel.click("add_model")
-    assert "There is no model in" in panel.text("status")
+    assert "is not a model" in panel.text("status")
     panel.click("add_model")
     assert "Needs T1CE, FLAIR" in panel.text("model_details")
     assert "mine" in host.settings.value("PrepAblation/ModelFolders")
@@ -147,7 +147,7 @@ def test_an_added_model_is_remembered_and_used_and_its_loss_is_said(host, panel,
     assert not panel.usable("correct_brain")
     shutil.rmtree(tmp_path / "mine")
     panel.widget.enter()
-    assert (panel.usable("segment"), "There is no model in" in panel.text("hint")) == (False, True)
+    assert (panel.usable("segment"), "is not a model" in panel.text("hint")) == (False, True)
 
 
 def test_first_use_offers_to_install_torch_first_and_holds_slicers_packages(host, panel, study):

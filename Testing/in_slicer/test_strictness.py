@@ -8,6 +8,7 @@ import pytest
 import slicer
 from PySide6 import QtWidgets
 from slicer_host import strict
+from slicer_host.application import DIALOGS
 from support.real_data import REPOSITORY
 
 SLICER_FACING = [*(REPOSITORY / "SlicerPrepAblation" / "bridge").rglob("*.py"), *(REPOSITORY / "Modules").rglob("*.py")]
@@ -18,7 +19,7 @@ def unlike_calls(source):
     qt = sys.modules["qt"]
     kinds = [getattr(QtWidgets, name) for name in vars(qt) if name.startswith("Q") and hasattr(QtWidgets, name)]
     properties = set().union(*map(strict.properties_of, kinds))
-    alike = {*" ".join(strict.ALIKE.values()).split(), "getExistingDirectory"}
+    alike = {*" ".join(strict.ALIKE.values()).split(), *DIALOGS}
     # Our own names are in snake case, so a Qt member in camel case can only be Qt's.
     members = {name for kind in kinds for name in dir(kind) if re.match("[a-z]+[A-Z]", name)} - alike
     for node in ast.walk(ast.parse(source)):

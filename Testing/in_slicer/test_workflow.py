@@ -102,7 +102,7 @@ def test_from_the_database_to_an_exported_correction(host, panel, tmp_path, nema
     assert panel.text("status").startswith("Saved correction 1: 200 voxels added, 0 removed.")
     assert not panel.usable("save")
     (tmp_path / "export").mkdir()
-    host.folder_answers.append(tmp_path / "export")
+    host.path_answers.append(tmp_path / "export")
     panel.click("export")
 
     (exported,) = (tmp_path / "export").iterdir()
@@ -272,7 +272,7 @@ def test_volumes_loaded_from_the_database_get_a_seg_unless_they_were_moved(
     for volume in volumes.values() if is_moved else ():
         volume.SetAndObserveTransformNodeID(translation(10, 0, 0).GetID())
         volume.HardenTransform()
-    host.folder_answers += [small_model, tmp_path]
+    host.path_answers += [small_model, tmp_path]
     panel.pick("source", "Loaded volumes")
     for button in ("add_model", "segment", "export"):
         panel.click(button)

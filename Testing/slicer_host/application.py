@@ -13,7 +13,8 @@ from slicer_host.strict import Strict, StrictClass
 
 # Like the real one, this launcher stays alive as the parent of the Python that does the work.
 _LAUNCHER = '#!/bin/sh\n"{python}" "$@"\nexit $?\n'
-_LOGICS = ("Volumes", "Terminologies", "Segmentations", "SubjectHierarchy")
+_LOGICS = ("Volumes", "Terminologies", "Segmentations", "SubjectHierarchy", "Tables", "Plots")
+DIALOGS = ("getExistingDirectory", "getOpenFileName", "getSaveFileName")
 
 
 class qSlicerApplication:
@@ -63,7 +64,7 @@ class Host:
         self.database = dicom.ctkDICOMDatabase(home / "database")
         slicer.dicomDatabase = Strict(self.database)
         self.packaging.__init__()
-        self.folder_answers, self.opened_files = [], []
+        self.path_answers, self.opened_files = [], []
         slicer.mrmlScene.Clear(0)
 
     def import_dicom(self, folder):
@@ -85,7 +86,8 @@ class Host:
         slicer.modules = types.SimpleNamespace()
         logics = {"Colors": slicer.vtkMRMLColorLogic()}
         logics |= {
-            name: getattr(slicer, f"vtkSlicer{name}{'' if name == 'Volumes' else 'Module'}Logic")() for name in _LOGICS
+            name: getattr(slicer, f"vtkSlicer{name}{'' if name in ('Volumes', 'Tables', 'Plots') else 'Module'}Logic")()
+            for name in _LOGICS
         }
         for name, logic in logics.items():
             logic.SetMRMLApplicationLogic(self.logic)
@@ -110,14 +112,19 @@ class Host:
 
         plain = (
             "QCheckBox",
+            "QDoubleSpinBox",
             "QFormLayout",
             "QHBoxLayout",
             "QLabel",
+            "QPlainTextEdit",
             "QProgressBar",
             "QPushButton",
+            "QTableWidget",
+            "QTableWidgetItem",
             "QVBoxLayout",
             "QWidget",
         )
+        view = QtWidgets.QAbstractItemView
         policy = QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon
         module(
             "qt",
@@ -127,9 +134,9 @@ class Host:
             QTimer=StrictClass(QtCore.QTimer),
             QUrl=StrictClass(None, fromLocalFile=QtCore.QUrl.fromLocalFile),
             QDesktopServices=StrictClass(None, openUrl=lambda url: self.opened_files.append(url.toLocalFile())),
-            QFileDialog=StrictClass(
-                None, getExistingDirectory=lambda parent, title, start: str(self.folder_answers.pop(0))
-            ),
+            QAbstractItemView=StrictClass(None, NoEditTriggers=view.NoEditTriggers, SelectRows=view.SelectRows),
+            # PythonQt returns the path alone, where PySide would add the filter.
+            QFileDialog=StrictClass(None, **dict.fromkeys(DIALOGS, lambda *_: str(self.path_answers.pop(0)))),
         )
         module(
             "ctk",

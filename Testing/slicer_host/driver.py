@@ -58,9 +58,20 @@ class Driver:
 
     def click(self, name, *, wait=True):
         assert self.usable(name), f"{name} can't be clicked; the status is: {self.text('status')}"
-        QtTest.QTest.mouseClick(self[name], QtCore.Qt.LeftButton)
+        near_its_left = QtCore.QPoint(8, self[name].height() // 2)
+        QtTest.QTest.mouseClick(self[name], QtCore.Qt.LeftButton, pos=near_its_left)
         if wait:
             self.wait()
+
+    def rows(self, name):
+        table = self[name]
+        return [[table.item(r, c).text() for c in range(table.columnCount())] for r in range(table.rowCount())]
+
+    def click_row(self, name, row):
+        assert self.usable(name), name
+        middle = self[name].visualItemRect(self[name].item(row, 0)).center()
+        QtTest.QTest.mouseClick(self[name].viewport(), QtCore.Qt.LeftButton, pos=middle)
+        self.wait()
 
     def pick(self, name, text):
         """Choose the entry of a combo box that contains `text`."""

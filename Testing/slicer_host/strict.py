@@ -19,6 +19,11 @@ ALIKE = {
     "QLabel": "setText setTextFormat setWordWrap",
     "QAbstractButton": "clicked isChecked setChecked setText",
     "QComboBox": "activated addItem clear currentIndexChanged findData itemData setCurrentIndex setSizeAdjustPolicy",
+    "QDoubleSpinBox": "setDecimals setRange setSuffix setValue",
+    "QPlainTextEdit": "setPlainText toPlainText",
+    "QAbstractItemView": "setEditTriggers setSelectionBehavior",
+    "QTableView": "resizeColumnsToContents verticalHeader",
+    "QTableWidget": "cellClicked currentRow setColumnCount setHorizontalHeaderLabels setItem setRowCount",
     "QProgressBar": "setRange setTextVisible setValue",
     "QLayout": "addWidget setContentsMargins",
     "QBoxLayout": "addStretch",
@@ -26,7 +31,16 @@ ALIKE = {
     "QTimer": "setInterval setSingleShot start stop timeout",
     "QSettings": "setValue value",
 }
-_TEXT_ONLY = ("setText", "setToolTip", "addItem", "findData", "setObjectName", "setCurrentNodeID")
+_TEXT_ONLY = (
+    "setText",
+    "setToolTip",
+    "addItem",
+    "findData",
+    "setObjectName",
+    "setCurrentNodeID",
+    "setPlainText",
+    "QTableWidgetItem",
+)
 _FLAGS_ONLY = ("setEnabled", "setVisible", "setChecked")
 
 

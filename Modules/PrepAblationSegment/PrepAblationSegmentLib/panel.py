@@ -1,12 +1,12 @@
 """The module's panel: what to segment, with what, and then the result."""
 
-import qt
 import slicer
 import vtk
 
 from PrepAblationSegmentLib.result_section import ResultSection
 from PrepAblationSegmentLib.runs import Run, needed_sequences
 from SlicerPrepAblation.bridge import controls, installation, preferences
+from SlicerPrepAblation.bridge.cards import read_card
 from SlicerPrepAblation.bridge.case_selector import CaseSelector
 from SlicerPrepAblation.bridge.model_selector import ModelSelector
 from SlicerPrepAblation.bridge.nodes import OURS, Node
@@ -32,11 +32,7 @@ class Panel(slicer.util.VTKObservationMixin):
         inputs.addRow(self._hint)
         inputs.addRow(self._segment)
         self._input_section = controls.section("Study", self._inputs)
-        self.widget = qt.QWidget()
-        layout = qt.QVBoxLayout(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self._input_section, self.runner.widget, self._result.widget):
-            layout.addWidget(part)
+        self.widget = controls.column(self._input_section, self.runner.widget, self._result.widget)
 
         scene = slicer.mrmlScene
         # A scene in the middle of a change can't be read, so the panel catches up when the event loop next runs.
@@ -96,8 +92,9 @@ class Panel(slicer.util.VTKObservationMixin):
             self._update()
 
     def _start(self) -> None:
-        installation.install_missing(ask=True)
-        self._run(Run.of(self._cases.choice(), self._models.model, self._models.device))
+        models = self._models
+        installation.install_missing(ask=True, research=read_card(models.model).needs_research_packages)
+        self._run(Run.of(self._cases.choice(), models.model, models.device, grade=models.take_grade()))
 
     def _segment_with_brain_mask(self) -> None:
         installation.install_missing(ask=True)

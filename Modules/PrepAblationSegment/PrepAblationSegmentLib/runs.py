@@ -1,6 +1,5 @@
 """Starting a segmentation, and bringing its result into the scene. No widgets, so scripts can use it too."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +7,11 @@ from pathlib import Path
 from PrepAblationSegmentLib.scene_result import Origin, SceneResult
 from SlicerPrepAblation.bridge import hierarchy, nodes, preferences
 from SlicerPrepAblation.bridge.cards import read_card
-from SlicerPrepAblation.bridge.inputs import Choice
+from SlicerPrepAblation.bridge.inputs import Choice, only_outcome, staged
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.data.sequences import Sequence, listed
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
 
 
 def needed_sequences(choice: Choice, model: str) -> tuple[Sequence, ...]:
@@ -32,20 +32,17 @@ class Run:
     parent_item: Callable[[], int]
 
     @classmethod
-    def of(cls, choice: Choice, model: str, device: str, folder: Path | None = None) -> "Run":
+    def of(cls, choice: Choice, model: str, device: str, folder: Path | None = None, grade: str = "") -> "Run":
         needed = needed_sequences(choice, model)
-        folder = folder or preferences.new_run_folder()
-        try:
-            case, series = choice.stage(folder, needed)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
+        folder, (case, series) = staged(choice, needed, folder)
         command = ["segment", *case] if case else ["demo"]
-        return cls(folder, Origin([*command, f"--model={model}"], series), [f"--device={device}"], choice.parent_item)
+        command += [f"--model={model}", *[f"--grade={grade}"] * bool(grade)]
+        return cls(folder, Origin(command, series), [f"--device={device}"], choice.parent_item)
 
     @classmethod
     def with_brain_mask_of(cls, result: SceneResult, device: str) -> "Run":
         """The run that made `result` once more, with its brain mask as it now is."""
+        _check_trusted(result.origin)
         brain, grid, parent = result.brain_mask(), result.patient_grid, hierarchy.parent_of(result.node)
         folder = preferences.new_run_folder()
         nodes.save_array(brain, grid, folder / "brain.nrrd")
@@ -59,11 +56,16 @@ class Run:
 
     def finish(self, job: Job) -> SceneResult:
         """Load the result. A run that failed or was cancelled leaves no folder behind."""
-        try:
-            (outcome,) = job.rows()
-        except InputError:
-            shutil.rmtree(self.folder, ignore_errors=True)
-            raise
+        outcome = only_outcome(job, self.folder)
         result = SceneResult.load(Path(outcome["folder"]), self.origin)
         hierarchy.file_under(self.parent_item(), result.all_nodes())
         return result
+
+
+def _check_trusted(origin: Origin) -> None:
+    """A scene may come from anyone, so it can't be what names a TorchScript file."""
+    for value in (argument.partition("=")[2] or argument for argument in origin.command):
+        if Path(value).suffix.lower() in TORCHSCRIPT_SUFFIXES and value not in preferences.own_models():
+            raise InputError(
+                "This result was made with a TorchScript file that you haven't added. Add it, if you trust it."
+            )

@@ -20,7 +20,6 @@ from SlicerPrepAblation.errors import InputError
 STATE = "PrepAblation.Result"
 STATE_VERSION = 1
 _BRAIN = "PrepAblation.Brain"
-_BRAIN_COLOUR = (0.0, 0.86, 0.67)
 
 
 class Origin(NamedTuple):
@@ -204,7 +203,7 @@ def _load_brain(folder: Path, case: str, reference: Node) -> Node:
     brain = nodes.load_segmentation(folder / file_names.BRAIN_MASK, f"{case} brain mask", reference)
     segment = brain.GetSegmentation().GetNthSegment(0)
     segment.SetName("Brain")
-    segment.SetColor(*_BRAIN_COLOUR)
+    segment.SetColor(*nodes.BRAIN_COLOUR)
     brain.GetDisplayNode().SetOpacity2DFill(0.1)
     brain.SetDisplayVisibility(False)
     return brain

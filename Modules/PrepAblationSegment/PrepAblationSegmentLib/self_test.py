@@ -1,17 +1,14 @@
 """What Reload and Test runs. It leaves the scene's other nodes alone, and removes its own."""
 
 import tempfile
-import time
 import unittest
 from pathlib import Path
-
-import slicer
 
 from PrepAblationSegmentLib import saving
 from PrepAblationSegmentLib.runs import Run
 from SlicerPrepAblation.bridge import hierarchy, installation
 from SlicerPrepAblation.bridge.inputs import DemoChoice
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge.runner import ended
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.labels import ENHANCING, Region
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
@@ -21,7 +18,7 @@ def run_self_test(test: unittest.TestCase) -> None:
     installation.install_missing(ask=True)
     with tempfile.TemporaryDirectory() as scratch:
         run = Run.of(DemoChoice(), DEFAULT_MODEL, "auto", Path(scratch) / "run")
-        result = run.finish(_ended(Job(run.arguments)))
+        result = run.finish(ended(run.arguments))
         try:
             automatic = result.mask()
             enhancing = automatic.labels == ENHANCING.value
@@ -29,16 +26,8 @@ def run_self_test(test: unittest.TestCase) -> None:
 
             result.erase(enhancing)
             save = saving.Saving.of(result)
-            record = save.finish(_ended(Job(save.arguments)))
+            record = save.finish(ended(save.arguments))
             test.assertEqual(record["voxels_removed"][Region.ET], enhancing.sum())
             test.assertTrue((saving.export(result, Path(scratch)) / file_names.REPORT).is_file())
         finally:
             hierarchy.remove_with_subject(result.all_nodes())
-
-
-def _ended(job: Job) -> Job:
-    while job.status is None:
-        slicer.app.processEvents()
-        time.sleep(0.05)
-        job.poll()
-    return job

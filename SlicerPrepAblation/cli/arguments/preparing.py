@@ -30,6 +30,7 @@ def add_commands(command: NewCommand) -> None:
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
     parser.add_argument(
         "--fit-on", type=Path, metavar="COHORT", help="the patients that steps learn from (default: the input's)"

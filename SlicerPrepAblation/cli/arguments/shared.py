@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from SlicerPrepAblation.data.choices import RECIPES
+from SlicerPrepAblation.data.choices import DEFAULT_RECIPE, RECIPES
 from SlicerPrepAblation.data.sequences import Sequence
 
 # Makes a command's parser from its name and its purpose.
@@ -61,7 +61,7 @@ def add_card(parser: argparse.ArgumentParser) -> None:
 
 
 def add_recipe(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    default = "" if required else " (default: stripped)"
+    default = "" if required else f" (default: {DEFAULT_RECIPE})"
     parser.add_argument("--recipe", required=required, help=f"a file, or one of {', '.join(RECIPES)}{default}")
     parser.add_argument(
         "--spacing", dest="spacing_mm", type=float, metavar="MM", help="the voxel size of a named recipe (default: 1)"

@@ -1,0 +1,60 @@
+"""The module's panel: a study, the steps to take it through, and the comparison."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+
+from PrepAblationPreprocessLib.comparison import Comparison
+from PrepAblationPreprocessLib.step_controls import StepControls
+from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge.case_panel import CasePanel
+from SlicerPrepAblation.bridge.inputs import Choice
+from SlicerPrepAblation.data.files import replacing
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
+
+
+class Panel(CasePanel):
+    def __init__(self) -> None:
+        super().__init__()
+        self._steps, self._comparison = StepControls(self.runner, self.update), Comparison(self.runner)
+        save = self.runner.button(
+            "Save recipe…", "save_recipe", "Save these steps, for a cohort or a study", self._save
+        )
+        options = controls.section("Steps", controls.column(self._steps.widget, save))
+        self.assemble(options, "Preprocess", "Take the study through these steps", self._comparison.widget)
+
+    @property
+    def needs_research_packages(self) -> bool:
+        return "atlas" in self._steps.steps
+
+    def sequences(self, choice: Choice) -> Collection[Sequence]:
+        if not choice.sequences:
+            raise InputError("Choose at least one sequence.")
+        if not self._steps.steps:
+            raise InputError("Choose at least one step.")
+        if "histogram" in self._steps.steps and not self._steps.cohort.path:
+            raise InputError("Choose a cohort for histogram matching to learn from.")
+        return choice.sequences
+
+    def command(self, folder: Path) -> list[str]:
+        self._write_recipe(recipe := folder / "steps.json")
+        fit_on = [f"--fit-on={self._steps.cohort.path}"] if "histogram" in self._steps.steps else []
+        return ["preprocess", f"--recipe={recipe}", "--save-before", *fit_on]
+
+    def present(self, outcome: dict, parent_item: int) -> None:
+        self._comparison.present(outcome, parent_item)
+
+    def _write_recipe(self, path: Path) -> None:
+        with replacing(path) as draft:
+            draft.write_text(
+                json.dumps({"format_version": 1, "recipe": self._steps.recipe()}, indent=2), encoding="utf-8"
+            )
+
+    def _save(self) -> None:
+        if path := controls.ask_for_file(self.widget, "Save the recipe", "Recipes", [".json"], to_save=True):
+            # The dialog asked about replacing only the name that it returned.
+            if path.suffix.lower() != ".json" and (path := path.with_name(f"{path.name}.json")).exists():
+                raise InputError(f"{path.name} already exists. Choose it in the dialog to replace it.")
+            self._write_recipe(path)
+            self.runner.say(f"Saved {path}. Give it as --recipe, or as an arm's recipe in a study.")

@@ -1,0 +1,119 @@
+"""A study's results: the recommendation, the verdicts, and the patients."""
+
+import math
+
+import qt
+import slicer
+
+from PrepAblationStudyLib.patient_view import PatientView
+from PrepAblationStudyLib.results import Results
+from SlicerPrepAblation.bridge import charts, controls
+from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.data import file_names
+
+
+class ResultSection:
+    def __init__(self, runner: JobRunner) -> None:
+        self._results: Results | None = None
+        self._cases: list[str] = []
+        self._shown: dict[str, list[Node]] = {}
+        self.patient = PatientView(runner)
+        self._advice, self._notices = controls.text_label("recommendation"), controls.text_label("notices")
+        self._advice.setStyleSheet("font-weight: bold")
+        self._region = controls.combo_box("region", "The region that the tables and the plot are of")
+        self._verdicts = controls.table("verdicts", "Each arm's mean Dice, and its difference from the baseline's")
+        self._patients = controls.table("patients", "Each case's Dice, the worst first. Click one to open its masks")
+        runner.on(self._region.activated, self._fill)
+        runner.on(self._patients.cellClicked, self._open_patient)
+        buttons = controls.row(
+            runner.button("Report", "report", "Open the whole report in a browser", self._open_report),
+            runner.button(
+                "Tables", "tables", "Put the comparison and all scores into Slicer tables", self._show_tables
+            ),
+            runner.button("Plot", "plot", "Plot each case's Dice in every arm against the baseline's", self._show_plot),
+        )
+        content = controls.column(
+            self._advice, self._notices, buttons, self._region, self._verdicts, self._patients, self.patient.widget
+        )
+        self.widget = controls.section("Results", content)
+        self.present(None)
+
+    def present(self, results: Results | None) -> None:
+        self._results = results
+        self.widget.setVisible(results is not None)
+        self.patient.forget()
+        if results:
+            self._advice.setText(results.record["recommendation"])
+            self._notices.setText("\n".join(results.record["notices"]))
+            controls.fill(self._region, [(region, region) for region in results.regions])
+            self._fill()
+
+    @property
+    def results(self) -> Results:
+        assert self._results
+        return self._results
+
+    def _fill(self) -> None:
+        results, region = self.results, controls.chosen_key(self._region)
+        verdicts = [
+            [row["arm"], f"{row['n']:.0f}", _shown(row["mean"]), _interval(row), row["verdict"]]
+            for row in results.comparisons
+            if row["region"] == region
+        ]
+        controls.fill_table(self._verdicts, ["Arm", "n", "Dice", "Difference", "Verdict"], verdicts)
+        dice = results.dice(region)
+        arms = sorted(results.arms, key=lambda arm: arm != results.baseline)
+        self._cases = sorted(dice, key=lambda case: min(-1 if math.isnan(one) else one for one in dice[case].values()))
+        rows = [[case, *(_shown(dice[case].get(arm, math.nan)) for arm in arms)] for case in self._cases]
+        controls.fill_table(self._patients, ["Case", *arms], rows)
+
+    def _open_patient(self) -> None:
+        self.patient.open(self.results, self._cases[self._patients.currentRow()])
+
+    def _open_report(self) -> None:
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.results.folder / file_names.REPORT)))
+
+    def _show_tables(self) -> None:
+        tables = [
+            charts.new_table(
+                f"{self.results.record['title']} {name}", {column: [row[column] for row in rows] for column in rows[0]}
+            )
+            for name, rows in (("Comparison", self.results.comparisons), ("Scores", self.results.scores))
+        ]
+        self._replace("tables", tables)
+        charts.show_table(tables[0])
+
+    def _show_plot(self) -> None:
+        results, region = self.results, controls.chosen_key(self._region)
+        dice = results.dice(region)
+        series: dict[str, dict[str, list]] = {}
+        for arm in results.arms:
+            cases = [
+                c
+                for c, own in dice.items()
+                if not math.isnan(own.get(arm, math.nan) + own.get(results.baseline, math.nan))
+            ]
+            if arm != results.baseline and cases:
+                series[arm] = {
+                    "x": [dice[c][results.baseline] for c in cases],
+                    "y": [dice[c][arm] for c in cases],
+                    "label": cases,
+                }
+        chart = charts.new_chart(f"{region} Dice", results.baseline, "Each other arm", series, lines=False)
+        self._replace("plot", charts.parts_of(chart))
+        charts.show_chart(chart)
+
+    def _replace(self, kind: str, new: list[Node]) -> None:
+        for node in filter(slicer.mrmlScene.IsNodePresent, self._shown.get(kind, [])):
+            slicer.mrmlScene.RemoveNode(node)
+        self._shown[kind] = new
+
+
+def _shown(value: float, form: str = ".3f") -> str:
+    return "none" if math.isnan(value) else format(value, form)
+
+
+def _interval(row: dict) -> str:
+    difference, low, high = (_shown(row[name], "+.3f") for name in ("difference", "ci_low", "ci_high"))
+    return "" if math.isnan(row["difference"]) else f"{difference} ({low}, {high})"

@@ -1,0 +1,42 @@
+"""The text of a study file: from a template, with its cohort, and saved in the study's folder."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import SlicerPrepAblation
+from SlicerPrepAblation.data.files import file_digest, replacing
+
+NAME = "study.toml"
+_TEMPLATES = Path(SlicerPrepAblation.__file__).parents[1] / "Resources" / "Studies"
+_ORDER = ("preprocessing", "sequences", "groups", "transfer", "fixed-model")
+
+
+def templates() -> dict[str, str]:
+    """The text of each, by its title."""
+    texts = [(_TEMPLATES / f"{name}.toml").read_text(encoding="utf-8") for name in _ORDER]
+    return {tomllib.loads(text)["title"]: text for text in texts}
+
+
+def with_cohort(text: str, cohort: Path) -> str:
+    """The study's own cohort is named ahead of the first table."""
+    line = f"cohort = {json.dumps(cohort.as_posix(), ensure_ascii=False)}"
+    head, *tables = re.split(r"(?m)^(?=\[)", text, maxsplit=1)
+    head, count = re.subn(r"(?m)^cohort\s*=.*$", lambda _: line, head)
+    return "".join([*[f"{line}\n"] * (not count), head, *tables])
+
+
+def read(folder: Path) -> str | None:
+    return (folder / NAME).read_text(encoding="utf-8-sig", errors="replace") if (folder / NAME).is_file() else None
+
+
+def save(text: str, folder: Path) -> Path:
+    """Any other text that the file had is kept beside it."""
+    path = folder / NAME
+    if (before := read(folder)) != text:
+        if before is not None:
+            path.replace(folder / f"study.kept-{file_digest(path)[:8]}.toml")
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    return path

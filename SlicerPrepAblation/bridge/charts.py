@@ -1,0 +1,67 @@
+"""Slicer's own tables and plots."""
+
+from collections.abc import Mapping, Sequence
+
+import slicer
+import vtk
+
+from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.data.choices import COLOURS
+
+
+def new_table(name: str, columns: Mapping[str, Sequence]) -> Node:
+    """Columns that hold only numbers can be sorted and plotted as numbers."""
+    node = _added("vtkMRMLTableNode", name)
+    for title, values in columns.items():
+        is_text = any(isinstance(value, str) for value in values)
+        array = vtk.vtkStringArray() if is_text else vtk.vtkDoubleArray()
+        array.SetName(title)
+        for value in values:
+            array.InsertNextValue(str(value) if is_text else value)
+        node.AddColumn(array)
+    node.SetUseColumnTitleAsColumnHeader(True)
+    node.SetLocked(True)
+    return node
+
+
+def new_chart(
+    title: str, x_title: str, y_title: str, series: Mapping[str, Mapping[str, Sequence]], *, lines: bool
+) -> Node:
+    """Each series has the columns `x` and `y`, and may have a `label` to show when the pointer is on a point."""
+    chart = _added("vtkMRMLPlotChartNode", title)
+    chart.SetTitle(title)
+    chart.SetXAxisTitle(x_title)
+    chart.SetYAxisTitle(y_title)
+    for number, (name, columns) in enumerate(series.items()):
+        plot = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", name)
+        plot.SetAndObserveTableNodeID(new_table(f"{title}: {name}", columns).GetID())
+        plot.SetXColumnName("x")
+        plot.SetYColumnName("y")
+        plot.SetLabelColumnName("label" if "label" in columns else "")
+        plot.SetPlotType(plot.PlotTypeScatter)
+        plot.SetLineStyle(plot.LineStyleSolid if lines else plot.LineStyleNone)
+        plot.SetMarkerStyle(plot.MarkerStyleNone if lines else plot.MarkerStyleCircle)
+        plot.SetColor(*(byte / 255 for byte in bytes.fromhex(COLOURS[number % len(COLOURS)][1:])))
+        chart.AddAndObservePlotSeriesNodeID(plot.GetID())
+    return chart
+
+
+def show_chart(chart: Node) -> None:
+    slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+
+def show_table(table: Node) -> None:
+    if layout := slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode"):
+        layout.SetViewArrangement(slicer.modules.tables.logic().GetLayoutWithTable(layout.GetViewArrangement()))
+    slicer.app.applicationLogic().GetSelectionNode().SetActiveTableID(table.GetID())
+    slicer.app.applicationLogic().PropagateTableSelection()
+
+
+def parts_of(chart: Node) -> list[Node]:
+    """A chart with its series and their tables."""
+    plots = [chart.GetNthPlotSeriesNode(number) for number in range(chart.GetNumberOfPlotSeriesNodes())]
+    return [node for node in (chart, *plots, *(plot.GetTableNode() for plot in plots if plot)) if node]
+
+
+def _added(node_class: str, name: str) -> Node:
+    return slicer.mrmlScene.AddNewNodeByClass(node_class, slicer.mrmlScene.GenerateUniqueName(name))
