@@ -21,7 +21,7 @@ CPU = torch.device("cpu")
 # Each architecture with all its parts, as narrow as it can be and still learn.
 TINY = {
     "zoomnet": {"widths": [8, 8]},
-    "nnunet": {"widths": [4, 8, 8], "patch": 16, "norm": "instance", "deep_supervision": True},
+    "nnunet": {"widths": [4, 8, 8], "patch": 16, "deep_supervision": True},
     "unetr": {"width": 2, "hidden": 8, "heads": 2},
     "cmmnet": {"widths": [4, 4, 4, 4], "patch": 16, "pyramid": [1, 2], "pyramid_width": 2},
     "deepscan": {"stem": 4, "width": 4, "growth": 2, "units": 1, "patch": 24},

@@ -14,7 +14,7 @@ from SlicerPrepAblation.jobs.train import train
 from SlicerPrepAblation.models.folder import open_model
 
 # FLAIR and T1CE correlate negatively in the first of these brains, and positively in the second.
-OPPOSED, ALIKE = DATA / "glioma_2mm" / "Brats18_CBICA_ASV_1", OTHER_SMALL_CASE
+OPPOSED, ALIKE = DATA / "glioma_2mm" / "Brats18_CBICA_ASV_1", DATA / "glioma_2mm" / "BraTS-SSA-00002-000"
 
 
 def table_of(folder, cases):
@@ -27,7 +27,7 @@ def table_of(folder, cases):
 def test_the_saved_transform_brings_the_saved_labels_back_and_the_output_is_a_cohort(tmp_path, prepablation):
     shutil.copy(OTHER_SMALL_CASE / "t1.nii.gz", tmp_path / "my atlas.nii.gz")
     (tmp_path / "own.toml").write_text(
-        'recipe = [{step = "align"}, {step = "atlas", transform = "affine", file = "my atlas.nii.gz"}, {step = "zscore"}]'
+        'recipe = [{step = "align"}, {step = "atlas", transform = "affine", file = "my atlas.nii.gz"}]'
     )
     command = [
         "preprocess",

@@ -161,21 +161,21 @@ def test_a_dask_cluster_gives_the_same_scores_though_a_worker_is_killed(finished
 
 def test_groups_transfer_and_failures(tmp_path, study):
     write_cohort(tmp_path, "abcdefghi", kind=["x", "X", "x", "y", "y", "y", "", "x", "y"], site="111222299")
-    (tmp_path / "5" / "flair.nii").write_bytes(b"broken")
+    (tmp_path / "4" / "flair.nii").write_bytes(b"broken")
     arms = {"all": "", "x only": 'train_on = "x"', "own": 'train_on = "own"', "tuned": 'pretrained = "last"'}
     write_study(tmp_path, arms, 'group = "Kind"\nwhere = {site = [1, 2]}\nsource = {where = {site = 9}}', steps=4)
 
     run = study("--json")
 
     assert (run.status, {(row["n"], row["left_out"]) for row in run.rows}) == (1, {(5, 1)})
-    for words in ("f (all): FLAIR", "having no Kind: 1.", "The Kind is confounded with the site: 6 of 6"):
+    for words in ("e (all): FLAIR", "having no Kind: 1.", "The Kind is confounded with the site: 6 of 6"):
         assert words in run.err
     scores = scores_in(tmp_path / "out").set_index(["arm", "group"]).sort_index()
     assert scores.loc["own", "x"].dice.tolist() == scores.loc["x only", "x"].dice.tolist()
     assert set(pandas.read_csv(tmp_path / "out" / "tables" / "groups.csv").group) == {"x", "y"}
     patients = {"".join(key[:-2]) for key in models_in(tmp_path / "out")}
-    assert {"d", "e", "hi"} <= patients
-    assert not any("f" in names or "g" in names for names in patients)
+    assert {"d", "f", "hi"} <= patients
+    assert not any("e" in names or "g" in names for names in patients)
 
 
 def test_a_fixed_model_is_scored_as_segment_and_evaluate_score_it(tmp_path, small_model, study, prepablation):

@@ -217,7 +217,7 @@ def graded(tmp_path_factory):
 
     @functools.cache
     def model(use):
-        optimisation = {"steps": 160, "batch": 4, "augmentation": "none", "learning_rate": 0.01}
+        optimisation = {"steps": 160, "batch": 16, "augmentation": "none", "learning_rate": 0.01}
         train(cases, folder / use, settings_with(network=TINY, optimisation=optimisation, grade=use))
         return folder / use
 

@@ -13,7 +13,7 @@ from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.volumes import write_image, write_transform
 from SlicerPrepAblation.jobs.processed_cases import Job, Processed, Processing
 from SlicerPrepAblation.jobs.report_folder import check_folder, write_files
-from SlicerPrepAblation.preprocessing.named_recipes import recipe_files
+from SlicerPrepAblation.preprocessing.named_recipes import RecipeFile
 from SlicerPrepAblation.preprocessing.recipe import Steps
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.progress import OnProgress, ignore
@@ -51,7 +51,8 @@ def preprocess(
         outcomes.append(outcome)
         on_outcome(outcome)
     if any(outcome.status == "done" for outcome in outcomes):
-        write_files(output, "preprocess", recipe_files(job.recipe).items(), keep_earlier=True)
+        fitted = RecipeFile(recipe=job.recipe).model_dump_json(indent=2).encode()
+        write_files(output, "preprocess", [(file_names.RECIPE, fitted)], keep_earlier=True)
     return outcomes
 
 

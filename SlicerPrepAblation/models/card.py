@@ -112,4 +112,6 @@ def outputs_of_regions(spec: ForeignSpec, target: Target) -> list[list[int]]:
         raise ValueError(f"network.outputs must name each of {', '.join(target.regions)}, or of their segments, once")
     if spec.activation == "softmax" and all(meanings):
         raise ValueError("a softmax needs an output called 'background'")
+    if spec.activation != "softmax" and not spec.inner_wins:
+        return [[meanings.index(shell)] for shell in shells]
     return [[n for n, meaning in enumerate(meanings) if meaning in shells[depth:]] for depth in range(len(shells))]

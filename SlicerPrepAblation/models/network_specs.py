@@ -179,6 +179,7 @@ class ForeignSpec(Spec):
     axes: str = Field(description="Where its three spatial axes point, as nibabel names them")
     outputs: tuple[str, ...] = Field(min_length=1, description="Regions; for softmax, the background and segments")
     activation: Literal["sigmoid", "softmax", "none"] = "sigmoid"
+    inner_wins: bool = Field(True, description="Whether a voxel of an inner region counts though an outer lacks it")
     window: tuple[PatchSide, PatchSide, PatchSide]
     side_multiple: Count | None = None
     patch: PatchSide = 64

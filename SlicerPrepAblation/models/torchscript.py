@@ -8,14 +8,14 @@ import torch
 from SlicerPrepAblation.data.files import replacing
 from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.models.card import GradeAsInput
+from SlicerPrepAblation.models.card import Card, GradeAsInput
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
 from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
 from SlicerPrepAblation.models.network_specs import OUR_AXES, TorchScriptSpec
 from SlicerPrepAblation.models.weights import load_networks
 from SlicerPrepAblation.networks.slicewise import Slicewise
-from SlicerPrepAblation.preprocessing.recipe import atlas_files
+from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
 from SlicerPrepAblation.schema import write_stored
 
 MAX_DIFFERENCE = 1e-3
@@ -32,17 +32,27 @@ class _AtGrade(torch.nn.Module):
 
 def export_torchscript(model: Model, output: Path, grade: Grade | None = None) -> float:
     """Write `output` and its card, for one grade or for all. Returns how far its probabilities are off, at most."""
-    card, windows = model.card, model.card.network.windows
     _check_request(model, output, grade)
+    script, difference = _traced(model, grade)
+    if not difference < MAX_DIFFERENCE:
+        raise InputError("TorchScript doesn't give this network's output, so nothing was written. Use the folder.")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    for name, content in atlas_copies(model.card.recipe).items():
+        with replacing(output.with_name(name)) as draft:
+            draft.write_bytes(content)
+    with replacing(output.with_suffix(".json")) as card_draft, replacing(output) as draft, draft.open("wb") as file:
+        write_stored(_card_for_script(model.card, grade), card_draft)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            torch.jit.save(script, file)
+    return difference
+
+
+def _traced(model: Model, grade: Grade | None) -> tuple[torch.jit.ScriptModule, float]:
+    """A network that takes any size is traced at one size and checked at another."""
+    card, (size, multiple) = model.card, model.card.network.windows
     networks = load_networks(model, torch.device("cpu"))
-    network: torch.nn.Module = networks.get(grade, networks[None])
-    takes_grade = isinstance(card.grading, GradeAsInput)
-    # A network that takes any size is traced at one and checked at another.
-    shapes = (
-        [windows.size] * 2
-        if windows.multiple is None
-        else [[windows.multiple * n for n in (2, 2, 2)], [windows.multiple * n for n in (3, 2, 4)]]
-    )
+    network, takes_grade = networks.get(grade, networks[None]), isinstance(card.grading, GradeAsInput)
+    shapes = [[multiple * n for n in counts] for counts in ((2, 2, 2), (3, 2, 4))] if multiple else [list(size)] * 2
     generator = torch.Generator().manual_seed(0)
     example, probe = (torch.randn(1, card.channels - takes_grade, *shape, generator=generator) for shape in shapes)
 
@@ -50,31 +60,20 @@ def export_torchscript(model: Model, output: Path, grade: Grade | None = None) -
         return _AtGrade(inner, grade_sign(grade)).eval() if takes_grade else inner
 
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # Of tracing; the probe shows what matters.
-        expected = at_grade(network)(probe).sigmoid()
         script = torch.jit.trace(at_grade(_with_loops_kept(network, card.channels)), example, check_trace=False)
-        difference = float((script(probe).sigmoid() - expected).abs().max())
-        if not difference < MAX_DIFFERENCE:
-            raise InputError("TorchScript doesn't give this network's output, so nothing was written. Use the folder.")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(output) as draft, draft.open("wb") as file:
-            torch.jit.save(script, file)
+        return script, float((script(probe).sigmoid() - at_grade(network)(probe).sigmoid()).abs().max())
 
+
+def _card_for_script(card: Card, grade: Grade | None) -> Card:
+    size, multiple = card.network.windows
     spec = TorchScriptSpec.model_validate(
-        {"axes": OUR_AXES, "outputs": card.regions, "window": windows.size, "side_multiple": windows.multiple}
+        {"axes": OUR_AXES, "outputs": card.regions, "inner_wins": False, "window": size, "side_multiple": multiple}
     )
-    changes: dict[str, object] = {"network": spec, "grading": None}
-    if card.grading:  # The scores were those of the model as a whole.
-        only = f" For {grade} only." if grade else ""
-        changes |= {
-            "validation": None,
-            "about": card.about.model_copy(update={"description": card.about.description + only}),
-        }
-    for file_name in atlas_files(card.recipe):
-        with replacing(output.with_name(file_name.name)) as draft:
-            draft.write_bytes(file_name.read_bytes())
-    with replacing(output.with_suffix(".json")) as draft:
-        write_stored(card.model_copy(update=changes), draft)
-    return difference
+    if not card.grading:
+        return card.model_copy(update={"network": spec})
+    # The scores were those of the model as a whole.
+    about = card.about.model_copy(update={"description": card.about.description + f" For {grade} only." * bool(grade)})
+    return card.model_copy(update={"network": spec, "about": about, "grading": None, "validation": None})
 
 
 def _check_request(model: Model, output: Path, grade: Grade | None) -> None:
@@ -84,12 +83,9 @@ def _check_request(model: Model, output: Path, grade: Grade | None) -> None:
         raise InputError("Give an --output that ends in .ts.")
     if grade and not model.card.grading:
         raise InputError("This model doesn't use the grade. Leave --grade out.")
-    for path in (
-        output,
-        output.with_suffix(".json"),
-        *(output.with_name(f.name) for f in atlas_files(model.card.recipe)),
-    ):
-        if path.exists():
+    atlases = {output.with_name(name): content for name, content in atlas_copies(model.card.recipe).items()}
+    for path in (output, output.with_suffix(".json"), *atlases):
+        if path.exists() and not (path in atlases and path.read_bytes() == atlases[path]):
             raise InputError(f"{path} already exists, and is never overwritten. Choose another --output.")
 
 

@@ -28,7 +28,7 @@ class NnUNet(Network):
         )
 
     def last_layers(self) -> list[nn.Module]:
-        return [self.net.output_block, *getattr(self.net, "deep_supervision_heads", ())]
+        return [self.net.output_block]
 
     def training_logits(self, patches: Tensor) -> list[Tensor]:
         logits = self.net(patches)

@@ -11,6 +11,8 @@ from SlicerPrepAblation.preprocessing.registration import BINS, Miniature
 # Voxel size in mm and iterations. The field is kept smooth, so that a tumour is moved but not squeezed away.
 LEVELS = ((8, 30), (4, 30))
 SMOOTHING_VOXELS = 1.5
+# Beyond its grid a field ends abruptly, and has no inverse.
+MARGIN_MM = 16
 
 
 def deform(fixed: Miniature, moving: Miniature, linear: sitk.Transform) -> Warp:
@@ -19,7 +21,8 @@ def deform(fixed: Miniature, moving: Miniature, linear: sitk.Transform) -> Warp:
     pair = (fixed.voxels, _in_contrast_of(fixed.voxels, placed))
     field = None
     for spacing_mm, iterations in LEVELS:
-        grid = fixed.grid.with_spacing(spacing_mm)
+        grid, margin = fixed.grid.with_spacing(spacing_mm), MARGIN_MM // spacing_mm
+        grid = grid.cropped(tuple(slice(-margin, side + margin) for side in grid.shape))
         images = [_shrunk(voxels, fixed.grid, grid) for voxels in pair]
         demons = sitk.DiffeomorphicDemonsRegistrationFilter()
         demons.SetNumberOfIterations(iterations)

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, ValidationInfo
 
 from SlicerPrepAblation.data.choices import RECIPES
-from SlicerPrepAblation.data.file_names import RECIPE
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.recipe import Recipe, Steps, atlas_files
 from SlicerPrepAblation.preprocessing.resample import BRATS_SIZE, MAX_SIDE, Resample
@@ -42,11 +41,6 @@ def _by_name(value: object, info: ValidationInfo) -> object:
 
 # A field that takes steps, a name or a file. A name is at the voxel size of an earlier field `spacing_mm`, if any.
 NamedRecipe = Annotated[Recipe, BeforeValidator(_by_name)]
-
-
-def recipe_files(recipe: Steps) -> dict[str, bytes]:
-    """A recipe as a file that `find_recipe` reads, with what has to lie beside it."""
-    return {RECIPE: RecipeFile(recipe=recipe).model_dump_json(indent=2).encode(), **atlas_copies(recipe)}
 
 
 def atlas_copies(recipe: Steps) -> dict[str, bytes]:

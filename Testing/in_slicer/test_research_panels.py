@@ -166,6 +166,6 @@ def test_torchscript_runs_from_the_segment_panel_but_a_scene_cannot_name_one(
     eager = json.loads((small_result / "result.json").read_text())["volumes_ml"]["WT"]
     assert float(panel.text("volume_WT").split()[0]) == pytest.approx(eager, rel=0.005)
     host.settings.clear()
-    panel.click("edit_brain")
+    panel.click("correct_brain")
     panel.click("rerun")
     assert "that you haven't added" in panel.text("status")

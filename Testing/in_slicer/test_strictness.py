@@ -18,6 +18,7 @@ def unlike_calls(source):
     """Uses of Qt that aren't known to behave alike, even in lines that no test reaches."""
     qt = sys.modules["qt"]
     kinds = [getattr(QtWidgets, name) for name in vars(qt) if name.startswith("Q") and hasattr(QtWidgets, name)]
+    kinds.remove(QtWidgets.QTableWidgetItem)  # It is no QObject, and its getters are calls in both bindings.
     properties = set().union(*map(strict.properties_of, kinds))
     alike = {*" ".join(strict.ALIKE.values()).split(), *DIALOGS}
     # Our own names are in snake case, so a Qt member in camel case can only be Qt's.
