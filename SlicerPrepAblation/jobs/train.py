@@ -23,7 +23,7 @@ from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.training import drafting
-from SlicerPrepAblation.training.examples import Example, mapped
+from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Settings
 from SlicerPrepAblation.training.splits import has_stated_split, hold_out, split_cases
@@ -73,10 +73,7 @@ def train(
             start=start,
             layers=settings.start.layers if settings.start else "all",
         )
-        try:
-            networks, curve = plan.train(folder, chosen_device, on_progress)
-        finally:
-            mapped.cache_clear()
+        networks, curve = plan.train(folder, chosen_device, on_progress)
         record = drafting.training_record(training, optimisation, start, command).model_copy(
             update={"steps_taken": curve[-1].step, "device": chosen_device.type}
         )

@@ -167,7 +167,7 @@ class DeepScanSpec(SliceSpec):
 
 class LiSpec(SliceSpec):
     PAPER: ClassVar = {"patch": 200, "widths": (64, 96, 128, 256, 512)}
-    LEARNING_RATE = 1.5e-3
+    LEARNING_RATE = 2e-3
     name: Literal["li"] = "li"
     widths: tuple[Width, ...] = Field((16, 32, 48, 64), min_length=2, max_length=5)
     dropout: float = Field(0, ge=0, lt=1)

@@ -14,7 +14,7 @@ from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
 from SlicerPrepAblation.statistics.scores import ScoreTable
 
 WIDTH_INCHES = 9
-PANELS_PER_ROW = 4
+PANELS_PER_ROW = 5
 REVIEW_BELOW_DICE = 0.8
 _GREY = "#777777"
 _MARKS = {
@@ -120,7 +120,7 @@ def _panels(drawn: Figure, points: dict[str, np.ndarray], x: str, y: str) -> lis
     rows, panels = math.ceil(len(points) / PANELS_PER_ROW), []
     for number, arm in enumerate(points, 1):
         first = drawn.axes[0] if drawn.axes else None
-        axes = drawn.add_subplot(rows, min(len(points), PANELS_PER_ROW), number, sharex=first, sharey=first)
+        axes = drawn.add_subplot(rows, math.ceil(len(points) / rows), number, sharex=first, sharey=first)
         axes.set_title(arm, fontsize="medium")
         panels.append((axes, points[arm]))
     drawn.supxlabel(x, fontsize="medium")

@@ -39,7 +39,7 @@ from SlicerPrepAblation.progress import ignore
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.statistics.divergence import mean_divergences
-from SlicerPrepAblation.training.examples import Example, mapped
+from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
 
@@ -79,7 +79,6 @@ def single_threaded() -> Iterator[None]:
         finally:
             torch.set_num_threads(before[0])
             sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(before[1])
-            mapped.cache_clear()
 
 
 def perform(root: Path, version: str, task: Callable[[], Product]) -> Product | Failed:

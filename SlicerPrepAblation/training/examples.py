@@ -67,8 +67,8 @@ class Example:
 
     @property
     def voxels(self) -> np.ndarray:
-        """[k, j, i, images then regions], inside a border of zeros."""
-        return mapped(self.folder / "voxels.npy")
+        """[k, j, i, images then regions], inside a border of zeros. Only what is used is read, and none is kept."""
+        return np.load(self.folder / "voxels.npy", mmap_mode="c")
 
     @property
     def centres(self) -> np.ndarray:
@@ -96,9 +96,3 @@ class Example:
     def _mask(self, name: str) -> np.ndarray:
         with np.load(self.folder / "masks.npz") as masks:
             return masks[name]
-
-
-# What is read from a mapped file counts as the process's memory until it is closed, so few stay open.
-@functools.lru_cache(maxsize=32)
-def mapped(path: Path) -> np.ndarray:
-    return np.load(path, mmap_mode="c")
