@@ -12,6 +12,8 @@ from slicer_host.driver import Driver
 from slicer_host.rendering import render_view
 from support.dicom_files import PROTOCOLS, make_series, save_series
 from support.real_data import REPOSITORY
+from support.small_model import write_cohort
+from support.small_study import MATCHED, write_study
 
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.phantom import draw_phantom
@@ -58,6 +60,31 @@ def main(home, output):
     panel.click("export")
     panel["status"].setText(panel.text("status").replace(str(home), "Documents"))
     save_screenshot(host, panel, output / "export.png", with_views=False)
+    panel.close()
+    preprocess(host, output)
+    study(host, home, output)
+
+
+def preprocess(host, output):
+    slicer.mrmlScene.Clear(0)
+    panel = Driver(REPOSITORY / "Modules" / "PrepAblationPreprocess", "PrepAblationPreprocess")
+    panel.pick("source", "Demo")
+    panel.click("step_n4")
+    panel.click("run")
+    panel["summary"].setText(panel.text("summary").partition("\n")[0])
+    save_screenshot(host, panel, output / "preprocess.png")
+    panel.close()
+
+
+def study(host, home, output):
+    write_cohort(home, [f"synthetic-{n}" for n in range(8)])
+    write_study(home, {"both": "", "FLAIR alone": 'sequences = ["flair"]', "matched": MATCHED}, steps=60)
+    panel = Driver(REPOSITORY / "Modules" / "PrepAblationStudy", "PrepAblationStudy")
+    host.path_answers.append(home)
+    panel.click("choose_folder")
+    panel.click("run")
+    panel.click_row("patients", 0)
+    save_screenshot(host, panel, output / "study.png")
     panel.close()
 
 

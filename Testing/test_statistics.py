@@ -10,18 +10,15 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.weightstats import DescrStatsW
 from support.real_data import DATA, needs_data
+from support.simulated_scores import scores_of, share_of_false_findings
 
 from SlicerPrepAblation.statistics.comparison import compare
 from SlicerPrepAblation.statistics.divergence import RULES, kl_divergence
 from SlicerPrepAblation.statistics.intervals import Error, half_width, p_value
 from SlicerPrepAblation.statistics.recommendation import recommend
-from SlicerPrepAblation.statistics.scores import Score, ScoreTable, tidied
+from SlicerPrepAblation.statistics.scores import ScoreTable, tidied
 
 GBM, LGG = (DATA / "published" / f"{name}_scores.csv" for name in ("gbm", "lgg"))
-
-
-def scores_of(arm, dice, seed="", folds=1, region="WT"):
-    return [Score(f"c{n}", f"c{n}", arm, region, {"dice": d}, seed, str(n % folds)) for n, d in enumerate(dice)]
 
 
 def whole_tumour(run):
@@ -62,17 +59,7 @@ def test_the_published_low_grade_scores_count_each_patient_once_and_count_their_
 
 @pytest.mark.parametrize(("seed_sd", "studies"), [(0, 400), (0.02, 200)])
 def test_without_a_true_effect_at_most_one_study_in_twenty_finds_one(seed_sd, studies):
-    rng, false = np.random.default_rng(0), 0
-
-    def trained(patients):
-        return (patients + rng.normal(0, 0.04, 30) + rng.normal(0, seed_sd, 3)[np.arange(30) % 3]).clip(0, 1)
-
-    for _ in range(studies):
-        patients, seeds = rng.beta(8, 2, 30), "123" if seed_sd else [""]
-        scores = [score for seed in seeds for score in scores_of("base", trained(patients), seed, 3)]
-        scores += [score for arm in "abc" for score in scores_of(arm, trained(patients), seeds[0], 3)]
-        false += any(row.verdict in ("better", "worse") for row in compare(ScoreTable(scores), "base"))
-    assert false / studies <= 0.05
+    assert share_of_false_findings(studies, seed_sd) <= 0.05
 
 
 @pytest.mark.parametrize(("shift", "naive"), [(0.03, "better"), (-0.03, "worse"), (0, "equivalent")])
