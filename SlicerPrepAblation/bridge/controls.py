@@ -137,6 +137,7 @@ def table(name: str, tool_tip: str) -> Widget:
     view = described(qt.QTableWidget(), name, tool_tip)
     view.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
     view.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    view.setProperty("minimumHeight", 220)
     view.verticalHeader().setVisible(False)
     return view
 

@@ -8,7 +8,7 @@ from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
 from SlicerPrepAblation.statistics.scores import ScoreTable
 
 # A smaller saving is within the noise of timing.
-NOTABLE_SAVING = 0.1
+NOTABLE_SHARE, NOTABLE_SECONDS = 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _choice(baseline: str, fit: list[str], seconds: dict[str, float], margin: fl
         )
     cheapest = min(fit, key=seconds.__getitem__)
     saving = seconds[baseline] - seconds[cheapest]
-    if saving <= NOTABLE_SAVING * seconds[baseline]:
+    if saving < max(NOTABLE_SHARE * seconds[baseline], NOTABLE_SECONDS):
         return baseline, f"Keep “{baseline}”. What is shown to be {no_worse} saves no time: {_quoted(fit)}."
     return cheapest, (
         f"Use “{cheapest}”. It is the cheapest arm that is {no_worse}, "
