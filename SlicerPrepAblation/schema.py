@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo
+from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError, ValidationInfo
 
 from SlicerPrepAblation.errors import InputError
 
@@ -20,6 +20,8 @@ class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+# For a path that others may come to read.
+WITHOUT_FOLDERS = PlainSerializer(lambda path: Path(path).name, str, when_used="json-unless-none")
 Stored = TypeVar("Stored", bound=Schema)
 
 

@@ -120,7 +120,12 @@ class BrightOnOneSide(torch.nn.Module):
 
     def forward(self, images):
         logit = (images[:, 1:] - 1.5) * 10 - 1000 * (torch.arange(48) < 24).view(48, 1, 1)
-        return {"sigmoid": logit, "none": logit.sigmoid(), "softmax": torch.cat([0 * logit, logit], 1)}[self.activation]
+        return {
+            "sigmoid": logit,
+            "none": logit.sigmoid(),
+            "softmax": torch.cat([0 * logit, logit], 1),
+            "shares": torch.cat([0 * logit, logit], 1).softmax(1),
+        }[self.activation]
 
 
 def write_card(path, **network):
@@ -131,15 +136,23 @@ def write_card(path, **network):
 
 @pytest.mark.parametrize(
     ("axes", "activation", "kept"),
-    [("RAS", "sigmoid", np.s_[20:]), ("LPS", "none", np.s_[:20]), ("IRA", "softmax", np.s_[:, :, :20])],
+    [
+        ("RAS", "sigmoid", np.s_[20:]),
+        ("LPS", "none", np.s_[:20]),
+        ("IRA", "softmax", np.s_[:, :, :20]),
+        ("ALS", "shares", np.s_[:, 22:]),
+    ],
 )
 def test_a_users_torchscript_gets_its_own_axis_order(tmp_path, prepablation, axes, activation, kept):
     cohort = write_cohort(tmp_path, "a")
     save_script(BrightOnOneSide(activation), tmp_path / "own.ts", torch.zeros(1, 2, 48, 48, 48))
-    outputs = ["background", "lesion"] if activation == "softmax" else ["lesion"]
-    write_card(tmp_path / "card.json", axes=axes, activation=activation, outputs=outputs)
+    outputs = ["background", "lesion"] if activation in ("softmax", "shares") else ["lesion"]
+    right, wrong = ("probabilities", "logits") if activation in ("none", "shares") else ("logits", "probabilities")
+    write_card(tmp_path / "card.json", axes=axes, gives=right, outputs=outputs)
+    write_card(tmp_path / "wrong.json", axes=axes, gives=wrong, outputs=outputs)
     model = ["--model", tmp_path / "own.ts", "--output", tmp_path / "out"]
     assert "needs a card" in prepablation("segment", cohort, *model).err
+    assert f"look like {right}" in prepablation("segment", cohort, *model, "--card", tmp_path / "wrong.json").err
 
     assert prepablation("segment", cohort, *model, "--card", tmp_path / "card.json").status == 0
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from support.images import noise, region_dice, save_nifti, voxels_of
+from support.motion import moved
 from support.real_data import DATA, OTHER_SMALL_CASE, SMALL_CASE, files_of, needs_data
 from support.small_model import SHAPE, settings_with, write_cohort
 
@@ -128,7 +129,7 @@ def test_a_model_carries_its_fusion_and_its_atlas_to_another_place(tmp_path, pre
         network={"name": "li", "widths": [8, 8], "patch": 24},
         optimisation={"steps": 100, "batch": 8, "augmentation": "none", "learning_rate": 0.01},
     )
-    cohort = table_of(tmp_path, [SMALL_CASE])
+    cohort = table_of(tmp_path, [SMALL_CASE, ALIKE])
     train(find_cases(cohort), tmp_path / "model", settings)
     atlas.unlink()
     model = (tmp_path / "model").rename(tmp_path / "elsewhere")
@@ -136,3 +137,50 @@ def test_a_model_carries_its_fusion_and_its_atlas_to_another_place(tmp_path, pre
     assert prepablation("segment", cohort, "--model", model, "--output", tmp_path / "out").status == 0
     assert prepablation("evaluate", tmp_path / "out", "--reference", cohort, "--json").rows[0]["dice"] > 0.6
     assert (open_model(model).card.channels, len(open_model(model).card.recipe[-2].weights)) == (3, 2)
+
+
+@needs_data
+@pytest.mark.parametrize(("moves_with_flair", "sequences"), [(True, ["t1ce", "flair"]), (False, ["flair"])])
+def test_a_mask_follows_the_scan_that_it_was_drawn_on(tmp_path, prepablation, moves_with_flair, sequences):
+    case = shutil.copytree(SMALL_CASE, tmp_path / "moved", copy_function=shutil.copyfile)
+    for name in ("flair", "seg")[: 1 + moves_with_flair]:
+        sitk.WriteImage(
+            moved(sitk.ReadImage(case / f"{name}.nii.gz"), (0, 0, 5), (8, 6, 0))[0], case / f"{name}.nii.gz"
+        )
+    cohort, truth = table_of(tmp_path, [case]), voxels_of(SMALL_CASE / "seg.nii.gz")
+    prepablation("preprocess", cohort, "--recipe", "aligned", "--output", tmp_path / "out")
+    assert min(region_dice(voxels_of(tmp_path / "out" / "moved" / "seg.nii.gz"), truth)) > 0.97
+
+    settings = settings_with(
+        sequences=sequences,
+        recipe=[{"step": "align"}, {"step": "zscore"}],
+        network={"name": "li", "widths": [8, 8], "patch": 24},
+        optimisation={"steps": 100, "batch": 8, "augmentation": "none", "learning_rate": 0.01},
+    )
+    train(find_cases(cohort), tmp_path / "model", settings)
+    prepablation("segment", cohort, "--model", tmp_path / "model", "--output", tmp_path / "masks")
+    found = voxels_of(tmp_path / "masks" / "moved" / "mask.nii.gz")
+    (scored, *_) = prepablation("evaluate", tmp_path / "masks", "--reference", cohort, "--json").rows
+    assert 0.7 < scored["dice"] == pytest.approx(region_dice(found, truth)[0], abs=0.01)
+
+
+@needs_data
+def test_fitting_says_whom_it_left_out_and_fusion_needs_more_than_one_patient(tmp_path, prepablation):
+    cohort = table_of(tmp_path, [OPPOSED, tmp_path / "absent"])
+    run = prepablation("fuse", ALIKE, "--method", "fitted", "--fit-on", cohort, "--output", tmp_path / "out")
+    assert (run.status, "fitted without absent" in run.err, "on one patient can flip" in run.err) == (2, True, True)
+
+
+def test_an_output_inside_the_input_is_not_taken_for_more_patients(tmp_path, prepablation):
+    write_cohort(tmp_path / "in", "a")
+    (tmp_path / "r.toml").write_text('[[recipe]]\nstep = "zscore"')
+    command = [
+        "preprocess",
+        tmp_path / "in",
+        "--recipe",
+        tmp_path / "r.toml",
+        "--output",
+        tmp_path / "in" / "out",
+        "--json",
+    ]
+    assert [row["status"] for _ in range(2) for row in prepablation(*command).rows] == ["done", "kept"]

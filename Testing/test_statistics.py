@@ -12,6 +12,7 @@ from statsmodels.stats.weightstats import DescrStatsW
 from support.real_data import DATA, needs_data
 from support.simulated_scores import scores_of, share_of_false_findings
 
+from SlicerPrepAblation.statistics.analysis import analyse
 from SlicerPrepAblation.statistics.comparison import compare
 from SlicerPrepAblation.statistics.divergence import RULES, kl_divergence
 from SlicerPrepAblation.statistics.intervals import Error, half_width, p_value
@@ -97,7 +98,7 @@ def test_a_miss_counts_and_a_blank_is_left_out_and_bars_the_recommendation():
     )
     rows = compare(ScoreTable(scores), "base")
     assert [(row.n, row.left_out, round(row.difference, 3)) for row in rows[1:3]] == [(20, 0, -0.035), (19, 1, 0)]
-    advice = recommend(rows, {"base": 10, "missed": 1, "failed": 2, "cheap": 6, "dear": 20}, 0.02)
+    advice = recommend(rows, {}, {"base": 10, "missed": 1, "failed": 2, "cheap": 6, "dear": 20}, 0.02)
     assert (advice.arm, "saves 4.0 of 10.0 seconds" in advice.headline) == ("cheap", True)
     assert "“dear” is better in WT" in advice.details[0]
 
@@ -168,3 +169,43 @@ def test_the_report_is_offline_keeps_text_as_text_and_never_loses_a_file(tmp_pat
     assert pandas.read_csv(tmp_path / "out" / "tables" / "comparison.csv").arm[1] == f"'{name}"
     assert [path.read_text() for path in (tmp_path / "out").glob("report.kept-*.html")] == ["mine"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "s.csv"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "n", "note"),
+    [
+        ("Patient ID", lambda row: [f"q{int(row[0][1]) // 3}"], 3, ""),
+        ("patient", lambda row: ["NA"], 9, ""),
+        ("date", lambda row: ["03.02.2021"], 9, "not used: date"),
+    ],
+)
+def test_further_columns_are_understood_or_named(tmp_path, prepablation, header, cells, n, note):
+    table = write_scores(tmp_path / "s.csv", lambda row: row + cells(row), f"case,arm,region,dice,{header}")
+    table.write_text(table.read_text() + "Mean,a,WT,0.8\nMean,b,WT,0.9\n")
+    run = prepablation("compare", table, "--baseline", "a", "--json")
+    assert ({row["n"] for row in run.rows}, note in run.err) == ({n}, True)
+
+
+def test_a_failed_seed_and_folds_on_one_test_set_never_narrow_an_interval():
+    base = np.linspace(0.6, 0.8, 30)
+    seeds = [
+        s for seed, luck in zip("123", (-0.06, 0, 0.06), strict=True) for s in scores_of("base", base + luck, seed, 3)
+    ]
+    arm = scores_of("arm", base + np.resize([0.04, 0.05], 30), "1", 3)
+    with_gap = [replace(s, metrics={}) if s.seed == s.fold else s for s in seeds]
+    row = compare(ScoreTable(with_gap + arm), "base")[1]
+    assert (row.n, row.left_out, row.verdict) == (10, 20, "undecided")
+    assert compare(tidied(replace(s, seed="", fold=s.seed) for s in seeds + arm), "base")[1].verdict == "undecided"
+
+
+def test_a_better_arm_heads_the_advice_unless_it_harms_a_group():
+    base, gains = np.linspace(0.6, 0.8, 40), np.resize([0.09, 0.1], 40)
+
+    def advice(changes):
+        scores = scores_of("base", base) + scores_of("arm", base + changes)
+        grouped = [replace(s, group="xy"[int(s.case[1:]) < 6], metrics=s.metrics | {"seconds": 5}) for s in scores]
+        return analyse(ScoreTable(grouped), "base", 0.02).advice
+
+    assert advice(gains).headline.startswith("Use “arm”. It is better than “base” in WT (+0.095)")
+    harmful = advice(np.where(np.arange(40) < 6, -gains, gains))
+    assert (harmful.arm, "worse in WT (-0.095), among the patients with y" in harmful.details[-1]) == ("base", True)

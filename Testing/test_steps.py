@@ -96,6 +96,15 @@ def test_resampling_favours_no_label(values, spacing_mm):
     assert np.array_equal(renumber[plain.labels], renumbered.labels)
 
 
+@pytest.mark.parametrize("order", ["LPS", "RAI"])
+def test_halving_the_resolution_does_not_shift_a_mask(oblique, order):
+    image = sitk.DICOMOrient(oblique[1].image(), order)
+    mask = Mask(sitk.GetArrayFromImage(image), Grid.of(image), GLIOMA)
+    coarse = mask.on(mask.grid.with_spacing(2 * np.array(mask.grid.spacing_mm)))
+    assert np.linalg.norm(coarse.positions_mm().mean(axis=0) - mask.positions_mm().mean(axis=0)) < 0.2
+    assert 8 * np.bincount(coarse.labels.ravel()) == pytest.approx(np.bincount(mask.labels.ravel()), rel=0.05)
+
+
 @pytest.mark.parametrize("transform", ["rigid", "affine"])
 def test_a_known_pose_against_the_atlas_is_recovered_within_half_a_millimetre(transform):
     atlas = icbm152()
@@ -199,7 +208,7 @@ def test_histogram_matching_equals_torchios():
     subject = torchio.Subject(t1ce=torchio.ScalarImage(paths[0]))
     theirs = torchio.HistogramStandardization({"t1ce": landmarks}, masking_method=not_blank)(subject).t1ce.numpy()[0].T
     step.apply(studies[0])
-    assert np.abs(studies[0].patient_grid.sample(studies[0].processed[T1CE], nearest=True) - theirs).max() < 0.01
+    assert np.nanmax(np.abs(studies[0].patient_grid.sample(studies[0].processed[T1CE], nearest=True) - theirs)) < 0.01
 
 
 def test_a_crop_has_its_size_keeps_the_brain_if_it_can_and_says_when_it_cannot(oblique):

@@ -109,9 +109,26 @@ def test_an_added_arm_computes_only_what_is_new_and_the_estimate_comes_first(fin
     run = study()
 
     assert run.err.startswith("2 of 10 runs are to do")
+    assert "“same” has the baseline's settings in effect" in run.err
     assert [[step.step for step in plan.card.recipe] for plan in trained] == [["susan", "zscore"]] * 2
     pandas.testing.assert_frame_equal(scores_in(tmp_path / "out").query("arm in @ARMS"), scores_in(finished / "out"))
     assert [path.read_text() for path in (tmp_path / "out" / "masks" / "a").glob("*.kept-*")] == ["corrected"]
+
+
+def test_another_study_in_the_same_folder_reuses_nothing_wrongly_and_keeps_the_old_results(finished, tmp_path, study):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    write_study(
+        tmp_path,
+        {"plain": "", "flair": 'sequences = ["flair"]', "t1ce": 'sequences = ["t1ce"]\nagainst = "flair"'},
+        'labels = "1=oedema"',
+        steps=2,
+    )
+    assert study().status == 0
+    assert set(scores_in(tmp_path / "out").region) == {"WT", "TC", "ET"}
+    assert [path.read_bytes() for path in (tmp_path / "out").glob("scores.kept-*")] == [
+        (finished / "out" / "scores.csv").read_bytes()
+    ]
+    assert set(pandas.read_csv(tmp_path / "out" / "tables" / "controls.csv").arm) == {"flair", "t1ce"}
 
 
 def wait_for(condition):
@@ -200,6 +217,7 @@ def test_a_fixed_model_is_scored_as_segment_and_evaluate_score_it(tmp_path, smal
         ("model = MODEL", "", "its model was trained on"),
         ("start = {model = MODEL}\nnetwork = {name = 'zoomnet', widths = [8, 8]}", "", "its model was trained on"),
         ("pretrained = 'all'", "source = {}", "both in the source and among those scored"),
+        ("spacing_mm = 4", "", "A voxel size goes with a recipe's name"),
         ("recipie = 'n4'", "", "recipie: Extra inputs"),
         ("train_on = 'HGG'", "", "train_on needs the study's 'group'"),
         ("", "where = {site = 'x'}", "no values in a column 'site'"),

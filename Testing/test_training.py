@@ -107,10 +107,10 @@ def test_a_damaged_or_future_model_is_refused(tmp_path, small_model, prepablatio
     assert (run.status, cause in run.err) == (2, True)
 
 
-@given(st.lists(st.integers(0, 12), min_size=1, max_size=40), st.integers(0, 99))
-def test_no_patient_is_in_both_splits(patients, seed):
+@given(st.lists(st.integers(0, 12), min_size=1, max_size=40))
+def test_no_patient_is_in_both_splits(patients):
     cases = [Case(f"case{n}", {}, columns={"patient": f"p{patient}"}) for n, patient in enumerate(patients)]
-    training, validation = split_cases(cases, seed)
+    training, validation = split_cases(cases)
     assert len(training) + len(validation) == len(cases)
     assert not {case.patient for case in training} & {case.patient for case in validation}
     assert len({case.patient for case in validation}) == len(set(patients)) // 5

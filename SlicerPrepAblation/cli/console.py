@@ -53,6 +53,9 @@ class Console:
             self._bar.clear()
         print(_plain(message), file=sys.stderr)
 
+    def warn(self, message: str) -> None:
+        self.tell(f"Warning: {message}")
+
     def table(self, headers: list[str], rows: Iterable[Iterable[object]]) -> None:
         self.close()
         cells = [[_plain(str(cell)) for cell, _ in itertools.zip_longest(row, headers, fillvalue="")] for row in rows]

@@ -53,6 +53,6 @@ def show_comparisons(rows: list[Comparison], as_json: bool, console: Console) ->
 
 
 def show_report(folder: Path, set_aside: list[Path], console: Console) -> None:
-    for path in set_aside:
-        console.tell(f"A file in the output was not as this command wrote it, and is kept as {path}")
+    if set_aside:
+        console.tell(f"Files in the output were edited or of another study. {len(set_aside)} are kept as *.kept-*.")
     console.tell(f"The report is {folder / REPORT}")

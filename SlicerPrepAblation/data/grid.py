@@ -94,6 +94,12 @@ class Grid:
         size = tuple(int(side.stop - side.start) for side in box[::-1])
         return replace(self, size=size, origin_mm=_floats(self.positions_mm([side.start for side in box[::-1]])))
 
+    def moved(self, transform: sitk.Transform) -> Grid:
+        """The same voxels, where a rigid transform takes them."""
+        origin, *ends = (np.array(transform.TransformPoint(p)) for p in self.positions_mm(np.eye(4, 3, -1)).tolist())
+        affine = np.vstack([np.column_stack([*(end - origin for end in ends), origin]), (0, 0, 0, 1)])
+        return Grid.from_affine(self.size, affine)
+
     def image(self, array: np.ndarray) -> sitk.Image:
         """`array` as an image on this grid."""
         image = sitk.GetImageFromArray(array.astype(np.uint8) if array.dtype == bool else array, isVector=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import Region, Target
+
+_NUDGE_MM = 1e-4
 
 
 @dataclass(frozen=True)
@@ -40,5 +43,28 @@ class Mask:
         return self.grid.image(self.labels)
 
     def on(self, grid: Grid, transform: sitk.Transform | None = None) -> Mask:
-        """The mask on another grid. Each voxel takes the label at its centre, which favours no label."""
-        return Mask(grid.sample(self.image(), transform, nearest=True), grid, self.target)
+        """The mask on another grid. Each voxel takes the label at its centre, which favours no label.
+
+        A centre that lies between voxels, as at twice their size, takes their commonest label: always rounding one way
+        would shift the mask.
+        """
+        image = self.image()
+        if transform is not None or grid.matches(self.grid):
+            return Mask(grid.sample(image, transform, nearest=True), grid, self.target)
+        axes = np.reshape(self.grid.direction, (3, 3)) * _NUDGE_MM
+        nudges = [
+            sitk.TranslationTransform(3, (axes @ signs).tolist()) for signs in itertools.product((-1, 1), repeat=3)
+        ]
+        labels = grid.sample(image, nudges[0], nearest=True)
+        if not np.array_equal(labels, grid.sample(image, nudges[-1], nearest=True)):
+            labels = _commonest(np.stack([grid.sample(image, nudge, nearest=True) for nudge in nudges]))
+        return Mask(labels, grid, self.target)
+
+
+def _commonest(samples: np.ndarray) -> np.ndarray:
+    """Along the first axis. Equal counts are settled by lot, so that neither a label nor a side is favoured."""
+    result, mixed = samples[0].copy(), (samples != samples[0]).any(axis=0)
+    candidates = samples[:, mixed]
+    votes = (candidates[:, None] == candidates).sum(axis=0) + np.random.default_rng(0).random(candidates.shape)
+    result[mixed] = np.take_along_axis(candidates, votes.argmax(axis=0)[None], 0)[0]
+    return result

@@ -12,9 +12,12 @@ class Sequence(StrEnum):
     FLAIR = "flair"
 
 
+REFERENCE_ORDER = (Sequence.T1CE, Sequence.FLAIR, Sequence.T1, Sequence.T2)
+
+
 def reference_sequence(present: Collection[Sequence]) -> Sequence:
     """The sequence that the others are aligned to, and whose grid the mask takes."""
-    return next(s for s in (Sequence.T1CE, Sequence.FLAIR, Sequence.T1, Sequence.T2) if s in present)
+    return next(s for s in REFERENCE_ORDER if s in present)
 
 
 def listed(sequences: Iterable[Sequence]) -> str:

@@ -10,6 +10,7 @@ from SlicerPrepAblation.data.references import read_mask, read_reference
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.metrics.scores import Scores, score_mask
+from SlicerPrepAblation.preprocessing.mask_space import reference_for
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 
 COLUMNS = ["case", "region", *(score.name for score in fields(Scores))]
@@ -54,4 +55,6 @@ def _score(case: Case, results: ResultsFolder) -> dict[Region, Scores]:
     if not path.is_file():
         raise InputError("it has no result in the folder. Segment it, under the same case name.")
     result = results.result(case.name)
-    return score_mask(read_mask(path, result.labels if result else "brats2023"), read_reference(case))
+    is_aligned = result and any(step.step == "align" for step in result.steps)
+    reference = reference_for(case, result.mask_grid) if result and is_aligned else read_reference(case)
+    return score_mask(read_mask(path, result.labels if result else "brats2023"), reference)

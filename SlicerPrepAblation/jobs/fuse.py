@@ -35,6 +35,7 @@ def fuse(
     fit_on: list[Case] | None = None,
     save_aligned: bool = False,
     on_progress: OnProgress = ignore,
+    on_notice: Callable[[str], None] = ignore,
     on_outcome: Callable[[Processed], None] = ignore,
 ) -> list[Processed]:
     """The sequences are aligned and the brain is found first. The method 'fitted' learns from `fit_on` or `cases`."""
@@ -42,7 +43,7 @@ def fuse(
     write, recipe = partial(_write, save_aligned=save_aligned), (Align(), Strip(crop=False), step)
     job = Job(recipe, step.sequences, file_names.FUSION, Fusion, write, on_progress, save_aligned)
     outcomes = []
-    for outcome in job.fitted(fit_on or cases).run(cases, output):
+    for outcome in job.fitted(fit_on or cases, on_notice).run(cases, output):
         outcomes.append(outcome)
         on_outcome(outcome)
     return outcomes

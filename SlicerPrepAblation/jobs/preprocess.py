@@ -13,6 +13,7 @@ from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.volumes import write_image, write_transform
 from SlicerPrepAblation.jobs.processed_cases import Job, Processed, Processing
 from SlicerPrepAblation.jobs.report_folder import check_folder, write_files
+from SlicerPrepAblation.preprocessing.mask_space import reference_for
 from SlicerPrepAblation.preprocessing.named_recipes import RecipeFile
 from SlicerPrepAblation.preprocessing.recipe import Steps
 from SlicerPrepAblation.preprocessing.study import Study
@@ -35,6 +36,7 @@ def preprocess(
     fit_on: list[Case] | None = None,
     save_before: bool = False,
     on_progress: OnProgress = ignore,
+    on_notice: Callable[[str], None] = ignore,
     on_outcome: Callable[[Processed], None] = ignore,
 ) -> list[Processed]:
     """Write a folder for each case into `output`, and the recipe with whatever it has learnt from `fit_on` or `cases`.
@@ -44,7 +46,7 @@ def preprocess(
     check_folder(output)
     write = partial(_write, save_before=save_before)
     job = Job(recipe, (), file_names.PREPROCESSING, Preprocessing, write, on_progress, save_before).fitted(
-        fit_on or cases
+        fit_on or cases, on_notice
     )
     outcomes = []
     for outcome in job.run(cases, output):
@@ -52,7 +54,8 @@ def preprocess(
         on_outcome(outcome)
     if any(outcome.status == "done" for outcome in outcomes):
         fitted = RecipeFile(recipe=job.recipe).model_dump_json(indent=2).encode()
-        write_files(output, "preprocess", [(file_names.RECIPE, fitted)], keep_earlier=True)
+        for kept in write_files(output, "preprocess", [(file_names.RECIPE, fitted)], keep_earlier=True):
+            on_notice(f"The output's earlier cases went through another recipe or fit, which is kept as {kept.name}.")
     return outcomes
 
 
@@ -64,7 +67,10 @@ def _write(case: Case, study: Study, record: Processing, folder: Path, *, save_b
         write_image(grid.image(brain), folder / file_names.BRAIN_MASK)
     labels = None
     if case.seg:
-        mask = read_reference(case).on(grid, study.warp.to_patient if study.warp else None)
+        is_aligned = any(step.step == "align" for step in record.steps)
+        mask = (reference_for(case, study.reference.sequence) if is_aligned else read_reference(case)).on(
+            grid, study.warp.to_patient if study.warp else None
+        )
         write_image(mask.image(), folder / file_names.processed("seg"))
         labels = "brats2023" if mask.target == GLIOMA else "binary"
 

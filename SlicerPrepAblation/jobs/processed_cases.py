@@ -63,11 +63,11 @@ class Job:
     on_progress: OnProgress
     variant: JsonValue = None
 
-    def fitted(self, cases: list[Case]) -> "Job":
+    def fitted(self, cases: list[Case], on_notice: Callable[[str], None]) -> "Job":
         """Steps learn from the cases whose split is 'train', or from all if the cohort has no split."""
 
         def observe(steps: Steps, step: LearningStep) -> Iterator[Observation]:
-            training = split_cases(cases, 0)[0] if has_stated_split(cases) else cases
+            training = split_cases(cases)[0] if has_stated_split(cases) else cases
             causes = []
             for done, case in enumerate(training):
                 self.on_progress(Progress("Fitting the recipe", done, len(training), case.name))
@@ -80,6 +80,10 @@ class Job:
                     causes.append(f"{case.name}: {error}")
             if len(causes) == len(training):
                 raise InputError(causes[0])
+            for cause in causes:
+                on_notice(f"The step '{step.step}' was fitted without {cause}")
+            if len(training) - len(causes) == 1:
+                on_notice(f"The step '{step.step}' had one case to learn from, so it matches that case to no one else.")
 
         return replace(self, recipe=fit_recipe(self.recipe, observe))
 

@@ -19,8 +19,9 @@ from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.reports.comparison_report import Background, report_files
-from SlicerPrepAblation.statistics.comparison import Comparison, compare
-from SlicerPrepAblation.statistics.recommendation import recommend, seconds_per_case
+from SlicerPrepAblation.schema import read_stored
+from SlicerPrepAblation.statistics.analysis import analyse
+from SlicerPrepAblation.statistics.comparison import Comparison
 from SlicerPrepAblation.statistics.scores import score_table
 from SlicerPrepAblation.studies import tabulation, tasks
 from SlicerPrepAblation.studies.account import account_of
@@ -81,11 +82,9 @@ def run_study(
             if expected.bytes > (free := shutil.disk_usage(root).free):
                 raise InputError(f"The disk has only {free / 1e9:.1f} GB free. Make room, or name another with --work.")
             outcomes = Engine(pool, device).complete(runs) + unreadable
-        if not any(isinstance(one, Outcome) for one in outcomes):
-            first = next(one for one in outcomes if isinstance(one, Failure))
-            raise InputError(f"No case could be scored. {first.case.name}: {first.cause}")
+        _check_baseline([one for one in outcomes if one.run.arm == design.baseline_arm.name])
         on_progress(Progress("Writing the report", 0, 1))
-        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes, root), output)
+        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes), output)
 
 
 def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], list[Failure]]:
@@ -105,6 +104,20 @@ def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], lis
     return runs, [Failure(run, case, cause) for run in one_per_seed for case, cause in failed]
 
 
+def _check_baseline(outcomes: list[Outcome | Failure]) -> None:
+    failures = {one.case.name: one.cause for one in outcomes if isinstance(one, Failure)}
+    if all(one.case.name in failures for one in outcomes):
+        raise InputError("The baseline failed on every case. {}: {}".format(*min(failures.items())))
+
+
+def _extends(record: StudyRecord, output: Path) -> bool:
+    """Whether the study has all the arms and cases of the one whose results are in `output`."""
+    if not (output / STUDY).is_file():
+        return True
+    earlier = read_stored(StudyRecord, output / STUDY)
+    return earlier.arms.items() <= record.arms.items() and earlier.cases.keys() <= record.cases.keys()
+
+
 def _write(
     design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], background: Background, output: Path
 ) -> Findings:
@@ -114,14 +127,14 @@ def _write(
     table = score_table(
         {n: {c: "" if row.get(c) is None else str(row[c]) for c in tabulation.COLUMNS} for n, row in enumerate(rows)}
     )
-    comparisons = compare(table, baseline, design.margin)
+    analysis = analyse(table, baseline, design.margin, {arm.name: arm.against for arm in design.arms if arm.against})
     record = StudyRecord(
         title=design.title,
         cohort=Addresses(output).path_text(design.cohort),
         baseline=baseline,
         aligns=any(has_step(one.run.card.recipe, Align) for one in outcomes),
         margin=design.margin,
-        recommendation=recommend(comparisons, seconds_per_case(table), design.margin).headline,
+        recommendation=analysis.advice.headline,
         notices=tuple(background.notices),
         arms=background.arms,
         design=design.model_dump(mode="json", exclude={"cohort"}),
@@ -129,9 +142,14 @@ def _write(
         versions=versions(),
     )
     files = {SCORES: scores, STUDY: record.model_dump_json(indent=2).encode()}
-    files |= report_files(table, baseline, design.margin, background)
-    set_aside = write_files(output, "study", itertools.chain(_masks(record, by_case), files.items()))
-    return Findings(record, comparisons, background.failures, set_aside)
+    files |= report_files(analysis, background)
+    set_aside = write_files(
+        output,
+        "study",
+        itertools.chain(_masks(record, by_case), files.items()),
+        keep_earlier=not _extends(record, output),
+    )
+    return Findings(record, analysis.rows, background.failures, set_aside)
 
 
 def _case_record(case: Case, cohort: Cohort, outcomes: dict[str, Outcome]) -> CaseRecord:

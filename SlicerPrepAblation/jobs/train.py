@@ -8,18 +8,16 @@ from typing import TypeVar
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.files import check_unused, new_folder
-from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.jobs.workspace import workspace
 from SlicerPrepAblation.metrics.scores import score_mask, summarise
 from SlicerPrepAblation.models.building import choose_device
-from SlicerPrepAblation.models.card import Card, Validation
+from SlicerPrepAblation.models.card import Card, ModelPerGrade, Validation
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.predictor import Predictor
 from SlicerPrepAblation.models.weights import write_model
-from SlicerPrepAblation.preprocessing.recipe import fit_recipe, run_recipe
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.preprocessing.recipe import check_brain_is_used, fit_recipe
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.training import drafting
@@ -27,7 +25,7 @@ from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Settings
 from SlicerPrepAblation.training.splits import has_stated_split, hold_out, split_cases
-from SlicerPrepAblation.training.store import CaseStore, KnownCase
+from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
 
 VALIDATION_METHOD = (
     "Means over the validation cases, which had no part in fitting or training, each scored on its reference "
@@ -44,6 +42,7 @@ def train(
     *,
     device: str = "auto",
     command: str = "",
+    on_notice: Callable[[str], None] = ignore,
     on_progress: OnProgress = ignore,
 ) -> Card:
     """Train a model, score it on the validation cases and write it to `output`, which must not exist.
@@ -53,8 +52,15 @@ def train(
     """
     check_unused(output)
     chosen_device, start = choose_device(device), drafting.starting_model(settings)
-    training, validation = _split(cases, settings, start, on_progress)
-    card = drafting.draft_card(settings, start, tuple(training[0].scans), training[0].regions)
+    present = {sequence for case in split_cases(cases)[0] for sequence in case.scans}
+    sequences = drafting.sequences_of(settings, start, present) or tuple(Sequence)
+    training, validation = _split(cases, sequences, start, on_progress)
+    card = drafting.draft_card(settings, start, sequences, training[0].regions)
+    for known in training + validation:
+        with about(known.case.name):
+            check_brain_is_used(card.recipe, is_given=bool(known.brain))
+    if start and isinstance(start.card.grading, ModelPerGrade) and settings.grade != "separate":
+        on_notice("Only the starting model's network for all patients is tuned. --grade separate makes one per grade.")
     if settings.grade != "none":
         drafting.check_grades(training)
     if settings.grade == "separate":
@@ -65,6 +71,9 @@ def train(
     folder = output.resolve().with_name(f"{output.resolve().name}.training")
     with workspace(folder):
         card, examples = _prepare(card, training, validation, folder, on_progress)
+        for known in training + validation:
+            for warning in (*known.case.warnings, *examples[known.case.name].record.warnings):
+                on_notice(f"{known.case.name}: {warning}")
         plan = Plan(
             card,
             optimisation,
@@ -81,7 +90,7 @@ def train(
             update={
                 "about": card.about.model_copy(update={"name": card.about.name or output.resolve().name}),
                 "training": record,
-                "validation": _validate(Predictor(card, networks, chosen_device), validation, on_progress),
+                "validation": _validate(Predictor(card, networks, chosen_device), validation, folder, on_progress),
             }
         )
         with new_folder(output) as draft:
@@ -101,11 +110,10 @@ def _each(
 
 
 def _split(
-    cases: list[Case], settings: Settings, start: Model | None, on_progress: OnProgress
+    cases: list[Case], sequences: Sequences, start: Model | None, on_progress: OnProgress
 ) -> tuple[list[KnownCase], list[KnownCase]]:
     """Training and validation cases. No validation patient is known to the model, even under another name."""
-    training, validation = split_cases(cases, settings.optimisation.seed)
-    sequences = drafting.sequences_of(settings, start, {s for case in training for s in case.scans}) or tuple(Sequence)
+    training, validation = split_cases(cases)
     for case in training + validation:
         with about(case.name):
             case.check(sequences)
@@ -155,14 +163,14 @@ def _prepare(
     )
 
 
-def _validate(predictor: Predictor, cases: list[KnownCase], on_progress: OnProgress) -> Validation | None:
+def _validate(predictor: Predictor, cases: list[KnownCase], folder: Path, on_progress: OnProgress) -> Validation | None:
     card = predictor.card
 
     def score(known: KnownCase) -> dict:
-        study = Study(known.case.read(card.sequences), known.case.read_brain())
-        run_recipe(card.recipe, study)
+        store = CaseStore(folder, known)
+        study, _ = store.study_after(card.sequences, card.recipe)
         predicted = predictor.predict(study.prepared(), known.case.grade if card.grading else None)
-        return score_mask(predicted.mask, read_reference(known.case))
+        return score_mask(predicted.mask, store.reference(card.sequences, card.recipe))
 
     if not cases:
         return None

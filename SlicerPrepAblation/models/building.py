@@ -42,7 +42,12 @@ def build_network(card: Card, device: torch.device) -> Network:
 
 def adapted(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> Foreign:
     return Foreign(
-        net, spec.our_axes, spec.flipped, spec.activation, outputs_of_regions(spec, card.target), len(spec.outputs)
+        net,
+        spec.our_axes,
+        spec.flipped,
+        spec.gives == "logits",
+        outputs_of_regions(spec, card.target),
+        len(spec.outputs),
     )
 
 

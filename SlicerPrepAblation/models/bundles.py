@@ -39,7 +39,11 @@ def _card(metadata: dict, config: dict) -> dict[str, Any]:
     meanings = set(map(segment_called, outputs))
     network = _literal(config["network_def"], config)
     recipe, axes = _recipe(_transforms(config, "preprocessing"), config)
-    activations = _transforms(config, "postprocessing").get("Activationsd", {})
+    after = _transforms(config, "postprocessing")
+    if bool(after.get("Activationsd", {}).get("sigmoid")) == (None in meanings):
+        raise InputError(f"it needs either a sigmoid for each region, or a softmax with a background. {_OTHERWISE}")
+    if _literal(after.get("AsDiscreted", {}).get("threshold", 0.5), config) != 0.5:
+        raise InputError(f"its threshold is not 0.5, as ours is. {_OTHERWISE}")
     return {
         "about": {
             "name": metadata.get("name", "MONAI bundle"),
@@ -56,7 +60,6 @@ def _card(metadata: dict, config: dict) -> dict[str, Any]:
             "arguments": network,
             "axes": axes,
             "outputs": outputs,
-            "activation": "sigmoid" if activations.get("sigmoid") else "softmax",
             "window": _literal(config["inferer"]["roi_size"], config),
         },
         "prediction": {"mirror": False, "overlap": _literal(config["inferer"].get("overlap", 0.25), config)},

@@ -48,6 +48,11 @@ class ModelPerGrade(Schema):
     patients: dict[Grade, int]
 
 
+class ForOneGrade(Schema):
+    use: Literal["only"] = "only"
+    grade: Grade
+
+
 class Training(Schema):
     """`patients` and `scans` (digests of voxels) include those of any model that this one started from."""
 
@@ -75,7 +80,7 @@ class Card(Schema):
     recipe: NamedRecipe
     network: NetworkSpec
     prediction: Prediction = Prediction()
-    grading: GradeAsInput | ModelPerGrade | None = Field(None, discriminator="use")
+    grading: GradeAsInput | ModelPerGrade | ForOneGrade | None = Field(None, discriminator="use")
     training: Training | None = None
     validation: Validation | None = None
 
@@ -110,8 +115,6 @@ def outputs_of_regions(spec: ForeignSpec, target: Target) -> list[list[int]]:
     meanings, shells = list(map(segment_called, spec.outputs)), list(target.shells.values())
     if sorted(segment.key for segment in meanings if segment) != sorted(segment.key for segment in shells):
         raise ValueError(f"network.outputs must name each of {', '.join(target.regions)}, or of their segments, once")
-    if spec.activation == "softmax" and all(meanings):
-        raise ValueError("a softmax needs an output called 'background'")
-    if spec.activation != "softmax" and not spec.inner_wins:
+    if all(meanings) and not spec.inner_wins:
         return [[meanings.index(shell)] for shell in shells]
     return [[n for n, meaning in enumerate(meanings) if meaning in shells[depth:]] for depth in range(len(shells))]

@@ -177,8 +177,8 @@ class ForeignSpec(Spec):
     """A network from elsewhere. `window` is in its own axis order; `patch` is the side of a cube to fine-tune on."""
 
     axes: str = Field(description="Where its three spatial axes point, as nibabel names them")
-    outputs: tuple[str, ...] = Field(min_length=1, description="Regions; for softmax, the background and segments")
-    activation: Literal["sigmoid", "softmax", "none"] = "sigmoid"
+    outputs: tuple[str, ...] = Field(min_length=1, description="Regions; or the background and segments, which compete")
+    gives: Literal["logits", "probabilities"] = "logits"
     inner_wins: bool = Field(True, description="Whether a voxel of an inner region counts though an outer lacks it")
     window: tuple[PatchSide, PatchSide, PatchSide]
     side_multiple: Count | None = None

@@ -11,7 +11,7 @@ from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.shapes import parts_of
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.building import working_type
-from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade
+from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput, ModelPerGrade
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import enhancing_share, grade_sign, with_grade
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
@@ -49,6 +49,8 @@ class Predictor:
         """The mask, on the patient's grid, of a study that has been through the recipe."""
         grading = self.card.grading
         grade = grade if grading else None
+        if isinstance(grading, ForOneGrade) and grade not in (None, grading.grade):
+            raise InputError(f"its grade is {grade}, and this model is for {grading.grade} only. Use another model.")
         mask, warnings = self._mask(prepared, grade)
         if grade or not isinstance(grading, ModelPerGrade) or not mask.labels.any():
             return Predicted(mask, warnings, grade, "stated" if grade else None)

@@ -8,7 +8,7 @@ import torch
 from SlicerPrepAblation.data.files import replacing
 from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.models.card import Card, GradeAsInput
+from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
 from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
@@ -73,7 +73,9 @@ def _card_for_script(card: Card, grade: Grade | None) -> Card:
         return card.model_copy(update={"network": spec})
     # The scores were those of the model as a whole.
     about = card.about.model_copy(update={"description": card.about.description + f" For {grade} only." * bool(grade)})
-    return card.model_copy(update={"network": spec, "about": about, "grading": None, "validation": None})
+    return card.model_copy(
+        update={"network": spec, "about": about, "grading": grade and ForOneGrade(grade=grade), "validation": None}
+    )
 
 
 def _check_request(model: Model, output: Path, grade: Grade | None) -> None:

@@ -3,11 +3,11 @@
 import functools
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import SimpleITK as sitk
-from pydantic import Field, ValidationInfo, field_serializer, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 from scipy.spatial.transform import Rotation
 
 from SlicerPrepAblation.data.cases import check_size, read_scan
@@ -23,7 +23,7 @@ from SlicerPrepAblation.preprocessing.registration import Miniature, refine_affi
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
 from SlicerPrepAblation.preprocessing.study import Study
-from SlicerPrepAblation.schema import folder_of
+from SlicerPrepAblation.schema import WITHOUT_FOLDERS, folder_of
 
 _ICBM152 = "nilearn/datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 # The share of the smaller of the two brains that must lie inside the other.
@@ -39,7 +39,9 @@ class Atlas(Step):
     is_costly = True
     step: Literal["atlas"] = "atlas"
     transform: Literal["rigid", "affine", "deformable"] = "rigid"
-    file: Path | None = Field(None, description="A T1-weighted atlas; by default ICBM152 2009a, from nilearn")
+    file: Annotated[Path | None, WITHOUT_FOLDERS] = Field(
+        None, description="A T1-weighted atlas; by default ICBM152 2009a, from nilearn"
+    )
 
     @field_validator("file")
     @classmethod
@@ -51,10 +53,6 @@ class Atlas(Step):
             if file.suffix.lower() in (".nhdr", ".mhd"):
                 raise InputError("a model keeps a copy of it, so it must be one file. Save it as NIfTI or NRRD.")
         return file
-
-    @field_serializer("file", when_used="json-unless-none")
-    def _without_folders(self, file: Path) -> str:
-        return file.name
 
     def apply(self, study: Study) -> Findings:
         path = self.file or Path(str(metadata.distribution("nilearn").locate_file(_ICBM152)))

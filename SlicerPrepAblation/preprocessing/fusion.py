@@ -39,6 +39,11 @@ class Fuse(LearningStep):
         return {"moments": self._scaled(study)[1].ravel().tolist()}
 
     def fitted(self, observations: list[Observation]) -> Self:
+        if len(observations) < 2:
+            raise InputError(
+                "Fusion weights fitted on one patient can flip like that patient's own. Fit them on a cohort "
+                "with --fit-on, or use another method."
+            )
         pooled = np.mean([one["moments"] for one in observations], axis=0).reshape(len(self.sequences), -1)
         return self.model_copy(update={"weights": tuple(_first_vector(pooled).round(6).tolist())})
 

@@ -47,7 +47,9 @@ class Histogram(LearningStep):
                 )
             voxels = study.channel(sequence)
             own, standard = _percentiles(study, sequence, voxels), np.array((self.landmarks or {})[sequence])
-            study.processed[sequence] = study.grid.image(_mapped(voxels, own, standard))
+            study.processed[sequence] = study.grid.image(
+                np.where(study.shown(sequence), _mapped(voxels, own, standard), np.nan)
+            )
             findings[sequence] = {"percentiles": own.tolist()}
         return findings
 

@@ -64,13 +64,17 @@ class StepRecord(Schema):
 
 
 def run_recipe(recipe: Steps, study: Study, on_stage: Callable[[str], None] = ignore) -> list[StepRecord]:
-    if study.given_brain is not None and not has_step(recipe, Strip):
-        raise InputError("a brain mask was given, but the recipe doesn't strip the skull. Leave the mask out.")
+    check_brain_is_used(recipe, is_given=study.given_brain is not None)
     records = []
     for step in recipe:
         on_stage(step.stage)
         records.append(run_step(step, study))
     return records
+
+
+def check_brain_is_used(recipe: Steps, *, is_given: bool) -> None:
+    if is_given and not has_step(recipe, Strip):
+        raise InputError("a brain mask was given, but the recipe doesn't strip the skull. Leave the mask out.")
 
 
 def run_step(step: AnyStep, study: Study) -> StepRecord:

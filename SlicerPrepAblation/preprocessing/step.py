@@ -17,6 +17,7 @@ Observation = dict[str, list[float]]
 class Step(Schema):
     """One entry of a recipe. Its fields are its parameters. What a costly step has done is kept for later runs."""
 
+    step: str
     stage: ClassVar[str]
     is_costly: ClassVar[bool] = False
 

@@ -113,10 +113,7 @@ class Study:
         scan = self.scans[sequence]
         if sequence not in self.alignment:
             return scan.image
-        back = self.alignment[sequence].GetInverse()
-        origin, *ends = (np.array(back.TransformPoint(p)) for p in scan.grid.positions_mm(np.eye(4, 3, -1)).tolist())
-        affine = np.vstack([np.column_stack([*(end - origin for end in ends), origin]), (0, 0, 0, 1)])
-        return Grid.from_affine(scan.grid.size, affine).image(sitk.GetArrayViewFromImage(scan.image))
+        return scan.grid.moved(self.alignment[sequence].GetInverse()).image(sitk.GetArrayViewFromImage(scan.image))
 
     def in_patient_space(self) -> "Study":
         """The aligned scans and the brain mask, as they were before any atlas."""

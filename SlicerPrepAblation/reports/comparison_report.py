@@ -2,8 +2,6 @@
 
 from dataclasses import asdict, dataclass, field, fields
 
-import numpy as np
-
 from SlicerPrepAblation.data.cases import folder_name
 from SlicerPrepAblation.data.file_names import COMPARISON_TABLE, REPORT
 from SlicerPrepAblation.data.tables import table_bytes
@@ -11,10 +9,10 @@ from SlicerPrepAblation.reports import score_plots
 from SlicerPrepAblation.reports.figures import data_url
 from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.reports.pictures import Picture
+from SlicerPrepAblation.statistics.analysis import Analysis
 from SlicerPrepAblation.statistics.arms import ArmScores, arms_in
-from SlicerPrepAblation.statistics.comparison import ALPHA, LARGE_CHANGE, Comparison, compare
+from SlicerPrepAblation.statistics.comparison import ALPHA, LARGE_CHANGE, Comparison
 from SlicerPrepAblation.statistics.divergence import RULES
-from SlicerPrepAblation.statistics.recommendation import recommend, seconds_per_case
 from SlicerPrepAblation.statistics.scores import ScoreTable
 from SlicerPrepAblation.versions import versions
 
@@ -37,28 +35,28 @@ class Background:
     methods: str = ""
 
 
-def report_files(table: ScoreTable, baseline: str, margin: float, background: Background) -> dict[str, bytes]:
+def report_files(analysis: Analysis, background: Background) -> dict[str, bytes]:
     """The content of each file, by its path in the output folder."""
-    rows, seconds = compare(table, baseline, margin), seconds_per_case(table)
-    baseline, regions = rows[0].arm, {region: arms_in(table, region) for region in table.distinct("region")}
-    groups = {name: _of_group(table, name, baseline, margin) for name in table.distinct("group")}
+    table, rows, groups, margin = analysis.table, analysis.rows, analysis.groups, analysis.margin
+    regions = {region: arms_in(table, region) for region in table.distinct("region")}
     metrics = [row for region, arms in regions.items() for row in _mean_metrics(region, arms)]
     figures = _figures(table, rows, margin, regions)
     page = render_page(
         "comparison.html",
         about=background,
-        advice=recommend(rows, seconds, margin),
+        advice=analysis.advice,
         notices=[*background.notices, *table.notes],
         rows=rows,
-        groups=groups if 1 < len(groups) <= MAX_REPORTED_GROUPS else {},
-        seconds=seconds,
+        groups=groups if len(groups) <= MAX_REPORTED_GROUPS else {},
+        controls=analysis.controls,
+        seconds=analysis.seconds,
         seed_means={
             (r, a): means for r, arms in regions.items() for a, s in arms.items() if len(means := s.seed_means()) > 1
         },
         metrics=metrics,
         figures={name: data_url(drawing) for name, drawing in figures.items()},
         figure_name=_figure_name,
-        baseline=baseline,
+        baseline=analysis.baseline,
         margin=margin,
         level=1 - ALPHA,
         large=LARGE_CHANGE,
@@ -72,6 +70,10 @@ def report_files(table: ScoreTable, baseline: str, margin: float, background: Ba
             ["group", *columns],
             [{"group": g} | asdict(r) for g, own in groups.items() for r in own],
         ),
+        "tables/controls.csv": (
+            ["control", *columns],
+            [{"control": c} | asdict(r) for c, own in analysis.controls.items() for r in own],
+        ),
         "tables/metrics.csv": (list(dict.fromkeys(name for row in metrics for name in row)), metrics),
         "tables/divergence.csv": (["arm", *RULES], [{"arm": arm} | kl for arm, kl in background.divergences.items()]),
     }
@@ -82,19 +84,14 @@ def report_files(table: ScoreTable, baseline: str, margin: float, background: Ba
     )
 
 
-def _of_group(table: ScoreTable, group: str, baseline: str, margin: float) -> list[Comparison]:
-    own = table.of_group(group)
-    return compare(own, baseline, margin) if baseline in own.distinct("arm") and len(own.distinct("arm")) > 1 else []
-
-
 def _mean_metrics(region: str, arms: dict[str, ArmScores]) -> list[dict[str, object]]:
-    """Each arm's mean of every metric, over its patients."""
+    """Each arm's mean of every metric, and the number of patients who have it."""
     rows: list[dict[str, object]] = []
     for name, arm in arms.items():
-        present = dict.fromkeys(metric for score in arm.scores for metric in score.metrics)
-        rows.append(
-            {"region": region, "arm": name} | {m: float(np.mean([*arm.by_patient(m).values()])) for m in present}
-        )
+        rows.append({"region": region, "arm": name})
+        for metric in dict.fromkeys(metric for score in arm.scores for metric in score.metrics):
+            if values := list(arm.by_patient(metric).values()):
+                rows[-1] |= {metric: sum(values) / len(values), f"n_{metric}": len(values)}
     return rows
 
 

@@ -81,7 +81,11 @@ def bland_altman(arms: dict[str, ArmScores]) -> str | None:
 
 def agreement(arms: dict[str, ArmScores], baseline: str) -> str | None:
     """Dice against the reference, over Dice between the arm's mask and the baseline's."""
-    if not (points := _points(arms, "dice_with_baseline", "dice")):
+    masks = {
+        name: ArmScores([s for s in arm.scores if "dice_with_baseline" in s.metrics]) for name, arm in arms.items()
+    }
+    # If the baseline has such scores itself, they were taken against another arm.
+    if masks[baseline].scores or not (points := _points(masks, "dice_with_baseline", "dice")):
         return None
     with figure(*_size(points)) as drawn:
         for axes, (between, dice) in _panels(drawn, points, f"Dice with “{baseline}”", "Dice with the reference"):

@@ -1,6 +1,6 @@
 """One arm's scores in one region, by patient and by seed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -15,10 +15,11 @@ class ArmScores:
     scores: list[Score]
 
     def by_case(self, metric: str = "dice") -> dict[str, float]:
-        """The mean over the seeds, for the cases that have the metric."""
-        values = defaultdict(list)
+        """The mean over the seeds. A case that any seed failed on is left out: the survivors would flatter the arm."""
+        scored = Counter(score.case for score in self.scores if "dice" in score.metrics)
+        values, seeds = defaultdict(list), len({score.seed for score in self.scores})
         for score in self.scores:
-            if metric in score.metrics:
+            if metric in score.metrics and scored[score.case] == seeds:
                 values[score.case].append(score.metrics[metric])
         return {case: sum(seen) / len(seen) for case, seen in values.items()}
 
@@ -33,7 +34,7 @@ class ArmScores:
     @property
     def seeds(self) -> list[str]:
         """Empty if the table doesn't say."""
-        return sorted({score.seed for score in self.scores if score.seed and "dice" in score.metrics})
+        return sorted({score.seed for score in self.scores if score.seed})
 
     def seed_means(self) -> list[float]:
         """Each seed's mean Dice, over the patients that all seeds have."""

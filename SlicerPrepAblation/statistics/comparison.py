@@ -67,6 +67,8 @@ def compare(table: ScoreTable, baseline: str, margin: float = DEFAULT_MARGIN) ->
         raise InputError(f"The margin is {margin:g}. Give it in Dice, between 0 and 1, such as 0.02.")
     if len(table.distinct("arm")) < 2:
         raise InputError("The table has only one arm. Add the scores of another to compare with it.")
+    if not any(arms_in(table, region)[baseline].by_case() for region in table.distinct("region")):
+        raise InputError(f"The baseline '{baseline}' has no case with a score for each of its seeds. Choose another.")
     rows = []
     for region in table.distinct("region"):
         arms = arms_in(table, region)

@@ -29,31 +29,55 @@ def seconds_per_case(table: ScoreTable) -> dict[str, float]:
     return {arm: float(np.median(seen)) for arm, seen in times.items() if seen}
 
 
-def recommend(rows: list[Comparison], seconds: dict[str, float], margin: float) -> Recommendation:
-    """An arm is no worse if its interval stays above minus the margin in every region, and it lacks no score."""
+def recommend(
+    rows: list[Comparison], groups: dict[str, list[Comparison]], seconds: dict[str, float], margin: float
+) -> Recommendation:
+    """An arm is no worse if its interval stays above minus the margin in every region.
+
+    It must also lack no score that the baseline has, and be worse in no group.
+    """
     baseline = rows[0].arm
     usual = {row.region: row.left_out for row in rows if row.arm == baseline}
     arms = {row.arm: [one for one in rows if one.arm == row.arm] for row in rows if row.arm != baseline}
     above = [a for a, own in arms.items() if all(r.ci_low is not None and r.ci_low > -margin for r in own)]
-    fit = [a for a in above if all(row.left_out <= usual[row.region] for row in arms[a])]
+    incomplete = [arm for arm in above if any(row.left_out > usual[row.region] for row in arms[arm])]
+    harms = {(row.arm, name) for name, own in groups.items() for row in own if row.verdict == Verdict.WORSE}
+    fit = [arm for arm in above if arm not in incomplete and not any(arm == harmed for harmed, _ in harms)]
 
     details = [
-        f"“{arm}” is {verdict} in {_joined(regions)}."
+        f"“{arm}” is {verdict} in {regions}{among}."
+        for among, own_rows in {
+            "": rows,
+            **{f", among the patients with {g}": own for g, own in groups.items()},
+        }.items()
         for verdict in (Verdict.BETTER, Verdict.WORSE)
-        for arm, own in arms.items()
-        if (regions := [f"{row.region} ({row.difference:+.3f})" for row in own if row.verdict == verdict])
+        for arm in arms
+        if (regions := _regions(own_rows, arm, verdict))
     ]
-    if incomplete := [arm for arm in above if arm not in fit]:
+    if incomplete:
         details.append(f"Not recommended, because scores are missing that the baseline has: {_quoted(incomplete)}.")
-    if still_open := [a for a, own in arms.items() if a not in above and all(r.verdict != Verdict.WORSE for r in own)]:
+    if still_open := [arm for arm in arms if arm not in above and not _regions(rows, arm, Verdict.WORSE)]:
         details.append(
             f"For {_quoted(still_open)}, a loss of {margin:g} Dice can't be ruled out. That is no proof of harm, "
             "and none of safety: it takes more patients or more seeds to tell."
         )
-    return Recommendation(*_choice(baseline, fit, seconds, margin), details)
+    choice, headline = _cheapest(baseline, fit, seconds, margin)
+    if better := [arm for arm in fit if _regions(rows, arm, Verdict.BETTER)]:
+        best = max(better, key=lambda arm: sum(row.difference or 0 for row in arms[arm]))
+        gain = f"better than “{baseline}” in {_regions(rows, best, Verdict.BETTER)}"
+        if choice == baseline:
+            times = f"It takes {seconds[best]:.1f} seconds per case, against {seconds[baseline]:.1f}."
+            return Recommendation(best, f"Use “{best}”. It is {gain}, and no worse in any region. {times}", details)
+        headline += f" “{best}” is {gain}."
+    return Recommendation(choice, headline, details)
 
 
-def _choice(baseline: str, fit: list[str], seconds: dict[str, float], margin: float) -> tuple[str | None, str]:
+def _regions(rows: list[Comparison], arm: str, verdict: Verdict) -> str:
+    found = [f"{row.region} ({row.difference:+.3f})" for row in rows if row.arm == arm and row.verdict == verdict]
+    return _joined(found) if found else ""
+
+
+def _cheapest(baseline: str, fit: list[str], seconds: dict[str, float], margin: float) -> tuple[str | None, str]:
     no_worse = f"no worse than “{baseline}” (by {margin:g} Dice, in every region)"
     if not fit:
         return baseline, f"Keep “{baseline}”. No other arm is shown to be {no_worse}."

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +14,11 @@ from SlicerPrepAblation.errors import InputError, about
 NOT_TRAINED = "fixed"
 _REQUIRED = ("case", "arm", "region", "dice")
 _LABELS = ("case", "patient", "arm", "region", "seed", "fold", "group")
-_BLANK = ("", "na", "n/a", "#n/a", "nan", "none", "null", "-")
+_BLANK = ("", "na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "?")
+_ALIASES = {"(case|scan)_?(id|name)": "case", "(patient|subject)_?(id|name)?": "patient", "dsc|dice_score": "dice"}
+_SUMMARIES = ("mean", "median", "average", "total", "sd", "std")
+# The numbers that results are made of. Others only get a mean, and may hold anything.
+_USED = ("dice", "predicted_ml", "reference_ml", "volume_error_ml", "seconds", "dice_with_baseline")
 
 
 @dataclass(frozen=True)
@@ -56,35 +60,50 @@ def read_scores(path: Path) -> ScoreTable:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give a table with the columns {', '.join(_REQUIRED)}.")
     with about(path.name):
-        rows = read_table(path, lambda cell: re.sub(r"\W+", "_", cell.casefold()).strip("_"), "case")
+        rows = read_table(path, _column_name, "case")
         if missing := [column for column in _REQUIRED if column not in next(iter(rows.values()), {})]:
             raise InputError(f"it has no rows, or no column '{missing[0]}'. It needs {', '.join(_REQUIRED)}.")
         return score_table(rows)
 
 
+def _column_name(cell: str) -> str:
+    name = re.sub(r"\W+", "_", cell.casefold()).strip("_")
+    return next((meaning for pattern, meaning in _ALIASES.items() if re.fullmatch(pattern, name)), name)
+
+
 def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
     """From the text of each row, by its number."""
-    decimal_comma = any("," in row["dice"] for row in rows.values())
-    others = [column for column in next(iter(rows.values())) if column not in _LABELS]
-    numeric = [c for c in others if c == "dice" or _is_numeric([row[c] for row in rows.values()])]
-    spellings: dict[tuple[str, str], str] = {}
+    summaries = [number for number, row in rows.items() if row["case"].casefold() in _SUMMARIES]
+    columns, rows = list(next(iter(rows.values()))), {n: row for n, row in rows.items() if n not in summaries}
+    comma = any("," in row["dice"] for row in rows.values())
+    numeric = [c for c in columns if c in _USED or (c not in _LABELS and _is_numeric(rows.values(), c, comma))]
+    spellings = {("seed", NOT_TRAINED): NOT_TRAINED}
     scores = []
     for number, row in rows.items():
         with about(f"row {number}"):
             if empty := [column for column in _REQUIRED[:3] if not row[column]]:
                 raise InputError(f"it has no {empty[0]}. Fill it in, or remove the row.")
-            labels = {c: spellings.setdefault((c, row.get(c, "").casefold()), row.get(c, "")) for c in _LABELS}
-            metrics = {c: _number(row[c], c, decimal_comma) for c in numeric if row[c].casefold() not in _BLANK}
+            given = {c: text for c, text in row.items() if c in _REQUIRED[:3] or text.casefold() not in _BLANK}
+            labels = {c: spellings.setdefault((c, given.get(c, "").casefold()), given.get(c, "")) for c in _LABELS}
+            metrics = {column: _number(given[column], column, comma) for column in numeric if column in given}
             if not 0 <= metrics.get("dice", 0) <= 1:
                 raise InputError(f"its dice is {row['dice']}. Write Dice from 0 to 1, or with a % sign.")
-            scores.append(Score(metrics={c: v for c, v in metrics.items() if math.isfinite(v)}, **labels))
-    return tidied(scores)
+            scores.append(Score(metrics=metrics, **labels))
+    unused = [column for column in columns if column not in (*_LABELS, *numeric, "outcome", "failure")]
+    notes = [f"These columns were not used: {', '.join(unused)}."] * bool(unused)
+    notes += [f"Rows such as 'mean' were taken for summaries, and left out: {len(summaries)}."] * bool(summaries)
+    table = tidied(scores)
+    return replace(table, notes=(*notes, *table.notes))
 
 
-def _is_numeric(cells: list[str]) -> bool:
-    """Whether a column is mostly numbers, so that one typing error is reported rather than hiding the column."""
-    filled = [cell for cell in cells if cell.casefold() not in _BLANK]
-    return 2 * sum(bool(re.fullmatch(r"[-+]?([\d.,]*\d(e[-+]?\d+)?|inf)\s*%?", c, re.I)) for c in filled) > len(filled)
+def _is_numeric(rows: Iterable[dict[str, str]], column: str, decimal_comma: bool) -> bool:
+    try:
+        for row in rows:
+            if row[column].casefold() not in _BLANK:
+                _number(row[column], column, decimal_comma)
+    except InputError:
+        return False
+    return True
 
 
 def _number(text: str, column: str, decimal_comma: bool) -> float:
@@ -93,6 +112,8 @@ def _number(text: str, column: str, decimal_comma: bool) -> float:
     is_ambiguous = decimal_comma and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits)
     try:
         value = float("?" if is_ambiguous else digits.replace(",", ".") if decimal_comma else digits)
+        if column in _USED and not math.isfinite(value):
+            raise ValueError
     except ValueError as error:
         raise InputError(
             f"its {column} is '{text}'. Write a plain number, with the same decimal mark throughout, or leave it empty."
@@ -103,6 +124,10 @@ def _number(text: str, column: str, decimal_comma: bool) -> float:
 def tidied(scores: Iterable[Score]) -> ScoreTable:
     """With one row for each case, arm, region and seed, and one patient and group for each case."""
     rows = list(scores)
+    # Where the models of several folds have scored one case, each is a training of its own, like a seed.
+    folds = Counter(key[:-1] for key in {(s.case, s.arm, s.region, s.seed, s.fold) for s in rows})
+    if shares_cases := max(folds.values(), default=0) > 1:
+        rows = [replace(score, seed=f"{score.seed}/{score.fold}", fold="") for score in rows]
     patients, groups = (_by_case(rows, label) for label in ("patient", "group"))
     repeats: dict[tuple[str, ...], list[Score]] = defaultdict(list)
     for score in rows:
@@ -114,16 +139,20 @@ def tidied(scores: Iterable[Score]) -> ScoreTable:
         metrics = {name: sum(seen) / len(seen) for name, seen in values.items()}
         if {"predicted_ml", "reference_ml"} <= set(metrics):
             metrics.setdefault("volume_error_ml", abs(metrics["predicted_ml"] - metrics["reference_ml"]))
+        if "volume_error_ml" in metrics:
+            metrics["volume_error_ml"] = abs(metrics["volume_error_ml"])
         merged.append(replace(alike[0], patient=patients.get(case, case), group=groups.get(case, ""), metrics=metrics))
 
-    hidden = sum(
-        "dice" not in m and m.get("predicted_ml") == 0 < m.get("reference_ml", 0) for m in (s.metrics for s in merged)
-    )
+    volumes = [(s.metrics.get("dice"), s.metrics.get("predicted_ml"), s.metrics.get("reference_ml")) for s in merged]
+    hidden = sum(dice is None and found == 0 and bool(true) for dice, found, true in volumes)
+    empty = sum(dice is not None and found == true == 0 for dice, found, true in volumes)
+    repeated = len(rows) - len(merged)
     notes = {
-        f"{len(rows) - len(merged)} rows repeat another's case, arm and region, and count only once.": len(rows)
-        > len(merged),
+        "Cases are scored in several folds, so each fold counts as a seed.": shares_cases,
+        f"{repeated} rows repeat another's case, arm and region, and count only once.": repeated,
         f"In {conflicts} places those rows disagree on Dice, and their mean is used.": conflicts,
         f"{hidden} blank scores have a predicted volume of 0. If they are misses, write 0 for them.": hidden,
+        f"{empty} of {len(merged)} scores are of a region that is empty in both masks.": empty,
     }
     return ScoreTable(merged, tuple(note for note, applies in notes.items() if applies))
 

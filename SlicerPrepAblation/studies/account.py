@@ -1,13 +1,14 @@
 """What the report says about a study, beyond its scores."""
 
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import numpy as np
 
+from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence, listed
-from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.preprocessing.mask_space import drawn_on
+from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.comparison_report import Background
 from SlicerPrepAblation.reports.pictures import Camera, Picture
 from SlicerPrepAblation.statistics.divergence import RULES
@@ -17,12 +18,11 @@ from SlicerPrepAblation.studies.engine import Failure, Outcome
 from SlicerPrepAblation.studies.idle_steps import idle_steps
 from SlicerPrepAblation.studies.runs import Run
 from SlicerPrepAblation.studies.tabulation import first_seeds, mask_of
-from SlicerPrepAblation.training.store import CaseStore
 
 WORST_CASES = 3
 
 
-def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], root: Path) -> Background:
+def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) -> Background:
     by_case, baseline = first_seeds(outcomes), design.baseline_arm.name
     by_arm = {arm.name: [own[arm.name] for own in by_case.values() if arm.name in own] for arm in design.arms}
     runs = {one.run.arm: one.run for one in outcomes}
@@ -33,6 +33,7 @@ def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]
         cohort.ungrouped and f"Patients left out for having no {design.group}: {cohort.ungrouped}.",
         failures
         and f"Cases that failed in one arm or more: {len({case for case, *_ in failures})}. The report says why.",
+        *_twins(outcomes, baseline),
         *idle_steps(by_arm, baseline),
         *_warnings(by_arm),
     ]
@@ -42,10 +43,18 @@ def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]
         group=design.group,
         arms={arm.name: _described(arm, runs[arm.name], design) for arm in design.arms},
         divergences={arm: kl for arm, own in by_arm.items() if (kl := _divergences(own))},
-        worst_cases=_worst_cases(by_case, baseline, root),
+        worst_cases=_worst_cases(by_case, baseline),
         failures=failures,
         methods=_methods(design, cohort, outcomes),
     )
+
+
+def _twins(outcomes: list[Outcome | Failure], baseline: str) -> list[str]:
+    keys = defaultdict(set)
+    for run in {id(one.run): one.run for one in outcomes if isinstance(one, Outcome)}.values():
+        keys[run.arm].add(run.key)
+    twins = [arm for arm, own in keys.items() if arm != baseline and own <= keys[baseline]]
+    return [f"“{arm}” has the baseline's settings in effect, so it tests nothing." for arm in twins]
 
 
 def _failures(outcomes: list[Outcome | Failure], arms: int) -> list[tuple[str, str, str]]:
@@ -66,7 +75,7 @@ def _warnings(by_arm: dict[str, list[Outcome]]) -> list[str]:
             for warning in one.example.record.warnings:
                 kinds["".join(filter(str.islower, warning))].setdefault(one.case.name, warning)
     return [
-        f"{case}{f', and likewise {len(cases) - 1} more' * (len(cases) > 1)}: {warning}"
+        f"{case}{f', and likewise {len(cases) - 1} more' * (len(cases) > 1)}: {warning.replace(' in the pictures', '')}"
         for cases in kinds.values()
         for case, warning in [min(cases.items())]
     ]
@@ -88,9 +97,10 @@ def _described(arm: Arm, run: Run, design: Design) -> str:
     words = [f"{listed(run.sequences)}; {steps}."]
     if run.optimisation is None:
         blank = [sequence for sequence in run.card.sequences if sequence not in run.sequences]
-        return " ".join(
-            [*words, f"The model “{run.card.about.name}” as it is{f', with {listed(blank)} blank' * bool(blank)}."]
-        )
+        changes = [f", with {listed(blank)} blank"] * bool(blank)
+        if run.start and arm.settings.recipe not in (None, run.start.card.recipe):
+            changes.append(", with another recipe than its own")
+        return " ".join([*words, f"The model “{run.card.about.name}”, not trained again{''.join(changes)}."])
     settings = run.optimisation
     budget = f"{settings.steps} steps" if settings.steps else f"{settings.epochs} epochs"
     others = arm.settings.optimisation.model_dump(
@@ -136,7 +146,7 @@ def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) 
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 
 
-def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str, root: Path) -> dict[str, list[Picture]]:
+def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str) -> dict[str, list[Picture]]:
     """The baseline's lowest scores in the outermost region, and the largest drops from it in any arm."""
 
     def dice(outcome: Outcome) -> float:
@@ -152,10 +162,9 @@ def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str, root: Pa
     found = {}
     for why, chosen in (("a low score in the baseline", lowest), ("a large drop", drops[:WORST_CASES])):
         for base, other in chosen:
-            steps = tuple(step for step in base.run.card.recipe if isinstance(step, Align))
-            study, _ = CaseStore(root, base.known).study_after(base.run.sequences, steps)
-            sequence = Sequence.FLAIR if Sequence.FLAIR in study.scans else study.reference.sequence
-            camera, reference = Camera(study), read_reference(base.case)
+            reference = read_reference(base.case)
+            sequence = _scan_to_show(base, reference)
+            camera = Camera(Study(base.case.read([sequence])))
             region, through = next(iter(base.scored.scores)), camera.focus_mm(reference)
             masks = {f"Reference, on {sequence.name}": reference}
             masks |= {f"{one.run.arm}: {region} {dice(one):.2f}": mask_of(one) for one in (base, other)}
@@ -163,3 +172,11 @@ def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str, root: Pa
                 camera.overlay(m, sequence, "axial", through, t) for t, m in masks.items()
             ]
     return found
+
+
+def _scan_to_show(outcome: Outcome, reference: Mask) -> Sequence:
+    """The masks lie where the reference was drawn. The FLAIR shows more of a lesion, if the head had not moved."""
+    findings = next((record.findings for record in outcome.example.record.steps if record.step == "align"), {})
+    is_still = all(isinstance(one, dict) and one["already_aligned"] for one in findings.values())
+    own = drawn_on(outcome.case, reference) or outcome.run.sequences[0]
+    return Sequence.FLAIR if is_still and {own, Sequence.FLAIR} <= set(outcome.run.sequences) else own

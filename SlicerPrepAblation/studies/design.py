@@ -7,17 +7,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from SlicerPrepAblation.data.cases import folder_name
 from SlicerPrepAblation.data.choices import DEFAULT_MARGIN
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.preprocessing.resample import Resample
-from SlicerPrepAblation.schema import Schema, folder_of, settings_in, validated
-from SlicerPrepAblation.training.settings import ModelPath, Settings, merged
+from SlicerPrepAblation.schema import WITHOUT_FOLDERS, Schema, folder_of, settings_in, validated
+from SlicerPrepAblation.training.settings import ModelPath, Settings, check_spacing, merged
 
 MIN_SEEDS = 3
 MAX_ARMS = 64
 OWN_GROUP = "own"
 
-Place = Annotated[Path, AfterValidator(lambda path, info: (folder_of(info) / path).absolute())]
+Place = Annotated[Path, AfterValidator(lambda path, info: (folder_of(info) / path).absolute()), WITHOUT_FOLDERS]
 Values = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: tuple(map(str, v if isinstance(v, list | tuple) else [v])))
 ]
@@ -33,6 +33,12 @@ class Source(Schema):
     steps: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1)
 
+    @model_validator(mode="after")
+    def _has_one_budget(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("give steps or epochs, not both")
+        return self
+
 
 class Arm(Schema):
     """In the file, its `settings` stand beside its other keys, and go over those under `[defaults]`."""
@@ -41,6 +47,7 @@ class Arm(Schema):
     model: ModelPath | None = Field(None, description="A model to run as it is, without training")
     train_on: Values = Field((), description=f"The groups to train on, or '{OWN_GROUP}' for a model per group")
     pretrained: Literal["all", "last"] | None = Field(None, description="Train on the source, then tune these layers")
+    against: str = Field("", description="Another arm to compare it with, beside the baseline")
     seeds: int = Field(1, ge=1, le=20)
     settings: Settings
 
@@ -48,6 +55,8 @@ class Arm(Schema):
     def _has_one_origin(self) -> Self:
         if sum(map(bool, (self.model, self.pretrained, self.settings.start))) > 1:
             raise ValueError("give only one of model, pretrained and start")
+        if OWN_GROUP in self.train_on and len(self.train_on) > 1:
+            raise ValueError(f"train_on is either '{OWN_GROUP}' or groups")
         return self
 
 
@@ -72,8 +81,9 @@ class Design(Schema):
         names = [folder_name(arm.name).casefold() for arm in self.arms]
         if repeated := [arm.name for arm, name in zip(self.arms, names, strict=True) if names.count(name) > 1]:
             raise ValueError(f"two arms are called '{repeated[0]}'")
-        if self.baseline and self.baseline not in [arm.name for arm in self.arms]:
-            raise ValueError(f"the baseline '{self.baseline}' is not the name of an arm")
+        for name in filter(None, (self.baseline, *(arm.against for arm in self.arms))):
+            if name not in [arm.name for arm in self.arms]:
+                raise ValueError(f"'{name}' is not the name of an arm")
         if not self.group and any(arm.train_on for arm in self.arms):
             raise ValueError("train_on needs the study's 'group' to name a column")
         if not self.source and any(arm.pretrained for arm in self.arms):
@@ -107,8 +117,13 @@ def _read_arm(own: dict, defaults: dict, path: Path) -> Arm:
     settings = merged(defaults, own)
     keys = {name: settings.pop(name) for name in Arm.model_fields if name in settings}
     arm = validated(Arm, keys | {"settings": settings}, what, path.parent)
-    if arm.model and (unused := set(own) - {"name", "model", "sequences", "recipe", "spacing_mm", "prediction"}):
+    if arm.model and (
+        unused := set(own) - {"name", "against", "model", "sequences", "recipe", "spacing_mm", "prediction"}
+    ):
         raise InputError(f"{what} runs a fixed model, so '{min(unused)}' would have no effect. Leave it out.")
+    if "spacing_mm" in own:
+        with about(what):
+            check_spacing(settings | ({"recipe": ""} if arm.model and "recipe" not in settings else {}))
     existing = arm.model or (arm.settings.start and arm.settings.start.model)
     if existing and arm.settings.recipe and "spacing_mm" not in settings:
         # A recipe's name then means that recipe at the voxel size that the model knows.

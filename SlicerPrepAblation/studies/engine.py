@@ -57,6 +57,10 @@ class Engine:
         sources = {run.source.key: self._fitted(run.source) for run in runs if run.source}
         fitted = [self._fitted(run, sources[run.source.key] if run.source else None) for run in runs]
         self._prepare([*sources.values(), *fitted])
+        for run in sources.values():
+            for known in run.training:
+                if isinstance(failed := self._descriptions[self._example(run, known).folder], Failed):
+                    raise InputError(f"{known.case.name}, in the source: {failed.cause}")
         first = dict(zip(sources, self._train("Pretraining", [(run, None) for run in sources.values()]), strict=True))
         models = self._train("Training", [(run, first[run.source.key] if run.source else run.start) for run in fitted])
         outcomes = self._score(fitted, models)
@@ -148,7 +152,7 @@ class Engine:
                     waiting.append((run, known, example, description, folder))
                     if folder not in claimed:
                         claimed.add(folder)
-                        cases[folder] = (known.case, example)
+                        cases[folder] = (known, example)
             if cases and not isinstance(model, Failed):
                 members[number] = list(cases)
                 work[number] = partial(

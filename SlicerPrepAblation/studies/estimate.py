@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, cause_of
 from SlicerPrepAblation.metrics.scores import score_mask
 from SlicerPrepAblation.models.building import build_network, choose_device
 from SlicerPrepAblation.models.predictor import Predictor
@@ -54,8 +54,11 @@ def estimate(runs: list[Run], root: Path, device: str, workers: int) -> Estimate
         by_input.setdefault((run.sequences, recipe_key(run.card.recipe)), []).append(run)
     trials = _Trials(root, device)
     for alike in by_input.values():
-        if example := trials.add_preprocessing(alike):
-            trials.add_runs(alike, example)
+        try:
+            if example := trials.add_preprocessing(alike):
+                trials.add_runs(alike, example)
+        except Exception as error:
+            cause_of(error)  # The run itself will meet it again, and record it with its arm and case.
     return Estimate(len(distinct), len(pending), workers, trials.seconds / workers, trials.bytes)
 
 
@@ -109,7 +112,7 @@ class _Trials:
 
 
 def _prepared_alone(store: CaseStore, sequences: Sequences, draft: Steps) -> tuple[Steps, Example]:
-    recipe = fit_recipe(draft, lambda steps, step: [store.observe(sequences, steps, step)])
+    recipe = fit_recipe(draft, lambda steps, step: [store.observe(sequences, steps, step)] * 2)
     return recipe, store.example(sequences, recipe)
 
 

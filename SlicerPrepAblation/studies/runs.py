@@ -134,19 +134,20 @@ def _runs_of(
 def _trained(run: Run, arm: Arm, design: Design, source: list[KnownCase]) -> Run:
     """Each seed and fold draws its own numbers, so that their trainings are independent. Arms share them."""
 
-    def seeded(fold: int) -> Optimisation:
-        entropy = [design.seed, arm.settings.optimisation.seed, run.seed or 0, fold]
+    def seeded(*purpose: int) -> Optimisation:
+        entropy = [design.seed, arm.settings.optimisation.seed, run.seed or 0, run.fold or 0, *purpose]
         return arm.settings.optimisation.model_copy(
             update={"seed": int(np.random.default_rng(entropy).integers(2**31))}
         )
 
     start = arm.settings.start
     layers = arm.pretrained or (start.layers if start else None)
-    run = replace(run, optimisation=seeded(run.fold or 0).completed(run.card.network, layers), layers=layers or "all")
+    run = replace(run, optimisation=seeded().completed(run.card.network, layers), layers=layers or "all")
     if not (arm.pretrained and design.source):
         return run
     budget = design.source.model_dump(include={"steps", "epochs"})
-    first = seeded(0).model_copy(update=budget if any(budget.values()) else {}).completed(run.card.network, None)
+    # Each fold has its own source model too: the luck of a shared one would not average out.
+    first = seeded(1).model_copy(update=budget if any(budget.values()) else {}).completed(run.card.network, None)
     return replace(
         run, source=replace(run, fold=None, training=tuple(source), scored=(), optimisation=first, layers="all")
     )

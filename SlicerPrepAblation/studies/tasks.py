@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import SimpleITK as sitk
 import torch
 
@@ -22,6 +23,7 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.file_names import MASK
 from SlicerPrepAblation.data.files import digest, new_folder, replacing
+from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence
@@ -139,21 +141,26 @@ def score_folder(root: Path, model: Model, card: Card, example: Example) -> Path
 
 
 def score(
-    root: Path, model: Model, card: Card, sequences: Sequences, cases: list[tuple[Case, Example]], device: str
+    root: Path, model: Model, card: Card, sequences: Sequences, cases: list[tuple[KnownCase, Example]], device: str
 ) -> list[Scored | Failed]:
     """`card` is the model's with the arm's changes, and `sequences` are those that the examples have."""
     chosen = choose_device(device)
     predictor = functools.cache(lambda: Predictor(card, load_networks(model, chosen), chosen))
 
-    def scored(case: Case, example: Example) -> Scored:
+    def scored(known: KnownCase, example: Example) -> Scored:
         if not (folder := score_folder(root, model, card, example)).is_dir():
             ready, prepared = predictor(), example.prepared().with_blanks([s not in sequences for s in card.sequences])
             started = time.perf_counter()
             mask = ready.predict(prepared, example.grade).mask
             seconds = time.perf_counter() - started
+            placed = CaseStore(root, known).reference(sequences, card.recipe)
+            record = Scored(scores=score_mask(mask, placed), seconds=seconds, device=chosen.type)
+            # Arms may have different reference scans, so all masks are kept where the reference mask was drawn.
+            back = read_reference(known.case).grid.ijk_to_lps @ np.linalg.inv(placed.grid.ijk_to_lps)
             with new_folder(folder) as draft:
-                write_image(mask.image(), draft / MASK)
-                record = Scored(scores=score_mask(mask, read_reference(case)), seconds=seconds, device=chosen.type)
+                write_image(
+                    Grid.from_affine(mask.grid.size, back @ mask.grid.ijk_to_lps).image(mask.labels), draft / MASK
+                )
                 write_stored(record, draft / "scores.json")
         return read_stored(Scored, folder / "scores.json")
 

@@ -6,7 +6,7 @@ from SlicerPrepAblation.data.labels import GLIOMA, Region
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence, listed
 from SlicerPrepAblation.errors import InputError, about
-from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Provenance, Training
+from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
 from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec
@@ -53,13 +53,15 @@ def draft_card(
         if isinstance(step, Fuse) and not set(step.sequences) <= set(sequences):
             raise InputError(f"Fusion needs {listed(step.sequences)} among the model's sequences. Add them.")
     takes_grade = settings.grade == "input" or (start and isinstance(start.card.grading, GradeAsInput))
+    if takes_grade and settings.grade == "separate":
+        raise InputError("The starting model takes the grade as an input, and so will this one. Leave the grade out.")
     content = {
         "about": _provenance(settings.about, start),
         "sequences": sequences,
         "regions": regions,
         "recipe": recipe,
         "network": start.card.network if start and "network" not in given else settings.network,
-        "prediction": start.card.prediction if start and "prediction" not in given else settings.prediction,
+        "prediction": _prediction(settings.prediction, start, regions),
         "grading": GradeAsInput() if takes_grade else None,
     }
     if settings.grade != "none" and regions != GLIOMA.regions:
@@ -70,6 +72,14 @@ def draft_card(
             "Fine-tuning keeps the starting model's network and inputs. Leave the network, fusion and grade out."
         )
     return card
+
+
+def _prediction(own: Prediction, start: Model | None, regions: tuple[Region, ...]) -> Prediction:
+    """A confidence that was set for one large tumour would erase the lesions of another disease."""
+    if start is None:
+        return own
+    reset = {} if regions == start.card.regions else {"min_confidence": 0.0}
+    return start.card.prediction.model_copy(update=reset | own.model_dump(exclude_unset=True))
 
 
 def _inputs_and_network(card: Card) -> tuple:

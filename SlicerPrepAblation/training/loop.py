@@ -80,7 +80,10 @@ class Trainer:
         steps, interval = budget(self.batches)
         saved = time.monotonic()
         while self._step < steps and not self._has_stalled():
-            self._losses.append(self.step(self._step, steps))
+            try:
+                self._losses.append(self.step(self._step, steps))
+            except torch.cuda.OutOfMemoryError as error:
+                raise InputError("The GPU has too little memory. Lower optimisation.batch or network.patch.") from error
             self._step += 1
             detail = f"loss {np.mean(self._losses):.3f}"
             if self._step % interval == 0 or self._step == steps:
@@ -165,7 +168,7 @@ class Trainer:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)
         self.network.load_state_dict(state["network"])
         self._optimiser.load_state_dict(state["optimiser"])
-        if self._scaler:
+        if self._scaler and state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
         self._step, self._losses, curve, self._best = state["progress"]
         self.curve = [Check(*check) for check in curve]

@@ -69,7 +69,8 @@ class Plan:
             "patience": None,
             "learning_rate": (self.settings.learning_rate or 0) * (1 if self.start else FINE_TUNING_RATE_SHARE),
         }
-        examples = [example for example in self.examples if example.grade == grade]
+        seen = self.examples + self.held_out * bool(self.settings.patience)
+        examples = [example for example in seen if example.grade == grade]
         return replace(self, settings=self.settings.model_copy(update=changes), examples=examples, held_out=[])
 
     def _first_network(self, device: torch.device) -> Network:

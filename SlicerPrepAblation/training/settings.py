@@ -5,14 +5,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from SlicerPrepAblation.data.choices import DEFAULT_RECIPE, RECIPES
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.card import Precision, Prediction, Provenance
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.models.network_specs import AnySpec, NetworkSpec, ZoomNetSpec
 from SlicerPrepAblation.preprocessing.fusion import Fuse
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.resample import Spacing
-from SlicerPrepAblation.schema import Schema, folder_of
+from SlicerPrepAblation.schema import WITHOUT_FOLDERS, Schema, folder_of
 
 Share = Annotated[float, Field(ge=0, le=1)]
 DEFAULT_STEPS = 4000
@@ -104,7 +106,7 @@ def _model_path(model: str, info: ValidationInfo) -> str:
     return model if model in bundled_models() else str((folder_of(info) / model).absolute())
 
 
-ModelPath = Annotated[str, AfterValidator(_model_path)]
+ModelPath = Annotated[str, AfterValidator(_model_path), WITHOUT_FOLDERS]
 
 
 class Start(Schema):
@@ -150,3 +152,9 @@ def merged(base: Mapping, changes: Mapping) -> dict:
             old = {name: value for name, value in old.items() if name not in ("steps", "epochs")}
         result[key] = merged(old, new)
     return result
+
+
+def check_spacing(content: Mapping) -> None:
+    """Refuse settings, as they were written, in which the voxel size would be ignored."""
+    if "spacing_mm" in content and str(content.get("recipe", DEFAULT_RECIPE)).casefold() not in RECIPES:
+        raise InputError("A voxel size goes with a recipe's name. In a recipe of your own, set it in 'resample'.")

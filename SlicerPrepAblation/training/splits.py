@@ -11,14 +11,15 @@ STOPPING_SHARE = 0.15
 _SPLITS = {"train": "train", "training": "train", "validation": "validation", "val": "validation", "test": "test"}
 
 
-def split_cases(cases: list[Case], seed: int) -> tuple[list[Case], list[Case]]:
+def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
     """Training and validation cases, with no patient in both.
 
-    The `split` column decides, and its `test` cases are in neither. Without one, a fifth of the patients is held out.
+    The `split` column decides, and its `test` cases are in neither. Without one, a fifth of the patients is held out:
+    the same ones whatever the seed, so that models can be compared.
     """
     if not has_stated_split(cases):
         patients = sorted({case.patient.casefold() for case in cases})
-        held_out = set(random.Random(seed).sample(patients, int(len(patients) * HELD_OUT_SHARE)))
+        held_out = set(random.Random(0).sample(patients, int(len(patients) * HELD_OUT_SHARE)))
         split_of = {patient: "validation" if patient in held_out else "train" for patient in patients}
     else:
         split_of = {}

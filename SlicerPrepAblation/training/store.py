@@ -18,11 +18,13 @@ from SlicerPrepAblation.data.files import digest, new_folder, replacing
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
 from SlicerPrepAblation.data.volumes import fingerprint, voxel_digest
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.preprocessing.mask_space import drawn_on, reference_for
 from SlicerPrepAblation.preprocessing.prepared import Prepared
-from SlicerPrepAblation.preprocessing.recipe import AnyStep, Steps, recipe_key, run_step
+from SlicerPrepAblation.preprocessing.recipe import AnyStep, Steps, has_step, recipe_key, run_step
 from SlicerPrepAblation.preprocessing.scan import Scan, find_brain
 from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
 from SlicerPrepAblation.preprocessing.study import Study
@@ -47,13 +49,20 @@ class KnownCase:
 
     @classmethod
     def of(cls, case: Case, sequences: Collection[Sequence]) -> "KnownCase":
-        images, brain, reference = case.read(sequences), case.read_brain(), read_reference(case)
+        case.check(sequences)
+        reference = read_reference(case)
+        own = drawn_on(case, reference)
+        images, brain = (
+            case.read([*sequences, *[own] * (own not in sequences)] if own else sequences),
+            case.read_brain(),
+        )
+        scans = {sequence: fingerprint(image) for sequence, image in images.items()}
         return cls(
             case,
-            {sequence: fingerprint(image) for sequence, image in images.items()},
+            scans,
             [voxel_digest(image) for image in images.values()],
             "" if brain is None else fingerprint(brain),
-            fingerprint(reference.image()),
+            digest([fingerprint(reference.image()), reference.target.regions, own and scans[own]]),
             reference.target.regions,
         )
 
@@ -89,12 +98,19 @@ class CaseStore:
         example = self.known.example(self.root, sequences, recipe)
         if not example.is_written:
             study, passage = self.study_after(sequences, recipe)
-            prepared, reference = study.prepared(), read_reference(self.known.case)
+            prepared, reference = study.prepared(), self.reference(sequences, recipe)
             _check_inside(reference, prepared, study)
             knows_brain = study.brain is not None or study.reference.sequence in passage.brains_found
             brain = study.estimated_brain(prepared.grid) if knows_brain else prepared.inside
             example.write(prepared, prepared.carried(reference), brain, list(passage.steps), study.warnings)
         return example
+
+    def reference(self, sequences: Sequences, recipe: Steps) -> Mask:
+        """The reference mask, in the patient space that a recipe's masks return to."""
+        if not has_step(recipe, Align):
+            return read_reference(self.known.case)
+        scan = reference_sequence(sequences)
+        return reference_for(self.known.case, scan, lambda pair: self.study_after(tuple(pair), (Align(),))[0])
 
     @cached_property
     def _images(self) -> dict[Sequence, sitk.Image]:

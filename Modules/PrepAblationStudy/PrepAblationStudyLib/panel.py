@@ -91,6 +91,8 @@ class Panel(slicer.util.VTKObservationMixin):
             self._folder = folder
             if (text := study_file.read(folder)) is not None:
                 self._text.setPlainText(text)
+            elif (folder / file_names.STUDY).is_file():
+                self._text.setPlainText("# This study's file is not in its folder. To go on with it, paste it here.\n")
             self._update()
             self._results.present(None)
             if (folder / file_names.STUDY).is_file():

@@ -17,6 +17,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         fit_on=training_cases_from(options, console),
         save_aligned=options.save_aligned,
         on_progress=console.progress,
+        on_notice=console.warn,
         on_outcome=outcome_teller(console),
     )
     if options.json:

@@ -80,7 +80,8 @@ def _describe(options: Namespace, console: Console) -> None:
         "regions": ", ".join(card.regions),
         "recipe": ", ".join(step.step for step in card.recipe),
         "network": card.network.name,
-        "grade": card.grading and {"input": "an input", "separate": "a network for each"}[card.grading.use],
+        "grade": card.grading
+        and {"input": "an input", "separate": "a network for each", "only": "one only"}[card.grading.use],
         "trained on": f"{len(training.patients)} patients" if training else "not stated",
         "started from": training and training.started_from,
         "command": training and training.command,

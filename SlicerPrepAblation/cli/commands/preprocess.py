@@ -20,6 +20,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         fit_on=training_cases_from(options, console),
         save_before=options.save_before,
         on_progress=console.progress,
+        on_notice=console.warn,
         on_outcome=outcome_teller(console),
     )
     if options.json:

@@ -10,14 +10,22 @@ from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.train import train
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.schema import settings_in, validated
-from SlicerPrepAblation.training.settings import Settings, merged
+from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     settings = _settings(options)
     cases = find_cases(options.cohort, options.labels, console.progress)
     command = shlex.join(["prepablation", *map(_without_folders, options.arguments)])
-    card = train(cases, options.output, settings, device=options.device, command=command, on_progress=console.progress)
+    card = train(
+        cases,
+        options.output,
+        settings,
+        device=options.device,
+        command=command,
+        on_notice=console.warn,
+        on_progress=console.progress,
+    )
     if card.validation:
         show_summary(card.validation.scores, console)
     else:
@@ -49,10 +57,9 @@ def _settings(options: Namespace) -> Settings:
         if "start" not in content:
             raise InputError("--layers is for fine-tuning. Name the starting model with --from.")
         changes["start"] = given("layers")
-    source = options.settings.name if options.settings else "An option"
-    return validated(
-        Settings, merged(content, changes), source, options.settings.parent if options.settings else Path()
-    )
+    check_spacing(content := merged(content, changes))
+    source, folder = (options.settings.name, options.settings.parent) if options.settings else ("An option", Path())
+    return validated(Settings, content, source, folder)
 
 
 def _without_folders(argument: str) -> str:

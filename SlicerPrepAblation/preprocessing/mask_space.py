@@ -1,0 +1,41 @@
+"""A reference mask was drawn on one scan, and the head may have moved before the scan that results lie on."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.preprocessing.study import Study
+
+
+def drawn_on(case: Case, mask: Mask) -> Sequence | None:
+    """The first scan that has the mask's grid, else the first of all: the T1CE, FLAIR, T1 or T2."""
+    present = [sequence for sequence in REFERENCE_ORDER if sequence in case.scans]
+    for sequence in present:
+        with suppress(InputError):
+            if mask.grid.coincides_with(case.scans[sequence].grid()):
+                return sequence
+    return next(iter(present), None)
+
+
+def reference_for(case: Case, scan: Sequence, aligned: Callable[[Collection[Sequence]], Study] | None = None) -> Mask:
+    """The case's reference mask with its own voxels, placed on `scan`. `aligned` may know how to align two already."""
+    mask = read_reference(case)
+    if (own := drawn_on(case, mask)) in (scan, None) or scan not in case.scans:
+        return mask
+    assert own
+    pair = tuple(sequence for sequence in Sequence if sequence in (own, scan))
+    with about(f"its reference mask lies on the {own.name}"):
+        if aligned:
+            study = aligned(pair)
+        else:
+            Align().apply(study := Study(case.read(pair)))
+    if not study.alignment:
+        return mask
+    transform = study.alignment[scan] if scan in study.alignment else study.alignment[own].GetInverse()
+    return replace(mask, grid=mask.grid.moved(transform))
