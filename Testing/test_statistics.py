@@ -208,4 +208,7 @@ def test_a_better_arm_heads_the_advice_unless_it_harms_a_group():
 
     assert advice(gains).headline.startswith("Use “arm”. It is better than “base” in WT (+0.095)")
     harmful = advice(np.where(np.arange(40) < 6, -gains, gains))
-    assert (harmful.arm, "worse in WT (-0.095), among the patients with y" in " ".join(harmful.details)) == ("base", True)
+    assert (harmful.arm, "worse in WT (-0.095), among the patients with y" in " ".join(harmful.details)) == (
+        "base",
+        True,
+    )

@@ -48,7 +48,8 @@ def run_batch(arguments: list[str]) -> int:
 def _run_logged(options: argparse.Namespace, command: list[str], log: TextIO) -> int:
     try:
         if options.install:
-            installation.install_missing(ask=False, research=True)
+            needs = installation.Needs.CRIMES if "crimes" in command[:1] else installation.Needs.RESEARCH
+            installation.install_missing(needs, ask=False)
         if missing := installation.missing_packages():
             raise InputError(f"These Python packages are missing: {', '.join(missing)}. Add --install to install them.")
         with tempfile.TemporaryDirectory() as folder:

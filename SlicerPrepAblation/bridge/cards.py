@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from SlicerPrepAblation.bridge.installation import Needs
 from SlicerPrepAblation.data.sequences import Sequence, listed
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.bundles import bundle_card
@@ -17,7 +18,7 @@ class CardSummary:
     headline: str
     details: str
     uses_grade: bool
-    needs_research_packages: bool
+    needs: Needs
 
 
 def read_card(name_or_path: str) -> CardSummary:
@@ -43,5 +44,5 @@ def _summary(card: dict) -> CardSummary:
         headline=f"{about.get('description', '')} {scores}".strip(),
         details="\n\n".join(filter(None, (facts, about.get("credit"), about.get("terms")))),
         uses_grade=bool(card.get("grading")),
-        needs_research_packages=card["network"]["name"] in _MONAI_NETWORKS or "atlas" in steps,
+        needs=Needs.RESEARCH if card["network"]["name"] in _MONAI_NETWORKS or "atlas" in steps else Needs.SEGMENTING,
     )

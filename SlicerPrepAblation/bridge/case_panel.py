@@ -45,8 +45,8 @@ class CasePanel(slicer.util.VTKObservationMixin, ABC):
     def present(self, outcome: dict, parent_item: int) -> None: ...
 
     @property
-    def needs_research_packages(self) -> bool:
-        return False
+    def needs(self) -> installation.Needs:
+        return installation.Needs.SEGMENTING
 
     def update(self) -> None:
         try:
@@ -75,7 +75,7 @@ class CasePanel(slicer.util.VTKObservationMixin, ABC):
         self._result.setVisible(False)
 
     def _start(self) -> None:
-        installation.install_missing(ask=True, research=self.needs_research_packages)
+        installation.install_missing(self.needs, ask=True)
         choice = self._cases.choice()
         folder, (case, _) = staged(choice, self.sequences(choice))
         verb, *options = self.command(folder)

@@ -150,3 +150,8 @@ def fill_table(view: Widget, headers: list[str], rows: list[list[str]]) -> None:
         for position, text in enumerate(cells):
             view.setItem(number, position, qt.QTableWidgetItem(text))
     view.resizeColumnsToContents()
+
+
+def open_file(path: Path) -> None:
+    """In the program that the system has for it."""
+    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))

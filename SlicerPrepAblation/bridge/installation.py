@@ -3,6 +3,7 @@
 import importlib
 import subprocess
 import tempfile
+from enum import IntEnum
 from importlib import metadata
 from pathlib import Path
 
@@ -28,21 +29,29 @@ HELD = (
 )
 
 
-def missing_packages(*, research: bool = False) -> list[str]:
+class Needs(IntEnum):
+    """Each has the packages of those before it."""
+
+    SEGMENTING = 1
+    RESEARCH = 2
+    CRIMES = 3
+
+
+def missing_packages(needs: Needs = Needs.SEGMENTING) -> list[str]:
     importlib.invalidate_caches()
-    return [need.name for need in _requirements(research) if not slicer.packaging.pip_check(need)]
+    return [need.name for need in _requirements(needs) if not slicer.packaging.pip_check(need)]
 
 
-def _requirements(research: bool) -> list:
-    files = ["requirements.txt", "requirements-research.txt"][: 1 + research]
+def _requirements(needs: Needs) -> list:
+    files = ["requirements.txt", "requirements-research.txt", "requirements-crimes.txt"][:needs]
     return [need for name in files for need in slicer.packaging.load_requirements(_PACKAGE / name)]
 
 
-def install_missing(*, ask: bool, research: bool = False) -> None:
-    """Install what segmenting needs, or all that `research` does, or raise `InputError`. Only `ask` shows dialogs."""
-    if not (missing := missing_packages(research=research)):
+def install_missing(needs: Needs = Needs.SEGMENTING, *, ask: bool) -> None:
+    """Install what is missing, or raise `InputError`. If `ask` is false, no dialog appears."""
+    if not (missing := missing_packages(needs)):
         return
-    requirements = _requirements(research)
+    requirements = _requirements(needs)
     try:
         if "torch" in missing:
             _install_torch(next(str(need.specifier) for need in requirements if need.name == "torch"), ask)
@@ -64,7 +73,7 @@ def install_missing(*, ask: bool, research: bool = False) -> None:
             f"The Python packages that PrepAblation needs were not installed ({error}). "
             "Try again, with an internet connection."
         ) from error
-    if missing := missing_packages(research=research):
+    if missing := missing_packages(needs):
         raise InputError(
             f"These Python packages are still missing: {', '.join(missing)}. Restart Slicer and try again."
         )

@@ -14,6 +14,7 @@ from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.progress import Progress
 
 WORKER = Path(__file__).parent / "scripts" / "worker.py"
+SOME_FAILED = 1
 
 
 class Job:
@@ -88,11 +89,15 @@ class Job:
         self._process.wait()
         self.poll()
 
+    @property
+    def notes(self) -> list[str]:
+        return [text.removeprefix("Note: ") for text in self.messages if text.startswith("Note: ")]
+
     def rows(self) -> list[dict]:
-        """What a command printed for `--json`. Raises `InputError` with the real cause if it didn't succeed."""
+        """What a command printed for `--json`. Raises `InputError` with the real cause if it did nothing."""
         if self.was_cancelled:
             raise InputError("Cancelled.")
-        if self.status == 0:
+        if self.status == 0 or (self.status == SOME_FAILED and self.output):
             return json.loads(self.output or "[]")
         if errors := [text.removeprefix("Error: ") for text in self.messages if text.startswith("Error: ")]:
             raise InputError("\n".join(errors))

@@ -8,6 +8,7 @@ from SlicerPrepAblation.errors import InputError
 
 REFUSED = 2
 INTERRUPTED = 130
+_HOW_TO_INSTALL = "Install PrepAblation with its extras, as '.[crimes,cluster]', or in Slicer add --install."
 
 
 def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> int:
@@ -28,7 +29,7 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
         console.tell(f"Error: {error}")
         return REFUSED
     except ModuleNotFoundError as error:
-        console.tell(f"Error: this needs the Python package '{error.name}'. Install it, or in Slicer add --install.")
+        console.tell(f"Error: this needs the Python package '{error.name}'. {_HOW_TO_INSTALL}")
         return REFUSED
     except BrokenPipeError:  # Whoever read the output has seen enough.
         return REFUSED

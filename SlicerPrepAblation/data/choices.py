@@ -24,3 +24,5 @@ DEFAULT_MARGIN = 0.02
 # Okabe and Ito's palette, which people with any kind of colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 DEFAULT_RECIPE = "stripped"
+RECONSTRUCTIONS = {"cs": "Compressed sensing", "dictionary": "Dictionary learning", "modl": "MoDL"}
+ACCELERATIONS = (2, 3, 4, 6, 8)

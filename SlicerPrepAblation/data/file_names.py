@@ -16,6 +16,7 @@ RECIPE = "recipe.json"
 TRANSFORMS = "transforms"
 
 STUDY = "study.json"
+AUDIT_TABLE = "audit.csv"
 SCORES = "scores.csv"
 COMPARISON_TABLE = "tables/comparison.csv"
 

@@ -8,13 +8,13 @@ from SlicerPrepAblation.data import decathlon
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case, Unused, folder_name
 from SlicerPrepAblation.data.cohort_table import read_cohort_table
-from SlicerPrepAblation.data.files import digest, files_meant_by
+from SlicerPrepAblation.data.files import digest, files_meant_by, printable
 from SlicerPrepAblation.data.labels import parse_convention
 from SlicerPrepAblation.data.named_files import find_named_cases
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.tables import TABLE_SUFFIXES
-from SlicerPrepAblation.data.volumes import Source, image_stem
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem, read_header
+from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.progress import OnProgress, ignore
 
 
@@ -56,6 +56,14 @@ def _search(path: Path, on_progress: OnProgress) -> list[Case]:
         if studies := read_archive(rest, on_progress).cases():
             return studies + [case for case in cases if case.scans]
     return cases
+
+
+def lone_file_case(path: Path, name: str = "") -> Case:
+    """The volumes of one image file, whatever they show."""
+    with about(printable(path.name)):
+        count = read_header(path)[1]
+    volumes = tuple(Unused(ImageFile(path, n if count > 1 else None), "") for n in range(count))
+    return Case(name or printable(image_stem(path) or path.name), {}, others=volumes)
 
 
 def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | None = None) -> Case:

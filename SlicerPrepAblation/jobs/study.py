@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from SlicerPrepAblation.audit.cohort import Audited
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case, folder_name
 from SlicerPrepAblation.data.file_names import SCORES, STUDY
@@ -81,10 +82,11 @@ def run_study(
                 return None
             if expected.bytes > (free := shutil.disk_usage(root).free):
                 raise InputError(f"The disk has only {free / 1e9:.1f} GB free. Make room, or name another with --work.")
+            audited = _audit(runs, pool)
             outcomes = Engine(pool, device).complete(runs) + unreadable
         _check_baseline([one for one in outcomes if one.run.arm == design.baseline_arm.name])
         on_progress(Progress("Writing the report", 0, 1))
-        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes), output)
+        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes, audited), output)
 
 
 def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], list[Failure]]:
@@ -102,6 +104,17 @@ def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], lis
     runs = list_runs(design, cohort, *([k for k in side if isinstance(k, KnownCase)] for side in (own, source)))
     one_per_seed = {(run.arm, run.seed): run for run in runs}.values()
     return runs, [Failure(run, case, cause) for run in one_per_seed for case, cause in failed]
+
+
+def _audit(runs: list[Run], pool: Workers) -> list[Audited]:
+    cases = {known.case.name: known for run in runs for known in run.scored}
+    done = pool.do("Auditing", {name: partial(tasks.audit, pool.root, known) for name, known in cases.items()})
+    return [
+        Audited(cases[name].case, sequence, sequence.name, findings, small)
+        for name, scans in done.items()
+        if not isinstance(scans, tasks.Failed)
+        for sequence, findings, small in scans
+    ]
 
 
 def _check_baseline(outcomes: list[Outcome | Failure]) -> None:

@@ -45,9 +45,9 @@ class Align(Step):
             for sequence, scan in study.scans.items():
                 if scan is not reference:
                     _check_overlap(reference, scan)
-                    if stripped_together := _stripped_together(reference, scan):
+                    if together := share_a_brain_mask(reference, scan):
                         study.scans[sequence] = scan.with_brain_of(reference)
-                    searches[sequence] = pool.submit(_place, fixed, Miniature(study.scans[sequence]), stripped_together)
+                    searches[sequence] = pool.submit(_place, fixed, Miniature(study.scans[sequence]), together)
 
         findings: Findings = {}
         for sequence, search in searches.items():
@@ -81,7 +81,7 @@ def _check_overlap(reference: Scan, scan: Scan) -> None:
         )
 
 
-def _stripped_together(reference: Scan, scan: Scan) -> bool:
+def share_a_brain_mask(reference: Scan, scan: Scan) -> bool:
     """Whether one brain mask was applied to both, which is done only after aligning them."""
     if not (reference.grid.matches(scan.grid) and reference.is_stripped):
         return False

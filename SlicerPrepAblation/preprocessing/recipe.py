@@ -20,12 +20,13 @@ from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Observ
 from SlicerPrepAblation.preprocessing.strip import Strip
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.preprocessing.susan import Susan
+from SlicerPrepAblation.preprocessing.unpad import Unpad
 from SlicerPrepAblation.preprocessing.zscore import ZScore
 from SlicerPrepAblation.progress import ignore
 from SlicerPrepAblation.schema import Schema
 
 AnyStep = Annotated[
-    Align | Atlas | Resample | Resize | Crop | N4 | Susan | Strip | Histogram | Fuse | ZScore,
+    Unpad | Align | Atlas | Resample | Resize | Crop | N4 | Susan | Strip | Histogram | Fuse | ZScore,
     Field(discriminator="step"),
 ]
 Steps = tuple[AnyStep, ...]
@@ -45,6 +46,8 @@ def _checked(steps: Steps) -> Steps:
     for position, name in enumerate(names):
         if name in names[:position]:
             raise ValueError(f"'{name}' is there twice")
+        if name == "unpad" and position:
+            raise ValueError("'unpad' must come first: it needs the scans as they were stored")
         for early, late, reason in _ORDER:
             if name in early and (before := late & set(names[:position])):
                 raise ValueError(f"'{name}' must come before '{min(before)}': {reason}")

@@ -15,6 +15,7 @@ from SlicerPrepAblation.preprocessing.plausibility import BRAIN_ML, doubt_about
 
 # Brain fills 0.75 or more of what publishers leave after stripping, and about 0.45 of a head whose air is blanked.
 STRIPPED_BRAIN_SHARE = 0.65
+MASKED_SHARE = 0.2
 
 
 class Scan:
@@ -32,6 +33,17 @@ class Scan:
         scan = copy.copy(self)
         scan.brain_from = other
         return scan
+
+    def with_image(self, image: sitk.Image) -> "Scan":
+        scan = Scan(self.sequence, image)
+        scan.find_brain = self.find_brain
+        return scan
+
+    @cached_property
+    def is_masked(self) -> bool:
+        """Whether much of it has been set to one value. A scanner's own background is noise."""
+        sample = sitk.GetArrayViewFromImage(self.image)[::2, ::2, ::2]
+        return bool(np.mean(sample == self.background) > MASKED_SHARE)
 
     @cached_property
     def background(self) -> float:

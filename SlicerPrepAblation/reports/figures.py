@@ -1,4 +1,4 @@
-"""Plots, as SVG that is the same on every run and shows users' text as text."""
+"""Plots that are the same on every run, and show users' text as text."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from SlicerPrepAblation.data.choices import COLOURS
 
 @contextmanager
 def figure(width_inches: float, height_inches: float) -> Iterator[Figure]:
-    """A figure in the reports' style. Draw it and call `svg` inside the block."""
+    """A figure in the reports' style. Draw it and call `svg` or `png` inside the block."""
     with matplotlib.rc_context():
         matplotlib.rcParams["axes.prop_cycle"] = cycler(color=COLOURS)
         matplotlib.rcParams.update(
@@ -37,6 +37,12 @@ def svg(drawn: Figure) -> str:
     return text.getvalue()
 
 
-def data_url(svg_text: str) -> str:
-    """The source of an `img` that needs no other file."""
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg_text.encode()).decode()}"
+def png(drawn: Figure) -> bytes:
+    drawn.savefig(file := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
+    return file.getvalue()
+
+
+def data_url(picture: str | bytes) -> str:
+    """The source of an `img` that needs no other file, from `svg` or `png`."""
+    kind, content = ("svg+xml", picture.encode()) if isinstance(picture, str) else ("png", picture)
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

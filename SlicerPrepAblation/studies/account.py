@@ -1,9 +1,12 @@
 """What the report says about a study, beyond its scores."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
+from SlicerPrepAblation.audit.cohort import Audited, duplicates
+from SlicerPrepAblation.audit.meanings import summary
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence, listed
@@ -22,7 +25,7 @@ from SlicerPrepAblation.studies.tabulation import first_seeds, mask_of
 WORST_CASES = 3
 
 
-def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) -> Background:
+def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], audited: list[Audited]) -> Background:
     by_case, baseline = first_seeds(outcomes), design.baseline_arm.name
     by_arm = {arm.name: [own[arm.name] for own in by_case.values() if arm.name in own] for arm in design.arms}
     runs = {one.run.arm: one.run for one in outcomes}
@@ -36,6 +39,12 @@ def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]
         *_twins(outcomes, baseline),
         *idle_steps(by_arm, baseline),
         *_warnings(by_arm),
+        *(
+            str(replace(one, across_splits=False))
+            for one in duplicates(audited)
+            if cohort.folds[one.first] != cohort.folds[one.second]
+        ),
+        *(f"Audit: {sentence}" for sentence in summary(one.findings for one in audited if one.findings)),
     ]
     return Background(
         title=design.title,

@@ -20,13 +20,15 @@ import SimpleITK as sitk
 import torch
 
 from SlicerPrepAblation import __version__
+from SlicerPrepAblation.audit.stripping import StrippingCheck
+from SlicerPrepAblation.audit.volume import Findings, audit_volume
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.file_names import MASK
 from SlicerPrepAblation.data.files import digest, new_folder, replacing
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.sequences import REFERENCE_ORDER, Sequence
 from SlicerPrepAblation.data.volumes import write_image
 from SlicerPrepAblation.errors import InputError, cause_of
 from SlicerPrepAblation.metrics.scores import Scores, score_mask
@@ -41,6 +43,7 @@ from SlicerPrepAblation.progress import ignore
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.statistics.divergence import mean_divergences
+from SlicerPrepAblation.traces.likeness import thumbnail
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
@@ -122,6 +125,22 @@ def _described(store: CaseStore, sequences: Sequences, recipe: Steps) -> Descrip
         with replacing(path) as draft:
             write_stored(Description(images=images, divergences=mean_divergences(*example.tissues())), draft)
     return read_stored(Description, path)
+
+
+def audit(root: Path, known: KnownCase) -> list[tuple[Sequence, Findings, np.ndarray | None]]:
+    """Each scan's findings and thumbnail."""
+    store, is_stripped, found = CaseStore(root, known), StrippingCheck(), []
+    for sequence in (one for one in REFERENCE_ORDER if one in known.scans):
+        if not (folder := root / "audits" / digest([known.scans[sequence], __version__])[:32]).is_dir():
+            image, scan = store.scan(sequence)
+            findings, _ = audit_volume(known.case.scans[sequence], image, scan, is_stripped)
+            with new_folder(folder) as draft:
+                write_stored(findings, draft / "findings.json")
+                if (small := thumbnail(image, scan.background)) is not None:
+                    np.save(draft / "thumbnail.npy", small)
+        saved = np.load(folder / "thumbnail.npy") if (folder / "thumbnail.npy").exists() else None
+        found.append((sequence, read_stored(Findings, folder / "findings.json"), saved))
+    return found
 
 
 def train(root: Path, plan: Plan, device: str) -> Model:

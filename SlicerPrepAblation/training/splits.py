@@ -11,6 +11,10 @@ STOPPING_SHARE = 0.15
 _SPLITS = {"train": "train", "training": "train", "validation": "validation", "val": "validation", "test": "test"}
 
 
+def split_called(text: str) -> str | None:
+    return _SPLITS.get(text.casefold())
+
+
 def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
     """Training and validation cases, with no patient in both.
 
@@ -25,7 +29,7 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
         split_of = {}
         for case in cases:
             stated = case.columns.get("split", "")
-            if (split := _SPLITS.get(stated.casefold())) is None:
+            if (split := split_called(stated)) is None:
                 raise InputError(f"{case.name}: its split is '{stated}'. Write train, validation or test.")
             if split_of.setdefault(case.patient.casefold(), split) != split:
                 raise InputError(f"{case.name}: another case of this patient is in another split. Put them in one.")

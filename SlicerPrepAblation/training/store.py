@@ -28,6 +28,7 @@ from SlicerPrepAblation.preprocessing.recipe import AnyStep, Steps, has_step, re
 from SlicerPrepAblation.preprocessing.scan import Scan, find_brain
 from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
 from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.preprocessing.unpad import Unpad
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.snapshots import Passage, load_image, load_snapshot, save_image, save_snapshot
 
@@ -112,6 +113,12 @@ class CaseStore:
         scan = reference_sequence(sequences)
         return reference_for(self.known.case, scan, lambda pair: self.study_after(tuple(pair), (Align(),))[0])
 
+    def scan(self, sequence: Sequence) -> tuple[sitk.Image, Scan]:
+        """A sequence as it was stored, and as a scan whose brain is found only once."""
+        scan = Scan(sequence, self._images[sequence])
+        scan.find_brain = self._stored_brain
+        return self._images[sequence], scan
+
     @cached_property
     def _images(self) -> dict[Sequence, sitk.Image]:
         images = self.known.case.read(self.known.scans)
@@ -127,6 +134,8 @@ class CaseStore:
         self._brain_seconds.clear()
         folders = [self.root / "states" / self.known.key(sequences, steps[:count]) for count in range(len(steps) + 1)]
         done = max((count for count, folder in enumerate(folders) if folder.is_dir()), default=0)
+        if done and isinstance(steps[0], Unpad):  # It changes the scans themselves, which no snapshot holds.
+            steps[0].apply(study)
         passage = load_snapshot(study, folders[done]) if done else Passage()
         for count in range(done + 1, len(steps) + 1):
             passage = self._advance(study, passage, steps[count - 1])
@@ -147,7 +156,7 @@ class CaseStore:
 
     def _stored_brain(self, scan: Scan) -> sitk.Image:
         started = time.perf_counter()
-        folder = self.root / "brains" / digest([self.known.scans[scan.sequence], __version__])[:32]
+        folder = self.root / "brains" / digest([fingerprint(scan.image), __version__])[:32]
         if not folder.is_dir():
             brain, seconds = find_brain(scan), time.perf_counter() - started
             with new_folder(folder) as draft:

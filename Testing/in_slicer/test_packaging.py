@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from PIL import Image
@@ -25,7 +26,7 @@ if len(sys.argv) > 4:
     panel.pick("source", "Demo")
     panel.click("segment")
     print(">", panel.text("volume_WT"), panel.text("status"))
-    for name in ("Preprocess", "Fusion", "Study"):
+    for name in ("Preprocess", "Fusion", "Study", "Audit"):
         Driver(Path(sys.argv[2]), f"PrepAblation{name}").close()
 panel.close()
 """
@@ -81,3 +82,10 @@ def test_the_catalogue_entry_and_cmake_agree_with_the_extensions_index():
     assert (entry["build_dependencies"], entry["scm_url"]) == (cmake["DEPENDS"].split(), cmake["HOMEPAGE"])
     icon, screenshot = (REPOSITORY / cmake[key].partition("/main/")[2] for key in ("ICONURL", "SCREENSHOTURLS"))
     assert (Image.open(icon).size, Image.open(screenshot).format) == ((128, 128), "PNG")
+
+
+def test_slicer_and_pip_install_the_same_optional_packages():
+    extras = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert (REPOSITORY / "SlicerPrepAblation" / "requirements-crimes.txt").read_text().splitlines()[1:] == extras[
+        "crimes"
+    ]

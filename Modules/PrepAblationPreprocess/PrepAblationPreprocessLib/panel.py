@@ -9,6 +9,7 @@ from PrepAblationPreprocessLib.step_controls import StepControls
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.case_panel import CasePanel
 from SlicerPrepAblation.bridge.inputs import Choice
+from SlicerPrepAblation.bridge.installation import Needs
 from SlicerPrepAblation.data.files import replacing
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
@@ -25,8 +26,8 @@ class Panel(CasePanel):
         self.assemble(options, "Preprocess", "Take the study through these steps", self._comparison.widget)
 
     @property
-    def needs_research_packages(self) -> bool:
-        return "atlas" in self._steps.steps
+    def needs(self) -> Needs:
+        return Needs.RESEARCH if "atlas" in self._steps.steps else Needs.SEGMENTING
 
     def sequences(self, choice: Choice) -> Collection[Sequence]:
         if not choice.sequences:

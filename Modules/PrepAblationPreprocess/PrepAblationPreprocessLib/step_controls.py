@@ -28,6 +28,7 @@ class Option(NamedTuple):
 
 _SIZE = "Voxels from right to left, from front to back, and upwards"
 STEPS: dict[str, tuple[str, str, list[Number | Option]]] = {
+    "unpad": ("Remove zero-padding", "Give each scan its true voxel size, by cropping its empty k-space", []),
     "align": ("Align", "Register each sequence rigidly to the T1CE, else the FLAIR", []),
     "atlas": (
         "Register to an atlas",

@@ -93,7 +93,7 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def _start(self) -> None:
         models = self._models
-        installation.install_missing(ask=True, research=read_card(models.model).needs_research_packages)
+        installation.install_missing(read_card(models.model).needs, ask=True)
         self._run(Run.of(self._cases.choice(), models.model, models.device, grade=models.take_grade()))
 
     def _segment_with_brain_mask(self) -> None:

@@ -83,4 +83,4 @@ class SaveControls:
 
 
 def _open_report(result: SceneResult) -> None:
-    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(saving.saved_folder(result) / file_names.REPORT)))
+    controls.open_file(saving.saved_folder(result) / file_names.REPORT)

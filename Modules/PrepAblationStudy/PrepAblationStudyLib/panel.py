@@ -15,8 +15,6 @@ from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.errors import InputError
 
-SOME_CASES_FAILED = 1
-
 
 class Panel(slicer.util.VTKObservationMixin):
     def __init__(self) -> None:
@@ -100,7 +98,7 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def _arguments(self) -> list[str]:
         assert self._folder
-        installation.install_missing(ask=True, research=True)
+        installation.install_missing(installation.Needs.RESEARCH, ask=True)
         return [
             "study",
             str(study_file.save(self._text.toPlainText(), self._folder)),
@@ -130,8 +128,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._expected.setText("")
         if job.was_cancelled:
             raise InputError("Cancelled. Finished work is kept, and Resume goes on from there.")
-        if not (job.status == SOME_CASES_FAILED and job.output):
-            job.rows()
+        job.rows()
         self._present(self._folder)
 
     def _present(self, folder: Path) -> None:

@@ -2,7 +2,6 @@
 
 import math
 
-import qt
 import slicer
 
 from PrepAblationStudyLib.patient_view import PatientView
@@ -72,7 +71,7 @@ class ResultSection:
         self.patient.open(self.results, self._cases[self._patients.currentRow()])
 
     def _open_report(self) -> None:
-        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.results.folder / file_names.REPORT)))
+        controls.open_file(self.results.folder / file_names.REPORT)
 
     def _show_tables(self) -> None:
         tables = [

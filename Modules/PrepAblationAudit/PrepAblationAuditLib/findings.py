@@ -1,0 +1,50 @@
+"""An audit's findings: a row for each volume, and the evidence for the one that is clicked."""
+
+from pathlib import Path
+
+from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge.runner import JobRunner
+
+_COLUMNS = {
+    "lossy_compression": "Lossy",
+    "skull_stripped": "Stripped",
+    "resampled": "Resampled",
+    "normalised": "Normalised",
+}
+_ANSWERS = {True: "yes", False: "no", None: "can't tell"}
+
+
+class FindingsTable:
+    def __init__(self, runner: JobRunner) -> None:
+        self._table = controls.table("findings", "Click a volume to see its evidence")
+        self._words = controls.text_label("evidence")
+        runner.on(self._table.cellClicked, lambda: self._choose(self._table.currentRow()))
+        self._picture = runner.button(
+            "Picture of the evidence", "picture", "The spectrum, the block grid and more", self._open
+        )
+        self.widget = controls.column(self._table, self._words, self._picture)
+        self._folder, self._chosen = Path(), 0
+        self._rows: list[dict] = []
+
+    def present(self, rows: list[dict], folder: Path) -> None:
+        self._rows, self._folder = rows, folder
+        controls.fill_table(self._table, ["Case", "Volume", "Padding", *_COLUMNS.values()], list(map(_cells, rows)))
+        self._choose(0)
+
+    def _choose(self, number: int) -> None:
+        self._chosen, row = number, self._rows[number]
+        self._words.setText(row["problem"] or "\n".join([f"{row['description']}:", *row["evidence"].values()]))
+        self._picture.setEnabled(bool(row["picture"]))
+
+    def _open(self) -> None:
+        controls.open_file(self._folder / self._rows[self._chosen]["picture"])
+
+
+def _cells(row: dict) -> list[str]:
+    padding = "failed" if row["problem"] else " x ".join(f"{one:g}" if one else "?" for one in row["zero_padding"])
+    return [
+        row["case"],
+        row["description"],
+        padding,
+        *("" if row["problem"] else _ANSWERS[row[name]] for name in _COLUMNS),
+    ]

@@ -1,0 +1,1 @@
+"""What has been done to scans before they reached us, and what that means for work on them."""

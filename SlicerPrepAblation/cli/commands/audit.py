@@ -1,0 +1,45 @@
+from argparse import Namespace
+
+from SlicerPrepAblation.audit.meanings import MEANINGS
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import cases_from
+from SlicerPrepAblation.cli.summary import show_report
+from SlicerPrepAblation.data.inputs import lone_file_case
+from SlicerPrepAblation.data.volumes import image_stem
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.audit import audit
+
+_ANSWERS = {True: "yes", False: "no", None: "can't tell"}
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    if options.demo and not options.output:
+        raise InputError("The demo study has to be written somewhere. Give an --output.")
+    is_lone_file = options.input and options.input.is_file() and image_stem(options.input)
+    cases = [lone_file_case(options.input, options.case)] if is_lone_file else cases_from(options, console)
+    found = audit(cases, options.output, console.progress)
+    rows = [row for row in found.rows if not row["problem"]]
+    for row in found.rows:
+        if row["problem"]:
+            console.tell(f"Error: {row['case']}: {row['problem']}")
+    if options.json:
+        console.json(found.rows)
+    else:
+        others = list(MEANINGS)[1:]
+        console.table(
+            ["case", "volume", "padding", "lossy", "stripped", "resampled", "normalised"],
+            (
+                [
+                    row["case"],
+                    row["description"],
+                    " x ".join(f"{f:g}" if f else "?" for f in row["zero_padding"]),
+                    *(_ANSWERS[row[n]] for n in others),
+                ]
+                for row in rows
+            ),
+        )
+    for notice in found.notices:
+        console.tell(f"Note: {notice}")
+    if options.output and rows:
+        show_report(options.output, found.set_aside, console)
+    return len(rows), len(found.rows) - len(rows)

@@ -1,0 +1,77 @@
+"""Auditing every volume of an input."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from SlicerPrepAblation.audit.cohort import Audited, duplicates
+from SlicerPrepAblation.audit.meanings import summary
+from SlicerPrepAblation.audit.stripping import StrippingCheck
+from SlicerPrepAblation.audit.volume import Traces, audit_volume
+from SlicerPrepAblation.data.cases import Case, read_scan
+from SlicerPrepAblation.data.dicom.series import Series
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import cause_of
+from SlicerPrepAblation.jobs.report_folder import check_folder, write_files
+from SlicerPrepAblation.preprocessing.scan import Scan
+from SlicerPrepAblation.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.reports.audit_report import audit_files, audit_row
+from SlicerPrepAblation.reports.evidence import evidence_picture
+from SlicerPrepAblation.traces.likeness import thumbnail
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`notices` say what was found across the volumes, and what it means."""
+
+    rows: list[dict]
+    notices: list[str]
+    set_aside: list[Path]
+
+
+def audit(cases: list[Case], output: Path | None = None, on_progress: OnProgress = ignore) -> Audit:
+    """With an `output`, there is a report, a table, and a picture of each volume's evidence."""
+    if output:
+        check_folder(output)
+    volumes: list[tuple[Audited, str | None]] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for volume, traces in _audited(cases, on_progress):
+            picture = None
+            if output and traces and volume.findings:
+                picture = f"evidence/{len(volumes) + 1:04}.png"
+                (Path(scratch) / Path(picture).name).write_bytes(evidence_picture(volume.findings, traces))
+            volumes.append((volume, picture))
+
+        def read(picture: str) -> bytes:
+            return (Path(scratch) / Path(picture).name).read_bytes()
+
+        twins = duplicates([volume for volume, _ in volumes])
+        notices = [*map(str, twins), *summary(volume.findings for volume, _ in volumes if volume.findings)]
+        set_aside = []
+        if output and any(picture for _, picture in volumes):
+            pictures = ((picture, read(picture)) for _, picture in volumes if picture)
+            set_aside = write_files(
+                output, "audit", itertools.chain(pictures, audit_files(volumes, twins, notices, read).items())
+            )
+    return Audit([audit_row(volume, twins) | {"picture": picture} for volume, picture in volumes], notices, set_aside)
+
+
+def _audited(cases: list[Case], on_progress: OnProgress) -> Iterator[tuple[Audited, Traces | None]]:
+    for done, case in enumerate(cases):
+        sources = [*case.scans.items(), *((other.sequence, other.source) for other in case.others)]
+        is_stripped = StrippingCheck()
+        for number, (sequence, source) in enumerate(sources):
+            on_progress(Progress("Auditing", done, len(cases), case.name, share_done=number / len(sources)))
+            try:
+                image = read_scan(source)
+                scan = Scan(sequence or Sequence.T1, image)
+                findings, traces = audit_volume(source, image, scan, is_stripped)
+                identity = source.visit.patient if isinstance(source, Series) and source.first.patient_id else ""
+                yield (
+                    Audited(case, sequence, source.description, findings, thumbnail(image, scan.background), identity),
+                    traces,
+                )
+            except Exception as error:
+                yield Audited(case, sequence, source.description, problem=cause_of(error)), None

@@ -1,0 +1,1 @@
+"""What earlier processing leaves in the voxels. Arrays are [k, j, i]."""

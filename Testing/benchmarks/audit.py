@@ -1,0 +1,38 @@
+"""How often the audit finds known padding and JPEG, and raises false alarms: `python -m benchmarks.audit`."""
+
+import numpy as np
+from support.processed_images import CALIBRATION, HELD_OUT, resized, stored, through_jpeg, untouched
+
+from SlicerPrepAblation.traces.jpeg import find_block_grid
+from SlicerPrepAblation.traces.padding import find_padding
+
+FACTORS = (1.25, 1.4, 1.5, 1.75, 2)
+QUALITIES = (20, 35, 50, 65, 75, 85, 90)
+
+
+def measure(scans):
+    errors, qualities, alarms = [], [], []
+    for address, band in scans.items():
+        for share in (1, 0.8):
+            voxels = untouched(address, band * share)
+            for factor in FACTORS:
+                padded = stored(resized(voxels, factor))
+                errors += [abs((find_padding(padded, axis).factor or 1) / factor - 1) for axis in (1, 2)]
+            for quality in QUALITIES:
+                blocks = find_block_grid(through_jpeg(voxels, quality)[:, ::-1, 3:].swapaxes(1, 2) * 3.7)
+                qualities.append((blocks.is_jpeg, abs((blocks.quality or 0) - quality)))
+            for plain in (stored(voxels), stored(voxels * 0.255)):
+                factors = [find_padding(plain, axis).factor for axis in (1, 2)]
+                alarms.append((any((one or 1) > 1 for one in factors), None in factors, find_block_grid(plain).is_jpeg))
+    errors, (found, misses) = np.array(errors), np.transpose(qualities)
+    padded, unsure, compressed = np.sum(alarms, axis=0)
+    return (
+        f"padding within 5% on {np.sum(errors <= 0.05)} of {len(errors)} axes (largest error {errors.max():.1%}); "
+        f"JPEG found in {found.sum()} of {len(found)}, its quality within 2 in {np.sum(misses <= 2)}; of {len(alarms)} "
+        f"untouched, {padded} called padded, {unsure} unsure, {compressed} called compressed"
+    )
+
+
+if __name__ == "__main__":
+    for name, scans in (("calibration", CALIBRATION), ("held out", HELD_OUT)):
+        print(f"{name}: {measure(scans)}", flush=True)
