@@ -20,7 +20,7 @@ from SlicerPrepAblation.traces.padding import MIN_FACTOR, Spectrum, find_padding
 # The header's padding is taken if the spectrum's is within this share of it.
 HEADER_TOLERANCE = 0.2
 MIN_HEAD_MM = 80
-_ATLAS_SIZES = {
+_ATLAS_SIZES: dict[tuple[int, ...], str] = {
     (240, 240, 155): "SRI24",
     (182, 218, 182): "MNI152",
     (197, 233, 189): "ICBM152",

@@ -76,7 +76,7 @@ def _averaged(patches: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     rows, columns = (np.arange(0, side, STRIDE) for side in shape)
     total, counts = np.zeros((2, *shape), np.float32), np.zeros(shape, np.float32)
     for y, x in np.ndindex(PATCH, PATCH):
-        places = np.ix_((rows + y) % shape[0], (columns + x) % shape[1])
-        total[:, *places] += patches[..., y, x]
-        counts[places] += 1
+        down, across = np.ix_((rows + y) % shape[0], (columns + x) % shape[1])
+        total[:, down, across] += patches[..., y, x]
+        counts[down, across] += 1
     return total / counts

@@ -63,7 +63,7 @@ class Plan(Schema):
 
 
 class Trial(NamedTuple):
-    """The mean scores over the slices, and the first slice's processed image and reconstruction."""
+    """The mean scores over the slices, and the last slice's processed image and reconstruction."""
 
     scores: dict[str, float]
     image: np.ndarray
@@ -73,7 +73,7 @@ class Trial(NamedTuple):
 def run_trial(setting: Setting, plan: Plan, division: Division, device: torch.device) -> Trial:
     """Every method gets the same slices, and the same masks if it has the same pattern."""
     reconstruct = _method(setting, plan, division, device)
-    rows, examples = [], []
+    rows = []
     for number, at in enumerate((np.arange(plan.slices) + 0.5) * len(division.scored) / plan.slices):
         image, original = processed(division.scored[int(at)], setting.padding, setting.quality)
         rng = np.random.default_rng([plan.seed, number])
@@ -91,8 +91,7 @@ def run_trial(setting: Setting, plan: Plan, division: Division, device: torch.de
                 "zero_filled_nrmse": nrmse(np.abs(to_image(samples)), image),
             }
         )
-        examples += [(image, found)] * (not examples)
-    return Trial({name: float(np.mean([row[name] for row in rows])) for name in rows[0]}, *examples[0])
+    return Trial({name: float(np.mean([row[name] for row in rows])) for name in rows[0]}, image, found)
 
 
 def nrmse(found: np.ndarray, reference: np.ndarray) -> float:

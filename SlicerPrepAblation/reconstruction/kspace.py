@@ -29,7 +29,8 @@ def resized(kspace: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     own = kspace.shape[-2:]
     shared = tuple(map(min, own, shape))
     result = np.zeros((*kspace.shape[:-2], *shape), np.complex64)
-    result[..., *centre(shape, shared)] = kspace[..., *centre(own, shared)] * np.sqrt(np.prod(shape) / np.prod(own))
+    (new_y, new_x), (old_y, old_x) = centre(shape, shared), centre(own, shared)
+    result[..., new_y, new_x] = kspace[..., old_y, old_x] * np.sqrt(np.prod(shape) / np.prod(own))
     return result
 
 

@@ -150,7 +150,8 @@ def divide(subjects: list[Subject], *, needs_training: bool) -> Division:
         notices.append(f"MoDL was trained on {kind} of other people: {', '.join(s.name for s in training)}.")
     kind = "raw k-space" if scored[0].is_raw else "images, whose k-space is computed and has no phase"
     notices.append(f"The scores are from {kind}: {', '.join(subject.name for subject in scored)}.")
-    return Division(*([one for subject in side for one in subject.slices] for side in (scored, training)), notices)
+    to_score, to_train_on = ([one for subject in side for one in subject.slices] for side in (scored, training))
+    return Division(to_score, to_train_on, notices)
 
 
 def _with_a_gap(subject: Subject) -> tuple[list[Subject], list[Subject]]:

@@ -2,8 +2,12 @@
 
 import numpy as np
 from support.processed_images import CALIBRATION, HELD_OUT, resized, stored, through_jpeg, untouched
+from support.real_data import DATA
 
+from SlicerPrepAblation.audit.cohort import Audited, duplicates
+from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.traces.jpeg import find_block_grid
+from SlicerPrepAblation.traces.likeness import thumbnail
 from SlicerPrepAblation.traces.padding import find_padding
 
 FACTORS = (1.25, 1.4, 1.5, 1.75, 2)
@@ -33,6 +37,16 @@ def measure(scans):
     )
 
 
+def strangers():
+    volumes = [
+        Audited(case, sequence, "", thumbnail=thumbnail(image, 0))
+        for case in find_cases(DATA / "glioma_2mm" / "cohort.csv")
+        for sequence, image in case.read(case.scans).items()
+    ]
+    return f"{len(volumes) // 4} patients: {[str(one) for one in duplicates(volumes)]}"
+
+
 if __name__ == "__main__":
     for name, scans in (("calibration", CALIBRATION), ("held out", HELD_OUT)):
         print(f"{name}: {measure(scans)}", flush=True)
+    print(f"duplicates among {strangers()}")

@@ -1,14 +1,16 @@
-"""The Preprocess, Fusion and Study panels, and the Segment panel's other kinds of model."""
+"""The Preprocess, Fusion, Study and Audit panels, and the Segment panel's other kinds of model."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas
 import pytest
 import SimpleITK as sitk
 import slicer
+from PIL import Image
 from support.images import voxels_of
-from support.real_data import SMALL_CASE, needs_data
+from support.real_data import DATA, SMALL_CASE, needs_data
 from support.small_model import write_cohort
 from support.small_study import write_study
 
@@ -38,11 +40,11 @@ def test_the_preprocess_panel_saves_each_named_recipe_as_the_command_line_has_it
         host.path_answers.append(tmp_path / name)
         panel.click("save_recipe", wait=False)
         assert find_recipe(str(tmp_path / f"{name}.json")) == find_recipe(name)
-    for step in ("atlas", "resize", "n4", "susan", "crop", "histogram"):
+    for step in ("unpad", "atlas", "resize", "n4", "susan", "crop", "histogram"):
         panel.click(f"step_{step}", wait=False)
     host.path_answers.append(tmp_path / "all.json")
     panel.click("save_recipe")
-    assert (len(find_recipe(str(tmp_path / "all.json"))), panel.text("recipe")) == (10, "Your own")
+    assert (len(find_recipe(str(tmp_path / "all.json"))), panel.text("recipe")) == (11, "Your own")
     panel.pick("source", "Demo")
     assert (panel.usable("run"), "Choose a cohort" in panel.text("hint")) == (False, True)
 
@@ -169,3 +171,30 @@ def test_torchscript_runs_from_the_segment_panel_but_a_scene_cannot_name_one(
     panel.click("correct_brain")
     panel.click("rerun")
     assert "that you haven't added" in panel.text("status")
+
+
+@needs_data
+def test_the_audit_panel_examines_a_volume_a_database_and_raw_kspace(host, open_panel):
+    host.import_dicom(DATA / "dicom" / "nema_slice_MR4" / "JPLY")
+    slicer.modules.volumes.logic().AddArchetypeVolume(str(DATA / "spectra" / "padded_2x_t1.nii.gz"), "Quillfeather", 0)
+    panel = open_panel("Audit")
+    assert (panel.usable("audit"), panel.text("hint")) == (False, "Choose a volume.")
+    panel.pick("volume", "Quillfeather")
+
+    panel.click("audit")
+
+    ((case, _, padding, lossy, *_),) = panel.rows("findings")
+    assert (case, padding[:5], lossy, "The step 'unpad'" in panel.text("notes")) == ("volume", "? x 2", "no", True)
+    panel.click("picture")
+    assert Image.open(host.opened_files[0]).format == "PNG"
+    panel.pick("source", "DICOM")
+    panel.click("audit")
+    assert "The header shows JPEG" in panel.text("evidence")
+
+    panel.pick("source", "A file")
+    host.path_answers.append(DATA / "spectra" / "raw_kspace_t1.npy")
+    for button in ("choose_file", "method_modl", "method_dictionary", "padding", "crimes", "report"):
+        panel.click(button)
+    scores = pandas.read_csv(Path(host.opened_files[1]).with_name("scores.csv"))
+    plotted = slicer.util.arrayFromTableColumn(shown_chart().GetNthPlotSeriesNode(0).GetTableNode(), "y")
+    assert (plotted.tolist(), "at JPEG quality 75" in panel.text("notes")) == (scores.nrmse.tolist(), True)
