@@ -63,6 +63,7 @@ def main(home, output):
     panel.close()
     preprocess(host, output)
     study(host, home, output)
+    audit(host, output)
 
 
 def preprocess(host, output):
@@ -85,6 +86,14 @@ def study(host, home, output):
     panel.click("run")
     panel.click_row("patients", 0)
     save_screenshot(host, panel, output / "study.png")
+    panel.close()
+
+
+def audit(host, output):
+    panel = Driver(REPOSITORY / "Modules" / "PrepAblationAudit", "PrepAblationAudit")
+    panel.pick("source", "DICOM")
+    panel.click("audit")
+    save_screenshot(host, panel, output / "audit.png", with_views=False)
     panel.close()
 
 

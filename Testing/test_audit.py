@@ -104,6 +104,7 @@ def test_stripping_resampling_and_normalising_are_found(audit, tmp_path):
     (raw,), (published,) = audit(RAW_HEAD / "t1.nii.gz"), audit(DATA / "glioma_1mm" / "BraTS2021_01478" / "t1.nii.gz")
     assert [raw[name] for name in ("skull_stripped", "resampled", "normalised")] == [False, None, False]
     assert [published[name] for name in ("skull_stripped", "resampled", "lossy_compression")] == [True, True, None]
+    assert published["true_spacing_mm"][2] is None
     image = sitk.ReadImage(RAW_HEAD / "t1.nii.gz", sitk.sitkFloat32)
     grid = Grid.of(image).with_spacing((0.7, 0.9, 5.5))
     sitk.WriteImage(sitk.Normalize(grid.image(grid.sample(image))), tmp_path / "changed.nii")

@@ -16,7 +16,7 @@ MEANINGS = {
     "zero_padding": Meaning(
         "Zero-padding",
         "zero-padded",
-        "The true resolution is coarser than the voxel size. Resampling to that resolution loses nothing, and "
+        "The true resolution is coarser than the voxel size. Larger voxels would hold all that is there, and "
         "undersampling such an image flatters a reconstruction. The step 'unpad' removes the padding.",
     ),
     "lossy_compression": Meaning(

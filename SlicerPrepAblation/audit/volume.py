@@ -82,9 +82,8 @@ def audit_volume(
         "normalised": _normalised(voxels if blank is None else voxels[voxels != blank]),
     }
     headers = [*(history.padding if history else (None, None)), None]
-    padding = [
-        _padding(*one, is_lossy=bool(answers["lossy_compression"][0])) for one in zip(spectra, headers, strict=True)
-    ]
+    changed = {"is_lossy": bool(answers["lossy_compression"][0]), "is_resampled": bool(resampled[0])}
+    padding = [_padding(spectrum, header, **changed) for spectrum, header in zip(spectra, headers, strict=True)]
     words = " ".join(f"Along {axis}, {why}." for axis, (_, why) in zip("ijk", padding, strict=True))
     findings = Findings(
         shape=grid.size,
@@ -99,10 +98,14 @@ def audit_volume(
     return findings, traces
 
 
-def _padding(spectrum: Spectrum, header: float | None, *, is_lossy: bool) -> tuple[float | None, str]:
+def _padding(
+    spectrum: Spectrum, header: float | None, *, is_lossy: bool, is_resampled: bool
+) -> tuple[float | None, str]:
     factor, why = spectrum.factor, spectrum.reason
     if is_lossy and spectrum.power_db is not None:
         factor, why = None, "compression has changed the spectrum"
+    elif is_resampled and factor == 1:
+        factor, why = None, "the spectrum has no edge, but resampling can erase one"
     elif factor and factor > 1:
         why = (
             f"the spectrum falls by {spectrum.cliff_db:.0f} dB more at {1 / factor:.0%} of its width than around there"

@@ -51,7 +51,7 @@ def _close_up(axes: Axes, _: Findings, traces: Traces) -> None:
 
 
 def _fullness(axes: Axes, _: Findings, traces: Traces) -> None:
-    axes.set(title="Fine detail within blocks (JPEG dips)", xlabel="Offset of the blocks", ylim=(0, 1.4))
+    axes.set(title="Fine detail within blocks", xlabel="Offset of the blocks", ylim=(0, 1.4))
     if blocks := traces.blocks:
         for axis, fullness in zip((2 - a for a in range(3) if a != blocks.axis), blocks.fullness, strict=True):
             axes.plot(np.exp(fullness - np.median(fullness)), ".-", color=COLOURS[axis], label="ijk"[axis])
@@ -69,7 +69,7 @@ def _middle(axes: Axes, findings: Findings, traces: Traces) -> None:
 
 
 def _roughness(axes: Axes, _: Findings, traces: Traces) -> None:
-    axes.set(title="Roughness (interpolation beats)", xlabel="Voxels", yticks=[])
+    axes.set(title="Roughness along each axis", xlabel="Voxels", yticks=[])
     for axis, profile in enumerate(traces.roughness):
         if profile is not None:
             axes.plot(
