@@ -9,6 +9,7 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage, signal
 from support.images import oblique_affine, save_nifti
 from support.processed_images import resized, stored, through_jpeg, untouched
 from support.real_data import DATA, NEMA, OTHER_SMALL_CASE, RAW_HEAD, SMALL_CASE, needs_data
@@ -20,6 +21,7 @@ from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.preprocessing.unpad import Unpad
 from SlicerPrepAblation.traces.jpeg import find_block_grid
 from SlicerPrepAblation.traces.padding import find_padding
+from SlicerPrepAblation.traces.survey import survey
 
 pytestmark = needs_data
 GE = DATA / "dicom" / "ge_pd_oblique"
@@ -65,7 +67,27 @@ def test_untouched_scans_raise_no_alarm(audit, tmp_path, scans):
     assert {(row["lossy_compression"], row["skull_stripped"], row["normalised"]) for row in (nifti, dicom, raw)} == {
         (False,) * 3
     }
-    assert (nifti["resampled"], dicom["resampled"]) == (None, False)
+    assert (nifti["resampled"], dicom["resampled"]) == (None, None)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda voxels: ndimage.uniform_filter(voxels, (1, 3, 3)),
+        lambda voxels: ndimage.gaussian_filter(voxels, (0, 2, 2)),
+        lambda voxels: ndimage.zoom(voxels, (1, 1.5, 1.5), order=1),
+        lambda voxels: ndimage.zoom(voxels, (1, 4, 4), order=0),
+    ],
+)
+def test_smoothing_and_interpolation_are_not_called_padding(scans, change):
+    assert {spectrum.factor for spectrum in survey(stored(change(scans[0]))).spectra} <= {1, None}
+
+
+def test_slight_padding_across_few_slices_is_found():
+    slices = sitk.GetArrayFromImage(
+        sitk.ReadImage(DATA / "heads" / "ms_ljubljana_12" / "flair.nii.gz", sitk.sitkFloat32)
+    )
+    assert find_padding(stored(signal.resample(slices[:, ::2, ::2], 60)), 0).factor == pytest.approx(1.25, rel=0.05)
 
 
 def test_the_scanner_padded_volume_is_estimated_from_its_pixels(audit):
@@ -129,7 +151,7 @@ def test_a_cohort_report_finds_a_rescaled_copy_across_splits_and_a_bad_case_fail
     assert (run.status, [row["duplicate_of"] for row in run.rows]) == (1, [["copy"], [], ["<b>"], []])
     page = (tmp_path / "out" / "report.html").read_text()
     assert re.search(r"&lt;b&gt; and copy hold the same scan .* different splits", page)
-    assert ("2 (1–2)" in page, page.count("data:image/png")) == (True, 3)  # noqa: RUF001
+    assert ("2 (1–2)" in page, page.count("data:image/png")) == (True, 5)  # noqa: RUF001
     table = pandas.read_csv(tmp_path / "out" / "audit.csv")
     assert [(tmp_path / "out" / name).is_file() for name in table.picture.dropna()] == [True] * 3
 
@@ -148,6 +170,7 @@ def test_unpadding_gives_back_the_acquired_image_where_it_was(tmp_path, scans):
         step.apply(study)
         assert study.grid.size == pytest.approx(truth.GetSize(), rel=tolerance)
         assert study.patient_grid == Grid.of(padded)
+        assert not np.isnan(study.aligned(Sequence.T1, study.patient_grid)).any()
         found, expected = study.channel(Sequence.T1), study.grid.sample(padded, outside=np.nan)
         assert np.nanmean(np.abs(found - expected)) < 0.005 * original.mean()
     untouched_study = Study({Sequence.T1: truth})

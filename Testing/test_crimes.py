@@ -73,11 +73,14 @@ def test_padding_interpolates_each_coil_and_keeps_the_scale():
 
 
 def test_modl_never_trains_on_a_scored_person_or_near_a_scored_slice():
-    people = [Subject(name, [(name, n) for n in range(20)], is_raw=name == "b") for name in "abc"]
+    people = [Subject(name, [[(name, n)] for n in range(20)], is_raw=name == "b") for name in "abc"]
     division = divide(people, needs_training=True)
-    assert ({name for name, _ in division.scored}, {name for name, _ in division.training}) == ({"b"}, {"a", "c"})
+    assert ({name for ((name, _),) in division.scored}, {name for ((name, _),) in division.training}) == (
+        {"b"},
+        {"a", "c"},
+    )
     alone = divide(people[:1], needs_training=True)
-    assert min(n for _, n in alone.training) - max(n for _, n in alone.scored) > 3
+    assert min(n for ((_, n),) in alone.training) - max(n for ((_, n),) in alone.scored) > 3
     assert "beyond a gap" in alone.notices[0]
 
 
@@ -85,7 +88,23 @@ def test_modl_never_trains_on_a_scored_person_or_near_a_scored_slice():
 def test_processed_input_is_named_and_left_out_where_there_is_other():
     division = divide(read_subjects([DATA / "spectra"]), needs_training=True)
     assert (len(division.scored), "zero-padded by 2.1 already, so it was left out" in division.notices[0]) == (1, True)
-    assert "trained on magnitude images of other people" in division.notices[1]
+    assert "trained on magnitude images taken to be of other people" in division.notices[1]
+
+
+@needs_data
+def test_empty_lines_of_raw_kspace_are_named_and_a_copy_is_not_another_person(tmp_path):
+    raw = np.load(DATA / "spectra" / "raw_kspace_t1.npy")
+    for name, array in (
+        ("padded", kspace.resized(raw, (256, 282))),
+        ("partial", raw * (np.arange(256) > 60)),
+        ("twice", raw),
+    ):
+        np.save(tmp_path / f"{name}.npy", array)
+    found = [
+        subject.processing for name in ("padded", "partial") for subject in read_subjects([tmp_path / f"{name}.npy"])
+    ]
+    assert found == ["zero-padded by 1.1", "acquired with partial Fourier"]
+    assert len(read_subjects([tmp_path / "twice.npy", DATA / "spectra" / "raw_kspace_t1.npy"])) == 1
 
 
 @needs_data
@@ -119,6 +138,10 @@ def test_each_method_beats_zero_filling_and_both_crimes_flatter_it(tmp_path, pre
     [
         (np.ones((64, 64)), "it must be complex"),
         (np.fft.fft2(np.ones((64, 64))), "not near the middle"),
+        (
+            np.fft.fftshift(np.fft.fft2(np.random.default_rng(0).random((64, 64)))) * (np.arange(64) % 2 == 0),
+            "undersampled",
+        ),
         (np.ones((1, 20, 64), complex), "Give sides from 48"),
         (np.fft.fftshift(np.fft.fft2(np.random.default_rng(0).random((64, 64)))), "too few slices to train MoDL"),
     ],

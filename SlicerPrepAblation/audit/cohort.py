@@ -22,6 +22,7 @@ class Audited:
     findings: Findings | None = None
     thumbnail: np.ndarray | None = None
     identity: str = ""
+    preview: bytes = b""
     problem: str | None = None
 
 
@@ -45,7 +46,7 @@ class Duplicate:
     across_splits: bool
 
     def __str__(self) -> str:
-        leak = " They are in different splits, so the validation scores are too good." * self.across_splits
+        leak = " They are in different splits, so scores on them are too good." * self.across_splits
         return f"{self.first} and {self.second} {self.why}.{leak} Remove one, or give both one 'patient' and split."
 
 
@@ -75,19 +76,28 @@ def duplicates(volumes: list[Audited]) -> list[Duplicate]:
         ("are one patient in the table", lambda volume: volume.case.patient.casefold()),
         ("are one patient in their DICOM headers", lambda volume: volume.identity),
     ):
-        first: dict[str, str] = {}
+        firsts: dict[str, dict[str | None, str]] = defaultdict(dict)  # A person's first case in each split.
         for volume in filter(key_of, volumes):
-            reasons.setdefault((first.setdefault(key_of(volume), volume.case.name), volume.case.name), why)
+            own = firsts[key_of(volume)]
+            own.setdefault(_split(volume.case), volume.case.name)
+            for earlier in own.values():
+                if (volume.case.name, earlier) not in reasons:
+                    reasons.setdefault((earlier, volume.case.name), why)
     for pair, likeness in _alike(volumes).items():
         kind = "hold the same scan" if likeness >= SAME_SCAN else "look like the same head"
         reasons.setdefault(pair, f"{kind} (correlation {likeness:.2f})")
 
     found = []
     for (one, other), why in reasons.items():
-        splits = {split_called(cases[name].columns.get("split", "")) for name in (one, other)} - {None}
+        splits = {_split(cases[name]) for name in (one, other)} - {None}
         if one != other and (len(splits) > 1 or cases[one].patient.casefold() != cases[other].patient.casefold()):
             found.append(Duplicate(one, other, why, len(splits) > 1))
     return sorted(found, key=lambda duplicate: not duplicate.across_splits)
+
+
+def _split(case: Case) -> str | None:
+    stated = case.columns.get("split", "").casefold()
+    return split_called(stated) or stated or None
 
 
 def _alike(volumes: list[Audited]) -> dict[tuple[str, ...], float]:

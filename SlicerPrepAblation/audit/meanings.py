@@ -17,7 +17,7 @@ MEANINGS = {
         "Zero-padding",
         "zero-padded",
         "The true resolution is coarser than the voxel size. Larger voxels would hold all that is there, and "
-        "undersampling such an image flatters a reconstruction. The step 'unpad' removes the padding.",
+        "undersampling such an image flatters a reconstruction. The step 'unpad' removes what the pixels show.",
     ),
     "lossy_compression": Meaning(
         "Lossy compression",
@@ -57,3 +57,14 @@ def summary(volumes: Iterable[Findings]) -> list[str]:
                 f"{found} of {len(answers)} volumes had been {meaning.adjective}{rest}. {meaning.consequence}"
             )
     return sentences
+
+
+def unknowns(volumes: Iterable[Findings]) -> list[str]:
+    """A sentence on what was found in no volume, and yet can't be ruled out."""
+    answers = [findings.answers for findings in volumes]
+    parts = [
+        f"{meaning.title.lower()} ({unknown} of {len(answers)})"
+        for name, meaning in MEANINGS.items()
+        if (unknown := sum(one[name] is None for one in answers)) and not any(one[name] for one in answers)
+    ]
+    return [f"For some volumes it can't be told whether they have had {', '.join(parts)}."] if parts else []

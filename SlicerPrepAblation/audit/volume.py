@@ -1,7 +1,7 @@
 """The audit of one volume. Each answer is yes, no, or `None` where it can't be told, with its evidence in words."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,9 +13,9 @@ from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.plausibility import BRAIN_ML
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.schema import Schema
-from SlicerPrepAblation.traces import interpolation
-from SlicerPrepAblation.traces.jpeg import BlockGrid, find_block_grid
-from SlicerPrepAblation.traces.padding import MIN_FACTOR, Spectrum, find_padding
+from SlicerPrepAblation.traces.jpeg import BlockGrid
+from SlicerPrepAblation.traces.padding import MIN_FACTOR, Spectrum
+from SlicerPrepAblation.traces.survey import Traces, survey
 
 # The header's padding is taken if the spectrum's is within this share of it.
 HEADER_TOLERANCE = 0.2
@@ -53,27 +53,13 @@ class Findings(Schema):
         return {"zero_padding": max(told) > 1 if told else None} | {name: getattr(self, name) for name in others}
 
 
-@dataclass(frozen=True)
-class Traces:
-    """The measurements behind the findings, for pictures of them. Lists are by stored axis."""
-
-    voxels: np.ndarray
-    blank: float | None
-    spectra: list[Spectrum]
-    blocks: BlockGrid | None
-    roughness: list[np.ndarray | None]
-
-
 def audit_volume(
     source: Source, image: sitk.Image, scan: Scan, is_stripped: Callable[[Scan], bool]
 ) -> tuple[Findings, Traces]:
     """`image` is the source as it was stored, and `scan` is made of it. `is_stripped` is asked only if that may be."""
     voxels, grid, history = sitk.GetArrayFromImage(image), Grid.of(image), read_history(source)
     blank = scan.background if scan.is_masked else None
-    spectra = [find_padding(voxels, axis, blank) for axis in (2, 1, 0)]
-    traces = Traces(
-        voxels, blank, spectra, find_block_grid(voxels), [interpolation.roughness(voxels, a) for a in (2, 1, 0)]
-    )
+    traces = survey(voxels, blank)
     resampled = _resampled(traces, grid, history)
     answers = {
         "lossy_compression": _compressed(traces.blocks, history, is_resampled=bool(resampled[0])),
@@ -83,7 +69,7 @@ def audit_volume(
     }
     headers = [*(history.padding if history else (None, None)), None]
     changed = {"is_lossy": bool(answers["lossy_compression"][0]), "is_resampled": bool(resampled[0])}
-    padding = [_padding(spectrum, header, **changed) for spectrum, header in zip(spectra, headers, strict=True)]
+    padding = [_padding(spectrum, header, **changed) for spectrum, header in zip(traces.spectra, headers, strict=True)]
     words = " ".join(f"Along {axis}, {why}." for axis, (_, why) in zip("ijk", padding, strict=True))
     findings = Findings(
         shape=grid.size,
@@ -112,11 +98,12 @@ def _padding(
         )
     if header is None:
         return factor, why
-    stated = max(header, 1.0)
-    why += f", and the acquisition matrix gives a factor of {stated:g}"
-    if factor and factor > 1 and abs(factor / stated - 1) > HEADER_TOLERANCE:
+    why += f", {'but' if factor and abs(factor / header - 1) > HEADER_TOLERANCE else 'and'} the acquisition matrix gives {header:g}"
+    if factor and factor > 1 and abs(factor / header - 1) > HEADER_TOLERANCE:
         return factor, why
-    return stated if stated >= MIN_FACTOR else factor or 1.0, why
+    if header >= MIN_FACTOR:
+        return header, why
+    return factor or (1.0 if header > 1 / MIN_FACTOR else None), why
 
 
 def _compressed(blocks: BlockGrid | None, history: History | None, *, is_resampled: bool) -> Answer:
@@ -153,13 +140,7 @@ def _resampled(traces: Traces, grid: Grid, history: History | None) -> Answer:
         return True, "The header's image type says that it was reformatted."
     if (atlas := _ATLAS_SIZES.get(grid.size)) and np.allclose(grid.spacing_mm, 1, atol=1e-3):
         return True, f"It has the grid of the {atlas} atlas."
-    in_slices = (2 - traces.blocks.axis,) if traces.blocks and traces.blocks.is_jpeg else (0, 1, 2)
-    beats = {
-        "ijk"[a]: interpolation.beat(one)
-        for a, one in enumerate(traces.roughness)
-        if one is not None and a in in_slices
-    }
-    if axes := [axis for axis, beat in beats.items() if beat >= interpolation.MIN_BEAT]:
+    if axes := ["ijk"[axis] for axis in traces.interpolated]:
         return True, f"Its roughness has the regular beat of interpolation along {' and '.join(axes)}."
     if history and history.is_original:
         return False, "The header calls it original, and it has no beat of interpolation."
@@ -170,7 +151,7 @@ def _normalised(values: np.ndarray) -> Answer:
     values = values.ravel()
     low, high, sample = float(values.min()), float(values.max()), values[:: max(values.size // 500_000, 1) | 1]
     mean, sd, span = float(sample.mean()), float(sample.std()), f"from {low:.4g} to {high:.4g}"
-    if low < 0 and abs(mean) < 0.5 * sd and 0.3 < sd < 3:
+    if low < -0.5 * sd and abs(mean) < 3 * sd and 0.3 < sd < 5:
         return True, f"Its mean is {mean:.2f} and its standard deviation {sd:.2f}, like z-scores."
     if low > -1.01 and 0.5 < high < 1.01:
         return True, f"Its values run {span}, as after scaling to a unit range."
@@ -178,6 +159,6 @@ def _normalised(values: np.ndarray) -> Answer:
     is_whole = np.array_equal(levels, levels.round())
     if 200 <= len(levels) <= 256 and (high == 255 or not is_whole):
         return True, f"It has been reduced to 8 bits: {len(levels)} values, {span}."
-    if is_whole and high > 255 and low >= 0:
+    if is_whole and high > 255 and low >= 0 and high % 1000 and math.log2(high + 1) % 1:
         return False, f"Its values are whole numbers {span}, as a scanner stores them."
     return None, f"Its values run {span}. That could be the scanner's scale or a later one."

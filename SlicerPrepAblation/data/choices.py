@@ -26,3 +26,4 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 DEFAULT_RECIPE = "stripped"
 RECONSTRUCTIONS = {"cs": "Compressed sensing", "dictionary": "Dictionary learning", "modl": "MoDL"}
 ACCELERATIONS = (2, 3, 4, 6, 8)
+ANSWERS = {True: "yes", False: "no sign", None: "can't tell"}

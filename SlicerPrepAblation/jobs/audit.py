@@ -7,19 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from SlicerPrepAblation.audit.cohort import Audited, duplicates
-from SlicerPrepAblation.audit.meanings import summary
+from SlicerPrepAblation.audit.meanings import summary, unknowns
 from SlicerPrepAblation.audit.stripping import StrippingCheck
-from SlicerPrepAblation.audit.volume import Traces, audit_volume
+from SlicerPrepAblation.audit.volume import audit_volume
 from SlicerPrepAblation.data.cases import Case, read_scan
-from SlicerPrepAblation.data.dicom.series import Series
+from SlicerPrepAblation.data.dicom.history import identity_of
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import cause_of
+from SlicerPrepAblation.errors import InputError, cause_of
 from SlicerPrepAblation.jobs.report_folder import check_folder, write_files
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.reports.audit_report import audit_files, audit_row
-from SlicerPrepAblation.reports.evidence import evidence_picture
+from SlicerPrepAblation.reports.evidence import evidence_picture, preview
 from SlicerPrepAblation.traces.likeness import thumbnail
+from SlicerPrepAblation.traces.survey import Traces
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ def audit(cases: list[Case], output: Path | None = None, on_progress: OnProgress
     """With an `output`, there is a report, a table, and a picture of each volume's evidence."""
     if output:
         check_folder(output)
+    if not any(case.scans or case.others for case in cases):
+        raise InputError("The input has no volume to audit. Give images, DICOM or a cohort table.")
     volumes: list[tuple[Audited, str | None]] = []
     with tempfile.TemporaryDirectory() as scratch:
         for volume, traces in _audited(cases, on_progress):
@@ -48,7 +51,10 @@ def audit(cases: list[Case], output: Path | None = None, on_progress: OnProgress
             return (Path(scratch) / Path(picture).name).read_bytes()
 
         twins = duplicates([volume for volume, _ in volumes])
-        notices = [*map(str, twins), *summary(volume.findings for volume, _ in volumes if volume.findings)]
+        findings = [volume.findings for volume, _ in volumes if volume.findings]
+        notices = [*map(str, twins), *summary(findings), *unknowns(findings)]
+        if failed := len(volumes) - len(findings):
+            notices.append(f"{failed} of {len(volumes)} volumes could not be audited.")
         set_aside = []
         if output and any(picture for _, picture in volumes):
             pictures = ((picture, read(picture)) for _, picture in volumes if picture)
@@ -68,10 +74,7 @@ def _audited(cases: list[Case], on_progress: OnProgress) -> Iterator[tuple[Audit
                 image = read_scan(source)
                 scan = Scan(sequence or Sequence.T1, image)
                 findings, traces = audit_volume(source, image, scan, is_stripped)
-                identity = source.visit.patient if isinstance(source, Series) and source.first.patient_id else ""
-                yield (
-                    Audited(case, sequence, source.description, findings, thumbnail(image, scan.background), identity),
-                    traces,
-                )
+                small, picture = thumbnail(image, scan.background), preview(scan.image)
+                yield Audited(case, sequence, source.description, findings, small, identity_of(source), picture), traces
             except Exception as error:
                 yield Audited(case, sequence, source.description, problem=cause_of(error)), None

@@ -10,6 +10,7 @@ from pathlib import Path
 from SlicerPrepAblation.audit.cohort import Audited
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case, folder_name
+from SlicerPrepAblation.data.dicom.history import identity_of
 from SlicerPrepAblation.data.file_names import SCORES, STUDY
 from SlicerPrepAblation.data.tables import table_bytes
 from SlicerPrepAblation.errors import InputError
@@ -107,10 +108,14 @@ def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], lis
 
 
 def _audit(runs: list[Run], pool: Workers) -> list[Audited]:
-    cases = {known.case.name: known for run in runs for known in run.scored}
+    cases = {
+        known.case.name: known for run in runs for known in (*run.scored, *(run.source.training if run.source else ()))
+    }
     done = pool.do("Auditing", {name: partial(tasks.audit, pool.root, known) for name, known in cases.items()})
     return [
-        Audited(cases[name].case, sequence, sequence.name, findings, small)
+        Audited(
+            cases[name].case, sequence, sequence.name, findings, small, identity_of(cases[name].case.scans[sequence])
+        )
         for name, scans in done.items()
         if not isinstance(scans, tasks.Failed)
         for sequence, findings, small in scans

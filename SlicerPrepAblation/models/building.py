@@ -34,7 +34,8 @@ def working_type(precision: Precision, device: torch.device) -> torch.dtype:
 
 def build_network(card: Card, device: torch.device) -> Network:
     network = _architecture(card).to(device)
-    for layer in network.modules():
+    # Group normalisation, which bundles often have, loses precision on a whole scan in the faster layout.
+    for layer in () if isinstance(network, Foreign) else network.modules():
         if isinstance(layer, torch.nn.Conv3d | torch.nn.ConvTranspose3d):
             layer.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     return network

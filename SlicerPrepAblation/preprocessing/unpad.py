@@ -1,19 +1,17 @@
 """The remedy for zero-padding: crop the empty part of k-space away."""
 
 import math
-from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
 import SimpleITK as sitk
 from pydantic import Field
-from scipy import signal
+from scipy import fft
 
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
 from SlicerPrepAblation.preprocessing.study import Study
-from SlicerPrepAblation.traces.jpeg import find_block_grid
-from SlicerPrepAblation.traces.padding import find_padding
+from SlicerPrepAblation.traces.survey import survey
 
 # Kept beyond an edge that was estimated, so that no acquired data is cut.
 SAFETY = 1.02
@@ -42,21 +40,19 @@ class Unpad(Step):
 
 
 def _estimated(scan: Scan) -> tuple[float, ...]:
-    voxels = sitk.GetArrayViewFromImage(scan.image)
-    if (blocks := find_block_grid(voxels)) and blocks.is_jpeg:
-        return 1, 1, 1
-    spectra = (find_padding(voxels, axis, scan.background if scan.is_masked else None) for axis in (2, 1, 0))
-    return tuple(max((spectrum.factor or 1) / SAFETY, 1) for spectrum in spectra)
+    traces = survey(sitk.GetArrayViewFromImage(scan.image), scan.background if scan.is_masked else None)
+    return tuple(max((spectrum.factor or 1) / SAFETY, 1) for spectrum in traces.spectra)
 
 
 def _cropped_in_kspace(scan: Scan, size: list[int]) -> sitk.Image:
-    """The first voxel stays where it is, and the voxels grow so that the field of view keeps its size."""
+    """The field of view keeps its bounds, so the larger voxels' centres shift, which in k-space is a phase ramp."""
     before = voxels = sitk.GetArrayFromImage(scan.image)
     for axis, length in enumerate(size[::-1]):
-        if length != voxels.shape[axis]:
-            voxels = signal.resample(voxels, length, axis=axis)
-    grid = replace(scan.grid, size=tuple(size), spacing_mm=tuple((scan.grid.extent_mm / size).tolist()))
-    voxels = np.maximum(voxels, before.min())
+        if length != (stored := voxels.shape[axis]):
+            ramp = np.exp(1j * np.pi * fft.rfftfreq(stored) * (stored / length - 1)).astype(np.complex64)
+            kspace = fft.rfft(np.moveaxis(voxels, axis, -1), norm="forward") * ramp
+            voxels = np.moveaxis(fft.irfft(kspace, length, norm="forward"), -1, axis)
+    grid, voxels = scan.grid.with_spacing(scan.grid.extent_mm / size), np.maximum(voxels, before.min())
     if scan.is_masked:  # The mask's edge would ring through the blank background.
         voxels[grid.sample(scan.grid.image(scan.foreground), nearest=True) == 0] = scan.background
     return grid.image(voxels.astype(np.float32))

@@ -9,16 +9,18 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.cases import Case, read_scan
+from SlicerPrepAblation.data.dicom.history import read_history
 from SlicerPrepAblation.data.files import files_meant_by, printable
 from SlicerPrepAblation.data.inputs import find_cases, lone_file_case
 from SlicerPrepAblation.data.volumes import image_stem
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.reconstruction.kspace import magnitude, to_kspace
-from SlicerPrepAblation.traces.jpeg import find_block_grid
-from SlicerPrepAblation.traces.padding import find_padding
+from SlicerPrepAblation.traces.survey import survey
 
 KSPACE_SUFFIXES = (".npy", ".h5", ".hdf5")
 SIDES = (48, 768)
+SAME_IMAGE = 0.999
+NOTABLE_SHARE = 0.05
 MAX_COILS = 64
 MAX_PEOPLE = 32
 SLICES_EACH = 32
@@ -48,12 +50,49 @@ def read_subjects(inputs: list[Path]) -> list[Subject]:
     found = [one for path in inputs for one in _people(path)]
     if len(found) > MAX_PEOPLE:
         raise InputError(f"The input has {len(found)} people, past the limit of {MAX_PEOPLE}. Name some of them.")
-    subjects = []
+    subjects: list[Subject] = []
     for one in found:
         with about(name := printable(one.name)):
-            slices = _read_kspace(one) if isinstance(one, Path) else _read_images(one)
-            subjects.append(Subject(name, slices, isinstance(one, Path), _processing(slices)))
+            subject = _raw_subject(name, _read_kspace(one)) if isinstance(one, Path) else _image_subject(name, one)
+        if not any(_is_copy(subject, other) for other in subjects):
+            subjects.append(subject)
     return subjects
+
+
+def _is_copy(one: Subject, other: Subject) -> bool:
+    first, second = (magnitude(subject.slices[0]) for subject in (one, other))
+    return first.shape == second.shape and np.corrcoef(first.ravel(), second.ravel())[0, 1] > SAME_IMAGE
+
+
+def _raw_subject(name: str, slices: list[np.ndarray]) -> Subject:
+    """Lines that were never measured are exactly zero, which tells more than the image can."""
+    processing = ""
+    for measured in (slices[0].any(axis=(0, 1)), slices[0].any(axis=(0, 2))):
+        first, *_, last = np.flatnonzero(measured)
+        if not measured[first:last].all():
+            raise InputError("it is undersampled already. Give fully sampled k-space, such as fastMRI's training set.")
+        before, after = first, len(measured) - 1 - last
+        if abs(before - after) > NOTABLE_SHARE * len(measured):
+            processing = "acquired with partial Fourier"
+        elif before + after > NOTABLE_SHARE * len(measured):
+            processing = f"zero-padded by {len(measured) / (last + 1 - first):.1f}"
+    return Subject(name, slices, True, processing or _processing(slices))
+
+
+def _image_subject(name: str, case: Case) -> Subject:
+    """Of its first volume, across the axis with the fewest voxels."""
+    source = next(iter([*case.scans.values(), *(other.source for other in case.others)]))
+    voxels = sitk.GetArrayFromImage(read_scan(source))
+    voxels = np.moveaxis(voxels, np.argmin(voxels.shape), 0)
+    _check_sides(voxels.shape[1:])
+    if voxels.min() < -NOTABLE_SHARE * voxels.max():
+        raise InputError("it has negative values, so it is no magnitude image. Give it as it was before normalisation.")
+    if not (slices := [to_kspace(one)[None] for one in voxels[_spread(len(voxels))] if np.percentile(one, 90) > 0]):
+        raise InputError("its middle slices are nearly blank. Give a scan of a head.")
+    history = read_history(source)
+    return Subject(
+        name, slices, False, "lossily compressed" if history and history.lossy_syntax else _processing(slices)
+    )
 
 
 def _people(path: Path) -> Iterator[Path | Case]:
@@ -74,10 +113,6 @@ def _read_kspace(path: Path) -> list[np.ndarray]:
             stored = np.load(path, mmap_mode="r")
             return _middle_slices(stored[(None,) * max(4 - stored.ndim, 0)] if stored.ndim > 1 else stored)
         with h5py.File(path) as file:
-            if "mask" in file:
-                raise InputError(
-                    "it is undersampled already. Give fully sampled k-space, such as fastMRI's training set."
-                )
             return _middle_slices(file["kspace"])
     except (OSError, ValueError, KeyError, EOFError) as error:
         raise InputError(
@@ -103,16 +138,6 @@ def _middle_slices(stored: np.ndarray) -> list[np.ndarray]:
     return [one / np.abs(one).max() for one in slices]
 
 
-def _read_images(case: Case) -> list[np.ndarray]:
-    """Of its first volume, across the axis with the fewest voxels."""
-    voxels = sitk.GetArrayFromImage(read_scan(next(iter([*case.scans.values(), *(o.source for o in case.others)]))))
-    voxels = np.moveaxis(voxels, np.argmin(voxels.shape), 0)
-    _check_sides(voxels.shape[1:])
-    if not (usable := [one for one in voxels[_spread(len(voxels))] if np.percentile(np.abs(one), 90) > 0]):
-        raise InputError("its middle slices are nearly blank. Give a scan of a head.")
-    return [to_kspace(one)[None] for one in usable]
-
-
 def _spread(count: int) -> np.ndarray:
     """Slices from the middle two thirds."""
     return np.unique(np.linspace(count // 6, count - 1 - count // 6, SLICES_EACH).round().astype(int))
@@ -125,10 +150,10 @@ def _check_sides(shape: tuple[int, ...]) -> None:
 
 def _processing(slices: list[np.ndarray]) -> str:
     images = np.array([magnitude(one) for one in slices[:: max(len(slices) // 8, 1)]])
-    if (blocks := find_block_grid(images)) and blocks.is_jpeg:
-        return "JPEG-compressed"
-    factor = max(find_padding(images, axis).factor or 1 for axis in (1, 2))
-    if factor > 1:
+    traces = survey(images)
+    if traces.is_jpeg or traces.interpolated:
+        return "JPEG-compressed" if traces.is_jpeg else "resampled"
+    if (factor := max(spectrum.factor or 1 for spectrum in traces.spectra)) > 1:
         return f"zero-padded by {factor:.1f}"
     return "masked" if np.mean(images < 1e-5 * images.max()) > 0.2 else ""
 
@@ -147,11 +172,18 @@ def divide(subjects: list[Subject], *, needs_training: bool) -> Division:
         notices.append(f"There is one person, so MoDL was trained on other slices of {usable[0].name}, beyond a gap.")
     elif needs_training:
         kind = "k-space" if all(subject.is_raw for subject in training) else "magnitude images"
-        notices.append(f"MoDL was trained on {kind} of other people: {', '.join(s.name for s in training)}.")
+        notices.append(
+            f"MoDL was trained on {kind} taken to be of other people: {', '.join(s.name for s in training)}."
+        )
     kind = "raw k-space" if scored[0].is_raw else "images, whose k-space is computed and has no phase"
-    notices.append(f"The scores are from {kind}: {', '.join(subject.name for subject in scored)}.")
+    notices.append(f"The scores are from {kind}: {', '.join(map(_described, scored))}.")
     to_score, to_train_on = ([one for subject in side for one in subject.slices] for side in (scored, training))
     return Division(to_score, to_train_on, notices)
+
+
+def _described(subject: Subject) -> str:
+    """With how its axes were understood: a file of slices is easily saved as if they were coils."""
+    return f"{subject.name} (slices: {len(subject.slices)}, coils: {len(subject.slices[0])})"
 
 
 def _with_a_gap(subject: Subject) -> tuple[list[Subject], list[Subject]]:

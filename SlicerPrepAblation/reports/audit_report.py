@@ -36,7 +36,8 @@ def audit_files(
         volumes=volumes,
         shown=[(volume, data_url(read(picture))) for volume, picture in shown],
         notices=notices,
-        duplicates=duplicates,
+        duplicates=duplicates[:MAX_SHOWN],
+        previews=_previews([volume for volume, _ in volumes], duplicates[:MAX_SHOWN]),
         cases=len({volume.case.name for volume, _ in volumes}),
         spreads=spreads([volume for volume, _ in volumes]),
         meanings=MEANINGS,
@@ -45,15 +46,19 @@ def audit_files(
     return {REPORT: page.encode(), AUDIT_TABLE: table_bytes(list(dict.fromkeys(c for row in rows for c in row)), rows)}
 
 
+def _previews(volumes: list[Audited], duplicates: list[Duplicate]) -> dict[str, list[str]]:
+    names = {name for one in duplicates for name in (one.first, one.second)}
+    return {name: [data_url(v.preview) for v in volumes if v.case.name == name and v.preview][:4] for name in names}
+
+
 def _flat(row: dict) -> dict:
     flat = {}
     for name, value in row.items():
-        if name == "evidence":
-            flat[name] = " ".join((value or {}).values())
-        elif name == "duplicate_of":
-            flat[name] = ", ".join(value)
-        elif isinstance(value, list):
-            flat |= {f"{name}_{axis}": one for axis, one in zip("ijk", value, strict=True)}
-        elif value is not None or name in ("sequence", "problem", *MEANINGS.keys() - {"zero_padding"}):
+        if name in ("shape", "spacing_mm", "zero_padding", "true_spacing_mm"):
+            flat |= {f"{name}_{axis}": one for axis, one in zip("ijk", value or [None] * 3, strict=True)}
+        else:
             flat[name] = value
-    return flat
+    return flat | {
+        "evidence": " ".join((row["evidence"] or {}).values()),
+        "duplicate_of": ", ".join(row["duplicate_of"]),
+    }

@@ -1,15 +1,21 @@
 """One picture of the evidence behind a volume's findings."""
 
-import numpy as np
-from matplotlib.axes import Axes
+import io
 
-from SlicerPrepAblation.audit.volume import Findings, Traces
+import numpy as np
+import SimpleITK as sitk
+from matplotlib.axes import Axes
+from PIL import Image
+
+from SlicerPrepAblation.audit.volume import Findings
 from SlicerPrepAblation.data.choices import COLOURS
 from SlicerPrepAblation.reports.figures import figure, png
 from SlicerPrepAblation.traces.jpeg import BLOCK, fullest_slices
 from SlicerPrepAblation.traces.padding import FREQUENCIES
+from SlicerPrepAblation.traces.survey import Traces
 
 CLOSE_UP = 40
+PREVIEW_PIXELS = 128
 
 
 def evidence_picture(findings: Findings, traces: Traces) -> bytes:
@@ -23,6 +29,18 @@ def evidence_picture(findings: Findings, traces: Traces) -> bytes:
         ):
             draw(axes, findings, traces)
         return png(drawn)
+
+
+def preview(image: sitk.Image) -> bytes:
+    """A small axial slice through the middle of the head, of an image in LPS order."""
+    voxels = sitk.GetArrayViewFromImage(image)
+    heights = (voxels[:, ::4, ::4] > voxels[:, ::4, ::4].mean()).sum(axis=(1, 2))
+    middle = voxels[round(np.average(np.arange(len(voxels)), weights=heights + 1e-9))]
+    grey = np.interp(middle, (middle.min(), np.percentile(middle, 99.7)), (0, 255)).astype(np.uint8)
+    extent = np.multiply(image.GetSize(), image.GetSpacing())[:2]
+    size = (PREVIEW_PIXELS * extent / extent.max()).round().clip(1).astype(int)
+    Image.fromarray(grey).resize(tuple(size)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def _spectra(axes: Axes, findings: Findings, traces: Traces) -> None:

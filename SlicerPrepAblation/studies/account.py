@@ -39,11 +39,7 @@ def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]
         *_twins(outcomes, baseline),
         *idle_steps(by_arm, baseline),
         *_warnings(by_arm),
-        *(
-            str(replace(one, across_splits=False))
-            for one in duplicates(audited)
-            if cohort.folds[one.first] != cohort.folds[one.second]
-        ),
+        *(str(one) for one in duplicates(_by_fold(audited, cohort)) if one.across_splits),
         *(f"Audit: {sentence}" for sentence in summary(one.findings for one in audited if one.findings)),
     ]
     return Background(
@@ -56,6 +52,19 @@ def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]
         failures=failures,
         methods=_methods(design, cohort, outcomes),
     )
+
+
+def _by_fold(audited: list[Audited], cohort: Cohort) -> list[Audited]:
+    """With each case's fold as its split; the source is one more."""
+    return [
+        replace(
+            one,
+            case=replace(
+                one.case, columns={**one.case.columns, "split": str(cohort.folds.get(one.case.name, "source"))}
+            ),
+        )
+        for one in audited
+    ]
 
 
 def _twins(outcomes: list[Outcome | Failure], baseline: str) -> list[str]:

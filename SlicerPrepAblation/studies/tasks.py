@@ -131,7 +131,8 @@ def audit(root: Path, known: KnownCase) -> list[tuple[Sequence, Findings, np.nda
     """Each scan's findings and thumbnail."""
     store, is_stripped, found = CaseStore(root, known), StrippingCheck(), []
     for sequence in (one for one in REFERENCE_ORDER if one in known.scans):
-        if not (folder := root / "audits" / digest([known.scans[sequence], __version__])[:32]).is_dir():
+        name = digest([known.scans[sequence], known.case.scans[sequence].series_names, __version__])[:32]
+        if not (folder := root / "audits" / name).is_dir():
             image, scan = store.scan(sequence)
             findings, _ = audit_volume(known.case.scans[sequence], image, scan, is_stripped)
             with new_folder(folder) as draft:

@@ -14,7 +14,7 @@ MIN_LENGTH = 32
 MIN_STRETCHES = 30
 MAX_LINES = 1500
 STRETCH_SHARE = 0.375
-MAX_STRETCH = 128
+STRETCH_LENGTHS = (64, 128)
 BRIGHTEST_SHARE = 0.3
 FREQUENCIES = np.linspace(0, 1, 257)
 # Scanners' filters taper the last tenth of an unpadded axis too.
@@ -23,6 +23,9 @@ REACH = 0.08
 # How much more the spectrum must fall at an edge than it does on either side, in dB.
 MIN_CLIFF_DB = 4.0
 DOUBTFUL_CLIFF_DB = 2.5
+# A smoothing kernel makes the spectrum rise again after a null, or fall steeply long before its end.
+MAX_REBOUND_DB = 2.0
+STEEP_DB = 9.0
 _WINDOW = ("kaiser", 7)
 
 
@@ -40,7 +43,8 @@ def find_padding(voxels: np.ndarray, axis: int, blank: float | None = None) -> S
     """`blank` is the value of voxels that were masked out, if any were."""
     if voxels.shape[axis] < MIN_LENGTH:
         return Spectrum(None, f"it has under {MIN_LENGTH} voxels")
-    window = signal.get_window(_WINDOW, int(np.clip(STRETCH_SHARE * voxels.shape[axis], MIN_LENGTH, MAX_STRETCH)))
+    length = min(int(np.clip(STRETCH_SHARE * voxels.shape[axis], *STRETCH_LENGTHS)), voxels.shape[axis])
+    window = signal.get_window(_WINDOW, length)
     stretches = _bright_stretches(np.moveaxis(voxels, axis, -1), len(window), blank)
     if len(stretches) < MIN_STRETCHES:
         return Spectrum(None, "too few lines run through tissue")
@@ -48,11 +52,18 @@ def find_padding(voxels: np.ndarray, axis: int, blank: float | None = None) -> S
     power = np.abs(fft.rfft(stretches, 2 * len(FREQUENCIES) - 2)) ** 2 / (window @ window)
     power_db = 10 * np.log10(power + 1e-12 * power.mean()).mean(axis=0)
 
-    at, cliff_db = _steepest(ndimage.gaussian_filter1d(power_db, 1.5), len(window))
+    smooth = ndimage.gaussian_filter1d(power_db, 1.5)
+    at, cliff_db, before_db = _steepest(smooth, length)
+    beyond = smooth[(at < FREQUENCIES) & (FREQUENCIES < 0.97)]
+    rebound_db = float((beyond - np.minimum.accumulate(beyond)).max())
+    if cliff_db >= DOUBTFUL_CLIFF_DB and (rebound_db > MAX_REBOUND_DB or before_db > max(STEEP_DB, cliff_db)):
+        return Spectrum(None, "the spectrum falls as after smoothing or interpolation", power_db, cliff_db)
     if cliff_db >= MIN_CLIFF_DB:
         return Spectrum(round(1 / _edge(power_db, at, window), 2), "the spectrum has an edge", power_db, cliff_db)
     if cliff_db >= DOUBTFUL_CLIFF_DB:
         return Spectrum(None, "the spectrum has a step, too small to be sure of", power_db, cliff_db)
+    if _reach(length) > REACH:
+        return Spectrum(None, "it is too short to show slight padding", power_db, cliff_db)
     return Spectrum(1.0, "the spectrum has no edge", power_db, cliff_db)
 
 
@@ -75,8 +86,8 @@ def _reach(length: int) -> float:
     return max(REACH, 4 / length)
 
 
-def _steepest(power_db: np.ndarray, length: int) -> tuple[float, float]:
-    """Where the spectrum falls most beyond what it does before and after, and by how much."""
+def _steepest(power_db: np.ndarray, length: int) -> tuple[float, float, float]:
+    """Where the spectrum falls most beyond what it does before and after, by how much, and the fall before."""
     reach = _reach(length)
     middles = np.arange(max(1 / MAX_FACTOR, 2.5 * reach), min(1 / MIN_FACTOR, 0.96 - reach), 0.005)
 
@@ -88,7 +99,7 @@ def _steepest(power_db: np.ndarray, length: int) -> tuple[float, float]:
     before = fall(np.maximum(middles - 4 * reach, reach), middles - reach)
     after = fall(middles + reach * 0.75, np.minimum(middles + 3 * reach, 0.97))
     cliffs = fall(middles - reach, middles + reach) - np.maximum(np.maximum(before, np.abs(after)), 0)
-    return float(middles[cliffs.argmax()]), float(cliffs.max())
+    return float(middles[cliffs.argmax()]), float(cliffs.max()), float(before[cliffs.argmax()])
 
 
 def _edge(power_db: np.ndarray, near: float, window: np.ndarray) -> float:

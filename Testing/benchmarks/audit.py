@@ -8,7 +8,7 @@ from SlicerPrepAblation.audit.cohort import Audited, duplicates
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.traces.jpeg import find_block_grid
 from SlicerPrepAblation.traces.likeness import thumbnail
-from SlicerPrepAblation.traces.padding import find_padding
+from SlicerPrepAblation.traces.survey import survey
 
 FACTORS = (1.25, 1.4, 1.5, 1.75, 2)
 QUALITIES = (20, 35, 50, 65, 75, 85, 90)
@@ -21,13 +21,14 @@ def measure(scans):
             voxels = untouched(address, band * share)
             for factor in FACTORS:
                 padded = stored(resized(voxels, factor))
-                errors += [abs((find_padding(padded, axis).factor or 1) / factor - 1) for axis in (1, 2)]
+                errors += [abs((spectrum.factor or 1) / factor - 1) for spectrum in survey(padded).spectra[:2]]
             for quality in QUALITIES:
                 blocks = find_block_grid(through_jpeg(voxels, quality)[:, ::-1, 3:].swapaxes(1, 2) * 3.7)
                 qualities.append((blocks.is_jpeg, abs((blocks.quality or 0) - quality)))
             for plain in (stored(voxels), stored(voxels * 0.255)):
-                factors = [find_padding(plain, axis).factor for axis in (1, 2)]
-                alarms.append((any((one or 1) > 1 for one in factors), None in factors, find_block_grid(plain).is_jpeg))
+                traces = survey(plain)
+                factors = [spectrum.factor for spectrum in traces.spectra[:2]]
+                alarms.append((any((one or 1) > 1 for one in factors), None in factors, traces.is_jpeg))
     errors, (found, misses) = np.array(errors), np.transpose(qualities)
     padded, unsure, compressed = np.sum(alarms, axis=0)
     return (

@@ -184,7 +184,7 @@ def test_the_audit_panel_examines_a_volume_a_database_and_raw_kspace(host, open_
     panel.click("audit")
 
     ((case, _, padding, lossy, *_),) = panel.rows("findings")
-    assert (case, padding[:5], lossy, "The step 'unpad'" in panel.text("notes")) == ("volume", "? x 2", "no", True)
+    assert (case, padding[:5], lossy, "The step 'unpad'" in panel.text("notes")) == ("volume", "? x 2", "no sign", True)
     panel.click("picture")
     assert Image.open(host.opened_files[0]).format == "PNG"
     panel.pick("source", "DICOM")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.data.choices import ANSWERS
 
 _COLUMNS = {
     "lossy_compression": "Lossy",
@@ -11,7 +12,6 @@ _COLUMNS = {
     "resampled": "Resampled",
     "normalised": "Normalised",
 }
-_ANSWERS = {True: "yes", False: "no", None: "can't tell"}
 
 
 class FindingsTable:
@@ -46,5 +46,5 @@ def _cells(row: dict) -> list[str]:
         row["case"],
         row["description"],
         padding,
-        *("" if row["problem"] else _ANSWERS[row[name]] for name in _COLUMNS),
+        *("" if row["problem"] else ANSWERS[row[name]] for name in _COLUMNS),
     ]

@@ -62,7 +62,7 @@ class SourceSelector:
         return ""
 
     def stage(self, folder: Path) -> Path:
-        """The input for a child process. A volume from the database is read from there, so that its headers count."""
+        """The input for a child process."""
         if self.obstacle:
             raise InputError(self.obstacle)
         source, patient = controls.chosen_key(self._source), controls.chosen_key(self._patient)
@@ -75,8 +75,6 @@ class SourceSelector:
             ]
             return database.write_file_list(files, folder)
         volume = self._volume.currentNode()
-        if files := database.files_behind(volume):
-            return database.write_file_list(files, folder)
         if volume.GetImageData() is None:
             raise InputError("That volume is empty. Choose another.")
         # Its own voxels: hardening a transform could itself resample them.

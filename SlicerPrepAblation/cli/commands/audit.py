@@ -4,12 +4,11 @@ from SlicerPrepAblation.audit.meanings import MEANINGS
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from
 from SlicerPrepAblation.cli.summary import show_report
+from SlicerPrepAblation.data.choices import ANSWERS
 from SlicerPrepAblation.data.inputs import lone_file_case
 from SlicerPrepAblation.data.volumes import image_stem
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.audit import audit
-
-_ANSWERS = {True: "yes", False: "no", None: "can't tell"}
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -33,7 +32,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
                     row["case"],
                     row["description"],
                     " x ".join(f"{f:g}" if f else "?" for f in row["zero_padding"]),
-                    *(_ANSWERS[row[n]] for n in others),
+                    *(ANSWERS[row[n]] for n in others),
                 ]
                 for row in rows
             ),

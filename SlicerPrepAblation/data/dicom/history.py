@@ -40,10 +40,15 @@ def read_history(series: Source) -> History | None:
     return History(
         lossy,
         padding,
-        is_reformatted=bool(protocol.image_type & _REFORMATTED),
-        is_original="ORIGINAL" in protocol.image_type,
+        is_reformatted="DERIVED" in protocol.image_type and bool(protocol.image_type & _REFORMATTED),
+        is_original="ORIGINAL" in protocol.image_type and not protocol.image_type & _REFORMATTED,
         protocol=", ".join(f"{name} {ms:.3g}" if ms < 100 else f"{name} {ms:.0f}" for name, ms in times.items() if ms),
     )
+
+
+def identity_of(source: Source) -> str:
+    """A digest of the DICOM patient; empty if the source has no Patient ID."""
+    return source.visit.patient if isinstance(source, Series) and source.first.patient_id else ""
 
 
 def _lossy_syntax(header: pydicom.Dataset) -> str | None:
