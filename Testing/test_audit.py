@@ -61,7 +61,7 @@ def test_jpeg_and_its_quality_are_found_after_turning_cropping_and_rescaling(sca
 
 def test_untouched_scans_raise_no_alarm(audit, tmp_path, scans):
     (nifti,), (dicom,) = audit(DATA / "spectra" / "unpadded_t1.nii.gz"), audit(GE)
-    (raw,) = audit(save_nifti(tmp_path / "raw.nii", stored(scans[1]).T, np.eye(4)))
+    (raw,) = audit(save_nifti(tmp_path / "raw.nii", stored(scans[1] * 1.1).T, np.eye(4)))
     assert [row["zero_padding"] for row in (nifti, dicom)] == [[1, 1, 1], [1, 1, None]]
     assert set(raw["zero_padding"]) == {1, None}
     assert {(row["lossy_compression"], row["skull_stripped"], row["normalised"]) for row in (nifti, dicom, raw)} == {
@@ -171,7 +171,10 @@ def test_unpadding_gives_back_the_acquired_image_where_it_was(tmp_path, scans):
         assert study.grid.size == pytest.approx(truth.GetSize(), rel=tolerance)
         assert study.patient_grid == Grid.of(padded)
         assert not np.isnan(study.aligned(Sequence.T1, study.patient_grid)).any()
-        found, expected = study.channel(Sequence.T1), study.grid.sample(padded, outside=np.nan)
-        assert np.nanmean(np.abs(found - expected)) < 0.005 * original.mean()
+        found = study.channel(Sequence.T1)
+        expected = sitk.GetArrayFromImage(
+            sitk.Resample(padded, study.grid.image(found), sitk.Transform(), sitk.sitkBSpline)
+        )
+        assert np.abs(found - expected).mean() < 0.002 * original.mean()
     untouched_study = Study({Sequence.T1: truth})
     assert Unpad().apply(untouched_study)["t1"]["size"] == list(truth.GetSize())

@@ -98,8 +98,9 @@ def _padding(
         )
     if header is None:
         return factor, why
-    why += f", {'but' if factor and abs(factor / header - 1) > HEADER_TOLERANCE else 'and'} the acquisition matrix gives {header:g}"
-    if factor and factor > 1 and abs(factor / header - 1) > HEADER_TOLERANCE:
+    disagrees = factor and abs(factor / header - 1) > HEADER_TOLERANCE
+    why += f", {'but' if disagrees else 'and'} the acquisition matrix gives {header:g}"
+    if disagrees and factor != 1:
         return factor, why
     if header >= MIN_FACTOR:
         return header, why
