@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -51,7 +52,7 @@ class ScoreTable:
 
     def named(self, arm: str) -> str:
         """An arm as the table spells it."""
-        if found := [name for name in self.distinct("arm") if name.casefold() == arm.strip().casefold()]:
+        if found := [name for name in self.distinct("arm") if _plain(name) == _plain(arm)]:
             return found[0]
         raise InputError(f"The table has no arm '{arm}'. Use one of {', '.join(self.distinct('arm'))}.")
 
@@ -64,6 +65,11 @@ def read_scores(path: Path) -> ScoreTable:
         if missing := [column for column in _REQUIRED if column not in next(iter(rows.values()), {})]:
             raise InputError(f"it has no rows, or no column '{missing[0]}'. It needs {', '.join(_REQUIRED)}.")
         return score_table(rows)
+
+
+def _plain(label: str) -> str:
+    """Equal for the ways in which people type one label."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def _column_name(cell: str) -> str:
@@ -84,7 +90,7 @@ def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
             if empty := [column for column in _REQUIRED[:3] if not row[column]]:
                 raise InputError(f"it has no {empty[0]}. Fill it in, or remove the row.")
             given = {c: text for c, text in row.items() if c in _REQUIRED[:3] or text.casefold() not in _BLANK}
-            labels = {c: spellings.setdefault((c, given.get(c, "").casefold()), given.get(c, "")) for c in _LABELS}
+            labels = {c: spellings.setdefault((c, _plain(given.get(c, ""))), given.get(c, "")) for c in _LABELS}
             metrics = {column: _number(given[column], column, comma) for column in numeric if column in given}
             if not 0 <= metrics.get("dice", 0) <= 1:
                 raise InputError(f"its dice is {row['dice']}. Write Dice from 0 to 1, or with a % sign.")

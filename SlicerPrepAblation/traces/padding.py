@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, ndimage, signal, stats
+from scipy import fft, ndimage, special
 
 MIN_LENGTH = 32
 MIN_STRETCHES = 30
@@ -26,7 +26,7 @@ DOUBTFUL_CLIFF_DB = 2.5
 # A smoothing kernel makes the spectrum rise again after a null, or fall steeply long before its end.
 MAX_REBOUND_DB = 2.0
 STEEP_DB = 9.0
-_WINDOW = ("kaiser", 7)
+KAISER_BETA = 7
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def find_padding(voxels: np.ndarray, axis: int, blank: float | None = None) -> S
     if voxels.shape[axis] < MIN_LENGTH:
         return Spectrum(None, f"it has under {MIN_LENGTH} voxels")
     length = min(int(np.clip(STRETCH_SHARE * voxels.shape[axis], *STRETCH_LENGTHS)), voxels.shape[axis])
-    window = signal.get_window(_WINDOW, length)
+    window = np.kaiser(length + 1, KAISER_BETA)[:-1]
     stretches = _bright_stretches(np.moveaxis(voxels, axis, -1), len(window), blank)
     if len(stretches) < MIN_STRETCHES:
         return Spectrum(None, "too few lines run through tissue")
@@ -110,4 +110,4 @@ def _edge(power_db: np.ndarray, near: float, window: np.ndarray) -> float:
     past = np.flatnonzero((near - reach < FREQUENCIES) & (power_db < top - depth))[0]
     foot = np.interp(top - depth, power_db[[past, past - 1]], FREQUENCIES[[past, past - 1]])
     leakage = np.sqrt(np.sum(np.diff(window) ** 2) / (window @ window)) / np.pi
-    return float(foot - leakage * max(stats.norm.isf(10 ** (-min(depth, 50) / 10)), 0))
+    return float(foot - leakage * max(-special.ndtri(10 ** (-min(depth, 50) / 10)), 0))
