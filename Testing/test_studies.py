@@ -20,6 +20,7 @@ from support.small_model import SHAPE, write_cohort
 from support.small_study import MATCHED, write_study
 
 from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.jobs.study import run_study
 from SlicerPrepAblation.preprocessing.susan import Susan
 from SlicerPrepAblation.progress import ignore
@@ -83,6 +84,10 @@ def test_scores_are_out_of_fold_on_shared_folds_and_are_those_of_the_saved_masks
     assert all(
         part in page for part in ("The noise of training", "The worst cases", "Freedman-Diaconis", "Bland-Altman")
     )
+
+
+def test_a_study_inside_its_cohorts_folder_adds_no_cases(finished):
+    assert [case.name for case in find_cases(finished)] == list("012345")
 
 
 def test_nothing_that_is_fitted_or_trained_depends_on_a_patient_it_is_scored_on(finished, tmp_path, study):

@@ -15,6 +15,7 @@ FUSION = "fusion.json"
 RECIPE = "recipe.json"
 TRANSFORMS = "transforms"
 
+WORK_MARKER = "made-by-prepablation"
 STUDY = "study.json"
 AUDIT_TABLE = "audit.csv"
 SCORES = "scores.csv"

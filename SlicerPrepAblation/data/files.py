@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from SlicerPrepAblation.data.file_names import FILE_LIST_SUFFIX, FUSION, PREPROCESSING, RESULT
+from SlicerPrepAblation.data.file_names import FILE_LIST_SUFFIX, FUSION, PREPROCESSING, RESULT, STUDY, WORK_MARKER
 from SlicerPrepAblation.data.limits import MAX_FILES
 from SlicerPrepAblation.errors import InputError
 
@@ -123,8 +123,9 @@ def files_below(root: Path) -> list[Path]:
         here = Path(folder)
         if RESULTS_MARKER in subfolders:
             subfolders[:] = [name for name in subfolders if not (here / name / RESULT).exists()]
-        if here != root:  # The output of `preprocess` is an input only if it is named as one.
-            subfolders[:] = [n for n in subfolders if not any((here / n / f).exists() for f in (PREPROCESSING, FUSION))]
+        # The cases that `preprocess` and `fuse` wrote are an input only if their folder is named as one.
+        ours = (WORK_MARKER, STUDY, *((PREPROCESSING, FUSION) if here != root else ()))
+        subfolders[:] = [name for name in subfolders if not any((here / name / file).exists() for file in ours)]
         trail = [path.resolve() for path in (here, *here.parents)[: len(here.relative_to(root).parts) + 1]]
         subfolders[:] = [
             path.name for path in visible(here / name for name in subfolders) if path.resolve() not in trail

@@ -6,19 +6,18 @@ from pathlib import Path
 
 import filelock
 
+from SlicerPrepAblation.data.file_names import WORK_MARKER
 from SlicerPrepAblation.data.files import is_litter
 from SlicerPrepAblation.errors import InputError
-
-_MARKER = "made-by-prepablation"
 
 
 @contextmanager
 def workspace(folder: Path) -> Iterator[Path]:
     is_in_use = folder.exists() and (not folder.is_dir() or not all(map(is_litter, folder.iterdir())))
-    if is_in_use and not (folder / _MARKER).exists():
+    if is_in_use and not (folder / WORK_MARKER).exists():
         raise InputError(f"{folder} is needed for working files, but holds others. Choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARKER).touch()
+    (folder / WORK_MARKER).touch()
     lock = filelock.FileLock(folder / "lock")
     try:
         lock.acquire(timeout=0)

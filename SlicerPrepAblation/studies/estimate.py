@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from SlicerPrepAblation.data.references import read_reference
@@ -14,12 +15,13 @@ from SlicerPrepAblation.models.predictor import Predictor
 from SlicerPrepAblation.models.weights import Networks, load_networks
 from SlicerPrepAblation.networks.network import count_parameters
 from SlicerPrepAblation.preprocessing.recipe import Steps, fit_recipe, recipe_key
+from SlicerPrepAblation.studies import tasks
 from SlicerPrepAblation.studies.engine import done_marker
 from SlicerPrepAblation.studies.runs import Run
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.loop import budget
 from SlicerPrepAblation.training.plan import Plan
-from SlicerPrepAblation.training.store import CaseStore, Sequences
+from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
 
 TRIAL_CASES = 3
 TRIAL_STEPS = 5
@@ -53,6 +55,7 @@ def estimate(runs: list[Run], root: Path, device: str, workers: int) -> Estimate
     for run in pending:
         by_input.setdefault((run.sequences, recipe_key(run.card.recipe)), []).append(run)
     trials = _Trials(root, device)
+    trials.add_audit(list({known.case.name: known for run in pending for known in run.scored}.values()))
     for alike in by_input.values():
         try:
             if example := trials.add_preprocessing(alike):
@@ -72,6 +75,15 @@ class _Trials:
     bytes: int = 0
     _paces: dict[str, tuple[float, int]] = field(default_factory=dict)
     _counted_states: set[str] = field(default_factory=set)
+
+    def add_audit(self, cases: list[KnownCase]) -> None:
+        """Timed on the second case, as the first also loads the network that finds the brain."""
+        seconds = 0.0
+        for known in cases[:2]:
+            started = time.perf_counter()
+            tasks.attempt(partial(tasks.audit, self.root, known))
+            seconds = time.perf_counter() - started
+        self.seconds += seconds * len(cases)
 
     def add_preprocessing(self, alike: list[Run]) -> Example | None:
         """For runs with the same input. Returns an example of it, unless the first few cases all fail."""

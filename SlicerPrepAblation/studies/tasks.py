@@ -93,10 +93,10 @@ def perform(root: Path, version: str, task: Callable[[], Product]) -> Product | 
             "All workers need the same release, and the cohort and the output under the same paths."
         )
     with single_threaded():
-        return _attempt(task)
+        return attempt(task)
 
 
-def _attempt(task: Callable[[], Product]) -> Product | Failed:
+def attempt(task: Callable[[], Product]) -> Product | Failed:
     try:
         return task()
     except Exception as error:
@@ -114,7 +114,7 @@ def observe(root: Path, known: KnownCase, sequences: Sequences, steps: Steps, st
 def prepare(root: Path, known: KnownCase, inputs: list[tuple[Sequences, Steps]]) -> list[Description | Failed]:
     """All of one case's examples, so that its scans are read once."""
     store = CaseStore(root, known)
-    return [_attempt(functools.partial(_described, store, *one)) for one in inputs]
+    return [attempt(functools.partial(_described, store, *one)) for one in inputs]
 
 
 def _described(store: CaseStore, sequences: Sequences, recipe: Steps) -> Description:
@@ -184,4 +184,4 @@ def score(
                 write_stored(record, draft / "scores.json")
         return read_stored(Scored, folder / "scores.json")
 
-    return [_attempt(functools.partial(scored, *one)) for one in cases]
+    return [attempt(functools.partial(scored, *one)) for one in cases]
