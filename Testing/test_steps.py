@@ -148,6 +148,15 @@ def test_a_whole_head_lands_on_the_atlas_without_a_skull():
     assert dice(study.carried(independent, study.grid) > 0.5, study.grid.sample(icbm152()) > 0) > 0.93
 
 
+@needs_data
+def test_a_small_brain_that_lies_far_from_upright_finds_its_pose():
+    """It was published pitched by over 45 degrees, where a rigid search alone stops short."""
+    study = Study({T1: read(DATA / "glioma_2mm" / "BraTS-SSA-00051-000" / "t1.nii.gz")})
+    findings = Atlas().apply(study)
+    assert (findings["turn_degrees"][0] < -45, findings["brain_dice"] > 0.93) == (True, True)
+    assert np.linalg.det(np.reshape(study.warp.to_patient.GetMatrix(), (3, 3))) == pytest.approx(1)
+
+
 @pytest.mark.parametrize(("within", "unit"), [("tissue", 1), ("tissue", 1e-3), ("otsu", 1)])
 def test_n4_removes_a_known_field_whatever_the_unit(within, unit):
     grid = Grid.of(sitk.DICOMOrient(icbm152(), "LPS")).with_spacing(2)
@@ -162,6 +171,16 @@ def test_n4_removes_a_known_field_whatever_the_unit(within, unit):
 
     assert np.corrcoef(grid.sample(study.bias_fields[T1])[brain], field[brain])[0, 1] > 0.99
     assert np.log(study.channel(T1)[brain] / clean[brain]).std() < 0.15 * np.log(field[brain]).std()
+
+
+@needs_data
+def test_n4_finds_the_same_field_however_tightly_the_scan_was_cropped():
+    tight = read(SMALL_CASE / "flair.nii.gz")
+    studies = [Study({T1: image}) for image in (tight, sitk.ConstantPad(tight, (20, 12, 0), (20, 12, 0)))]
+    for study in studies:
+        N4().apply(study)
+    grid, brain = studies[0].grid, studies[0].shown(T1)
+    assert np.corrcoef([grid.sample(study.bias_fields[T1])[brain] for study in studies])[0, 1] > 0.97
 
 
 def test_n4_refuses_z_scores():

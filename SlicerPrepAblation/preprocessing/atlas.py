@@ -19,17 +19,16 @@ from SlicerPrepAblation.data.volumes import ImageFile
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.preprocessing.deformation import deform
 from SlicerPrepAblation.preprocessing.prepared import Warp
-from SlicerPrepAblation.preprocessing.registration import Miniature, refine_affinely, register
+from SlicerPrepAblation.preprocessing.registration import Miniature, register_affinely
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.schema import WITHOUT_FOLDERS, folder_of
 
 _ICBM152 = "nilearn/datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
-# The share of the smaller of the two brains that must lie inside the other.
-MIN_OVERLAP = 0.85
+MIN_BRAIN_DICE = 0.8
 MAX_STRETCH = 1.6
-MAX_TURN_DEGREES = 60
+MAX_TURN_DEGREES = 85
 
 
 class Atlas(Step):
@@ -60,38 +59,45 @@ class Atlas(Step):
             grid, fixed = _atlas(path, file_digest(path))
         moving = _patient(study)
         try:
-            rigid = register(fixed, moving, match_centres=True)
-            linear = rigid if self.transform == "rigid" else refine_affinely(fixed, moving, rigid)
+            affine = register_affinely(fixed, moving)
         except RuntimeError as error:  # ITK's word for a search that left the image.
             raise _failed("the search left the image") from error
-        turn = _checked_turn(linear)
-        warp = deform(fixed, moving, linear) if self.transform == "deformable" else Warp(linear, linear.GetInverse())
+        turn = _checked_turn(affine)
+        warp = deform(fixed, moving, affine) if self.transform == "deformable" else Warp(affine, affine.GetInverse())
         placed = fixed.grid.sample(moving.grid.image(moving.brain), warp.to_patient, nearest=True) > 0
-        if (overlap := (placed & fixed.brain).sum() / max(min(placed.sum(), fixed.brain.sum()), 1)) < MIN_OVERLAP:
-            raise _failed(f"the two brains overlap by {overlap:.0%} only")
+        if (agreement := dice(placed, fixed.brain)) < MIN_BRAIN_DICE:
+            raise _failed(f"the two brains agree at Dice {agreement:.2f} only")
+        if self.transform == "rigid":
+            rigid = sitk.AffineTransform(turn.as_matrix().ravel().tolist(), affine.GetTranslation(), affine.GetCenter())
+            warp = Warp(rigid, rigid.GetInverse())
         _enter(study, warp, _widened(grid, study, warp))
-        return {"brain_dice": round(dice(placed, fixed.brain), 3), "turn_degrees": turn.round(1).tolist()}
+        return {"brain_dice": round(agreement, 3), "turn_degrees": turn.as_rotvec(degrees=True).round(1).tolist()}
 
 
 @functools.lru_cache(maxsize=1)
 def _atlas(path: Path, _content: str) -> tuple[Grid, Miniature]:
     scan = Scan(Sequence.T1, read_scan(ImageFile(path)))
-    return scan.grid, Miniature(scan).without_surroundings()
+    return scan.grid, _brain_of(scan, scan)
 
 
 def _patient(study: Study) -> Miniature:
     """The brain of the scan that looks most like a T1-weighted atlas, where the reference has it."""
     sequence = Sequence.T1 if Sequence.T1 in study.scans else study.reference.sequence
-    scan = Scan(sequence, study.moved_scan(sequence)).with_brain_of(study.reference)
-    return Miniature(scan).without_surroundings()
+    return _brain_of(Scan(sequence, study.moved_scan(sequence)).with_brain_of(study.reference), study.reference)
 
 
-def _checked_turn(linear: sitk.Euler3DTransform | sitk.AffineTransform) -> np.ndarray:
-    """The rotation in a plausible transform, as a vector in degrees."""
+def _brain_of(scan: Scan, guide: Scan) -> Miniature:
+    """A stripped scan's own mask is better than an estimate, above all for a head that is far from upright."""
+    own = guide.grid.image(guide.foreground.astype(np.float32)) if guide.is_stripped else None
+    return Miniature(scan, own).without_surroundings()
+
+
+def _checked_turn(linear: sitk.AffineTransform) -> Rotation:
+    """The rotation in a plausible transform."""
     left, stretches, right = np.linalg.svd(np.reshape(linear.GetMatrix(), (3, 3)))
     if (stretch := max(stretches.max(), 1 / stretches.min())) > MAX_STRETCH:
         raise _failed(f"it would stretch the brain {stretch:.1f} times")
-    if np.linalg.norm(turn := Rotation.from_matrix(left @ right).as_rotvec(degrees=True)) > MAX_TURN_DEGREES:
+    if np.degrees((turn := Rotation.from_matrix(left @ right)).magnitude()) > MAX_TURN_DEGREES:
         raise _failed(f"it would turn the head by more than {MAX_TURN_DEGREES} degrees")
     return turn
 

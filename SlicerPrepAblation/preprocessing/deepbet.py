@@ -15,7 +15,7 @@ import torch
 from SlicerPrepAblation.data.grid import Grid
 
 SIDE = 128
-# Rounded to this many levels, an estimate compresses to little when it is kept for later.
+# Rounded to this many levels, an estimate compresses to little when it is kept for later. No level is one half.
 LEVELS = 256
 
 
@@ -33,7 +33,7 @@ def brain_probability(image: sitk.Image) -> sitk.Image:
     with torch.inference_mode(), torch.jit.optimized_execution(False):
         batch = torch.from_numpy(ras.astype(np.float32))[None, None]
         probability = _network()(batch.contiguous(memory_format=torch.channels_last_3d))[0, 1].numpy()
-    return grid.image(np.round(probability[::-1, ::-1].T * LEVELS) / LEVELS)
+    return grid.image((np.floor(probability[::-1, ::-1].T * LEVELS).clip(max=LEVELS - 1) + 0.5) / LEVELS)
 
 
 @functools.cache

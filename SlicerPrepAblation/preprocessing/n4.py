@@ -14,6 +14,8 @@ from SlicerPrepAblation.preprocessing.study import Study
 MAX_NEGATIVE_SHARE = 0.1
 MIN_SAMPLES = 500
 CONVERGED = 0.001
+# The control points are spread over the image. Over a tight crop they would lie close enough to flatten a tumour.
+MIN_FIELD_MM = (230, 230, 145)
 
 
 class N4(Step):
@@ -45,6 +47,8 @@ class N4(Step):
     def _field(self, study: Study, sequence: Sequence, tissue: np.ndarray) -> tuple[sitk.Image, float]:
         """The field, which is 1 on average in the tissue, and the standard deviation of its logarithm there."""
         grid = study.grid.with_spacing(self.spacing_mm)
+        margins = ((MIN_FIELD_MM - grid.extent_mm).clip(0) / 2 / self.spacing_mm).round().astype(int)[::-1].tolist()
+        grid = grid.cropped(tuple(slice(-more, side + more) for more, side in zip(margins, grid.shape, strict=True)))
         samples = grid.sample(study.grid.image(tissue), nearest=True, outside=np.nan)
         inside = samples > 0
         if np.count_nonzero(samples < 0) > MAX_NEGATIVE_SHARE * inside.sum() or inside.sum() < MIN_SAMPLES:

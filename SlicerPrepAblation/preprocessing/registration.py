@@ -1,12 +1,13 @@
 """Rigid and affine registration of two scans, and a test of whether it worked."""
 
+import copy
 from typing import Self
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from SlicerPrepAblation.data.grid import bounding_box
+from SlicerPrepAblation.data.grid import Grid, bounding_box
 from SlicerPrepAblation.preprocessing.scan import Scan
 
 SPACING_MM = 2.0
@@ -19,9 +20,9 @@ INNER_BRAIN_DEPTH_MM = 10
 class Miniature:
     """A scan's brain and its surroundings at 2 mm, with intensities from 0 to 1."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: Scan, brain_mask: sitk.Image | None = None) -> None:
         whole = scan.grid.with_spacing(SPACING_MM)
-        brain = whole.sample(scan.brain) > 0.5
+        brain = whole.sample(scan.brain if brain_mask is None else brain_mask) > 0.5
         box = bounding_box(brain, round(2 * MARGIN_MM / SPACING_MM))
         self.grid, self.brain = whole.cropped(box), brain[box]
         self.points_mm = scan.brain_points_mm
@@ -51,8 +52,16 @@ def register(fixed: Miniature, moving: Miniature, *, match_centres: bool) -> sit
     return transform
 
 
-def refine_affinely(fixed: Miniature, moving: Miniature, rigid: sitk.Euler3DTransform) -> sitk.AffineTransform:
-    transform = sitk.AffineTransform(rigid.GetMatrix(), rigid.GetTranslation(), rigid.GetCenter())
+def register_affinely(fixed: Miniature, moving: Miniature) -> sitk.AffineTransform:
+    """For two people's brains. They are first brought to one volume: a small one can lie any way inside a large one."""
+    scale = float(np.cbrt(moving.brain.sum() / fixed.brain.sum()))
+    resized = copy.copy(moving)
+    resized.grid = Grid.from_affine(moving.grid.size, np.diag([1 / scale] * 3 + [1]) @ moving.grid.ijk_to_lps)
+    resized.points_mm = moving.points_mm / scale
+    rigid = register(fixed, resized, match_centres=True)
+    centre = np.array(rigid.GetCenter())
+    shift = scale * (centre + rigid.GetTranslation()) - centre
+    transform = sitk.AffineTransform((scale * np.array(rigid.GetMatrix())).tolist(), shift.tolist(), centre.tolist())
     _optimise(transform, fixed, moving)
     return transform
 

@@ -9,7 +9,7 @@ from SlicerPrepAblation.studies.engine import Outcome
 
 MOST = 0.8
 FLAT_FIELD = 0.02
-SAME_POSE_DEGREES = 3
+SAME_POSE_DEGREES = 6
 
 
 def _all_sequences(test: Callable[[dict], bool]) -> Callable[[Findings], bool]:
