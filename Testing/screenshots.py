@@ -21,8 +21,8 @@ from SlicerPrepAblation.data.phantom import draw_phantom
 SIDE = 300
 
 
-def save_screenshot(host, panel, path, *, with_views=True):
-    panel.window.resize(480, 540)
+def save_screenshot(host, panel, path, *, with_views=True, height=540):
+    panel.window.resize(480, height)
     panel.wait()
     widgets = panel.window.grab().toImage()
     width, height = widgets.width() + 2 * SIDE * with_views, max(widgets.height(), 2 * SIDE * with_views)
@@ -85,7 +85,7 @@ def study(host, home, output):
     panel.click("choose_folder")
     panel.click("run")
     panel.click_row("patients", 0)
-    save_screenshot(host, panel, output / "study.png")
+    save_screenshot(host, panel, output / "study.png", height=860)
     panel.close()
 
 
@@ -93,7 +93,7 @@ def audit(host, output):
     panel = Driver(REPOSITORY / "Modules" / "PrepAblationAudit", "PrepAblationAudit")
     panel.pick("source", "DICOM")
     panel.click("audit")
-    save_screenshot(host, panel, output / "audit.png", with_views=False)
+    save_screenshot(host, panel, output / "audit.png", with_views=False, height=860)
     panel.close()
 
 

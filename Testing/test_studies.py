@@ -14,7 +14,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.images import dice, noise, save_nifti, voxels_of
-from support.processed_images import resized
 from support.real_data import DATA, REPOSITORY, needs_data
 from support.small_model import SHAPE, write_cohort
 from support.small_study import MATCHED, write_study
@@ -204,7 +203,7 @@ def test_groups_transfer_and_failures(tmp_path, study):
 def test_a_fixed_model_is_scored_as_segment_and_evaluate_score_it(tmp_path, small_model, study, prepablation):
     cohort, model = write_cohort(tmp_path, "xyz", first=10), f"model = {json.dumps(str(small_model))}"
     for path in (*tmp_path.glob("*/flair.nii"), *tmp_path.glob("*/t1ce.nii")):
-        save_nifti(path, resized(resized(voxels_of(path), 0.6), 44 / 26, 40 / 24).T, np.diag([2, 2, 2, 1]))
+        save_nifti(path, (voxels_of(path) / voxels_of(path).max()).T, np.diag([2, 2, 2, 1]))
     resampled = 'recipe = [{step = "resample", spacing_mm = 2}, {step = "zscore"}]'
     write_study(tmp_path, {"whole": f"{model}\n{resampled}", "blind": f'{model}\nsequences = ["flair"]'})
 
@@ -216,7 +215,7 @@ def test_a_fixed_model_is_scored_as_segment_and_evaluate_score_it(tmp_path, smal
     assert whole == pytest.approx([row["dice"] for row in direct], abs=2e-3)
     assert blind != pytest.approx(whole, abs=2e-3)
     assert "already had that voxel size" in run.err
-    assert "Audit: 6 of 6 volumes had been zero-padded" in (tmp_path / "out" / "report.html").read_text()
+    assert "Audit: 6 of 6 volumes had been normalised" in (tmp_path / "out" / "report.html").read_text()
     assert not (tmp_path / "out" / "work" / "models").exists()
 
 

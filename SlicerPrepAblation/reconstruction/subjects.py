@@ -67,7 +67,8 @@ def _is_copy(one: Subject, other: Subject) -> bool:
 def _raw_subject(name: str, slices: list[np.ndarray]) -> Subject:
     """Lines that were never measured are exactly zero, which tells more than the image can."""
     processing = ""
-    for measured in (slices[0].any(axis=(0, 1)), slices[0].any(axis=(0, 2))):
+    for across in (1, 2):
+        measured = np.asarray(slices[0].any(axis=(0, across)))
         first, *_, last = np.flatnonzero(measured)
         if not measured[first:last].all():
             raise InputError("it is undersampled already. Give fully sampled k-space, such as fastMRI's training set.")

@@ -52,7 +52,7 @@ def _previews(volumes: list[Audited], duplicates: list[Duplicate]) -> dict[str, 
 
 
 def _flat(row: dict) -> dict:
-    flat = {}
+    flat: dict[str, object] = {}
     for name, value in row.items():
         if name in ("shape", "spacing_mm", "zero_padding", "true_spacing_mm"):
             flat |= {f"{name}_{axis}": one for axis, one in zip("ijk", value or [None] * 3, strict=True)}

@@ -69,6 +69,8 @@ def recommend(
             times = f"It takes {seconds[best]:.1f} seconds per case, against {seconds[baseline]:.1f}."
             return Recommendation(best, f"Use “{best}”. It is {gain}, and no worse in any region. {times}", details)
         headline += f" “{best}” is {gain}."
+    elif partly := [arm for arm in arms if _regions(rows, arm, Verdict.BETTER)]:
+        headline += f" Better in some region, and so worth a closer look: {_quoted(partly)}."
     return Recommendation(choice, headline, details)
 
 

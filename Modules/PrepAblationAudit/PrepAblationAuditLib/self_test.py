@@ -11,4 +11,5 @@ def run_self_test(test: unittest.TestCase) -> None:
     installation.install_missing(installation.Needs.RESEARCH, ask=True)
     with tempfile.TemporaryDirectory() as folder:
         rows = ended(["audit", "--demo", f"--output={folder}", "--json"]).rows()
-    test.assertEqual([(row["lossy_compression"], row["skull_stripped"]) for row in rows], [(False, False)] * 4)
+    test.assertEqual([row["skull_stripped"] for row in rows], [False] * 4)
+    test.assertFalse(any(row["lossy_compression"] for row in rows))
