@@ -3,6 +3,8 @@
 import itertools
 from pathlib import Path
 
+import SimpleITK as sitk
+
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, Segment
 from SlicerPrepAblation.data.masks import Drawn, Mask
@@ -14,6 +16,11 @@ _ANATOMY = "Anatomic codes - DICOM master list"
 
 
 def write_seg_nrrd(mask: Mask, path: Path) -> None:
+    write_image(with_segments(mask), path)
+
+
+def with_segments(mask: Mask) -> sitk.Image:
+    """The mask's image, with the header fields that make it a segmentation."""
     image = mask.image()
     image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
     image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
@@ -32,7 +39,7 @@ def write_seg_nrrd(mask: Mask, path: Path) -> None:
         }
         for name, value in fields.items():
             image.SetMetaData(f"Segment{index}_{name}", value)
-    write_image(image, path)
+    return image
 
 
 def terminology_entry(segment: Segment) -> str:

@@ -156,10 +156,10 @@ def itk_header(path: Path) -> sitk.ImageFileReader:
     return reader
 
 
-def write_image(image: sitk.Image, path: Path) -> None:
-    """Write a compressed image, and read it back: ITK's writers don't always notice a full disk."""
+def write_image(image: sitk.Image, path: Path, *, compress: bool = True) -> None:
+    """Write an image, and read it back: ITK's writers don't always notice a full disk."""
     try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+        sitk.WriteImage(image, str(path), useCompression=compress, compressionLevel=1)
         intact = np.array_equal(read_volumes(path)[0], sitk.GetArrayViewFromImage(image))
     except (RuntimeError, InputError):
         intact = False
