@@ -27,3 +27,5 @@ DEFAULT_RECIPE = "stripped"
 RECONSTRUCTIONS = {"cs": "Compressed sensing", "dictionary": "Dictionary learning", "modl": "MoDL"}
 ACCELERATIONS = (2, 3, 4, 6, 8)
 ANSWERS = {True: "yes", False: "no sign", None: "can't tell"}
+# A queue takes the cases whose two masks have a lower Dice than this.
+DEFAULT_AGREEMENT = 0.8

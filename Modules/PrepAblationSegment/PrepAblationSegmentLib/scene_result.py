@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import slicer
 
-from SlicerPrepAblation.bridge import hierarchy, nodes
+from SlicerPrepAblation.bridge import hierarchy, nodes, segments
 from SlicerPrepAblation.bridge.nodes import Node
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.labels import TARGETS, Region, Segment, Target, segment_called
+from SlicerPrepAblation.data.labels import TARGETS, Region, Segment, Target
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
@@ -163,28 +163,13 @@ class SceneResult:
         return inside
 
     def meanings(self) -> dict[str, Segment | None]:
-        """What each segment counts as: by its name if that tells, else by its ID. Never by its place in the list."""
-        ours = {segment.key: segment for segment in self.target.segments}
-        meanings = {}
-        for segment_id in nodes.segment_ids(self.node):
-            try:
-                named = segment_called(self.segment_name(segment_id))
-                meanings[segment_id] = named if named in ours.values() else None
-            except InputError:
-                meanings[segment_id] = ours.get(segment_id)
-        return meanings
+        return segments.meanings(self.node, self.target)
 
     def segment_name(self, segment_id: str) -> str:
-        return self.node.GetSegmentation().GetSegment(segment_id).GetName() or ""
+        return segments.name_of(self.node, segment_id)
 
     def mask(self) -> Mask:
-        """The mask as it now is, on the whole grid. Where segments overlap, the innermost wins."""
-        grid, meanings = self.grid, self.meanings()
-        labels = np.zeros(grid.shape, np.uint8)
-        for segment in self.target.shells.values():
-            for segment_id in (own for own, meaning in meanings.items() if meaning == segment):
-                labels[nodes.segment_array(self.node, segment_id, self.reference)] = segment.value
-        return Mask(labels, grid, self.target)
+        return segments.mask_of(self.node, self.reference, self.target)
 
     def erase(self, voxels: np.ndarray) -> None:
         for segment_id in (own for own, meaning in self.meanings().items() if meaning):

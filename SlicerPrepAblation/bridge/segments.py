@@ -1,0 +1,36 @@
+"""A segmentation node as a mask, whatever has been done to its list of segments."""
+
+import numpy as np
+
+from SlicerPrepAblation.bridge import nodes
+from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.data.labels import Segment, Target, segment_called
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.errors import InputError
+
+
+def name_of(node: Node, segment_id: str) -> str:
+    return node.GetSegmentation().GetSegment(segment_id).GetName() or ""
+
+
+def meanings(node: Node, target: Target) -> dict[str, Segment | None]:
+    """What each segment counts as: by its name if that tells, else by its ID. Never by its place in the list."""
+    ours = {segment.key: segment for segment in target.segments}
+    found = {}
+    for segment_id in nodes.segment_ids(node):
+        try:
+            named = segment_called(name_of(node, segment_id))
+            found[segment_id] = named if named in ours.values() else None
+        except InputError:
+            found[segment_id] = ours.get(segment_id)
+    return found
+
+
+def mask_of(node: Node, reference: Node, target: Target) -> Mask:
+    """On the whole of `reference`'s grid. Where segments overlap, the innermost wins."""
+    grid, known = nodes.grid_of(reference), meanings(node, target)
+    labels = np.zeros(grid.shape, np.uint8)
+    for segment in target.shells.values():
+        for segment_id in (own for own, meaning in known.items() if meaning == segment):
+            labels[nodes.segment_array(node, segment_id, reference)] = segment.value
+    return Mask(labels, grid, target)
