@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from SlicerPrepAblation.bridge.installation import Needs
-from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.data.sequences import Sequence, either, listed
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.bundles import bundle_card
 from SlicerPrepAblation.models.locations import find_model
@@ -15,6 +15,7 @@ _MONAI_NETWORKS = ("nnunet", "unetr", "monai")
 @dataclass(frozen=True)
 class CardSummary:
     sequences: tuple[Sequence, ...]
+    needs_one_of: tuple[Sequence, ...]
     headline: str
     details: str
     uses_grade: bool
@@ -36,11 +37,13 @@ def _summary(card: dict) -> CardSummary:
         dice = ", ".join(f"{region} {scores['dice']:.2f}" for region, scores in validation["scores"].items())
         scores = f"Mean Dice on {len(validation['patients'])} validation patients: {dice}."
     steps = [recipe] if isinstance(recipe, str) else [step["step"] for step in recipe]
-    facts = f"Needs {listed(sequences)}. Steps: {', '.join(steps)}."
+    needs_one_of = tuple(map(Sequence, card.get("needs_one_of", ())))
+    facts = f"Takes {listed(sequences)}, and needs {either(needs_one_of) or 'them all'}. Steps: {', '.join(steps)}."
     if training := card.get("training"):
         facts += f" Trained on {len(training['patients'])} patients."
     return CardSummary(
         sequences,
+        needs_one_of,
         headline=f"{about.get('description', '')} {scores}".strip(),
         details="\n\n".join(filter(None, (facts, about.get("credit"), about.get("terms")))),
         uses_grade=bool(card.get("grading")),

@@ -4,7 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.grades import Grade, grade_called
-from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.data.sequences import Sequence, either, listed
 from SlicerPrepAblation.data.volumes import Source, read_header, read_volumes
 from SlicerPrepAblation.errors import InputError, about
 
@@ -66,14 +66,30 @@ class Case:
     def warnings(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(warning for source in self.scans.values() for warning in source.warnings))
 
+    def with_only(self, sequences: Collection[Sequence]) -> "Case":
+        scans = {sequence: source for sequence, source in self.scans.items() if sequence in sequences}
+        return replace(self, scans=scans, reasons={s: why for s, why in self.reasons.items() if s in sequences})
+
+    def inputs(self, taken: Collection[Sequence], needs_one_of: Collection[Sequence]) -> tuple[Sequence, ...]:
+        """The sequences to give a model. Without `needs_one_of`, it needs all that it takes."""
+        if not needs_one_of:
+            return tuple(taken)
+        if self.scans.keys().isdisjoint(needs_one_of):
+            raise self._lack_of(needs_one_of, either(needs_one_of))
+        return tuple(sequence for sequence in taken if sequence in self.scans)
+
+    def _lack_of(self, missing: Collection[Sequence], needed: str) -> InputError:
+        reasons = [f"{s.name}: {self.reasons[s]}" for s in missing if s in self.reasons]
+        return InputError(
+            " ".join([f"there is no {listed(missing)}, and the model needs {needed}.", *reasons])
+            + f" Name the image with --{next(iter(missing))} or in a cohort table; "
+            "'prepablation scan' shows what was found."
+        )
+
     def check(self, sequences: Collection[Sequence]) -> None:
         """Refuse the case for whatever its headers alone give away."""
         if missing := [sequence for sequence in sequences if sequence not in self.scans]:
-            reasons = [f"{s.name}: {self.reasons[s]}" for s in missing if s in self.reasons]
-            raise InputError(
-                " ".join([f"there is no {listed(missing)}, and the model needs {listed(sequences)}.", *reasons])
-                + f" Name the image with --{missing[0]} or in a cohort table; 'prepablation scan' shows what was found."
-            )
+            raise self._lack_of(missing, listed(sequences))
         for first, second in itertools.combinations(sequences, 2):
             if self.scans[first] == self.scans[second]:
                 raise _same_image(first, second)

@@ -8,6 +8,7 @@ DICOM_SEG = "mask.seg.dcm"
 BRAIN_MASK = "brain.nii.gz"
 REPORT = "report.html"
 RESULT = "result.json"
+LESION_TABLE = "lesions.csv"
 CORRECTIONS = "corrections"
 
 PREPROCESSING = "preprocessing.json"

@@ -94,6 +94,13 @@ class Grid:
         size = tuple(int(side.stop - side.start) for side in box[::-1])
         return replace(self, size=size, origin_mm=_floats(self.positions_mm([side.start for side in box[::-1]])))
 
+    def box_holding(self, other: Grid) -> Box:
+        """A box of this grid with all of its voxels that lie in `other`, and at least one."""
+        kji = self.indices(other.positions_mm(list(itertools.product(*((-1, n) for n in other.size)))))[:, ::-1]
+        low = np.floor(kji.min(axis=0)).clip(0, np.subtract(self.shape, 1))
+        high = np.ceil(kji.max(axis=0) + 1).clip(low + 1, self.shape)
+        return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
+
     def moved(self, transform: sitk.Transform) -> Grid:
         """The same voxels, where a rigid transform takes them."""
         origin, *ends = (np.array(transform.TransformPoint(p)) for p in self.positions_mm(np.eye(4, 3, -1)).tolist())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 
 
@@ -26,6 +27,14 @@ REGION_NAMES = {
     Region.ET: "Enhancing tumour",
     Region.LESION: "Lesion",
 }
+
+
+NOT_ASSESSABLE = "not assessable"
+
+
+def not_assessable(regions: Collection[Region], sequences: Collection[Sequence]) -> tuple[Region, ...]:
+    """Only a T1CE shows enhancement."""
+    return (Region.ET,) if Region.ET in regions and Sequence.T1CE not in sequences else ()
 
 
 class Concept(NamedTuple):
@@ -75,7 +84,10 @@ class Target:
 
     def to_regions(self, labels: np.ndarray) -> dict[Region, np.ndarray]:
         values = [segment.value for segment in self.shells.values()]
-        return {region: np.isin(labels, values[depth:]) for depth, region in enumerate(self.regions)}
+        return {
+            region: np.logical_or.reduce([labels == value for value in values[depth:]])
+            for depth, region in enumerate(self.regions)
+        }
 
     def to_labels(self, regions: Mapping[Region, np.ndarray]) -> np.ndarray:
         """The label map of one mask per region. A voxel counts for a region only if the outer ones have it too."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.labels import Region, Target
+from SlicerPrepAblation.data.grid import Grid, bounding_box
+from SlicerPrepAblation.data.labels import Region, Target, not_assessable
+from SlicerPrepAblation.data.sequences import Sequence
 
 _NUDGE_MM = 1e-4
 
@@ -34,6 +36,16 @@ class Mask:
 
     def regions(self) -> dict[Region, np.ndarray]:
         return self.target.to_regions(self.labels)
+
+    def not_assessable(self, sequences: Collection[Sequence]) -> tuple[Region, ...]:
+        """The regions that these sequences can't show, unless someone has drawn them."""
+        unseen = not_assessable(self.target.regions, sequences)
+        return tuple(region for region in unseen if not self.regions()[region].any())
+
+    def cropped(self) -> Mask:
+        """The part that holds every label, with a voxel to spare."""
+        box = bounding_box(self.labels > 0, 1) if self.labels.any() else (slice(0, 1),) * 3
+        return Mask(self.labels[box], self.grid.cropped(box), self.target)
 
     def positions_mm(self) -> np.ndarray:
         """Where its labelled voxels lie, [n, 3]."""

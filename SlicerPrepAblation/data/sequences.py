@@ -24,6 +24,14 @@ def listed(sequences: Iterable[Sequence]) -> str:
     return ", ".join(sequence.name for sequence in sequences)
 
 
+def subset_name(sequences: Collection[Sequence]) -> str:
+    return "+".join(sequence for sequence in Sequence if sequence in sequences)
+
+
+def either(sequences: Iterable[Sequence]) -> str:
+    return " or ".join(sequence.name for sequence in sequences)
+
+
 _NAMES = {
     Sequence.T1CE: r"t1w?(ce|c|gd|gad|post|contrast|postcontrast|postgad|km)|cet1w?",
     Sequence.T1: r"t1w?(n|pre|native|precontrast)?",

@@ -40,7 +40,9 @@ def save_correction(
         folder = corrections / f"{number:03}"
         with new_folder(folder) as draft:
             changes = {
-                **dict(measure(mask)),
+                **dict(measure(mask, original.inputs)),
+                "confidence": None,
+                "needs_review": False,
                 "correction": _changes(automatic, mask, number, seconds),
                 "mask_warnings": tuple(write_masks(mask, draft, source, corrected=True)),
                 "created": now(),

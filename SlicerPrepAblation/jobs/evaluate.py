@@ -57,4 +57,5 @@ def _score(case: Case, results: ResultsFolder) -> dict[Region, Scores]:
     result = results.result(case.name)
     is_aligned = result and any(step.step == "align" for step in result.steps)
     reference = reference_for(case, result.mask_grid) if result and is_aligned else read_reference(case)
-    return score_mask(read_mask(path, result.labels if result else "brats2023"), reference)
+    mask = read_mask(path, result.labels if result else "brats2023")
+    return score_mask(mask, reference, result.not_assessable if result else ())

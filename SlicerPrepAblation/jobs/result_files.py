@@ -7,12 +7,15 @@ from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.files import file_digest
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.data.volumes import Source, write_image
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.case_report import render_report
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import write_stored
+
+_LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm"]
 
 
 def write_masks(mask: Mask, folder: Path, series: Source | None, *, corrected: bool) -> list[str]:
@@ -50,7 +53,13 @@ def write_report(result: Result, mask: Mask, study: Study, folder: Path) -> None
 
 
 def write_record(result: Result, folder: Path) -> Result:
-    """Write `result.json` last, with the digests of what the folder then holds."""
+    """Write any table of lesions, and `result.json` last, with the digests of what the folder then holds."""
+    if result.lesions is not None:
+        rows = (
+            dict(zip(_LESION_COLUMNS, (number, one.volume_ml, one.largest_mm, *one.centre_ras_mm), strict=True))
+            for number, one in enumerate(result.lesions, 1)
+        )
+        write_table(folder / file_names.LESION_TABLE, _LESION_COLUMNS, rows)
     result = result.model_copy(update={"files": {path.name: file_digest(path) for path in sorted(folder.iterdir())}})
     write_stored(result, folder / file_names.RESULT)
     return result

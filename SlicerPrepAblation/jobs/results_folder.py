@@ -16,6 +16,8 @@ import filelock
 from SlicerPrepAblation.data.cases import folder_name
 from SlicerPrepAblation.data.file_names import MASK, RESULT, SEGMENTATION
 from SlicerPrepAblation.data.files import RESULTS_MARKER, digest, file_digest, flush_all, is_litter, replacing, visible
+from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.sequences import subset_name
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.data.volumes import read_header, read_volumes
 from SlicerPrepAblation.errors import InputError
@@ -23,6 +25,7 @@ from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 
 TABLE = "results.csv"
+_MEASURED = ("_ml", "_mm", "_count")
 
 
 class Failure(Schema):
@@ -135,9 +138,10 @@ class ResultsFolder:
             for path in visible((self.state / "failures").iterdir()):
                 failure = read_stored(Failure, path)
                 rows[failure.case] = {"case": failure.case, "status": "failed", "message": failure.cause}
-            measured = dict.fromkeys(name for row in rows.values() for name in row if name.endswith(("_ml", "_mm")))
+            measured = dict.fromkeys(name for row in rows.values() for name in row if name.endswith(_MEASURED))
             draft = self.state / TABLE
-            write_table(draft, ["case", "status", *measured, "model", "message"], [rows[c] for c in sorted(rows)])
+            columns = ["case", "status", *measured, "confidence", "review", "sequences", "model", "message"]
+            write_table(draft, columns, [rows[c] for c in sorted(rows)])
             self._withdraw_table()
             (self.state / "tables" / file_digest(draft)).touch()
             draft.replace(self.root / TABLE)
@@ -172,7 +176,7 @@ def _is_lost(path: Path) -> bool:
     return False
 
 
-def _row_of(path: Path) -> dict[str, str | float]:
+def _row_of(path: Path) -> dict[str, object]:
     try:
         result = read_stored(Result, path)
     except InputError as error:
@@ -184,6 +188,10 @@ def _row_of(path: Path) -> dict[str, str | float]:
         "status": "done",
         **{f"{region}_ml": volume for region, volume in result.volumes_ml.items()},
         **{f"{region}_diameter_mm": size.largest_mm for region, size in result.diameters.items()},
+        **({"lesion_count": result.parts[Region.LESION]} if Region.LESION in result.parts else {}),
+        "confidence": result.confidence,
+        "review": "yes" if result.needs_review else "no",
+        "sequences": subset_name(result.inputs),
         "model": result.model.name,
         "message": " ".join(result.warnings),
     }

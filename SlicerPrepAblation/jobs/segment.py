@@ -31,7 +31,9 @@ class CaseOutcome:
     status: Literal["done", "kept", "failed"]
     message: str = ""
     folder: Path | None = None
-    volumes_ml: dict[Region, float] | None = None
+    volumes_ml: dict[Region, float | None] | None = None
+    confidence: float | None = None
+    needs_review: bool = False
 
 
 def segment(
@@ -59,7 +61,7 @@ def segment(
     for done, case in enumerate(cases):
         on_progress(Progress("Checking", done, len(cases), case.name))
         try:
-            case.check(opened.card.sequences)
+            case.check(opened.card.inputs_for(case))
         except InputError as error:
             outcomes[case.name] = CaseOutcome(case.name, "failed", str(error))
             on_outcome(outcomes[case.name])
@@ -128,4 +130,7 @@ def _keep_or_make(
             result = job.run(predictor, folder, on_stage)
         status = "done"
         notes = [f"An earlier result of this name, from quite other scans, was moved to {shelf}."] if shelf else []
-    return CaseOutcome(name, status, " ".join([*result.warnings, *notes]), results.folder(name), result.volumes_ml)
+    message = " ".join([*result.warnings, *notes])
+    return CaseOutcome(
+        name, status, message, results.folder(name), result.volumes_ml, result.confidence, result.needs_review
+    )

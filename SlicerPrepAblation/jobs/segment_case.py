@@ -11,18 +11,21 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.files import digest
-from SlicerPrepAblation.data.labels import GLIOMA
-from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
+from SlicerPrepAblation.data.labels import GLIOMA, NOT_ASSESSABLE, not_assessable
+from SlicerPrepAblation.data.sequences import Sequence, listed, reference_sequence, subset_name
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record, write_report
 from SlicerPrepAblation.metrics.measurements import measure
+from SlicerPrepAblation.models.card import Prediction
 from SlicerPrepAblation.models.folder import Model
-from SlicerPrepAblation.models.predictor import Predictor
+from SlicerPrepAblation.models.predictor import Predicted, Predictor
 from SlicerPrepAblation.preprocessing.contrasts import contrast_warnings
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.versions import versions
+
+NOTABLE_ML = 1.0
 
 
 class CaseJob:
@@ -31,7 +34,7 @@ class CaseJob:
     def __init__(self, case: Case, model: Model, save_aligned: bool) -> None:
         self._started = time.perf_counter()
         self.case, self.model, self.save_aligned = case, model, save_aligned
-        self.images, self.brain = case.read(model.card.sequences), case.read_brain()
+        self.images, self.brain = case.read(model.card.inputs_for(case)), case.read_brain()
         self.inputs = {sequence: _input_record(case, sequence, image) for sequence, image in self.images.items()}
         self.reference = case.scans[reference_sequence(self.images)]
         scans = [[record.fingerprint, record.description] for record in self.inputs.values()]
@@ -47,24 +50,28 @@ class CaseJob:
         steps = run_recipe(self.model.card.recipe, study, on_stage)
         prepared = time.perf_counter()
         on_stage("Segmenting")
-        found = predictor.predict(study.prepared(), self.grade)
+        card = self.model.card
+        found = predictor.predict(study.prepared(card.sequences), self.grade, not_assessable(card.regions, study.scans))
         mask, study = found.mask, study.in_patient_space()
         predicted = time.perf_counter()
 
         on_stage("Writing the result")
         self._write_study(study, folder)
         series = self.reference if self.reference.series_names else None
+        doubts = _doubts(found, card.prediction)
         result = Result(
-            **dict(measure(mask)),
+            **dict(measure(mask, study.scans)),
             case=self.case.name,
             synthetic=self.case.synthetic,
-            input_warnings=(*self.case.warnings, *study.warnings, *found.warnings, *contrast_warnings(study)),
-            mask_warnings=tuple(write_masks(mask, folder, series, corrected=False)),
+            input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings, *contrast_warnings(study)),
+            mask_warnings=(*doubts, *write_masks(mask, folder, series, corrected=False)),
+            confidence=found.confidence,
+            needs_review=bool(doubts),
             labels="brats2023" if mask.target == GLIOMA else "binary",
             mask_grid=study.reference.sequence,
             inputs=self.inputs,
             steps=tuple(steps),
-            model=_model_record(self.model),
+            model=_model_record(self.model, list(study.scans)),
             grade=found.grade,
             grade_from=found.grade_from,
             device=predictor.device.type,
@@ -81,11 +88,32 @@ class CaseJob:
         seconds["total"] = round(marks[-1] - marks[0], 3)
         return write_record(result.model_copy(update={"seconds": seconds}), folder)
 
+    def _lacks(self) -> list[str]:
+        card, reasons = self.model.card, self.case.reasons
+        missing = [sequence for sequence in card.sequences if sequence not in self.images]
+        why = [f"{sequence.name}: {reasons[sequence]}" for sequence in missing if sequence in reasons]
+        lacks = [" ".join([f"It was segmented without {listed(missing)}.", *why])] if missing else []
+        if not_assessable(card.regions, self.images):
+            lacks.append(
+                f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."
+            )
+        return lacks
+
     def _write_study(self, study: Study, folder: Path) -> None:
         if study.brain is not None:
             write_image(study.patient_grid.image(study.brain_on(study.patient_grid)), folder / file_names.BRAIN_MASK)
         for sequence in study.scans if self.save_aligned else ():
             write_image(study.moved_scan(sequence), folder / file_names.aligned_scan(sequence))
+
+
+def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
+    """Why a mask is marked for review, if it is."""
+    doubts = []
+    if found.confidence is not None and found.confidence < prediction.review_below:
+        doubts.append(f"the model's confidence is low ({found.confidence:.2f}). Check the outline on every slice.")
+    if found.left_out_ml >= NOTABLE_ML:
+        doubts.append(f"the model was unsure of {found.left_out_ml:.1f} mL, and left it out. Look for missed lesions.")
+    return [f"Marked for review: {doubt}" for doubt in doubts]
 
 
 def _input_record(case: Case, sequence: Sequence, image: sitk.Image) -> InputRecord:
@@ -98,12 +126,17 @@ def _input_record(case: Case, sequence: Sequence, image: sitk.Image) -> InputRec
     )
 
 
-def _model_record(model: Model) -> ModelRecord:
-    validation = model.card.validation
+def _model_record(model: Model, sequences: list[Sequence]) -> ModelRecord:
+    """With its scores for just these sequences, if it has any."""
+    card, dice = model.card, {}
+    if validation := card.validation:
+        overall = {region: scores["dice"] for region, scores in validation.scores.items()}
+        is_usual = len(sequences) == len(card.sequences) or not validation.subset_dice
+        dice = validation.subset_dice.get(subset_name(sequences), overall if is_usual else {})
     return ModelRecord(
-        name=model.card.about.name,
-        description=model.card.about.description,
+        name=card.about.name,
+        description=card.about.description,
         fingerprint=model.fingerprint,
         validation_patients=len(validation.patients) if validation else 0,
-        validation_dice={region: scores["dice"] for region, scores in validation.scores.items()} if validation else {},
+        validation_dice=dice,
     )

@@ -11,7 +11,6 @@ from SlicerPrepAblation.data.files import check_unused, new_folder
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.jobs.workspace import workspace
-from SlicerPrepAblation.metrics.scores import score_mask, summarise
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.card import Card, ModelPerGrade, Validation
 from SlicerPrepAblation.models.folder import Model
@@ -26,11 +25,7 @@ from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Settings
 from SlicerPrepAblation.training.splits import has_stated_split, hold_out, split_cases
 from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
-
-VALIDATION_METHOD = (
-    "Means over the validation cases, which had no part in fitting or training, each scored on its reference "
-    "mask's own grid. Empty masks follow BraTS 2023."
-)
+from SlicerPrepAblation.training.validation import BySubset, score_case, validation_of
 
 Done = TypeVar("Done")
 
@@ -54,7 +49,7 @@ def train(
     chosen_device, start = choose_device(device), drafting.starting_model(settings)
     present = {sequence for case in split_cases(cases)[0] for sequence in case.scans}
     sequences = drafting.sequences_of(settings, start, present) or tuple(Sequence)
-    training, validation = _split(cases, sequences, start, on_progress)
+    training, validation = _split(cases, sequences, drafting.needs_of(settings, start, sequences), start, on_progress)
     card = drafting.draft_card(settings, start, sequences, training[0].regions)
     for known in training + validation:
         with about(known.case.name):
@@ -110,18 +105,18 @@ def _each(
 
 
 def _split(
-    cases: list[Case], sequences: Sequences, start: Model | None, on_progress: OnProgress
+    cases: list[Case], sequences: Sequences, needs: Sequences, start: Model | None, on_progress: OnProgress
 ) -> tuple[list[KnownCase], list[KnownCase]]:
     """Training and validation cases. No validation patient is known to the model, even under another name."""
     training, validation = split_cases(cases)
     for case in training + validation:
         with about(case.name):
-            case.check(sequences)
+            case.check(case.inputs(sequences, needs))
     known: list[KnownCase] = []
     for case in training + validation:
         on_progress(Progress("Reading", len(known), len(training + validation), case.name))
         with about(case.name):
-            known.append(KnownCase.of(case, sequences))
+            known.append(KnownCase.of(case, case.inputs(sequences, needs)))
             if known[-1].regions != known[0].regions:
                 raise InputError("the cohort mixes glioma masks with binary ones. Train on one kind.")
 
@@ -149,13 +144,13 @@ def _prepare(
         lambda steps, step: _each(
             "Fitting the recipe",
             training,
-            lambda k: CaseStore(folder, k).observe(card.sequences, steps, step),
+            lambda k: CaseStore(folder, k, card.needs_one_of).observe(card.sequences, steps, step),
             on_progress,
         ),
     )
 
     def prepare(known: KnownCase) -> tuple[str, Example]:
-        example = CaseStore(folder, known).example(card.sequences, recipe)
+        example = CaseStore(folder, known, card.needs_one_of).example(card.sequences, recipe)
         return known.case.name, replace(example, grade=known.case.grade if card.grading else None)
 
     return card.model_copy(update={"recipe": recipe}), dict(
@@ -164,16 +159,8 @@ def _prepare(
 
 
 def _validate(predictor: Predictor, cases: list[KnownCase], folder: Path, on_progress: OnProgress) -> Validation | None:
-    card = predictor.card
+    def score(known: KnownCase) -> BySubset:
+        return score_case(predictor, CaseStore(folder, known, predictor.card.needs_one_of))
 
-    def score(known: KnownCase) -> dict:
-        store = CaseStore(folder, known)
-        study, _ = store.study_after(card.sequences, card.recipe)
-        predicted = predictor.predict(study.prepared(), known.case.grade if card.grading else None)
-        return score_mask(predicted.mask, store.reference(card.sequences, card.recipe))
-
-    if not cases:
-        return None
-    patients = tuple(sorted({known.case.patient for known in cases}))
-    scores = summarise(list(_each("Validating", cases, score, on_progress)))
-    return Validation(method=VALIDATION_METHOD, patients=patients, scores=scores)
+    scores = list(_each("Validating", cases, score, on_progress))
+    return validation_of({known.case.patient for known in cases}, scores) if cases else None

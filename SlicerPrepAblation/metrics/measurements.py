@@ -1,12 +1,16 @@
 """Volumes and diameters of a mask."""
 
+from collections.abc import Collection
+
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
 from SlicerPrepAblation.data.grid import Grid, bounding_box
-from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.labels import ENHANCING, LESIONS, NECROSIS, Region
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.shapes import outline, parts_of
 from SlicerPrepAblation.schema import Schema
 
@@ -22,25 +26,63 @@ class Diameters(Schema):
     perpendicular_mm: float = 0
 
 
+class Lesion(Schema):
+    """`centre_ras_mm` is its centre of mass, in the coordinates that Slicer shows."""
+
+    volume_ml: float
+    largest_mm: float
+    centre_ras_mm: tuple[float, ...]
+
+
 class Measurements(Schema):
-    volumes_ml: dict[Region, float]
-    segment_volumes_ml: dict[str, float]
+    """What is not assessable has the volume `None`, and no diameters or parts. Only MS masks have `lesions`."""
+
+    volumes_ml: dict[Region, float | None]
+    segment_volumes_ml: dict[str, float | None]
     diameters: dict[Region, Diameters]
     parts: dict[Region, int]
+    lesions: tuple[Lesion, ...] | None = None
+
+    @property
+    def not_assessable(self) -> tuple[Region, ...]:
+        return tuple(region for region, volume in self.volumes_ml.items() if volume is None)
 
 
-def measure(mask: Mask) -> Measurements:
+def measure(mask: Mask, sequences: Collection[Sequence] = tuple(Sequence)) -> Measurements:
+    """The measurements of a mask that was made from `sequences`."""
+
     def volume_ml(inside: np.ndarray) -> float:
         return round(int(np.count_nonzero(inside)) * mask.grid.voxel_ml, 3)
 
-    regions = mask.regions()
-    shapes = {region: _shape(inside, mask.grid) for region, inside in regions.items()}
+    mask = mask.cropped()
+    regions, unseen = mask.regions(), mask.not_assessable(sequences)
+    # A core whose enhancement can't be seen has no known non-enhancing part either.
+    unknown = (ENHANCING, NECROSIS) if unseen else ()
+    shapes = {region: _shape(inside, mask.grid) for region, inside in regions.items() if region not in unseen}
     return Measurements(
-        volumes_ml={region: volume_ml(inside) for region, inside in regions.items()},
-        segment_volumes_ml={s.key: volume_ml(mask.labels == s.value) for s in mask.target.segments},
+        volumes_ml={region: None if region in unseen else volume_ml(inside) for region, inside in regions.items()},
+        segment_volumes_ml={
+            s.key: None if s in unknown else volume_ml(mask.labels == s.value) for s in mask.target.segments
+        },
         diameters={region: diameters for region, (diameters, _) in shapes.items()},
         parts={region: parts for region, (_, parts) in shapes.items()},
+        lesions=_lesions(mask) if mask.target == LESIONS else None,
     )
+
+
+def _lesions(mask: Mask) -> tuple[Lesion, ...]:
+    """Largest first."""
+    lesions = []
+    for indices in ndimage.value_indices(parts_of(mask.labels > 0)[0], ignore_value=0).values():
+        points = mask.grid.positions_mm(np.transpose(indices[::-1])) * (-1, -1, 1)
+        lesions.append(
+            Lesion(
+                volume_ml=round(len(points) * mask.grid.voxel_ml, 4),
+                largest_mm=round(float(np.linalg.norm(_longest_line(points))), 1),
+                centre_ras_mm=points.mean(axis=0).round(1).tolist(),
+            )
+        )
+    return tuple(sorted(lesions, key=lambda lesion: -lesion.volume_ml))
 
 
 def _shape(inside: np.ndarray, grid: Grid) -> tuple[Diameters, int]:

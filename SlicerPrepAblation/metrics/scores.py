@@ -1,5 +1,6 @@
 """How well a predicted mask matches a reference. `docs/evaluation.md` defines each score."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -39,8 +40,8 @@ class Scores:
     outcome: Outcome
 
 
-def score_mask(predicted: Mask, reference: Mask) -> dict[Region, Scores]:
-    """Scores for each of the reference's regions, on its grid.
+def score_mask(predicted: Mask, reference: Mask, ignored: Collection[Region] = ()) -> dict[Region, Scores]:
+    """Scores for each of the reference's regions but the `ignored` ones, on its grid.
 
     A binary reference is compared with the whole of the predicted mask, whatever its segments.
     """
@@ -49,7 +50,7 @@ def score_mask(predicted: Mask, reference: Mask) -> dict[Region, Scores]:
     if predicted.target != reference.target:
         region = predicted.target.regions[0]
         found, true = {region: predicted.labels > 0}, {region: reference.labels > 0}
-    return {region: score(found[region], true[region], reference.grid) for region in true}
+    return {region: score(found[region], true[region], reference.grid) for region in true if region not in ignored}
 
 
 def _on_one_grid(predicted: Mask, reference: Mask) -> tuple[Mask, Mask]:

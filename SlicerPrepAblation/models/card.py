@@ -27,6 +27,8 @@ class Provenance(Schema):
 class Prediction(Schema):
     mirror: bool = Field(True, description="Average with the left-right mirror image")
     min_confidence: float = Field(0.0, ge=0, le=1, description="Drop lesser parts whose mean probability is below this")
+    spared_from_ml: float = Field(0.0, ge=0, description="The main part is never dropped if it is at least this large")
+    review_below: float = Field(0.7, ge=0, le=1, description="Mark a result for review if its confidence is lower")
     overlap: float = Field(0.5, ge=0, le=0.75, description="The share of a sliding window that the next one repeats")
     precision: Precision = "auto"
 
@@ -70,12 +72,14 @@ class Validation(Schema):
     method: str
     patients: tuple[str, ...]
     scores: dict[Region, dict[str, int | float]]
+    subset_dice: dict[str, dict[Region, float]] = Field({}, description="Mean Dice with only some of the sequences")
 
 
 class Card(Schema):
     format_version: Literal[1] = 1
     about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field(min_length=1)
+    needs_one_of: tuple[Sequence, ...] = Field((), description="If given, a case may lack any other sequence")
     regions: tuple[Region, ...]
     recipe: NamedRecipe
     network: NetworkSpec
@@ -90,6 +94,10 @@ class Card(Schema):
             raise ValueError("regions must be WT, TC, ET in that order, or lesion")
         if len(set(self.sequences)) < len(self.sequences):
             raise ValueError("a sequence is named twice")
+        if not set(self.needs_one_of) <= set(self.sequences):
+            raise ValueError("needs_one_of names a sequence that the model doesn't take")
+        if self.needs_one_of and has_step(self.recipe, Fuse):
+            raise ValueError("a model with fusion needs all of its sequences, so leave needs_one_of out")
         if isinstance(self.network, ForeignSpec):
             outputs_of_regions(self.network, self.target)
         return self
@@ -101,6 +109,9 @@ class Card(Schema):
     @property
     def channels(self) -> int:
         return len(self.sequences) + has_step(self.recipe, Fuse) + isinstance(self.grading, GradeAsInput)
+
+    def inputs_for(self, case: Case) -> tuple[Sequence, ...]:
+        return case.inputs(self.sequences, self.needs_one_of)
 
     def was_trained_on(self, case: Case, scans: list[str]) -> bool:
         """By its name, its patient's, or the digest of any of its scans."""

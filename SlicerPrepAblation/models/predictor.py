@@ -1,17 +1,20 @@
 """Running a model on a preprocessed study."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import torch
 
 from SlicerPrepAblation.data.grades import Grade
+from SlicerPrepAblation.data.grid import bounding_box
+from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.shapes import parts_of
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.building import working_type
 from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput, ModelPerGrade
+from SlicerPrepAblation.models.certainty import confidence, doubtful_parts
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import enhancing_share, grade_sign, with_grade
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
@@ -21,17 +24,18 @@ from SlicerPrepAblation.models.zooming import zoom
 from SlicerPrepAblation.networks.zoomnet import ZoomNet
 from SlicerPrepAblation.preprocessing.prepared import Prepared
 
-NOTABLE_ML = 1.0
+NEGLIGIBLE_PROBABILITY = 0.01
 # Past this many voxels, even ZoomNet goes window by window.
 MAX_ZOOM_VOXELS = 2**24
 
 
 @dataclass(frozen=True)
 class Predicted:
-    """`grade` is the one that the model went by, if it uses any."""
+    """`left_out_ml` is what was too doubtful to keep. `grade` is the one that the model went by, if it uses any."""
 
     mask: Mask
-    warnings: tuple[str, ...] = ()
+    confidence: float | None = None
+    left_out_ml: float = 0.0
     grade: Grade | None = None
     grade_from: Literal["stated", "first pass"] | None = None
 
@@ -45,27 +49,31 @@ class Predictor:
     def load(cls, model: Model, device: torch.device) -> "Predictor":
         return cls(model.card, load_networks(model, device), device)
 
-    def predict(self, prepared: Prepared, grade: Grade | None = None) -> Predicted:
-        """The mask, on the patient's grid, of a study that has been through the recipe."""
+    def predict(self, prepared: Prepared, grade: Grade | None = None, ignored: Collection[Region] = ()) -> Predicted:
+        """The mask, on the patient's grid and without the `ignored` regions, of a study that the recipe prepared."""
         grading = self.card.grading
         grade = grade if grading else None
         if isinstance(grading, ForOneGrade) and grade not in (None, grading.grade):
             raise InputError(f"its grade is {grade}, and this model is for {grading.grade} only. Use another model.")
-        mask, warnings = self._mask(prepared, grade)
-        if grade or not isinstance(grading, ModelPerGrade) or not mask.labels.any():
-            return Predicted(mask, warnings, grade, "stated" if grade else None)
-        grade = Grade.HIGH if enhancing_share(mask) > grading.enhancing_share else Grade.LOW
-        return Predicted(*self._mask(prepared, grade), grade, "first pass")
+        first = self._find(prepared, grade, ignored)
+        if grade or ignored or not isinstance(grading, ModelPerGrade) or not first.mask.labels.any():
+            return replace(first, grade=grade, grade_from="stated" if grade else None)
+        grade = Grade.HIGH if enhancing_share(first.mask) > grading.enhancing_share else Grade.LOW
+        return replace(self._find(prepared, grade, ignored), grade=grade, grade_from="first pass")
 
-    def _mask(self, prepared: Prepared, grade: Grade | None) -> tuple[Mask, tuple[str, ...]]:
-        probabilities = self.probabilities(prepared.channels, grade) * prepared.inside
-        left_out = drop_doubtful_parts(probabilities[0], self.card.prediction.min_confidence)
-        warning = (
-            f"The model was unsure of another {left_out * prepared.grid.voxel_ml:.1f} mL, apart from the main lesion, "
-            "and left it out. Look for further lesions."
+    def _find(self, prepared: Prepared, grade: Grade | None, ignored: Collection[Region]) -> Predicted:
+        whole = self.probabilities(prepared.channels, grade)
+        possible = (whole[0] > NEGLIGIBLE_PROBABILITY) & prepared.inside
+        box = bounding_box(possible, 2) if possible.any() else (slice(0, 1),) * 3
+        probabilities = whole[:, *box] * prepared.inside[box]
+        probabilities[[region in ignored for region in self.card.regions]] = 0
+        doubtful = doubtful_parts(probabilities[0], self.card.prediction, prepared.grid.voxel_ml)
+        kept = probabilities * ~doubtful
+        return Predicted(
+            prepared.returned(kept, self.card.target, box),
+            confidence(probabilities, np.logical_and.accumulate(kept > 0.5)),
+            int(np.count_nonzero(doubtful)) * prepared.grid.voxel_ml,
         )
-        is_notable = left_out * prepared.grid.voxel_ml >= NOTABLE_ML
-        return prepared.returned(probabilities, self.card.target), (warning,) * is_notable
 
     @torch.inference_mode()
     def probabilities(self, channels: np.ndarray, grade: Grade | None = None) -> np.ndarray:
@@ -91,13 +99,3 @@ class Predictor:
         if np.isnan(found).any():
             raise InputError("the network's output holds NaN. Try --device cpu, or another model.")
         return found
-
-
-def drop_doubtful_parts(probability: np.ndarray, min_confidence: float) -> int:
-    """Clear the separate parts whose mean probability is too low, but never the main one. Returns their voxel count."""
-    found = probability > 0.5
-    parts, sizes = parts_of(found)
-    evidence = np.bincount(parts[found], probability[found], minlength=1)
-    is_doubtful = (evidence < min_confidence * sizes) & (evidence < evidence.max())
-    probability[is_doubtful[parts]] = 0
-    return int(sizes[is_doubtful].sum())

@@ -43,6 +43,19 @@ class ZoomNet(Network):
     def last_layers(self) -> list[nn.Module]:
         return [self.summary, self.head[-1]]
 
+    @torch.no_grad()
+    def take_inputs_from(self, other: "ZoomNet", channels: list[int]) -> None:
+        """Treat each input as `other` treats one of its `channels`, and ignore the features that it doesn't have."""
+        first, head = "encoder.0.0.0.weight", "head.0.0.weight"
+        self.get_parameter(first).copy_(other.get_parameter(first)[:, channels])
+        features = other.summary.out_channels
+        for name in ("summary.weight", "summary.bias"):
+            self.get_parameter(name)[:features] = other.get_parameter(name)
+        own, learnt = self.get_parameter(head).zero_(), other.get_parameter(head)
+        own[:, : len(channels)] = learnt[:, channels]
+        own[:, len(channels) : len(channels) + features] = learnt[:, -features:]
+        own[:, len(channels) + self.regions : len(channels) + other.regions] = 0
+
     def locate(self, half_resolution: Tensor) -> Tensor:
         """Features at half resolution, of which the first `regions` channels are coarse logits."""
         features, skips = half_resolution, []

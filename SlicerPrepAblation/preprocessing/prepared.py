@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.grid import Box, Grid
 from SlicerPrepAblation.data.labels import Target
 from SlicerPrepAblation.data.masks import Mask
 
@@ -37,11 +37,14 @@ class Prepared:
         """A mask of the patient's, on `grid`."""
         return mask.on(self.grid, self.warp.to_patient if self.warp else None)
 
-    def returned(self, probabilities: np.ndarray, target: Target) -> Mask:
-        """The mask on the patient's grid, from the chance [region, k, j, i] that a voxel is in each region."""
-        back = self.warp.from_patient if self.warp else None
+    def returned(self, probabilities: np.ndarray, target: Target, box: Box | None = None) -> Mask:
+        """The mask on the patient's grid, from the chance [region, k, j, i] that a voxel of `box` is in each region."""
+        own, back = self.grid.cropped(box) if box else self.grid, self.warp.from_patient if self.warp else None
+        part = self.patient_grid.box_holding(self.patient_grid if back else own)
         regions = {
-            region: self.patient_grid.sample(self.grid.image(chance), back) > 0.5
+            region: self.patient_grid.cropped(part).sample(own.image(chance), back) > 0.5
             for region, chance in zip(target.regions, probabilities, strict=True)
         }
-        return Mask(target.to_labels(regions), self.patient_grid, target)
+        labels = np.zeros(self.patient_grid.shape, np.uint8)
+        labels[part] = target.to_labels(regions)
+        return Mask(labels, self.patient_grid, target)

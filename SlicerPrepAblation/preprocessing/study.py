@@ -1,7 +1,7 @@
 """A case on its way through a recipe."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Final, Literal
 
 import numpy as np
@@ -125,11 +125,15 @@ class Study:
             study.set_brain(self.returned(self.brain, study.grid, nearest=True) > 0)
         return study
 
-    def prepared(self) -> Prepared:
-        """A network's input: the sequences in the order that they were given, and then any fusion map."""
+    def prepared(self, taken: Collection[Sequence] = ()) -> Prepared:
+        """A network's input: the sequences in the order that they were given, and then any fusion map.
+
+        A sequence that the network takes and the study lacks is blank.
+        """
         stacked = np.stack([self.channel(name) for name in self.channels])
         known = self.brain_on(self.grid) & ~np.isnan(stacked)
         inside = known.any(axis=0)
         box = self.box_around(np.ones_like(inside) if self.keeps_field else inside)
         channels = np.where(known, stacked, np.float32(0))[:, *box]
-        return Prepared(channels, inside[box], self.grid.cropped(box), self.patient_grid, self.warp)
+        prepared = Prepared(channels, inside[box], self.grid.cropped(box), self.patient_grid, self.warp)
+        return prepared.with_blanks([sequence not in self.scans for sequence in taken])

@@ -1,12 +1,14 @@
 """The one-page report on a segmented case."""
 
-from SlicerPrepAblation.data.labels import REGION_NAMES
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, REGION_NAMES
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.reports.pictures import Camera
 from SlicerPrepAblation.reports.result import Result
+
+LISTED_LESIONS = 8
 
 
 def render_report(result: Result, mask: Mask, study: Study) -> str:
@@ -20,6 +22,8 @@ def render_report(result: Result, mask: Mask, study: Study) -> str:
         result=result,
         segments=mask.target.shells.values(),
         voxel_ml=mask.grid.voxel_ml,
+        not_assessable=NOT_ASSESSABLE,
+        listed_lesions=LISTED_LESIONS,
         region_names=REGION_NAMES,
         findings={record.step: record.findings for record in result.steps},
         overlays=[picture for sequence in shown for picture in camera.overlays(mask, sequence)],

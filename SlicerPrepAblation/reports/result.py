@@ -38,7 +38,10 @@ class Correction(Schema):
 
 
 class Result(Measurements):
-    """`key` is a digest of all that the result depends on, and `files` has the SHA-256 of the other files."""
+    """`key` is a digest of all that the result depends on, and `files` has the SHA-256 of the other files.
+
+    `confidence` and `needs_review` are those of the automatic mask, so a correction has neither.
+    """
 
     format_version: Literal[1] = 1
     case: str
@@ -53,6 +56,8 @@ class Result(Measurements):
     model: ModelRecord
     grade: Grade | None = None
     grade_from: Literal["stated", "first pass"] | None = None
+    confidence: float | None = None
+    needs_review: bool = False
     device: str
     versions: dict[str, str]
     created: str

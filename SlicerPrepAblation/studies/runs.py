@@ -43,7 +43,7 @@ class Run:
     def key(self) -> str:
         """Names the run before anything has been fitted."""
         cases = [[[k.key(self.sequences, ()), k.mask] for k in group] for group in (self.training, self.scored)]
-        card = self.card.model_dump(mode="json", include={"network", "grading", "prediction"})
+        card = self.card.model_dump(mode="json", include={"network", "grading", "prediction", "needs_one_of"})
         origin = [self.start and self.start.fingerprint, self.source and self.source.key, self.layers]
         settings = self.optimisation and self.optimisation.model_dump(mode="json")
         return digest([cases, card, recipe_key(self.card.recipe), origin, settings])[:32]

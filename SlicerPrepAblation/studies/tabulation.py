@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import asdict, fields
 
-from SlicerPrepAblation.data.labels import GLIOMA, Region
+from SlicerPrepAblation.data.labels import GLIOMA, NOT_ASSESSABLE, Region
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.shapes import dice
@@ -46,6 +46,8 @@ def score_rows(outcomes: list[Outcome | Failure], cohort: Cohort, arms: list[str
                 row["seconds"] = one.scored.seconds + sum(step.seconds for step in one.example.record.steps)
                 if one.run.seed in (None, 1):
                     row["dice_with_baseline"] = agreement[name].get(one.run.arm, {}).get(region)
+            else:
+                row["failure"] = f"{NOT_ASSESSABLE} without a T1CE"
             rows.append({key: round(value, 6) if isinstance(value, float) else value for key, value in row.items()})
     return rows
 

@@ -26,7 +26,7 @@ from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.file_names import MASK
 from SlicerPrepAblation.data.files import digest, new_folder, replacing
 from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.labels import Region, not_assessable
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import REFERENCE_ORDER, Sequence
 from SlicerPrepAblation.data.volumes import write_image
@@ -166,15 +166,16 @@ def score(
     """`card` is the model's with the arm's changes, and `sequences` are those that the examples have."""
     chosen = choose_device(device)
     predictor = functools.cache(lambda: Predictor(card, load_networks(model, chosen), chosen))
+    ignored = not_assessable(card.regions, sequences) if card.needs_one_of else ()
 
     def scored(known: KnownCase, example: Example) -> Scored:
         if not (folder := score_folder(root, model, card, example)).is_dir():
             ready, prepared = predictor(), example.prepared().with_blanks([s not in sequences for s in card.sequences])
             started = time.perf_counter()
-            mask = ready.predict(prepared, example.grade).mask
+            mask = ready.predict(prepared, example.grade, ignored).mask
             seconds = time.perf_counter() - started
             placed = CaseStore(root, known).reference(sequences, card.recipe)
-            record = Scored(scores=score_mask(mask, placed), seconds=seconds, device=chosen.type)
+            record = Scored(scores=score_mask(mask, placed, ignored), seconds=seconds, device=chosen.type)
             # Arms may have different reference scans, so all masks are kept where the reference mask was drawn.
             back = read_reference(known.case).grid.ijk_to_lps @ np.linalg.inv(placed.grid.ijk_to_lps)
             with new_folder(folder) as draft:

@@ -4,20 +4,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.training.patches import Patch, View
 from SlicerPrepAblation.training.settings import Augmentation
 
 THICK_PATCH_SHARE = 0.3
 THICKNESS_VOXELS = (2.5, 6.5)
 BLANK_SEQUENCE_SHARE = 0.06
+SUBSET_SHARE = 0.45
+USUAL_PAIR_SHARE = 0.3
 # About how far below the brain's mean a signal of zero lies, in standard deviations. A bias field scales from there.
 ZERO_SIGNAL_Z = -3.5
 
 
 def augment(patch: Patch, augmentation: Augmentation, rng: np.random.Generator) -> None:
     """Alter a patch's intensities in place: all of its views alike, and each sequence on its own."""
+    is_blank = ~patch.views[0].images.flatten(1).any(dim=1)
+    if happens(augmentation.stripping_share, rng):
+        _strip_badly(patch.views, rng)
     if augmentation.scanner:
         _change_scanner(patch.views, rng)
+    for view in patch.views:
+        view.images[is_blank] = 0
     if augmentation.shift or augmentation.scale:
         shape = (len(patch.views[0].images), 1, 1, 1)
         gain, offset = (
@@ -26,6 +35,44 @@ def augment(patch: Patch, augmentation: Augmentation, rng: np.random.Generator) 
         )
         for view in patch.views:
             view.images = (view.images * gain + offset) * (view.images != 0)
+
+
+def happens(share: float, rng: np.random.Generator) -> bool:
+    """An augmentation that is off takes no random number, so it leaves the others as they were."""
+    return bool(share) and rng.random() < share
+
+
+def drop_sequences(patch: Patch, card: Card, scanner: bool, rng: np.random.Generator) -> None:
+    """Blank the sequences that a case may lack. FLAIR with T1CE is the commonest subset."""
+    channels = len(patch.views[0].images)
+    kept = np.ones(channels, bool)
+    if not card.needs_one_of:
+        # A sequence that covers less of the head than the others reaches the network as zeros there.
+        if scanner and channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE:
+            kept[rng.integers(channels)] = False
+    elif rng.random() < SUBSET_SHARE:
+        usual = np.isin(card.sequences, [Sequence.FLAIR, Sequence.T1CE])
+        kept = usual if rng.random() < USUAL_PAIR_SHARE else rng.random(channels) < 0.5
+        needed = np.isin(card.sequences, card.needs_one_of) & patch.views[0].images.flatten(1).any(dim=1).numpy()
+        if needed.any() and not (kept & needed).any():
+            kept[rng.choice(np.flatnonzero(needed))] = True
+    for view in patch.views:
+        view.images[torch.from_numpy(~kept)] = 0
+
+
+def _strip_badly(views: tuple[View, ...], rng: np.random.Generator) -> None:
+    """In patches of the brain's surface, leave a rim of skull and scalp on it, or cut into it."""
+    waves, phases = rng.normal(0, 0.08, 3).tolist(), rng.uniform(0, 2 * np.pi, 3).tolist()
+    tissue = torch.from_numpy(rng.normal(0, 2, (len(views[0].images), 1, 1, 1))).float()
+    cuts, depth = rng.random() < 0.3, int(rng.choice([2, 4]))
+    for view in views:
+        k, j, i = ((axis * wave + phase).sin() for axis, wave, phase in zip(view.axes, waves, phases, strict=True))
+        wave, brain = k[:, None, None] + j[:, None] + i, (view.images != 0).any(dim=0)
+        if cuts:
+            kept = ~(view.grown(~brain, depth) & (wave > 0))
+            view.images, view.regions = view.images * kept, view.regions * kept
+        else:
+            view.images += (view.grown(brain, depth) & ~brain & (wave > 0)) * tissue * (0.5 + wave / 2)
 
 
 def _change_scanner(views: tuple[View, ...], rng: np.random.Generator) -> None:
@@ -39,12 +86,8 @@ def _change_scanner(views: tuple[View, ...], rng: np.random.Generator) -> None:
         _change_contrast(views, channel, rng)
         if rng.random() < 0.25:
             _add_noise(views, channel, rng)
-    # A sequence that covers less of the head than the others reaches the network as zeros there.
-    blank = rng.integers(channels) if channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE else None
     for view, brain in zip(views, brains, strict=True):
         view.images *= brain
-        if blank is not None:
-            view.images[blank] = 0
 
 
 def _thicken(views: tuple[View, ...], channel: int, axis: int, rng: np.random.Generator) -> None:
@@ -81,5 +124,5 @@ def _change_contrast(views: tuple[View, ...], channel: int, rng: np.random.Gener
 def _add_noise(views: tuple[View, ...], channel: int, rng: np.random.Generator) -> None:
     sigma = rng.uniform(0, 0.3)
     for view in views:
-        strength = sigma / float(view.axes[-1][1] - view.axes[-1][0])
+        strength = sigma / view.step
         view.images[channel] += strength * torch.from_numpy(rng.standard_normal(view.images.shape[1:], np.float32))

@@ -6,18 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from SlicerPrepAblation.data.labels import GLIOMA
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.models.card import Card, GradeAsInput
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.networks.zoomnet import ZoomNet
-from SlicerPrepAblation.training.augmentation import augment
+from SlicerPrepAblation.training.augmentation import augment, drop_sequences, happens
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.losses import LOSSES
-from SlicerPrepAblation.training.patches import Patch, draw_patch
+from SlicerPrepAblation.training.patches import Patch, draw_lesion, draw_patch
 from SlicerPrepAblation.training.settings import Augmentation, Optimisation
+from SlicerPrepAblation.training.tumours import fade_enhancement, graft
 
 # So that a network with the grade as an input also works without one.
 HIDDEN_GRADE_SHARE = 0.25
+SURELY_NOT = -30.0
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,13 @@ class Batches:
                 outputs = network.training_logits(images[0])
                 margin = (regions[0].shape[2] - outputs[0].shape[2]) // 2
                 regions = [regions[0].narrow(2, margin, outputs[0].shape[2])] * len(outputs)
-        loss = LOSSES[self.settings.loss]
+        loss, skipped = LOSSES[self.settings.loss], self._unassessable(images[0])
         losses = [
-            loss(logits.float().contiguous().flatten(2), truth.contiguous().flatten(2)) / 2**depth
+            loss(
+                logits.float().contiguous().flatten(2).masked_fill(skipped, SURELY_NOT),
+                truth.contiguous().flatten(2) * ~skipped,
+            )
+            / 2**depth
             for depth, (logits, truth) in enumerate(zip(outputs, regions, strict=True))
         ]
         return torch.stack(losses).sum()
@@ -64,12 +72,29 @@ class Batches:
         chosen = [self.examples[index] for index in rng.integers(len(self.examples), size=self.settings.batch or 1)]
         patches = [draw_patch(example, self.card.network, self.settings, rng) for example in chosen]
         for patch, example in zip(patches, chosen, strict=True):
-            augment(patch, self.settings.augmentation, rng)
+            self._augment(patch, rng)
             if isinstance(self.card.grading, GradeAsInput):
                 sign = grade_sign(example.grade if rng.random() > HIDDEN_GRADE_SHARE else None)
                 for view in patch.views:
                     view.images = with_grade(view.images[None], sign)[0]
         return patches
+
+    def _augment(self, patch: Patch, rng: np.random.Generator) -> None:
+        augmentation, sequences = self.settings.augmentation, self.card.sequences
+        if happens(augmentation.grafted_share, rng):
+            graft(patch, draw_lesion(self.examples[rng.integers(len(self.examples))], patch, augmentation, rng))
+        can_fade = self.card.target == GLIOMA and {Sequence.T1, Sequence.T1CE} <= set(sequences)
+        if can_fade and happens(augmentation.faded_share, rng):
+            fade_enhancement(patch, sequences.index(Sequence.T1), sequences.index(Sequence.T1CE), rng)
+        augment(patch, augmentation, rng)
+        drop_sequences(patch, self.card, augmentation.scanner, rng)
+
+    def _unassessable(self, images: Tensor) -> Tensor:
+        """[patch, region, 1]: enhancing tumour, where the T1CE is missing. No answer is asked for there."""
+        unassessable = torch.zeros(len(images), len(self.card.regions), 1, dtype=torch.bool, device=self.device)
+        if self.card.needs_one_of and self.card.target == GLIOMA and Sequence.T1CE in self.card.sequences:
+            unassessable[:, -1, 0] = ~images[:, self.card.sequences.index(Sequence.T1CE)].flatten(1).any(dim=1)
+        return unassessable
 
     def _stacked(self, tensors: list[Tensor]) -> Tensor:
         return torch.stack(tensors).to(self.device, memory_format=torch.channels_last_3d)

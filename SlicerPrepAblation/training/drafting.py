@@ -9,7 +9,7 @@ from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
-from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec
+from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec, ZoomNetSpec
 from SlicerPrepAblation.preprocessing.fusion import Fuse
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
@@ -34,9 +34,20 @@ def starting_model(settings: Settings) -> Model | None:
 
 def sequences_of(settings: Settings, start: Model | None, present: set[Sequence]) -> tuple[Sequence, ...]:
     """The network's inputs, for a cohort in which the sequences `present` occur."""
-    if start and settings.sequences and set(settings.sequences) != set(start.card.sequences):
-        raise InputError(f"The starting model takes {listed(start.card.sequences)}. Leave the sequences out.")
-    return start.card.sequences if start else settings.sequences or tuple(s for s in Sequence if s in present)
+    if start is None:
+        return settings.sequences or tuple(s for s in Sequence if s in present)
+    taken, wanted = start.card.sequences, set(settings.sequences or start.card.sequences)
+    can_narrow = isinstance(start.card.network, ZoomNetSpec) and start.card.channels == len(taken)
+    if not (wanted == set(taken) or (can_narrow and wanted < set(taken))):
+        raise InputError(f"The starting model takes {listed(taken)}. Leave the sequences out.")
+    return tuple(sequence for sequence in taken if sequence in wanted)
+
+
+def needs_of(settings: Settings, start: Model | None, sequences: tuple[Sequence, ...]) -> tuple[Sequence, ...]:
+    """The sequences of which a case must have one; none if it must have them all."""
+    if start is None or "needs_one_of" in settings.model_fields_set:
+        return settings.needs_one_of
+    return tuple(sequence for sequence in start.card.needs_one_of if sequence in sequences)
 
 
 def draft_card(
@@ -58,6 +69,7 @@ def draft_card(
     content = {
         "about": _provenance(settings.about, start),
         "sequences": sequences,
+        "needs_one_of": needs_of(settings, start, sequences),
         "regions": regions,
         "recipe": recipe,
         "network": start.card.network if start and "network" not in given else settings.network,
@@ -78,12 +90,20 @@ def _prediction(own: Prediction, start: Model | None, regions: tuple[Region, ...
     """A confidence that was set for one large tumour would erase the lesions of another disease."""
     if start is None:
         return own
-    reset = {} if regions == start.card.regions else {"min_confidence": 0.0}
+    reset = (
+        {}
+        if regions == start.card.regions
+        else Prediction().model_dump(include={"min_confidence", "spared_from_ml", "review_below"})
+    )
     return start.card.prediction.model_copy(update=reset | own.model_dump(exclude_unset=True))
 
 
 def _inputs_and_network(card: Card) -> tuple:
-    return card.network.model_dump(exclude={"dropout"}), has_step(card.recipe, Fuse), card.channels
+    return (
+        card.network.model_dump(exclude={"dropout"}),
+        has_step(card.recipe, Fuse),
+        card.channels - len(card.sequences),
+    )
 
 
 def _provenance(own: Provenance, start: Model | None) -> Provenance:

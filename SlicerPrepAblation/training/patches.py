@@ -28,6 +28,18 @@ class View:
     regions: Tensor
     axes: list[Tensor]
 
+    @property
+    def step(self) -> float:
+        """The distance between its voxels."""
+        return float(self.axes[-1][1] - self.axes[-1][0])
+
+    def grown(self, mask: Tensor, voxels: int) -> Tensor:
+        """A mask of this view, grown by so many full-resolution voxels."""
+        for axis in (0, 1, 2) * round(voxels / self.step):
+            padded = functional.pad(mask.movedim(axis, -1), (1, 1))
+            mask = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:]).movedim(-1, axis)
+        return mask
+
 
 @dataclass
 class Patch:
@@ -53,15 +65,27 @@ def draw_patch(example: Example, spec: AnySpec, settings: Optimisation, rng: np.
     return Patch((_view(example, centre, pose, [torch.arange(float(side)) - side // 2 for side in shape.tolist()]),))
 
 
+def draw_lesion(example: Example, like: Patch, augmentation: Augmentation, rng: np.random.Generator) -> Patch:
+    """A patch with the views of `like`, of which the last lies on the case's lesion if it has one."""
+    centres = example.centres
+    focus = rng.choice(centres[min(1, len(centres) - 1)])
+    return _placed(example, focus, [view.axes for view in like.views], like.window, _draw_pose(augmentation, rng))
+
+
 def _two_views(example: Example, focus: np.ndarray, augmentation: Augmentation, rng: np.random.Generator) -> Patch:
     corner = rng.integers(3, WIDE_SIDE - CLOSE_SIDE // 2 - 2, size=3)
     wide_axes = [2.0 * torch.arange(WIDE_SIDE) + 1 - WIDE_SIDE] * 3
     close_axes = [torch.arange(CLOSE_SIDE) + 2.0 * start + 0.5 - WIDE_SIDE for start in corner.tolist()]
-    pose = _draw_pose(augmentation, rng)
-    # Half-integer positions put an untilted close-up exactly on the case's voxels, so it stays sharp.
-    centre = np.round(focus - pose @ [float(axis.mean()) for axis in close_axes]) + 0.5
     window = tuple(slice(start, start + CLOSE_SIDE // 2) for start in corner.tolist())
-    return Patch(tuple(_view(example, centre, pose, axes) for axes in (wide_axes, close_axes)), window)
+    return _placed(example, focus, [wide_axes, close_axes], window, _draw_pose(augmentation, rng))
+
+
+def _placed(
+    example: Example, focus: np.ndarray, views: list[list[Tensor]], window: tuple[slice, ...], pose: np.ndarray
+) -> Patch:
+    # An untilted last view lies exactly on the case's voxels, so it stays sharp.
+    centre = np.round(focus - pose @ [float(axis.mean()) for axis in views[-1]]) + float(views[-1][0][0]) % 1
+    return Patch(tuple(_view(example, centre, pose, axes) for axes in views), window)
 
 
 def _view(example: Example, centre: np.ndarray, pose: np.ndarray, axes: list[Tensor]) -> View:

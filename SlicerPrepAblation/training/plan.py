@@ -14,6 +14,7 @@ from SlicerPrepAblation.models.card import Card, ModelPerGrade
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import Networks, load_networks
 from SlicerPrepAblation.networks.network import Network
+from SlicerPrepAblation.networks.zoomnet import ZoomNet
 from SlicerPrepAblation.progress import OnProgress
 from SlicerPrepAblation.training.batches import Batches
 from SlicerPrepAblation.training.examples import Example
@@ -38,7 +39,7 @@ class Plan:
     @property
     def key(self) -> str:
         cases = [[[one.folder.name, one.grade] for one in group] for group in (self.examples, self.held_out)]
-        design = self.card.model_dump(mode="json", include={"network", "grading"})
+        design = self.card.model_dump(mode="json", include={"network", "grading", "needs_one_of"})
         start = [self.start.fingerprint, self.layers] if self.start else None
         return digest([cases, design, self.settings.model_dump(mode="json"), start, __version__])[:32]
 
@@ -77,8 +78,14 @@ class Plan:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.settings.seed)
             network = build_network(self.card, device)
-        if self.start:
-            # Only the last layers differ in shape, and only for other regions; those stay new.
-            own, learnt = network.state_dict(), load_networks(self.start, device)[None].state_dict()
-            network.load_state_dict(own | {name: t for name, t in learnt.items() if t.shape == own[name].shape})
+        if self.start is None:
+            return network
+        learnt, taken = load_networks(self.start, device)[None], self.start.card.sequences
+        # Layers differ in shape only for other regions or fewer sequences; those stay new.
+        own = network.state_dict()
+        network.load_state_dict(
+            own | {name: t for name, t in learnt.state_dict().items() if t.shape == own[name].shape}
+        )
+        if isinstance(network, ZoomNet) and isinstance(learnt, ZoomNet) and self.card.sequences != taken:
+            network.take_inputs_from(learnt, [taken.index(sequence) for sequence in self.card.sequences])
         return network

@@ -34,6 +34,9 @@ class Augmentation(Schema):
     shift: float = Field(0, ge=0, description="Of intensities, as a standard deviation")
     scale: float = Field(0, ge=0, description="Of intensities, as a standard deviation")
     scanner: bool = Field(False, description="Thick slices, contrast, bias, noise and blank sequences")
+    stripping_share: Share = Field(0, description="Of patches, whose brain keeps some skull or is cut into")
+    grafted_share: Share = Field(0, description="Of patches, which get another patient's lesion")
+    faded_share: Share = Field(0, description="Of patches, whose glioma enhances less or not at all")
 
 
 _AUGMENTATIONS = {
@@ -121,6 +124,7 @@ class Settings(Schema):
 
     about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field((), description="By default, every sequence that the cohort has")
+    needs_one_of: tuple[Sequence, ...] = Field((), description="If given, a case may lack any other sequence")
     spacing_mm: Spacing = Field(1.0, description="The voxel size of a recipe that is given by its name")
     recipe: NamedRecipe | None = None
     fusion: Fuse | None = None

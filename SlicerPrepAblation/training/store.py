@@ -78,10 +78,11 @@ class KnownCase:
 
 @dataclass
 class CaseStore:
-    """One case's share of the store under `root`."""
+    """One case's share of the store under `root`. With `needs_one_of`, a sequence that it lacks is left blank."""
 
     root: Path
     known: KnownCase
+    needs_one_of: Sequences = ()
     _brain_seconds: dict[Sequence, float] = field(default_factory=dict)
     _fetching_seconds: float = 0.0
 
@@ -99,7 +100,7 @@ class CaseStore:
         example = self.known.example(self.root, sequences, recipe)
         if not example.is_written:
             study, passage = self.study_after(sequences, recipe)
-            prepared, reference = study.prepared(), self.reference(sequences, recipe)
+            prepared, reference = study.prepared(sequences), self.reference(sequences, recipe)
             _check_inside(reference, prepared, study)
             knows_brain = study.brain is not None or study.reference.sequence in passage.brains_found
             brain = study.estimated_brain(prepared.grid) if knows_brain else prepared.inside
@@ -110,7 +111,7 @@ class CaseStore:
         """The reference mask, in the patient space that a recipe's masks return to."""
         if not has_step(recipe, Align):
             return read_reference(self.known.case)
-        scan = reference_sequence(sequences)
+        scan = reference_sequence(self.known.case.inputs(sequences, self.needs_one_of))
         return reference_for(self.known.case, scan, lambda pair: self.study_after(tuple(pair), (Align(),))[0])
 
     def scan(self, sequence: Sequence) -> tuple[sitk.Image, Scan]:
@@ -127,8 +128,8 @@ class CaseStore:
         return images
 
     def study_after(self, sequences: Sequences, steps: Steps) -> tuple[Study, Passage]:
-        self.known.case.check(sequences)
-        study = Study({sequence: self._images[sequence] for sequence in sequences}, self.known.case.read_brain())
+        self.known.case.check(present := self.known.case.inputs(sequences, self.needs_one_of))
+        study = Study({sequence: self._images[sequence] for sequence in present}, self.known.case.read_brain())
         for scan in study.scans.values():
             scan.find_brain = self._stored_brain
         self._brain_seconds.clear()

@@ -42,6 +42,8 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._runner.on(self._shown.currentIndexChanged, self._show_scan)
         self._notes, self._lesion = controls.text_label("notes"), controls.text_label("lesion")
         self._owner = controls.text_label("owner")
+        self._confidence = controls.text_label("confidence")
+        self._confidence.setToolTip("The Dice that the model expects of its own mask. The true one is usually lower")
         self._owner.setStyleSheet("font-weight: bold")
         self._notes.setStyleSheet("color: #b86e00")
         previous = button("<", "previous_lesion", "Go to the previous lesion", lambda: self._step(-1))
@@ -62,7 +64,15 @@ class ResultSection(slicer.util.VTKObservationMixin):
         details.addRow(self._owner)
         details.addRow("Show:", self._shown)
         lesions = controls.row(self._lesion, previous, following, self._drop, stretch_first=True)
-        for part in (self._table.widget, self._notes, lesions, correct, self._saving.widget, self._brain_row):
+        for part in (
+            self._table.widget,
+            self._confidence,
+            self._notes,
+            lesions,
+            correct,
+            self._saving.widget,
+            self._brain_row,
+        ):
             details.addRow(part)
         details.addRow(self._editor.widget)
         self.widget = controls.section("Result", content)
@@ -126,6 +136,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
         for event in _EDITS:
             self.addObserver(node.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
         self._owner.setText(", ".join(hierarchy.owners_of(node)))
+        self._confidence.setText("" if result.confidence is None else f"Confidence: {result.confidence:.2f}")
         controls.fill(self._shown, [(s.name, s.value) for s in result.volumes], result.reference_sequence.value)
         self._bring_into_view(reset=True)
         self._measure()
@@ -176,7 +187,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
         self._table.show(None)
         with self._runner.reporting():
             mask = result.mask()
-            self._table.show(mask)
+            self._table.show(mask, result.sequences)
             self._lesions, self._is_saved = Lesions(mask, anchor), result.is_saved(mask)
             notes = [
                 f"'{result.segment_name(own)}' is not counted or saved. To count it, name it "

@@ -9,17 +9,20 @@ from SlicerPrepAblation.bridge import hierarchy, nodes, preferences
 from SlicerPrepAblation.bridge.cards import read_card
 from SlicerPrepAblation.bridge.inputs import Choice, only_outcome, staged
 from SlicerPrepAblation.bridge.process import Job
-from SlicerPrepAblation.data.sequences import Sequence, listed
+from SlicerPrepAblation.data.sequences import Sequence, either, listed
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
 
 
 def needed_sequences(choice: Choice, model: str) -> tuple[Sequence, ...]:
-    """The model's sequences. Raises `InputError` if the model or one of them is missing."""
-    needed = read_card(model).sequences
-    if missing := [sequence for sequence in needed if sequence not in choice.sequences]:
-        raise InputError(f"Choose the {listed(missing)}: the model needs {listed(needed)}.")
-    return needed
+    """The sequences that the model is given. Raises `InputError` if the model or one that it needs is missing."""
+    card = read_card(model)
+    missing = [sequence for sequence in card.sequences if sequence not in choice.sequences]
+    if missing and not card.needs_one_of:
+        raise InputError(f"Choose the {listed(missing)}: the model needs {listed(card.sequences)}.")
+    if card.needs_one_of and set(card.needs_one_of) <= set(missing):
+        raise InputError(f"Choose the {either(card.needs_one_of)}: the model can't do without.")
+    return tuple(sequence for sequence in card.sequences if sequence not in missing)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Run:
         needed = needed_sequences(choice, model)
         folder, (case, series) = staged(choice, needed, folder)
         command = ["segment", *case] if case else ["demo"]
-        command += [f"--model={model}", *[f"--grade={grade}"] * bool(grade)]
+        command += ["--sequences", *needed, f"--model={model}", *[f"--grade={grade}"] * bool(grade)]
         return cls(folder, Origin(command, series), [f"--device={device}"], choice.parent_item)
 
     @classmethod

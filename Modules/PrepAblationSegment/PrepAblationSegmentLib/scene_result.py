@@ -57,6 +57,8 @@ class SceneResult:
             "regions": list(record["volumes_ml"]),
             "mask_grid": record["mask_grid"],
             "warnings": record["input_warnings"] + record["mask_warnings"],
+            "sequences": list(record["inputs"]),
+            "confidence": record["confidence"],
             "editing_seconds": 0.0,
             "ijk_to_lps": nodes.grid_of(reference).ijk_to_lps.tolist(),
             "scan": _digest(slicer.util.arrayFromVolume(reference)),
@@ -88,6 +90,15 @@ class SceneResult:
     @property
     def warnings(self) -> list[str]:
         return self._state["warnings"]
+
+    @property
+    def confidence(self) -> float | None:
+        return self._state.get("confidence")
+
+    @property
+    def sequences(self) -> list[Sequence]:
+        """Those that the mask was made from."""
+        return list(map(Sequence, self._state.get("sequences", Sequence)))
 
     @property
     def target(self) -> Target:

@@ -1,11 +1,14 @@
 """The table of volumes."""
 
+from collections.abc import Collection
+
 import numpy as np
 import qt
 
 from SlicerPrepAblation.bridge import controls
-from SlicerPrepAblation.data.labels import REGION_NAMES
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, REGION_NAMES
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.sequences import Sequence
 
 
 class VolumeTable:
@@ -20,10 +23,11 @@ class VolumeTable:
             layout.addRow(title, value)
             self._lines[region] = (title, value)
 
-    def show(self, mask: Mask | None) -> None:
+    def show(self, mask: Mask | None, sequences: Collection[Sequence] = ()) -> None:
         regions = mask.regions() if mask else {}
         for region, (title, value) in self._lines.items():
             for label in (title, value):
                 label.setVisible(region in regions)
             if mask and region in regions:
-                value.setText(f"{np.count_nonzero(regions[region]) * mask.grid.voxel_ml:.2f} mL")
+                volume = f"{np.count_nonzero(regions[region]) * mask.grid.voxel_ml:.2f} mL"
+                value.setText(NOT_ASSESSABLE if region in mask.not_assessable(sequences) else volume)

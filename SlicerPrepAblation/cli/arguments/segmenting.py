@@ -13,6 +13,7 @@ from SlicerPrepAblation.cli.arguments.shared import (
     add_labels,
 )
 from SlicerPrepAblation.data.grades import Grade
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
 
@@ -67,6 +68,9 @@ def _add_segmenting(parser: argparse.ArgumentParser) -> None:
         help=f"a bundled model, a model folder, a MONAI bundle or a TorchScript file (default: {DEFAULT_MODEL})",
     )
     add_card(parser)
+    parser.add_argument(
+        "--sequences", nargs="+", type=Sequence, choices=list(Sequence), help="use only these (default: all there are)"
+    )
     parser.add_argument(
         "--grade", type=Grade, choices=list(Grade), help="for a model that uses the grade, unless a table states it"
     )

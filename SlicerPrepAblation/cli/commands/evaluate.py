@@ -4,6 +4,7 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import check_new_table
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, Region
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.jobs.evaluate import COLUMNS, evaluate
 from SlicerPrepAblation.metrics.scores import summarise
@@ -17,6 +18,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         console.tell(f"Error: {case}: {cause}")
     for case in evaluation.edited:
         console.tell(f"Warning: {case}: its mask has been edited, so its scores are not the model's.")
+    if unseen := sum(Region.TC in scores and Region.ET not in scores for scores in evaluation.scores.values()):
+        console.tell(f"Enhancing tumour is {NOT_ASSESSABLE} in the {unseen} without a T1CE, and is not scored there.")
     if options.json:
         console.json(evaluation.rows())
     elif evaluation.scores:

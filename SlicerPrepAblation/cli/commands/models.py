@@ -5,7 +5,8 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.data.files import visible
-from SlicerPrepAblation.data.sequences import listed
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE
+from SlicerPrepAblation.data.sequences import either, listed
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs import models
 from SlicerPrepAblation.models.card import Card
@@ -77,6 +78,7 @@ def _describe(options: Namespace, console: Console) -> None:
         "name": card.about.name,
         "description": card.about.description,
         "sequences": listed(card.sequences),
+        "needs": either(card.needs_one_of) or "all of them",
         "regions": ", ".join(card.regions),
         "recipe": ", ".join(step.step for step in card.recipe),
         "network": card.network.name,
@@ -91,6 +93,14 @@ def _describe(options: Namespace, console: Console) -> None:
     console.table(["model", options.model], ([name, value] for name, value in facts.items() if value))
     if card.validation:
         show_summary(card.validation.scores, console)
+    if card.validation and card.validation.subset_dice:
+        console.table(
+            ["sequences", *(f"Dice, {region}" for region in card.regions)],
+            (
+                [subset, *(f"{dice[region]:.3f}" if region in dice else NOT_ASSESSABLE for region in card.regions)]
+                for subset, dice in card.validation.subset_dice.items()
+            ),
+        )
 
 
 def _import(options: Namespace, console: Console) -> None:

@@ -7,6 +7,7 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, model_named
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller
 from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
@@ -16,6 +17,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 
 
 def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tuple[int, int]:
+    if options.sequences:
+        cases = [case.with_only(options.sequences) for case in cases]
     if options.grade:
         cases = [replace(c, columns={**c.columns, "grade": c.columns.get("grade") or options.grade}) for c in cases]
     outcomes = segment(
@@ -37,12 +40,16 @@ def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tu
 
 def _show_outcomes(outcomes: list[CaseOutcome], output: Path, console: Console) -> None:
     if regions := next((list(outcome.volumes_ml) for outcome in outcomes if outcome.volumes_ml), None):
-        console.table(
-            ["case", "status", *(f"{region}, mL" for region in regions)],
-            ([one.case, one.status, *(f"{ml:.1f}" for ml in (one.volumes_ml or {}).values())] for one in outcomes),
-        )
+        titles = ["case", "status", *(f"{region}, mL" for region in regions), "confidence"]
+        console.table(titles, map(_cells, outcomes))
         if len(outcomes) == 1:
             console.tell(f"The report is {outcomes[0].folder and outcomes[0].folder / 'report.html'}")
         else:
             counts = ", ".join(f"{n} {status}" for status, n in Counter(one.status for one in outcomes).items())
             console.tell(f"{counts}. Volumes and causes are in {output / 'results.csv'}")
+
+
+def _cells(outcome: CaseOutcome) -> list[str]:
+    volumes = [NOT_ASSESSABLE if ml is None else f"{ml:.1f}" for ml in (outcome.volumes_ml or {}).values()]
+    confidence = "" if outcome.confidence is None else f"{outcome.confidence:.2f}"
+    return [outcome.case, outcome.status, *volumes, confidence + " (review)" * outcome.needs_review]

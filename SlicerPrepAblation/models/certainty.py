@@ -1,0 +1,28 @@
+"""What a network's probabilities say about its own mask."""
+
+import numpy as np
+
+from SlicerPrepAblation.data.shapes import parts_of
+from SlicerPrepAblation.models.card import Prediction
+
+
+def doubtful_parts(probability: np.ndarray, prediction: Prediction, voxel_ml: float) -> np.ndarray:
+    """The separate parts whose mean probability is too low. The main one is spared unless it is small."""
+    found = probability > 0.5
+    parts, sizes = parts_of(found)
+    evidence = np.bincount(parts[found], probability[found], minlength=1)
+    is_spared = (evidence == evidence.max()) & (sizes * voxel_ml >= prediction.spared_from_ml)
+    return ((evidence < prediction.min_confidence * sizes) & ~is_spared)[parts]
+
+
+def confidence(probabilities: np.ndarray, kept: np.ndarray) -> float | None:
+    """The Dice that the mask would have if the probabilities were right, as a mean over the regions that it has.
+
+    Both arrays are [region, k, j, i]. An empty mask has none.
+    """
+    expected = [
+        2 * float(chance[inside].sum()) / (float(chance.sum()) + int(np.count_nonzero(inside)))
+        for chance, inside in zip(probabilities, kept, strict=True)
+        if inside.any()
+    ]
+    return round(float(np.mean(expected)), 3) if expected else None

@@ -1,0 +1,30 @@
+"""Tumours that the cohort has too few of: in other surroundings, enhancing faintly, or not enhancing at all."""
+
+import numpy as np
+
+from SlicerPrepAblation.training.patches import Patch
+
+FAINT_SHARE = (0.35, 0.9)
+NON_ENHANCING_SHARE = 0.3
+# Where nothing enhances, a T1CE's z-scores are about this multiple of the T1's.
+UNENHANCED_GAIN = 0.8
+
+
+def graft(patch: Patch, donor: Patch) -> None:
+    """Put the donor's lesion into the patch's brain, in every sequence that both have."""
+    for view, given in zip(patch.views, donor.views, strict=True):
+        share = given.regions[0] * (view.images != 0).any(dim=0)
+        shared = view.images.flatten(1).any(dim=1) & given.images.flatten(1).any(dim=1)
+        view.images = view.images.lerp(given.images, share) * shared[:, None, None, None]
+        view.regions = view.regions * (1 - share) + given.regions * (share > 0)
+
+
+def fade_enhancement(patch: Patch, t1: int, t1ce: int, rng: np.random.Generator) -> None:
+    """Weaken the enhancement of a glioma, given the channels of its T1 and T1CE. What loses all of it stays core."""
+    if not all(patch.views[0].images[channel].any() for channel in (t1, t1ce)):
+        return
+    kept = 0 if rng.random() < NON_ENHANCING_SHARE else rng.uniform(*FAINT_SHARE)
+    for view in patch.views:
+        enhancement = (view.images[t1ce] - UNENHANCED_GAIN * view.images[t1]).clamp(min=0)
+        view.images[t1ce] -= (1 - kept) * enhancement * view.grown(view.regions[0], 2)
+        view.regions[-1] *= bool(kept)

@@ -1,0 +1,57 @@
+"""A model's scores on cases that it was not trained on."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from SlicerPrepAblation.data.labels import Region, not_assessable
+from SlicerPrepAblation.data.sequences import subset_name
+from SlicerPrepAblation.metrics.scores import Scores, score_mask, summarise
+from SlicerPrepAblation.models.card import Card, Validation
+from SlicerPrepAblation.models.predictor import Predictor
+from SlicerPrepAblation.training.store import CaseStore, Sequences
+
+METHOD = (
+    "Means over the validation cases, which had no part in fitting or training, each scored on its reference "
+    "mask's own grid. Empty masks follow BraTS 2023."
+)
+
+# One case's scores for each subset of its sequences, the whole of them first.
+BySubset = dict[Sequences, dict[Region, Scores]]
+
+
+def score_case(predictor: Predictor, store: CaseStore) -> BySubset:
+    """A sequence that a subset lacks is blanked after the recipe."""
+    card, case = predictor.card, store.known.case
+    prepared = store.study_after(card.sequences, card.recipe)[0].prepared(card.sequences)
+    reference, scores = store.reference(card.sequences, card.recipe), {}
+    for subset in _subsets(card, card.inputs_for(case)):
+        channels = prepared.channels.copy()
+        channels[np.flatnonzero(~np.isin(card.sequences, subset))] = 0
+        ignored = not_assessable(card.regions, subset) if card.needs_one_of else ()
+        mask = predictor.predict(
+            replace(prepared, channels=channels), case.grade if card.grading else None, ignored
+        ).mask
+        scores[subset] = score_mask(mask, reference, ignored)
+    return scores
+
+
+def _subsets(card: Card, present: Sequences) -> list[Sequences]:
+    smaller = (one for size in range(len(present) - 1, 0, -1) for one in itertools.combinations(present, size))
+    return [present, *(subset for subset in smaller if set(subset) & set(card.needs_one_of))]
+
+
+def validation_of(patients: set[str], cases: list[BySubset]) -> Validation:
+    subsets = dict.fromkeys(subset for case in cases for subset in case)
+    summaries = {subset: summarise([case[subset] for case in cases if subset in case]) for subset in subsets}
+    return Validation(
+        method=METHOD,
+        patients=tuple(sorted(patients)),
+        scores=summarise([next(iter(case.values())) for case in cases]),
+        subset_dice={
+            subset_name(subset): {region: scores["dice"] for region, scores in summary.items()}
+            for subset, summary in summaries.items()
+            if len(subsets) > 1
+        },
+    )

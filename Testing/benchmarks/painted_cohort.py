@@ -1,0 +1,86 @@
+"""A synthetic MS cohort: real lesion shapes, painted on the mirrored healthy halves of the glioma training patients.
+
+python -m benchmarks.painted_cohort GLIOMA_COHORT OUTPUT
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+from support.real_data import DATA
+
+from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.shapes import parts_of
+from SlicerPrepAblation.data.tables import write_table
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.atlas import Atlas
+from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.training.splits import split_cases
+
+MAX_TUMOUR_ML = 0.3
+# As shares of the brain's median signal.
+FLAIR_GAIN = (0.25, 0.8)
+T1_LOSS = (0.0, 0.4)
+
+
+def healthy_brain(case, tumour):
+    """T1 and FLAIR in the atlas's space, with the healthy half in the place of the other; None if neither is."""
+    study = Study(case.read((Sequence.T1, Sequence.FLAIR)))
+    Atlas(transform="affine").apply(study)
+    grid = study.grid
+    middle = round(grid.indices([0, 0, 0])[0])
+    tumour = tumour.on(grid, study.warp.to_patient).labels > 0
+    offsets = np.abs(np.arange(grid.size[0]) - middle)
+    for side in (-1, 1):
+        columns = (middle + side * offsets).clip(0, grid.size[0] - 1)
+        if tumour[..., columns].sum() * grid.voxel_ml <= 2 * MAX_TUMOUR_ML:
+            brain = study.shown(Sequence.FLAIR)
+            return grid, *((np.nan_to_num(study.channel(s)) * brain)[..., columns] for s in study.scans)
+    return None
+
+
+def painted(t1, flair, shapes, rng):
+    """The scans with lesions, and their mask: the shapes, where they lie in neither fluid nor cortex."""
+    brain = flair > 0
+    usual_t1, usual_flair = np.median(t1[brain]), np.median(flair[brain])
+    tissue = (ndimage.gaussian_filter(t1, 1) > 0.93 * usual_t1) & (flair > 0.7 * usual_flair)
+    lesions = ndimage.gaussian_filter((shapes & tissue).astype(np.float32), 0.6) > 0.4
+    parts, sizes = parts_of(lesions)
+    texture = 1 + 4 * ndimage.gaussian_filter(rng.standard_normal(t1.shape, np.float32), 2.5)
+    blur = rng.uniform(0.5, 1.1)
+
+    def profile(strengths):
+        own = rng.uniform(*strengths) * rng.uniform(0.7, 1.3, len(sizes)).astype(np.float32)
+        return ndimage.gaussian_filter(own[parts] * lesions, blur) * texture * brain
+
+    return t1 * (1 - profile(T1_LOSS).clip(max=0.7)), flair + usual_flair * profile(FLAIR_GAIN), lesions
+
+
+def main(cohort, output):
+    rows, shapes = [], sorted((DATA / "ms_lesion_shapes").glob("*.nii.gz"))
+    for case in split_cases(find_cases(cohort))[0]:
+        try:
+            found = healthy_brain(case, read_reference(case))
+        except InputError as error:
+            print(f"{case.name} is left out: {error}")
+            continue
+        if found is None:
+            continue
+        (grid, t1, flair), rng = found, np.random.default_rng(len(rows))
+        own = grid.sample(sitk.ReadImage(shapes[len(rows) % len(shapes)], sitk.sitkFloat32)) > 0.5
+        t1, flair, lesions = painted(t1, flair, own[..., :: rng.choice([-1, 1])], rng)
+        (output / case.name).mkdir(parents=True)
+        volumes = {"t1": t1.astype(np.float32), "flair": flair.astype(np.float32), "seg": lesions}
+        for name, voxels in volumes.items():
+            sitk.WriteImage(grid.image(voxels), str(output / case.name / f"{name}.nii"))
+        files = {name: f"{case.name}/{name}.nii" for name in volumes}
+        rows.append({"case": case.name, **files, "labels": "binary", "split": "train"})
+    write_table(output / "cohort.csv", list(rows[0]), rows)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
