@@ -5,6 +5,10 @@ import slicer
 from SlicerPrepAblation.bridge.nodes import Node
 
 _UNDO_STATES = 20
+# The events of a vtkSegmentation that an edit or its undoing may bring.
+EDITS = ("SegmentModified", "SourceRepresentationModified", "SegmentAdded", "SegmentRemoved")
+# A longer pause between two edits counts as only this much editing time.
+IDLE_SECONDS = 60
 
 
 class Editor:

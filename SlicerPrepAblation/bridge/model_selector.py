@@ -54,6 +54,10 @@ class ModelSelector:
         self._grade.setCurrentIndex(0)
         return grade
 
+    def refresh(self) -> None:
+        """Catch up with the models that were added elsewhere."""
+        self._list(self.model)
+
     def _list(self, chosen: str) -> None:
         own = [(f"{Path(path).name} ({Path(path).parent})", path) for path in preferences.own_models()]
         controls.fill(self._box, [(name, name) for name in bundled_models()] + own, chosen)

@@ -45,6 +45,7 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def enter(self) -> None:
         with self.runner.reporting():
+            self._models.refresh()
             self._cases.refresh()
             self._result.refresh()
 

@@ -11,15 +11,12 @@ from PrepAblationSegmentLib.save_controls import SaveControls
 from PrepAblationSegmentLib.scene_result import STATE, SceneResult
 from PrepAblationSegmentLib.volume_table import VolumeTable
 from SlicerPrepAblation.bridge import controls, hierarchy, nodes, views
-from SlicerPrepAblation.bridge.editor import Editor
+from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS, Editor
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 
 MEASURE_DELAY_MS = 150
-# A longer pause between two edits counts as only this much editing time.
-IDLE_SECONDS = 60
-_EDITS = ("SegmentModified", "SourceRepresentationModified", "SegmentAdded", "SegmentRemoved")
 
 
 class ResultSection(slicer.util.VTKObservationMixin):
@@ -133,7 +130,7 @@ class ResultSection(slicer.util.VTKObservationMixin):
         if (node := self._chosen_node()) is None:
             return
         self._result = result = SceneResult(node)
-        for event in _EDITS:
+        for event in EDITS:
             self.addObserver(node.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
         self._owner.setText(", ".join(hierarchy.owners_of(node)))
         self._confidence.setText("" if result.confidence is None else f"Confidence: {result.confidence:.2f}")
