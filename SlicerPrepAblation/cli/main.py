@@ -1,7 +1,10 @@
 """The entry point."""
 
+import gc
 import importlib
+import os
 import sys
+from types import ModuleType
 
 from SlicerPrepAblation.cli.parser import build_parser
 from SlicerPrepAblation.errors import InputError
@@ -22,9 +25,7 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
 
     console = JsonConsole() if json_progress else Console()
     try:
-        done, failed = importlib.import_module(f"SlicerPrepAblation.cli.commands.{options.command}").run(
-            options, console
-        )
+        done, failed = _load(options.command).run(options, console)
     except InputError as error:
         console.tell(f"Error: {error}")
         return REFUSED
@@ -45,3 +46,14 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
     finally:
         console.close()
     return 0 if not failed else 1 if done else REFUSED
+
+
+def _load(command: str) -> ModuleType:
+    """Torch makes a million lasting objects as it loads. Searching them for garbage would slow both start and exit."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages, on Linux.
+    gc.disable()
+    try:
+        return importlib.import_module(f"SlicerPrepAblation.cli.commands.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()

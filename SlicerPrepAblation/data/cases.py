@@ -12,9 +12,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.grades import Grade, grade_called
+from SlicerPrepAblation.data.grid import Grid, in_lps_order
 from SlicerPrepAblation.data.sequences import Sequence, either, listed
-from SlicerPrepAblation.data.volumes import Source, read_header, read_volumes
+from SlicerPrepAblation.data.volumes import ImageFile, Source, read_header, read_volumes
 from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.threads import side_by_side
 
 MAX_NAME_BYTES = 200
 MIN_EXTENT_MM = 30
@@ -66,6 +68,11 @@ class Case:
     def warnings(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(warning for source in self.scans.values() for warning in source.warnings))
 
+    @property
+    def reads_in_threads(self) -> bool:
+        """DICOM doesn't: its libraries' warnings quote patients' names, and can be silenced only process-wide."""
+        return all(isinstance(source, ImageFile) for source in self.scans.values())
+
     def with_only(self, sequences: Collection[Sequence]) -> "Case":
         scans = {sequence: source for sequence, source in self.scans.items() if sequence in sequences}
         return replace(self, scans=scans, reasons={s: why for s, why in self.reasons.items() if s in sequences})
@@ -116,10 +123,12 @@ class Case:
     def read(self, sequences: Collection[Sequence]) -> dict[Sequence, sitk.Image]:
         """The scans as finite 32-bit floats, each on its own grid."""
         self.check(sequences)
-        images = {}
-        for sequence in sequences:
+
+        def read(sequence: Sequence) -> sitk.Image:
             with about(sequence.name):
-                images[sequence] = read_scan(self.scans[sequence])
+                return read_scan(self.scans[sequence])
+
+        images = side_by_side(read, sequences) if self.reads_in_threads else {s: read(s) for s in sequences}
         samples = {sequence: _sample(image) for sequence, image in images.items()}
         for first, second in itertools.combinations(sequences, 2):
             if samples[first].shape == samples[second].shape and np.allclose(
@@ -160,19 +169,16 @@ def check_size(source: Source) -> None:
 
 def read_scan(source: Source) -> sitk.Image:
     stored = source.read()
-    voxels = sitk.GetArrayViewFromImage(stored).astype(np.float32)
+    voxels = sitk.GetArrayViewFromImage(stored)
     with about(source.description):
-        missing = ~np.isfinite(voxels)
-        if missing.any():
+        if voxels.dtype.kind == "f" and (missing := ~np.isfinite(voxels.astype(np.float32, copy=False))).any():
             _check_missing(missing)
-            voxels[missing] = 0
+            stored = Grid.of(stored).image(voxels := np.where(missing, 0, voxels))
         if voxels.min() == voxels.max():
             raise InputError("every voxel has the same value. Export the image again.")
-        if _looks_like_ct(voxels[::2, ::4, ::4]):
+        if _looks_like_ct(voxels[::2, ::4, ::4].astype(np.float32)):
             raise InputError("its values are those of a CT (air at -1000, tissue near 0). Give an MR image.")
-    image = sitk.GetImageFromArray(voxels)
-    image.CopyInformation(stored)
-    return image
+    return sitk.Cast(stored, sitk.sitkFloat32)
 
 
 def _check_missing(missing: np.ndarray) -> None:
@@ -192,5 +198,5 @@ def _looks_like_ct(voxels: np.ndarray) -> bool:
 
 def _sample(image: sitk.Image) -> np.ndarray:
     """A few standardised voxels, to tell a copy of an image even if it was turned or rescaled."""
-    voxels = sitk.GetArrayFromImage(sitk.DICOMOrient(image, "LPS")[::3, ::3, ::3])
+    voxels = sitk.GetArrayFromImage(in_lps_order(image)[::3, ::3, ::3])
     return (voxels - voxels.mean()) / (voxels.std() or 1)

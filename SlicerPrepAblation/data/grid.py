@@ -124,8 +124,8 @@ class Grid:
         outside: float = 0.0,
     ) -> np.ndarray:
         """`image` at this grid's voxels. `transform` takes positions on the grid to positions in the image."""
-        if transform is None and self.matches(Grid.of(image)):
-            return sitk.GetArrayFromImage(image)
+        if transform is None and (box := self._box_in(Grid.of(image))):
+            return sitk.GetArrayViewFromImage(image)[box].copy()
         resampled = sitk.Resample(
             image,
             self.size,
@@ -137,6 +137,19 @@ class Grid:
             outside,
         )
         return sitk.GetArrayFromImage(resampled)
+
+    def _box_in(self, other: Grid) -> Box | None:
+        """The box of `other` that this grid is, if it is one."""
+        start = other.indices(self.origin_mm).round().astype(int)[::-1]
+        box = tuple(map(slice, start, start + self.shape))
+        is_inside = (start >= 0).all() and (start + self.shape <= other.shape).all()
+        return box if is_inside and self.matches(other.cropped(box)) else None
+
+
+def in_lps_order(image: sitk.Image) -> sitk.Image:
+    """The image turned without resampling, so that its axes point left, back and up as nearly as they can."""
+    is_turned = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(image.GetDirection()) != "LPS"
+    return sitk.DICOMOrient(image, "LPS") if is_turned else image
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:

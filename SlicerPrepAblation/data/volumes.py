@@ -16,7 +16,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from SlicerPrepAblation.data import nifti
 from SlicerPrepAblation.data.files import digest, printable
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.grid import Grid, in_lps_order
 from SlicerPrepAblation.data.limits import NO_ORIENTATION, check_extent, check_voxel_count, squared
 from SlicerPrepAblation.errors import InputError, about
 
@@ -72,7 +72,7 @@ def fingerprint(image: sitk.Image) -> str:
 
 def voxel_digest(image: sitk.Image) -> str:
     """Equal for images with the same voxels, wherever their headers put them and in whatever axis order."""
-    oriented = sitk.DICOMOrient(image, "LPS")
+    oriented = in_lps_order(image)
     return hashlib.sha256(sitk.GetArrayViewFromImage(oriented).data).hexdigest()[:16]
 
 

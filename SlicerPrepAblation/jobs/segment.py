@@ -3,7 +3,8 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -73,9 +74,10 @@ def segment(
         for outcome in outcomes.values():
             results.record(outcome.case, outcome.message)
         table_due = 0.0
-        for done, case in enumerate(pending):
+        calls: list[Callable[[], CaseJob]] = [functools.partial(CaseJob, c, opened, save_aligned) for c in pending]
+        reads = _read_ahead(calls) if all(case.reads_in_threads for case in pending) else calls
+        for done, (case, read) in enumerate(zip(pending, reads, strict=True)):
             on_stage = _stage_reporter(on_progress, Progress("Segmenting", done, len(pending), case.name), opened)
-            read = functools.partial(CaseJob, case, opened, save_aligned)
             outcomes[case.name] = _attempt(case, read, predictor, results, on_stage)
             on_outcome(outcomes[case.name])
             if (started := time.monotonic()) > table_due:
@@ -84,6 +86,17 @@ def segment(
         results.write_table()
         on_progress(Progress("Segmenting", len(pending), len(pending)))
     return [outcomes[case.name] for case in cases]
+
+
+def _read_ahead(reads: list[Callable[[], CaseJob]]) -> Iterator[Callable[[], CaseJob]]:
+    """The same calls, each of which begins while the case before it is being segmented."""
+    with ThreadPoolExecutor(1) as pool:
+        current = pool.submit(reads[0])
+        for read in reads[1:]:
+            following = pool.submit(read)
+            yield current.result
+            current = following
+        yield current.result
 
 
 def _stage_reporter(on_progress: OnProgress, at: Progress, model: Model) -> Callable[[str], None]:

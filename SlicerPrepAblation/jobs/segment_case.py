@@ -32,7 +32,7 @@ class CaseJob:
     """Reads a case's scans on creation, so that `key` can tell whether `run` is needed at all."""
 
     def __init__(self, case: Case, model: Model, save_aligned: bool) -> None:
-        self._started = time.perf_counter()
+        started = time.perf_counter()
         self.case, self.model, self.save_aligned = case, model, save_aligned
         self.images, self.brain = case.read(model.card.inputs_for(case)), case.read_brain()
         self.inputs = {sequence: _input_record(case, sequence, image) for sequence, image in self.images.items()}
@@ -42,6 +42,7 @@ class CaseJob:
         self.grade = case.grade if model.card.grading else None
         identity = [case.name, self.grade, self.reference.visit, self.reference.series_names]
         self.key = digest([identity, scans, brain, model.fingerprint, save_aligned, __version__])
+        self._reading_seconds = time.perf_counter() - started
 
     def run(self, predictor: Predictor, folder: Path, on_stage: Callable[[str], None]) -> Result:
         """Write the case's result files into `folder`."""
@@ -83,7 +84,7 @@ class CaseJob:
         )
         write_report(result, mask, study, folder)
 
-        marks = [self._started, read, prepared, predicted, time.perf_counter()]
+        marks = [read - self._reading_seconds, read, prepared, predicted, time.perf_counter()]
         seconds = dict(zip(("read", "preprocess", "predict", "write"), np.diff(marks).round(3).tolist(), strict=True))
         seconds["total"] = round(marks[-1] - marks[0], 3)
         return write_record(result.model_copy(update={"seconds": seconds}), folder)

@@ -43,7 +43,10 @@ class Predicted:
 class Predictor:
     def __init__(self, card: Card, networks: Networks, device: torch.device) -> None:
         self.card, self.device = card, device
-        self.networks = {grade: network.eval() for grade, network in networks.items()}
+        self.networks = {
+            grade: network.folded() if isinstance(network, ZoomNet) else network.eval()
+            for grade, network in networks.items()
+        }
 
     @classmethod
     def load(cls, model: Model, device: torch.device) -> "Predictor":

@@ -20,9 +20,10 @@ def zoom(network: ZoomNet, channels: torch.Tensor, mirror: bool, device: torch.d
     """Probabilities [region, k, j, i] for `channels` [channel, k, j, i]."""
     depth, height, width = channels.shape[1:]
     padding = [amount for side in (width, height, depth) for amount in (0, -side % network.side_multiple)]
-    images = functional.pad(channels.to(device), padding)
-    images = images.expand(1 + mirror, *images.shape)
-    features = _mirror_second(network.locate(_mirror_second(functional.avg_pool3d(images, 2))))
+    images = functional.pad(channels.to(device), padding)[None]
+    half = functional.avg_pool3d(images, 2)
+    images, half = (one.expand(1 + mirror, -1, -1, -1, -1) for one in (images, half))
+    features = _mirror_second(network.locate(_mirror_second(half)))
     candidates = (features[:, : network.regions].mean(0) > CANDIDATE_LOGIT).any(0).cpu().numpy()
 
     probabilities = np.zeros((network.regions, *images.shape[2:]), np.float32)

@@ -1,10 +1,13 @@
 """The bundled network: a U-Net that finds lesions at half resolution, and a thin head that outlines them at full."""
 
+import copy
 import itertools
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from SlicerPrepAblation.networks.network import Network
 
@@ -55,6 +58,14 @@ class ZoomNet(Network):
         own[:, : len(channels)] = learnt[:, channels]
         own[:, len(channels) : len(channels) + features] = learnt[:, -features:]
         own[:, len(channels) + self.regions : len(channels) + other.regions] = 0
+
+    def folded(self) -> Self:
+        """A copy for prediction, with each normalisation folded into the convolution before it."""
+        network = copy.deepcopy(self).eval()
+        for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+            if isinstance(block[1], nn.BatchNorm3d):
+                block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()  # type: ignore[type-var]
+        return network
 
     def locate(self, half_resolution: Tensor) -> Tensor:
         """Features at half resolution, of which the first `regions` channels are coarse logits."""

@@ -97,6 +97,8 @@ def _checked_turn(linear: sitk.AffineTransform) -> Rotation:
     left, stretches, right = np.linalg.svd(np.reshape(linear.GetMatrix(), (3, 3)))
     if (stretch := max(stretches.max(), 1 / stretches.min())) > MAX_STRETCH:
         raise _failed(f"it would stretch the brain {stretch:.1f} times")
+    if np.linalg.det(left @ right) < 0:
+        raise _failed("it would mirror the brain")
     if np.degrees((turn := Rotation.from_matrix(left @ right)).magnitude()) > MAX_TURN_DEGREES:
         raise _failed(f"it would turn the head by more than {MAX_TURN_DEGREES} degrees")
     return turn

@@ -30,9 +30,9 @@ def brain_probability(image: sitk.Image) -> sitk.Image:
     voxels = voxels.clip(low, high)
     # The network was trained on [i, j, k] arrays in RAS order, with this mean and spread.
     ras = ((voxels - voxels.mean()) / voxels.std() * 0.226 + 0.449).T[::-1, ::-1]
+    network = _network()  # It can only be optimised outside these modes.
     with torch.inference_mode(), torch.jit.optimized_execution(False):
-        batch = torch.from_numpy(ras.astype(np.float32))[None, None]
-        probability = _network()(batch.contiguous(memory_format=torch.channels_last_3d))[0, 1].numpy()
+        probability = network(torch.from_numpy(ras.astype(np.float32, order="C"))[None, None])[0, 1].numpy()
     return grid.image((np.floor(probability[::-1, ::-1].T * LEVELS).clip(max=LEVELS - 1) + 0.5) / LEVELS)
 
 
@@ -40,4 +40,4 @@ def brain_probability(image: sitk.Image) -> sitk.Image:
 def _network() -> torch.nn.Module:
     path = metadata.distribution("deepbet").locate_file("data/models/bbox_model.pt")
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return torch.jit.load(str(path), map_location="cpu").eval()
+        return torch.jit.optimize_for_inference(torch.jit.load(str(path), map_location="cpu").eval())

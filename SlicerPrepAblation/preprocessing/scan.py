@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.grid import Grid, in_lps_order
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.shapes import filled
 from SlicerPrepAblation.errors import InputError
@@ -23,7 +23,7 @@ class Scan:
 
     def __init__(self, sequence: Sequence, image: sitk.Image) -> None:
         self.sequence = sequence
-        self.image = sitk.DICOMOrient(image, "LPS")
+        self.image = in_lps_order(image)
         self.grid = Grid.of(self.image)
         self.find_brain: Callable[[Scan], sitk.Image] = find_brain
         self.brain_from: Scan | None = None

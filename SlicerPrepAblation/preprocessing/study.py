@@ -134,6 +134,6 @@ class Study:
         known = self.brain_on(self.grid) & ~np.isnan(stacked)
         inside = known.any(axis=0)
         box = self.box_around(np.ones_like(inside) if self.keeps_field else inside)
-        channels = np.where(known, stacked, np.float32(0))[:, *box]
-        prepared = Prepared(channels, inside[box], self.grid.cropped(box), self.patient_grid, self.warp)
+        np.copyto(stacked, 0, where=~known)
+        prepared = Prepared(stacked[:, *box], inside[box], self.grid.cropped(box), self.patient_grid, self.warp)
         return prepared.with_blanks([sequence not in self.scans for sequence in taken])

@@ -1,13 +1,16 @@
 """One intensity scale for all."""
 
+import functools
 from typing import Literal
 
 import numpy as np
+import SimpleITK as sitk
 from pydantic import Field
 
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.step import Findings, Step, tissue_values
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.preprocessing.study import Channel, Study
+from SlicerPrepAblation.threads import side_by_side
 
 
 class ZScore(Step):
@@ -18,18 +21,19 @@ class ZScore(Step):
     clip_percent: float = Field(0.01, ge=0, le=10, description="The share of voxels to clip at each end")
 
     def apply(self, study: Study) -> Findings:
-        findings: Findings = {}
-        for name in study.channels:
-            voxels = study.channel(name)
-            inside = tissue_values(study, name, voxels)
-            low, high = np.percentile(inside, (self.clip_percent, 100 - self.clip_percent)).tolist()
-            if low == high:
-                raise InputError(f"{name.upper()} is nearly blank inside the brain. Export the image again.")
-            inside = inside.clip(low, high)
-            mean, sd = float(inside.mean(dtype=float)), float(inside.std(dtype=float))
-            scores = (voxels.clip(low, high) - mean) / sd
-            if study.brain is None:
-                scores[~study.shown(name)] = np.nan
-            study.processed[name] = study.grid.image(scores)
-            findings[name] = {"mean": mean, "sd": sd}
-        return findings
+        normalised = side_by_side(functools.partial(self._normalised, study), study.channels)
+        study.processed |= {name: image for name, (image, _) in normalised.items()}
+        return {name: found for name, (_, found) in normalised.items()}
+
+    def _normalised(self, study: Study, name: Channel) -> tuple[sitk.Image, Findings]:
+        voxels = study.channel(name)
+        inside = tissue_values(study, name, voxels)
+        low, high = np.percentile(inside, (self.clip_percent, 100 - self.clip_percent)).tolist()
+        if low == high:
+            raise InputError(f"{name.upper()} is nearly blank inside the brain. Export the image again.")
+        inside = inside.clip(low, high)
+        mean, sd = float(inside.mean(dtype=float)), float(inside.std(dtype=float))
+        scores = (voxels.clip(low, high) - mean) / sd
+        if study.brain is None:
+            scores[~study.shown(name)] = np.nan
+        return study.grid.image(scores), {"mean": mean, "sd": sd}

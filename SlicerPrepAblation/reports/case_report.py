@@ -26,7 +26,7 @@ def render_report(result: Result, mask: Mask, study: Study) -> str:
         listed_lesions=LISTED_LESIONS,
         region_names=REGION_NAMES,
         findings={record.step: record.findings for record in result.steps},
-        overlays=[picture for sequence in shown for picture in camera.overlays(mask, sequence)],
+        overlays=camera.overlays(mask, shown),
         alignment=camera.alignment(),
         stripping=camera.stripping(),
     )

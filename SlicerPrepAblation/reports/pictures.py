@@ -48,10 +48,10 @@ class Camera:
         brain = study.brain_on(coarse)
         self.windows = {s: _window(study.aligned(s, coarse), brain) for s in study.scans}
 
-    def overlays(self, mask: Mask, sequence: Sequence) -> list[Picture]:
-        """Three planes through the thickest part of the mask."""
-        through = self.focus_mm(mask)
-        return [self.overlay(mask, sequence, plane, through, f"{sequence.name}, {plane}") for plane in _PLANES]
+    def overlays(self, mask: Mask, sequences: list[Sequence]) -> list[Picture]:
+        """Three planes of each sequence, through the thickest part of the mask."""
+        through = self.focus_mm(mask := mask.cropped())
+        return [self.overlay(mask, s, plane, through, f"{s.name}, {plane}") for s in sequences for plane in _PLANES]
 
     def overlay(self, mask: Mask, sequence: Sequence, plane: str, through_mm: np.ndarray, caption: str) -> Picture:
         grid = self._slice(plane, through_mm)
@@ -123,5 +123,5 @@ def _edges(grey: np.ndarray) -> np.ndarray:
 
 def _picture(pixels: np.ndarray, caption: str, plane: str) -> Picture:
     encoded = io.BytesIO()
-    Image.fromarray(pixels.astype(np.uint8)).save(encoded, "PNG", compress_level=3)
+    Image.fromarray(pixels.astype(np.uint8)).save(encoded, "PNG", compress_level=1)
     return Picture(caption, f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}", _PLANES[plane][2])

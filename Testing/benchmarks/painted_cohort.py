@@ -71,7 +71,7 @@ def main(cohort, output):
         if found is None:
             continue
         (grid, t1, flair), rng = found, np.random.default_rng(len(rows))
-        own = grid.sample(sitk.ReadImage(shapes[len(rows) % len(shapes)], sitk.sitkFloat32)) > 0.5
+        own = grid.sample(sitk.ReadImage(shapes[len(rows)], sitk.sitkFloat32)) > 0.5
         t1, flair, lesions = painted(t1, flair, own[..., :: rng.choice([-1, 1])], rng)
         (output / case.name).mkdir(parents=True)
         volumes = {"t1": t1.astype(np.float32), "flair": flair.astype(np.float32), "seg": lesions}
@@ -79,6 +79,8 @@ def main(cohort, output):
             sitk.WriteImage(grid.image(voxels), str(output / case.name / f"{name}.nii"))
         files = {name: f"{case.name}/{name}.nii" for name in volumes}
         rows.append({"case": case.name, **files, "labels": "binary", "split": "train"})
+        if len(rows) == len(shapes):
+            break
     write_table(output / "cohort.csv", list(rows[0]), rows)
 
 
