@@ -24,6 +24,7 @@ add_subdirectory(Modules/PrepAblationSegment)
 add_subdirectory(Modules/PrepAblationPreprocess)
 add_subdirectory(Modules/PrepAblationFusion)
 add_subdirectory(Modules/PrepAblationStudy)
+add_subdirectory(Modules/PrepAblationReview)
 add_subdirectory(Modules/PrepAblationAudit)
 
 file(GLOB templates CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} Resources/Studies/*.toml)

@@ -124,6 +124,21 @@ def check_box(text: str, name: str, tool_tip: str, *, checked: bool = False) -> 
     return box
 
 
+def text_box(name: str, tool_tip: str, hint: str) -> Widget:
+    box = described(qt.QLineEdit(), name, tool_tip)
+    box.setPlaceholderText(hint)
+    return box
+
+
+def shortcut(owner: Widget, key: str) -> Widget:
+    """A key that works anywhere in Slicer while `owner` is shown and enabled, and only once if it is held down."""
+    made = qt.QShortcut(owner)
+    made.setKey(qt.QKeySequence(key))
+    made.setContext(qt.Qt.ApplicationShortcut)
+    made.setAutoRepeat(False)
+    return made
+
+
 def number_box(name: str, tool_tip: str, value: float, limits: tuple[float, float], decimals: int) -> Widget:
     box = described(qt.QDoubleSpinBox(), name, tool_tip)
     box.setDecimals(decimals)

@@ -22,10 +22,14 @@ class FileChooser:
         on_change: Callable[[], None],
     ) -> None:
         self.path: Path | None = None
+        self._otherwise = otherwise
 
-        def choose() -> None:
-            self.path = controls.ask_for_file(self.widget, tool_tip, "Files", suffixes)
-            self.widget.setText(self.path.name.replace("&", "&&") if self.path else otherwise)
+        def ask() -> None:
+            self.choose(controls.ask_for_file(self.widget, tool_tip, "Files", suffixes))
             on_change()
 
-        self.widget = runner.button(otherwise, name, tool_tip, choose)
+        self.widget = runner.button(otherwise, name, tool_tip, ask)
+
+    def choose(self, path: Path | None) -> None:
+        self.path = path
+        self.widget.setText(path.name.replace("&", "&&") if path else self._otherwise)

@@ -1,5 +1,6 @@
 """Between files and nodes of the scene."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from scipy import ndimage
 from vtk.util import numpy_support
 
 from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.seg_header import with_segments
 from SlicerPrepAblation.errors import InputError
 
 Node = Any
@@ -90,6 +93,15 @@ def save_array(array: np.ndarray, grid: Grid, path: Path) -> None:
         raise InputError(f"{path.name} could not be written. Check that the disk has space.") from error
 
 
+def save_mask(mask: Mask, path: Path) -> None:
+    """As a `.seg.nrrd`, which is read back: ITK's writers don't always notice a full disk."""
+    with suppress(RuntimeError):
+        sitk.WriteImage(with_segments(mask), str(path), useCompression=True, compressionLevel=1)
+        if np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(str(path))), mask.labels):
+            return
+    raise InputError("The mask could not be written. Check that the disk has space.")
+
+
 def segment_ids(segmentation: Node) -> list[str]:
     return list(segmentation.GetSegmentation().GetSegmentIDs())
 
@@ -136,3 +148,11 @@ def erase_from_segment(segmentation: Node, segment_id: str, reference: Node, vox
         values[inside[hit]] = 0
         own.Modified()
         slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(own, segmentation, segment_id)
+
+
+def remove(node: Node) -> None:
+    """With its display and storage nodes."""
+    helpers = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())] + [node.GetStorageNode()]
+    for one in (node, *helpers):
+        if one is not None and slicer.mrmlScene.IsNodePresent(one):
+            slicer.mrmlScene.RemoveNode(one)

@@ -18,10 +18,13 @@ _BAR_STEPS = 1000
 
 
 class JobRunner:
-    """Runs one job at a time while the GUI stays live. `on_change` is called when a job starts or ends."""
+    """Runs one job at a time while the GUI stays live. `on_change` is called when a job starts or ends.
 
-    def __init__(self, on_change: Callable[[], None]) -> None:
-        self._on_change = on_change
+    With `logs`, what a job says goes to Slicer's log.
+    """
+
+    def __init__(self, on_change: Callable[[], None], *, logs: bool = True) -> None:
+        self._on_change, self._logs = on_change, logs
         self.shows_problem = False
         self._job: Job | None = None
         self._on_end: Callable[[Job], None] | None = None
@@ -95,7 +98,8 @@ class JobRunner:
         if not (job and on_end):
             return
         for line in job.poll():
-            logging.getLogger("PrepAblation").info(line)
+            if self._logs:
+                logging.getLogger("PrepAblation").info(line)
         if job.status is None:
             if progress := job.progress:
                 self._bar.setRange(0, _BAR_STEPS)

@@ -3,9 +3,9 @@
 import argparse
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.cli.arguments import auditing, preparing, segmenting, studying, training
+from SlicerPrepAblation.cli.arguments import auditing, preparing, reviewing, segmenting, studying, training
 
-_GROUPS = (segmenting, preparing, training, studying, auditing)
+_GROUPS = (segmenting, preparing, training, studying, reviewing, auditing)
 _EXIT_STATUS = "Exit status: 0 when all is done, 1 when some cases failed and the rest are done, 2 when nothing was."
 
 

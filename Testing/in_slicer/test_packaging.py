@@ -26,7 +26,7 @@ if len(sys.argv) > 4:
     panel.pick("source", "Demo")
     panel.click("segment")
     print(">", panel.text("volume_WT"), panel.text("status"))
-    for name in ("Preprocess", "Fusion", "Study", "Audit"):
+    for name in ("Preprocess", "Fusion", "Study", "Review", "Audit"):
         Driver(Path(sys.argv[2]), f"PrepAblation{name}").close()
 panel.close()
 """

@@ -5,7 +5,7 @@ import sys
 import types
 
 import slicer
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtCore, QtGui, QtWidgets
 
 from slicer_host import dicom, scripted, widgets
 from slicer_host.packages import Packaging
@@ -116,6 +116,7 @@ class Host:
             "QFormLayout",
             "QHBoxLayout",
             "QLabel",
+            "QLineEdit",
             "QPlainTextEdit",
             "QProgressBar",
             "QPushButton",
@@ -129,7 +130,9 @@ class Host:
         module(
             "qt",
             **{name: StrictClass(getattr(QtWidgets, name)) for name in plain},
-            Qt=StrictClass(None, PlainText=QtCore.Qt.PlainText),
+            Qt=StrictClass(None, PlainText=QtCore.Qt.PlainText, ApplicationShortcut=QtCore.Qt.ApplicationShortcut),
+            QShortcut=StrictClass(QtGui.QShortcut),
+            QKeySequence=StrictClass(QtGui.QKeySequence),
             QComboBox=StrictClass(QtWidgets.QComboBox, AdjustToMinimumContentsLengthWithIcon=policy),
             QTimer=StrictClass(QtCore.QTimer),
             QUrl=StrictClass(None, fromLocalFile=QtCore.QUrl.fromLocalFile),

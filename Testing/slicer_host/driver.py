@@ -63,6 +63,15 @@ class Driver:
         if wait:
             self.wait()
 
+    def press(self, keys):
+        """Type on the keyboard, into whatever has the focus."""
+        self.window.activateWindow()
+        assert QtTest.QTest.qWaitForWindowActive(self.window)
+        for key in keys:
+            QtTest.QTest.keyClick(
+                self.window.focusWidget() or self.window, QtCore.Qt.Key_Return if key == "\n" else key
+            )
+
     def rows(self, name):
         table = self[name]
         return [[table.item(r, c).text() for c in range(table.columnCount())] for r in range(table.rowCount())]

@@ -15,11 +15,13 @@ violations = []
 # have it, and so is every overloaded signal but the combo box's, whose first form is the same in both.
 ALIKE = {
     "QObject": "blockSignals property setObjectName setProperty",
-    "QWidget": "setEnabled setStyleSheet setToolTip setVisible",
+    "QWidget": "clearFocus setEnabled setStyleSheet setToolTip setVisible",
     "QLabel": "setText setTextFormat setWordWrap",
     "QAbstractButton": "clicked isChecked setChecked setText",
     "QComboBox": "activated addItem clear currentIndexChanged findData itemData setCurrentIndex setSizeAdjustPolicy",
     "QDoubleSpinBox": "setDecimals setRange setSuffix setValue",
+    "QLineEdit": "returnPressed setPlaceholderText setText",
+    "QShortcut": "activated setAutoRepeat setContext setEnabled setKey",
     "QPlainTextEdit": "setPlainText toPlainText",
     "QAbstractItemView": "setEditTriggers setSelectionBehavior",
     "QTableView": "resizeColumnsToContents verticalHeader",
@@ -39,6 +41,7 @@ _TEXT_ONLY = (
     "setObjectName",
     "setCurrentNodeID",
     "setPlainText",
+    "setPlaceholderText",
     "QTableWidgetItem",
 )
 _FLAGS_ONLY = ("setEnabled", "setVisible", "setChecked")

@@ -1,0 +1,107 @@
+"""The module's panel. A folder with a key shows the organiser's side, and a raters' folder only the rater's."""
+
+from pathlib import Path
+
+import slicer
+
+from PrepAblationReviewLib.rating_section import RatingSection
+from PrepAblationReviewLib.result_section import ResultSection
+from PrepAblationReviewLib.set_up import SetUp
+from PrepAblationReviewLib.sitting import Sitting
+from SlicerPrepAblation.bridge import controls, preferences
+from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.review.packet import KEY, PACKET, QUEUE_SHARE, Packet
+
+
+class Panel(slicer.util.VTKObservationMixin):
+    def __init__(self) -> None:
+        super().__init__()
+        # Jobs name the sources, and a rater may be the next to open Slicer's log.
+        self.runner = runner = JobRunner(self._update, logs=False)
+        self._packet: Packet | None = None
+        self._name, self._rater = controls.text_label("folder"), controls.combo_box("rater", "Your own name")
+        runner.on(self._rater.activated, self._begin)
+        tip = "Open the raters' folder to rate or to resume, or the key's folder for the results"
+        self._close = runner.button("Stop", "stop", "Close this review. All that was done is saved", self._stop)
+        self._opening = controls.row(
+            self._name, runner.button("Open…", "open", tip, self._choose), self._close, stretch_first=True
+        )
+        self._rating, self._results, self._set_up = (
+            RatingSection(runner),
+            ResultSection(runner),
+            SetUp(runner, self._open),
+        )
+        self._creating = controls.section("New review", self._set_up.widget)
+        self._parts = controls.column(
+            self._opening, self._rater, self._rating.widget, self._creating, self._results.widget
+        )
+        self.widget = controls.column(self._parts, runner.widget)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._on_scene_closing)
+        self._stop()
+
+    def enter(self) -> None:
+        with self.runner.reporting():
+            self._rating.resume()
+
+    def exit(self) -> None:
+        with self.runner.reporting():
+            self._rating.pause()
+
+    def cleanup(self) -> None:
+        self.runner.cancel()
+        self._on_scene_closing()
+        self._rating.release()
+        self.removeObservers()
+
+    def _on_scene_closing(self, *_: object) -> None:
+        self._rater.setCurrentIndex(0)
+        with self.runner.reporting():
+            self._rating.end(must=True)
+
+    def _update(self) -> None:
+        self._parts.setEnabled(not self.runner.is_busy)
+
+    def _stop(self) -> None:
+        self._rating.end()
+        self._results.present(None)
+        self._show("To rate, open the folder that you were given.", None, is_open=False)
+
+    def _show(self, name: str, packet: Packet | None, *, is_open: bool) -> None:
+        self._packet = packet
+        self._name.setText(name)
+        self._close.setEnabled(is_open)
+        self._creating.setVisible(not is_open)
+        controls.fill(
+            self._rater, [("Choose your name", ""), *((one, one) for one in (packet.orders if packet else ()))]
+        )
+        self._rater.setVisible(packet is not None)
+
+    def _choose(self) -> None:
+        if folder := controls.ask_for_folder(self.widget, "Choose a review's folder", preferences.results_folder()):
+            self._open(folder)
+
+    def _open(self, folder: Path) -> None:
+        self.runner.say("")
+        self._stop()
+        has_key = (folder / KEY).is_file()
+        share = folder / QUEUE_SHARE if has_key else folder
+        if not (has_key or (folder / PACKET).is_file()):
+            raise InputError(f"{folder} holds no review. Choose the folder with {PACKET} to rate, or with {KEY}.")
+        packet = Packet.read(share) if (share / PACKET).is_file() else None
+        self._set_up.forget()
+        self._results.present(folder if has_key else None)
+        self._show(folder.name, packet if packet and packet.items else None, is_open=True)
+        if self._packet and len(self._packet.orders) == 1:
+            self._rater.setCurrentIndex(1)
+            self._begin()
+
+    def _begin(self) -> None:
+        assert self._packet
+        rater = controls.chosen_key(self._rater)
+        # If the last rater's edits can't be saved, the sitting stays theirs, and so must the name.
+        self._rater.setCurrentIndex(max(self._rater.findData(self._rating.rater), 0))
+        self._rating.end()
+        self._rater.setCurrentIndex(self._rater.findData(rater))
+        if rater:
+            self._rating.begin(Sitting(self._packet, rater))

@@ -1,0 +1,257 @@
+"""What a rater works with. It knows only the raters' folder, so it has nothing to give away."""
+
+from functools import partial
+
+from PrepAblationReviewLib.edits import Edits
+from PrepAblationReviewLib.sitting import Sitting
+from PrepAblationReviewLib.stage import DIFFERENCE, Stage
+from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge.editor import Editor
+from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.data.labels import LESIONS
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.review.packet import CHOICES, WRONG_REFERENCE
+
+# A key that was pressed while an item loaded arrives just after it, and must not rate what nobody has seen.
+SETTLE_MS = 150
+_MOST_CHOICES = max(map(len, CHOICES.values()))
+
+
+class RatingSection:
+    def __init__(self, runner: JobRunner) -> None:
+        self._runner = runner
+        self._sitting: Sitting | None = None
+        self._stage: Stage | None = None
+        self._edits: Edits | None = None
+        self._is_settled = self._was_editing = False
+        self._settling = controls.timer(SETTLE_MS, self._on_settled, once=True)
+        self._editor = Editor("PrepAblationReview")
+        self._build()
+        self._update()
+
+    def _build(self) -> None:
+        button, on = self._runner.button, self._runner.on
+        self._place, self._caption = controls.text_label("place"), controls.text_label("caption")
+        self._place.setStyleSheet("font-weight: bold")
+        self._sequence = controls.combo_box("shown_sequence", "The sequence in the views")
+        self._masks = controls.combo_box("shown_mask", "The mask in the views, which is also the one to correct")
+        self._overlay = controls.check_box("Mask", "show_mask", "Show the mask over the scan", checked=True)
+        self._comment = controls.text_box(
+            "comment", "Saved with the answer. Enter gives the keys back", "Comment (optional)"
+        )
+        on(self._sequence.activated, self._show)
+        on(self._overlay.clicked, self._show)
+        on(self._masks.activated, self._switch_mask)
+        on(self._comment.returnPressed, self._note)
+        self._choices, self._keys = [], []
+        for choice in range(1, _MOST_CHOICES + 1):
+            give = partial(self._give, choice)
+            self._choices.append(button("", f"choice_{choice}", f"Record this and go on. Key: {choice}", give))
+            # The editor has the same keys, and gets them while these buttons are disabled.
+            self._keys.append(controls.shortcut(self._choices[-1], str(choice)))
+            on(self._keys[-1].activated, give)
+        self._back = button("Back", "back", "Go to the one before, to look again or change it", lambda: self._step(-1))
+        self._next = button("Next", "next", "Go to the one after, without answering", lambda: self._step(1))
+        self._correct = button("", "correct", "Edit the mask in the Segment Editor, once it is rated", self._edit)
+        self._save = button("Save correction", "save", "Keep the edits beside the mask, and go on", self._go_on)
+        content = controls.column(
+            self._place,
+            self._caption,
+            controls.row(self._sequence, self._masks, self._overlay),
+            self._comment,
+            controls.row(*self._choices),
+            controls.row(self._back, self._next, self._correct, self._save),
+            self._editor.widget,
+        )
+        self.widget = controls.section("Rating", content)
+
+    @property
+    def sitting(self) -> Sitting:
+        assert self._sitting
+        return self._sitting
+
+    @property
+    def rater(self) -> str:
+        return self._sitting.rater if self._sitting else ""
+
+    @property
+    def stage(self) -> Stage:
+        assert self._stage
+        return self._stage
+
+    def begin(self, sitting: Sitting) -> None:
+        self.end()
+        self._sitting = sitting
+        controls.fill(self._sequence, [])
+        for number, (widget, text) in enumerate(zip(self._choices, CHOICES[sitting.packet.kind], strict=False), 1):
+            widget.setText(f"{number} {text.capitalize()}")
+        self._go_to(sitting.position)
+
+    def end(self, *, must: bool = False) -> None:
+        """Save what is unsaved, and take the item out of the scene. Unless it `must` end, a failure prevents that."""
+        try:
+            self._leave(checked=not must)
+            must = True
+        finally:
+            if must:
+                self._clear()
+                self._sitting = None
+                self._update()
+
+    def pause(self) -> None:
+        self._was_editing = self._editor.is_open
+        self._editor.close()
+        self._leave(checked=False)
+
+    def resume(self) -> None:
+        if self._sitting and self._was_editing and self.stage.has_mask:
+            self._open_editor()
+        elif self._sitting:
+            self._go_to(self.sitting.position)
+
+    def release(self) -> None:
+        self._editor.release()
+
+    def _keep(self) -> None:
+        self.sitting.note(self._comment.property("text").strip())
+        if self._edits and self._edits.save():
+            self._runner.say("The correction is saved. The rating stays that of the mask as it came.")
+
+    def _leave(self, *, checked: bool = True) -> None:
+        if self._sitting and self._edits:
+            if checked:
+                self._edits.check()
+            self.sitting.stop_clock()
+            self._keep()
+
+    def _clear(self) -> None:
+        self._editor.close()
+        self._forget_edits()
+        if self._stage:
+            self._stage.clear()
+        self._stage = None
+
+    def _forget_edits(self) -> None:
+        if self._edits:
+            self._edits.removeObservers()
+        self._edits = None
+
+    def _go_to(self, position: int) -> None:
+        self._runner.say("")
+        self._leave()
+        self._clear()
+        sitting = self.sitting
+        sitting.position, self._is_settled = position, False
+        item = sitting.item
+        self._comment.setText(sitting.comment)
+        self._comment.clearFocus()
+        usual = Sequence.FLAIR.value if sitting.packet.target == LESIONS else ""
+        sequences = [(sequence.upper(), sequence) for sequence in item.sequences]
+        controls.fill(self._sequence, sequences, controls.chosen_key(self._sequence) or usual)
+        masks = [("Both, and their difference", DIFFERENCE)] * bool(item.difference) + list(item.masks.items())
+        controls.fill(self._masks, masks + [("Reference", item.reference)] * bool(item.reference))
+        self._overlay.setChecked(True)
+        self._stage = Stage(sitting.packet, item)
+        try:
+            self._load(controls.chosen_key(self._masks))
+            self._show(centre=True)
+            sitting.start_clock()
+            self._settling.start()
+        finally:
+            self._update()
+
+    def _load(self, mask: str, *, to_edit: bool = False) -> None:
+        """What is rated is always the mask as it came. Editing goes on from the rater's latest correction."""
+        earlier = self.sitting.packet.corrections(self.sitting.rater, mask)[-1:] if to_edit else []
+        self._forget_edits()
+        self.stage.load_mask(mask, earlier[0].file if earlier else None)
+        self._edits = Edits(self.sitting, self.stage, earlier[0].seconds if earlier else 0)
+
+    def _show(self, *, centre: bool = False) -> None:
+        sequence = controls.chosen_key(self._sequence)
+        self.stage.show(sequence, with_mask=self._overlay.isChecked(), centre=centre)
+        if self._editor.is_open:
+            self._editor.widget.setSourceVolumeNode(self.stage.scan(sequence))
+
+    def _switch_mask(self) -> None:
+        self._keep()
+        self._load(controls.chosen_key(self._masks))
+        self._show()
+
+    def _on_settled(self) -> None:
+        self._is_settled = self._edits is not None
+        self._update()
+
+    def _note(self) -> None:
+        self.sitting.note(self._comment.property("text").strip())
+        self._comment.clearFocus()
+
+    def _give(self, choice: int) -> None:
+        assert self._edits
+        if self._edits.is_touched or not self.stage.is_in_view():
+            self._go_to(self.sitting.position)
+            raise InputError("Not recorded: the views had changed. They now show the mask as it came; answer again.")
+        self.sitting.give(choice, self._comment.property("text").strip())
+        if self.sitting.next_open(0) is None:
+            self._update()
+        else:
+            self._go_on()
+
+    def _go_on(self) -> None:
+        following = self.sitting.next_open(self.sitting.position)
+        self._go_to(self.sitting.position if following is None else following)
+
+    def _step(self, by: int) -> None:
+        self._go_to(self.sitting.position + by)
+
+    def _to_correct(self) -> int | None:
+        """This item if it has its answer; else the one that was answered last, as answering moves on."""
+        return self.sitting.position if self.sitting.answer else self.sitting.last_answered
+
+    def _edit(self) -> None:
+        position = self._to_correct()
+        assert position is not None
+        if position != self.sitting.position:
+            self._go_to(position)
+        self._leave()
+        if controls.chosen_key(self._masks) not in self.sitting.item.masks.values():
+            self._masks.setCurrentIndex(1)
+        self._load(controls.chosen_key(self._masks), to_edit=True)
+        self._open_editor()
+
+    def _open_editor(self) -> None:
+        self._overlay.setChecked(True)
+        self._editor.open(self.stage.mask, self.stage.home)
+        self._show()
+        assert self._edits
+        self._edits.start_clock()
+        self._update()
+
+    def _update(self) -> None:
+        self.widget.setVisible(self._sitting is not None)
+        if (sitting := self._sitting) is None:
+            return
+        item, choices, is_editing = sitting.item, CHOICES[sitting.packet.kind], self._editor.is_open
+        noun, count = "Case" if item.difference else "Mask", len(sitting.order)
+        given = f": {choices[sitting.answer.choice - 1]}" if sitting.answer else ""
+        done = "All are done and saved." if len(sitting.answers) == count else f"{len(sitting.answers)} done."
+        self._place.setText(f"{noun} {sitting.position + 1} of {count}{given}. {done}")
+        if item.difference:
+            legend = "Blue: only {}. Orange: only {}. Grey: both. What is the cause?".format(*item.masks)
+            self._caption.setText(f"{item.caption} {legend}")
+        for widget in (self._caption, self._masks):
+            widget.setVisible(bool(item.difference))
+        self._masks.setEnabled(not is_editing)
+        for number, widget in enumerate(self._choices, 1):
+            is_possible = not (item.difference and number == WRONG_REFERENCE and not item.reference)
+            widget.setVisible(number <= len(choices))
+            widget.setEnabled(self._is_settled and is_possible and not is_editing)
+        self._back.setEnabled(sitting.position > 0)
+        self._next.setEnabled(sitting.position < count - 1)
+        position = self._to_correct()
+        is_earlier = position is not None and position != sitting.position
+        self._correct.setText(f"Correct {noun.lower()} {(position or 0) + 1}" if is_earlier else "Correct")
+        self._correct.setEnabled(position is not None)
+        self._correct.setVisible(not is_editing)
+        self._save.setVisible(is_editing)

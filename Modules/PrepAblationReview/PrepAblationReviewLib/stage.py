@@ -1,0 +1,96 @@
+"""One item in the views. Its nodes are named alike for every item, and leave the scene with it."""
+
+from pathlib import Path
+
+import slicer
+
+from SlicerPrepAblation.bridge import nodes, views
+from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.review.packet import BOTH, ONLY_FIRST, ONLY_SECOND, Item, Packet
+
+DIFFERENCE = "difference"
+_COLOURS = {BOTH: (0.8, 0.8, 0.8), ONLY_FIRST: (0.34, 0.71, 0.91), ONLY_SECOND: (0.9, 0.62, 0.0)}
+
+
+class Stage:
+    """A scan is loaded when it is first shown, so that the next item doesn't wait for them all."""
+
+    def __init__(self, packet: Packet, item: Item) -> None:
+        self._packet, self._item = packet, item
+        self._scans: dict[str, Node] = {}
+        self._grids: dict[str, Grid] = {}
+        self.mask: Node = None
+        self.mask_name = ""
+        self.file = Path()
+
+    def scan(self, sequence: str) -> Node:
+        if not _is_present(self._scans.get(sequence)):
+            file = _checked(self._packet.scan_file(self._item.scans, sequence))
+            self._scans[sequence] = nodes.load_volume(file, "Review")
+            self._scans[sequence].SetName(f"Review {sequence.upper()}")
+            self._grids[sequence] = nodes.grid_of(self._scans[sequence])
+        return self._scans[sequence]
+
+    @property
+    def home(self) -> Node:
+        """The scan that the masks lie on."""
+        return self.scan(self._item.sequences[0])
+
+    def check_unmoved(self) -> None:
+        if not nodes.grid_of(self.home).matches(self._grids[self._item.sequences[0]]):
+            raise InputError(
+                "The scan has been moved or resampled, so the mask can't be placed in the patient. Undo that, or "
+                "remove the mask from the scene to go on without these edits."
+            )
+
+    @property
+    def has_mask(self) -> bool:
+        return _is_present(self.mask)
+
+    def is_in_view(self) -> bool:
+        scans = list(filter(_is_present, self._scans.values()))
+        return self.has_mask and bool(scans) and views.shows_only(scans)
+
+    def load_mask(self, name: str, correction: Path | None = None) -> None:
+        """In place of the one before. `name` is a mask's ID, or `DIFFERENCE`."""
+        _remove(self.mask)
+        own = self._packet.difference_file(self._item) if name == DIFFERENCE else self._packet.mask_file(name)
+        self.mask_name, self.file = name, _checked(correction or own)
+        self.mask = nodes.load_segmentation(self.file, "Review", self.home)
+        self.mask.SetName("Review mask")
+        self.mask.GetDisplayNode().SetOpacity2DFill(0.4 if name == DIFFERENCE else 0.2)
+        if name == DIFFERENCE:
+            first, second = self._item.masks
+            names = {BOTH: "Both", ONLY_FIRST: f"Only {first}", ONLY_SECOND: f"Only {second}"}
+            for segment in map(self.mask.GetSegmentation().GetSegment, nodes.segment_ids(self.mask)):
+                segment.SetName(names[segment.GetLabelValue()])
+                segment.SetColor(*_COLOURS[segment.GetLabelValue()])
+
+    def show(self, sequence: str, *, with_mask: bool, centre: bool = False) -> None:
+        """Every other mask is hidden: over these scans, it would be taken for this one."""
+        views.show_volume(self.scan(sequence), reset=centre)
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            node.SetDisplayVisibility(with_mask and node is self.mask)
+        if centre:
+            views.centre_on(self._item.centre_ras)
+
+    def clear(self) -> None:
+        for node in (self.mask, *self._scans.values()):
+            _remove(node)
+
+
+def _is_present(node: Node) -> bool:
+    return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
+
+
+def _remove(node: Node) -> None:
+    if _is_present(node):
+        nodes.remove(node)
+
+
+def _checked(file: Path) -> Path:
+    if not file.is_file():
+        raise InputError(f"{file.name} is missing from the raters' folder. Reconnect its drive, or copy it again.")
+    return file
