@@ -14,6 +14,7 @@ from statsmodels.stats.descriptivestats import sign_test
 from support.images import dice, save_nifti, voxels_of
 from support.reviews import correct, items_by_name, rate, rows_of, shifted, write_changed_masks
 from support.small_model import write_cohort
+from support.small_study import write_study
 
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.inputs import find_cases
@@ -170,6 +171,22 @@ def test_a_queue_has_the_disagreements_on_the_core_worst_first(create, prepablat
     )
     assert [row["cases"] for row in summary["causes"]] == [0, 0, 2, 0] + [0] * 4
     assert "&lt;b&gt;odd" in (tmp_path / "key" / "summary" / "report.html").read_text()
+
+
+def test_two_arms_of_a_study_are_queued_by_the_agreement_that_it_reports(create, prepablation, tmp_path):
+    cohort, study = write_cohort(tmp_path, "abcd"), tmp_path / "study #1"
+    design = write_study(tmp_path, {"both": "", "arm #2": 'sequences = ["flair"]'}, steps=4)
+    prepablation("study", design, "--output", study, "--workers=1")
+    arms = [f"--automatic=one={study}#Both", f"--automatic=two={study}#arm #2"]
+    assert "one of its arms: both, arm #2" in create(cohort, f"--automatic=one={study}").err
+
+    create(cohort, *arms, "--below=1", action="queue")
+
+    (summary,) = prepablation("review", "summary", tmp_path / "key", "--json").rows
+    scores = [row for row in rows_of(study / "scores.csv") if row["arm"] == "arm #2"]
+    for ours, theirs in (("agreement", "dice_with_baseline"), ("dice_two", "dice")):
+        expected = {row["case"]: float(row[theirs]) for row in scores}
+        assert {row["case"]: row[ours] for row in summary["cases"]} == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_cohort_has_corrections_and_what_nobody_rejected(create, prepablation, tmp_path):

@@ -92,9 +92,8 @@ def _corrections(returns: Returns) -> list[dict]:
 
 def _effort(returns: Returns, corrections: list[dict]) -> list[dict]:
     rows = []
-    for source in returns.key.sources:
+    for source, masks in sorted(Counter(mask.source for mask in returns.key.masks.values()).items()):
         if own := [row for row in corrections if row["source"] == source]:
-            masks = sum(mask.source == source for mask in returns.key.masks.values())
             rows.append(
                 {"source": source, "corrected": len({row["case"] for row in own}), "of": masks}
                 | {"total_seconds": sum(row["seconds"] for row in own)}

@@ -257,8 +257,17 @@ def test_a_queue_shows_both_masks_and_takes_a_cause(host, panel, tmp_path, prepa
     panel.pick("shown_mask", AUTOMATIC)
     assert np.array_equal(shown_voxels(), automatic)
     give(panel, "4")
+    panel.click("back")
+    panel.pick("shown_mask", "Reference")
+    panel.click("correct")
+    panel["editor"].stroke("lesion", automatic, in_view()[0])
+    panel.widget.exit()
     (summary,) = prepablation("review", "summary", key, "--json").rows
     assert [row["cases"] for row in summary["causes"]] == [0, 0, 0, 1]
+    ((source, added),) = [(row["source"], row["added_ml"]) for row in summary["corrections"]]
+    assert (source, added) == ("the reference", pytest.approx((automatic & ~manual).sum() * 0.008))
+    panel.widget.enter()
+    assert (panel.usable("save"), np.array_equal(shown_voxels(), manual | automatic)) == (True, True)
 
 
 def test_one_action_fine_tunes_and_the_model_can_be_adopted(host, open_panel, tmp_path, small_model):

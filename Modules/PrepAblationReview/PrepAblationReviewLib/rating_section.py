@@ -215,7 +215,7 @@ class RatingSection:
         if position != self.sitting.position:
             self._go_to(position)
         self._leave()
-        if controls.chosen_key(self._masks) not in self.sitting.item.masks.values():
+        if controls.chosen_key(self._masks) == DIFFERENCE:
             self._masks.setCurrentIndex(1)
         self._load(controls.chosen_key(self._masks), to_edit=True)
         self._open_editor()

@@ -59,7 +59,7 @@ class ResultSection:
         summary, retrained = (self._outcomes.get(action) for action in ("summary", "retrain"))
         self.widget.setVisible(self._folder is not None)
         self._report.setEnabled(summary is not None)
-        self._summary.setText("\n".join(summary["headlines"] + summary["notices"]) if summary else "")
+        self._summary.setText("\n".join(summary["notices"] + summary["headlines"]) if summary else "")
         self._judgement.setVisible(retrained is not None)
         self._verdict.setText("\n".join([retrained["headline"], *retrained["notices"]]) if retrained else "")
         rows: dict[tuple[str, str], list[str]] = {}

@@ -187,6 +187,8 @@ class Gathering:
         for source, mask in names.items():
             scores = own.dice.get(source, {})
             self._masks[mask] = KeyedMask(case=name, source=source, is_reference=own.is_reference(source), dice=scores)
+        if reference and self.kind == "queue":  # There it is shown, and may be corrected.
+            self._masks[reference] = KeyedMask(case=name, source="the reference", is_reference=True, dice={})
         self.notices += [f"{name}: {warning}" for warning in own.scans.warnings]
         return scans, names, reference
 

@@ -46,10 +46,7 @@ class Opener:
 
     def open(self, source: Source) -> Finder:
         """A function that gives a case's mask, or `None` if the source has none."""
-        path, arm = Path(source.address), ""
-        if "#" in source.address and not path.exists():
-            folder, _, arm = source.address.partition("#")
-            path = Path(folder)
+        path, arm = _folder_and_arm(source.address)
         with about(f"The source '{source.name}'"):
             is_study, is_results = (path / STUDY).is_file(), (path / RESULTS_MARKER).is_dir()
             is_model = not (is_study or is_results) and _is_model(source.address)
@@ -59,7 +56,7 @@ class Opener:
                 return _arm_of(path, arm)
             if is_results or is_model:
                 return partial(_result, ResultsFolder(path if is_results else self._segmented(source)))
-            return self._files(Path(source.address))
+            return self._files(path)
 
     def _segmented(self, source: Source) -> Path:
         from SlicerPrepAblation.jobs.segment import segment  # noqa: PLC0415 (needs torch)
@@ -93,6 +90,14 @@ def reference_of(case: Case) -> Found | None:
     scan = drawn_on(case, mask := read_reference(case))
     assert scan
     return Found(mask, scan)
+
+
+def _folder_and_arm(address: str) -> tuple[Path, str]:
+    """Either may have a # of its own."""
+    for at, letter in enumerate(address):
+        if letter == "#" and (Path(address[:at]) / STUDY).is_file():
+            return Path(address[:at]), address[at + 1 :]
+    return Path(address), ""
 
 
 def _stem(file: Path) -> str:
