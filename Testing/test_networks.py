@@ -7,15 +7,18 @@ from support.small_model import settings_with
 
 from SlicerPrepAblation.data.choices import NETWORKS
 from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.shapes import dice
 from SlicerPrepAblation.jobs.train import train
 from SlicerPrepAblation.models import predictor, zooming
 from SlicerPrepAblation.models.building import build_network
 from SlicerPrepAblation.models.card import Card, Prediction
+from SlicerPrepAblation.models.certainty import confidence, doubtful_parts
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import BUNDLED
 from SlicerPrepAblation.models.network_specs import Windows
 from SlicerPrepAblation.models.windows import slide
 from SlicerPrepAblation.networks.slicewise import Slicewise
+from SlicerPrepAblation.networks.zoomnet import ZoomNet
 
 CPU = torch.device("cpu")
 # Each architecture with all its parts, as narrow as it can be and still learn.
@@ -124,9 +127,28 @@ def test_the_bundled_model_is_small_and_its_card_accounts_for_its_scores():
         assert card.validation.scores[region]["dice"] >= floor
 
 
-def test_doubtful_parts_are_dropped_but_never_the_main_one():
+def test_doubtful_parts_are_dropped_but_the_main_one_only_if_it_is_small():
     probability = np.zeros((3, 3, 20), np.float32)
     probability[:, :, :6], probability[:, :, 8:10], probability[1, 1, 15] = 0.6, 0.7, 0.95
-    assert predictor.drop_doubtful_parts(probability, 0.75) == 18
-    assert probability[1, 1, [0, 8, 15]].tolist() == pytest.approx([0.6, 0, 0.95])
-    assert predictor.drop_doubtful_parts(probability * 0, 0.75) == 0
+    for spared_from_ml, dropped in ((54, [False, True, False]), (55, [True, True, False])):
+        prediction = Prediction(min_confidence=0.75, spared_from_ml=spared_from_ml)
+        assert doubtful_parts(probability, prediction, 1.0)[1, 1, [0, 8, 15]].tolist() == dropped
+    assert not doubtful_parts(probability * 0, prediction, 1.0).any()
+
+
+def test_confidence_is_the_mean_dice_with_masks_drawn_from_the_probabilities():
+    rng = np.random.default_rng(0)
+    probabilities = rng.beta(0.3, 0.6, (1, 20, 20, 20))
+    drawn = [dice(probabilities > 0.5, rng.random(probabilities.shape) < probabilities) for _ in range(50)]
+    assert confidence(probabilities, probabilities > 0.5) == pytest.approx(np.mean(drawn), abs=0.003)
+    assert confidence(probabilities, probabilities > 1) is None
+
+
+def test_a_zoomnet_with_fewer_inputs_starts_as_the_whole_one_with_the_others_blank():
+    torch.manual_seed(0)
+    whole, narrow = ZoomNet(4, 3, (8, 8)).eval(), ZoomNet(2, 3, (8, 8)).eval()
+    own = narrow.state_dict()
+    narrow.load_state_dict(own | {name: t for name, t in whole.state_dict().items() if t.shape == own[name].shape})
+    narrow.take_inputs_from(whole, [0, 3])
+    images = torch.randn(1, 4, 16, 16, 16) * torch.tensor([1, 0, 0, 1]).view(4, 1, 1, 1)
+    assert torch.allclose(narrow(images[:, [0, 3]]), whole(images), atol=1e-5)

@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -7,10 +9,11 @@ from support.motion import error_mm, moved
 from support.real_data import DATA, OTHER_SMALL_CASE, RAW_HEAD, SMALL_CASE, needs_data
 
 from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
-from SlicerPrepAblation.preprocessing.contrasts import contrast_warnings
+from SlicerPrepAblation.preprocessing.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.resample import Resample
@@ -126,10 +129,12 @@ def test_a_saved_aligned_scan_lies_where_alignment_put_it():
 
 @pytest.mark.parametrize(
     ("order", "words"),
-    [((T1, T1CE, T2, FLAIR), ""), ((T1CE, T1, T2, FLAIR), "enhancement"), ((T1, T1CE, FLAIR, T2), "Fluid")],
+    [((T1, T1CE, T2, FLAIR), ""), ((T1CE, T1, T2, FLAIR), "enhancement"), ((T1, T1CE, FLAIR, T2), "fluid")],
 )
-def test_swapped_sequences_are_noticed(order, words):
+def test_swapped_sequences_are_refused(order, words):
     study, _ = prepared(
         {given: scan(OTHER_SMALL_CASE, true) for given, true in zip(Sequence, order, strict=True)}, [Align(), Strip()]
     )
-    assert [words in warning for warning in contrast_warnings(study)] == [True] * bool(words)
+    mask = read_mask(OTHER_SMALL_CASE / "seg.nii.gz", "brats2023")
+    with pytest.raises(InputError, match=words) if words else contextlib.nullcontext():
+        assert check_contrasts(study, mask) == []

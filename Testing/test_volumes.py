@@ -7,6 +7,7 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 from support.images import SHAPE, noise, oblique_affine, save_nifti
 
 from SlicerPrepAblation.data.cases import Case
@@ -184,3 +185,12 @@ def test_a_nrrd_without_a_space_is_refused(tmp_path):
     (tmp_path / "a.nrrd").write_bytes(header + noise().tobytes())
     with pytest.raises(InputError, match="left and right are unknown"):
         read_scan(tmp_path / "a.nrrd")
+
+
+@given(st.tuples(*[st.integers(-2, 5)] * 3), st.tuples(*[st.integers(1, 6)] * 3))
+def test_a_box_of_an_oblique_image_is_sampled_as_itk_would(start, sides):
+    turn = Rotation.from_euler("xyz", (10, 20, 30), degrees=True).as_matrix()
+    whole = Grid((7, 8, 9), (0.9, 1.1, 3.0), (5.0, -3.0, 2.0), tuple(turn.ravel()))
+    image = whole.image(np.random.default_rng(0).random(whole.shape, np.float32))
+    part = whole.cropped(tuple(slice(at, at + side) for at, side in zip(start, sides, strict=True)))
+    assert part.sample(image) == pytest.approx(part.sample(image, sitk.Transform()), abs=1e-5)

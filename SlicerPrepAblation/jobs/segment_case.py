@@ -19,7 +19,7 @@ from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.models.card import Prediction
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.predictor import Predicted, Predictor
-from SlicerPrepAblation.preprocessing.contrasts import contrast_warnings
+from SlicerPrepAblation.preprocessing.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
@@ -59,12 +59,14 @@ class CaseJob:
         on_stage("Writing the result")
         self._write_study(study, folder)
         series = self.reference if self.reference.series_names else None
-        doubts = _doubts(found, card.prediction)
+        doubts = [
+            f"Marked for review: {doubt}" for doubt in (*check_contrasts(study, mask), *_doubts(found, card.prediction))
+        ]
         result = Result(
             **dict(measure(mask, study.scans)),
             case=self.case.name,
             synthetic=self.case.synthetic,
-            input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings, *contrast_warnings(study)),
+            input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings),
             mask_warnings=(*doubts, *write_masks(mask, folder, series, corrected=False)),
             confidence=found.confidence,
             needs_review=bool(doubts),
@@ -108,13 +110,12 @@ class CaseJob:
 
 
 def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
-    """Why a mask is marked for review, if it is."""
     doubts = []
     if found.confidence is not None and found.confidence < prediction.review_below:
         doubts.append(f"the model's confidence is low ({found.confidence:.2f}). Check the outline on every slice.")
     if found.left_out_ml >= NOTABLE_ML:
         doubts.append(f"the model was unsure of {found.left_out_ml:.1f} mL, and left it out. Look for missed lesions.")
-    return [f"Marked for review: {doubt}" for doubt in doubts]
+    return doubts
 
 
 def _input_record(case: Case, sequence: Sequence, image: sitk.Image) -> InputRecord:

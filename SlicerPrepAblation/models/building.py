@@ -18,6 +18,8 @@ from SlicerPrepAblation.networks.zoomnet import ZoomNet
 
 
 def choose_device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"'{name}' is not a device. Give auto, cpu or cuda.")
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build of PyTorch.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

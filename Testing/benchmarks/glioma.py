@@ -1,0 +1,96 @@
+"""A glioma model on its validation patients: with fewer sequences, with thick and moved slices, and without a tumour.
+
+python -m benchmarks.glioma COHORT FOLDER [MODEL]
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import stats
+from support.real_data import DATA
+from tabulate import tabulate
+
+from benchmarks.varied_cohort import acquired
+from SlicerPrepAblation.data.grid import Grid, in_lps_order
+from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import ImageFile
+from SlicerPrepAblation.jobs.evaluate import evaluate
+from SlicerPrepAblation.jobs.segment import segment
+from SlicerPrepAblation.metrics.scores import summarise
+from SlicerPrepAblation.training.splits import split_cases
+
+SLICE_MM, MAX_DEGREES, MAX_SHIFT_MM = 5, 10, 10
+MAX_TUMOUR_ML = 0.3
+FEW_LESIONS = ("ljubljana_patient07", "clinical2d_4", "clinical2d_5")
+
+
+def saved(case, images, folder):
+    (folder / case.name).mkdir(parents=True, exist_ok=True)
+    scans = {sequence: ImageFile(folder / case.name / f"{sequence}.nii") for sequence in images}
+    for sequence, image in images.items():
+        sitk.WriteImage(image, scans[sequence].path)
+    return replace(case, scans={**case.scans, **scans})
+
+
+def thick_and_moved(case, folder, rng):
+    """Each scan but the T1CE is turned about and shifted along each axis, in a field of view that holds it."""
+    images = case.read([Sequence.T1, Sequence.T2, Sequence.FLAIR])
+    for sequence, image in images.items():
+        own = Grid.of(image)
+        grid = own.cropped(tuple(slice(-15, side + 15) for side in own.shape)).with_spacing((1, 1, SLICE_MM))
+        centre = own.positions_mm((np.array(own.size) - 1) / 2).tolist()
+        turn, shift = np.radians(rng.uniform(-MAX_DEGREES, MAX_DEGREES, 3)), rng.uniform(-1, 1, 3) * MAX_SHIFT_MM
+        images[sequence] = grid.image(acquired(image, grid, sitk.Euler3DTransform(centre, *turn, shift.tolist())))
+    return saved(case, images, folder)
+
+
+def without_tumour(case, folder):
+    """The case with its healthy half mirrored onto the other; None if both have tumour."""
+    images = {sequence: in_lps_order(image) for sequence, image in case.read(tuple(Sequence)).items()}
+    grid = Grid.of(images[Sequence.T1CE])
+    tumour = read_reference(case).on(grid).labels > 0
+    middle = round(np.nonzero(grid.sample(images[Sequence.T1CE]))[2].mean())
+    for side in (-1, 1):
+        columns = (middle + side * np.abs(np.arange(grid.size[0]) - middle)).clip(0, grid.size[0] - 1)
+        if tumour[..., columns].sum() * grid.voxel_ml <= 2 * MAX_TUMOUR_ML:
+            return saved(case, {s: grid.image(grid.sample(one)[..., columns]) for s, one in images.items()}, folder)
+    return None
+
+
+def main(cohort, folder, model="glioma"):
+    cases, folder, rng = split_cases(find_cases(Path(cohort)))[1], Path(folder), np.random.default_rng(0)
+    inputs = {
+        "all four": cases,
+        "FLAIR + T1CE": [case.with_only([Sequence.FLAIR, Sequence.T1CE]) for case in cases],
+        "thick and moved": [thick_and_moved(case, folder / "thick scans", rng) for case in cases],
+        "FLAIR alone": [case.with_only([Sequence.FLAIR]) for case in cases],
+    }
+    everything = []
+    for name, given in inputs.items():
+        outcomes = segment(given, folder / name, model=model)
+        evaluation = evaluate(folder / name, cases)
+        assert not evaluation.failures, evaluation.failures
+        dice = [[scores.dice for scores in evaluation.scores[one.case].values()] for one in outcomes]
+        rows = [(one.confidence, np.mean(own), one.needs_review) for one, own in zip(outcomes, dice, strict=True)]
+        everything += rows
+        print(f"\n{name}: Spearman {stats.spearmanr(np.array(rows)[:, :2]).statistic:.2f}")
+        print(tabulate([[o.case, *r, *d] for o, r, d in zip(outcomes, rows, dice, strict=True)], floatfmt=".3f"))
+        print(tabulate([{"": r, **row} for r, row in summarise(list(evaluation.scores.values())).items()], "keys"))
+    confidence, dice, marked = np.transpose(everything)
+    print(f"\nConfidence against mean Dice, over all: Spearman {stats.spearmanr(confidence, dice).statistic:.2f}")
+    for title, chosen in (("Marked", marked > 0), ("Not marked", marked == 0)):
+        print(f"{title}: {chosen.sum()}, mean Dice {dice[chosen].mean():.3f}, {(dice[chosen] < 0.7).sum()} under 0.7")
+
+    healthy = [one for case in cases if (one := without_tumour(case, folder / "healthy scans"))]
+    healthy += [case for case in find_cases(DATA / "ms" / "cohort.csv") if case.name in FEW_LESIONS]
+    outcomes = segment(healthy, folder / "healthy", model=model)
+    print(tabulate([[one.case, one.volumes_ml, one.confidence, one.needs_review] for one in outcomes]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

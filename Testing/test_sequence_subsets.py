@@ -1,0 +1,53 @@
+"""Cases that lack a sequence."""
+
+import csv
+import json
+
+import pytest
+from support.images import voxels_of
+from support.real_data import SMALL_CASE, files_of, needs_data
+from support.small_model import settings_with, write_cohort
+
+from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.train import train
+
+
+@needs_data
+def test_without_a_t1ce_enhancing_tumour_is_not_assessable_anywhere(tmp_path, prepablation):
+    files = files_of(SMALL_CASE)
+    cohort, output = tmp_path / "cohort.csv", tmp_path / "out"
+    cohort.write_text(
+        f"case,t1ce,flair,seg,labels\na,{files['t1ce']},{files['flair']},{SMALL_CASE / 'seg.nii.gz'},brats2023\n"
+    )
+
+    run = prepablation("segment", cohort, "--sequences", "flair", "--output", output)
+
+    assert (run.status, "not assessable" in run.out, "without T1, T1CE, T2" in run.err) == (0, True, True)
+    result = json.loads((output / "a" / "result.json").read_text())
+    assert (result["volumes_ml"]["ET"], result["segment_volumes_ml"]["enhancing"]) == (None, None)
+    assert result["mask_grid"] == "flair"
+    assert 3 not in voxels_of(output / "a" / "mask.nii.gz")
+    assert "<b>not assessable</b>" in (output / "a" / "report.html").read_text(encoding="utf-8")
+    (row,) = csv.DictReader((output / "results.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert (row["ET_ml"], row["sequences"], float(row["confidence"])) == ("", "flair", result["confidence"])
+    scores = {
+        row["region"]: row["dice"] for row in prepablation("evaluate", output, "--reference", cohort, "--json").rows
+    }
+    assert set(scores) == {"WT", "TC"}
+    assert scores["WT"] > 0.8
+
+    drawn = prepablation("correct", output / "a", SMALL_CASE / "seg.nii.gz", "--json").rows[0]
+    assert drawn["volumes_ml"]["ET"] > 20
+
+
+def test_a_cohort_with_gaps_trains_only_a_model_that_may_lack_them_and_its_card_scores_each_subset(tmp_path):
+    cases = find_cases(write_cohort(tmp_path, "abc", split=["train", "train", "validation"]))
+    cases[0] = cases[0].with_only(["flair"])
+
+    with pytest.raises(InputError, match="a: there is no T1CE"):
+        train(cases, tmp_path / "strict", settings_with())
+    card = train(cases, tmp_path / "model", settings_with(needs_one_of=["flair"]))
+
+    assert list(card.validation.subset_dice) == ["t1ce+flair", "flair"]
+    assert min(dice["lesion"] for dice in card.validation.subset_dice.values()) > 0.8
