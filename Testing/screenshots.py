@@ -12,9 +12,11 @@ from slicer_host.driver import Driver
 from slicer_host.rendering import render_view
 from support.dicom_files import PROTOCOLS, make_series, save_series
 from support.real_data import REPOSITORY
+from support.reviews import shifted, write_changed_masks
 from support.small_model import write_cohort
 from support.small_study import MATCHED, write_study
 
+from SlicerPrepAblation.cli.main import main as run
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.phantom import draw_phantom
 
@@ -64,6 +66,7 @@ def main(home, output):
     preprocess(host, output)
     study(host, home, output)
     audit(host, output)
+    review(host, home, output)
 
 
 def preprocess(host, output):
@@ -94,6 +97,33 @@ def audit(host, output):
     panel.pick("source", "DICOM")
     panel.click("audit")
     save_screenshot(host, panel, output / "audit.png", with_views=False, height=860)
+    panel.close()
+
+
+def review(host, home, output):
+    """The two sources are the synthetic study's true mask and a shifted copy."""
+    slicer.mrmlScene.Clear(0)
+    phantom, folder = draw_phantom(), home / "synthetic"
+    folder.mkdir()
+    for sequence, image in phantom.scans.items():
+        sitk.WriteImage(image, folder / f"{sequence}.nii")
+    sitk.WriteImage(phantom.truth.image(), folder / "seg.nii")
+    (cohort := folder / "cohort.csv").write_text(
+        "case,t1ce,flair,seg,labels\nsynthetic,t1ce.nii,flair.nii,seg.nii,brats2023"
+    )
+    masks = write_changed_masks(cohort, folder / "shifted", lambda labels, _: shifted(labels, 3))
+    sources = [
+        str(cohort),
+        f"--manual=true={cohort}",
+        f"--automatic=shifted={masks}",
+        "--labels=brats2023",
+        "--no-align",
+    ]
+    run(["review", "create", *sources, "--rater=Rater", f"--output={home / 'key'}", f"--share={home / 'reading'}"])
+    panel = Driver(REPOSITORY / "Modules" / "PrepAblationReview", "PrepAblationReview")
+    host.path_answers.append(home / "reading")
+    panel.click("open")
+    save_screenshot(host, panel, output / "review.png")
     panel.close()
 
 

@@ -223,7 +223,7 @@ def test_only_unseen_patients_with_a_persons_mask_judge_the_retraining(create, p
     key, share = tmp_path / "key", tmp_path / "share"
     create(cohort, auto)
     rate(key, share, "A", {(case, "auto"): 1 for case in ("known", "later", "accepted", "q1")})
-    command = ["review", "retrain", key, "--from", small_model, "--steps=2", "--json"]
+    command = ["review", "retrain", key, "--from", small_model, "--steps=8", "--json"]
     for patient in ("P", "accepted"):
         assert "can't judge" in prepablation(*command, "--hold-out", patient).err
 
@@ -237,6 +237,7 @@ def test_only_unseen_patients_with_a_persons_mask_judge_the_retraining(create, p
         prepablation("segment", cohort, "--only=q1", "--model", model, "--output", tmp_path / arm)
         expected = dice(voxels_of(tmp_path / arm / "q1" / "mask.nii.gz") > 0, voxels_of(tmp_path / "3" / "seg.nii") > 0)
         assert next(row["dice"] for row in done["scores"] if row["arm"] == arm) == pytest.approx(expected)
+    assert done["comparisons"][1]["difference"] != 0
     assert prepablation(*command).rows == [done]
 
 

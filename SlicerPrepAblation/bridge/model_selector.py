@@ -54,9 +54,9 @@ class ModelSelector:
         self._grade.setCurrentIndex(0)
         return grade
 
-    def refresh(self) -> None:
+    def refresh(self, chosen: str = "") -> None:
         """Catch up with the models that were added elsewhere."""
-        self._list(self.model)
+        self._list(chosen or self.model)
 
     def _list(self, chosen: str) -> None:
         own = [(f"{Path(path).name} ({Path(path).parent})", path) for path in preferences.own_models()]

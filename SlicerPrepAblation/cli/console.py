@@ -67,6 +67,10 @@ class Console:
             flush=True,
         )
 
+    def lines(self, lines: Iterable[str]) -> None:
+        self.close()
+        print(*map(_plain, lines), sep="\n", flush=True)
+
     def json(self, rows: list[dict]) -> None:
         self.close()
         print(json.dumps(rows, indent=2, default=str, allow_nan=False))

@@ -86,7 +86,7 @@ class Packet:
     def read(cls, folder: Path) -> "Packet":
         if not (folder / PACKET).is_file():
             raise InputError(f"{folder} is not the raters' folder of a review. Give the one that holds {PACKET}.")
-        with _reading(folder / PACKET) as content:
+        with reading(folder / PACKET) as content:
             content["items"] = {name: Item(**item) for name, item in content["items"].items()}
             return cls(folder, **content)
 
@@ -110,7 +110,7 @@ class Packet:
         """All of them, so that a later one for an item overrules an earlier."""
         answers = []
         for path in visible(self._own(rater, "answers").glob("*.json")):
-            with _reading(path) as content:
+            with reading(path) as content:
                 answers.append(answer := Answer(**content))
                 if answer.item not in self.items or answer.choice - 1 not in range(len(CHOICES[self.kind])):
                     raise ValueError
@@ -125,7 +125,7 @@ class Packet:
         """Of one mask, the latest is last."""
         corrections = []
         for path in visible(self._own(rater, "corrections").glob(f"{mask}-*")):
-            with _reading(path / _CORRECTION) as content:
+            with reading(path / _CORRECTION) as content:
                 corrections.append(Correction(**content, file=path / CORRECTED))
         return corrections
 
@@ -162,7 +162,8 @@ def _write(content: dict, path: Path) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[dict]:
+def reading(path: Path) -> Iterator[dict]:
+    """A JSON file's content. Whatever is amiss with it, in the block too, is told to the user."""
     try:
         content = json.loads(path.read_bytes())
         if content.pop("format_version") != FORMAT_VERSION:

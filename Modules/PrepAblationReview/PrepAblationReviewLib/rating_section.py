@@ -149,7 +149,7 @@ class RatingSection:
         usual = Sequence.FLAIR.value if sitting.packet.target == LESIONS else ""
         sequences = [(sequence.upper(), sequence) for sequence in item.sequences]
         controls.fill(self._sequence, sequences, controls.chosen_key(self._sequence) or usual)
-        masks = [("Both, and their difference", DIFFERENCE)] * bool(item.difference) + list(item.masks.items())
+        masks = [("Both masks", DIFFERENCE)] * bool(item.difference) + list(item.masks.items())
         controls.fill(self._masks, masks + [("Reference", item.reference)] * bool(item.reference))
         self._overlay.setChecked(True)
         self._stage = Stage(sitting.packet, item)
@@ -238,7 +238,7 @@ class RatingSection:
         done = "All are done and saved." if len(sitting.answers) == count else f"{len(sitting.answers)} done."
         self._place.setText(f"{noun} {sitting.position + 1} of {count}{given}. {done}")
         if item.difference:
-            legend = "Blue: only {}. Orange: only {}. Grey: both. What is the cause?".format(*item.masks)
+            legend = "Blue: only {}. Orange: only {}. Green: both. What is the cause?".format(*item.masks)
             self._caption.setText(f"{item.caption} {legend}")
         for widget in (self._caption, self._masks):
             widget.setVisible(bool(item.difference))

@@ -8,7 +8,10 @@ from SlicerPrepAblation.bridge.model_selector import ModelSelector
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data.file_names import REPORT
+from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL
+from SlicerPrepAblation.review.packet import KEY, reading
 
 
 class ResultSection:
@@ -52,7 +55,7 @@ class ResultSection:
     def present(self, folder: Path | None) -> None:
         """`folder` holds the key."""
         self._folder, self._shares, self._outcomes = folder, [], {}
-        self._model.refresh()
+        self._model.refresh(_usual_model(folder) if folder else "")
         self._update()
 
     def _update(self) -> None:
@@ -114,3 +117,8 @@ class ResultSection:
         preferences.add_model(model)
         self._model.refresh()
         self._runner.say(f"{model.name} is now in the lists of models. It lies in {model.parent}.")
+
+
+def _usual_model(folder: Path) -> str:
+    with reading(folder / KEY) as key:
+        return "ms" if key["regions"] == [Region.LESION] else DEFAULT_MODEL

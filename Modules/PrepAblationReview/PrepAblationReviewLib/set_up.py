@@ -27,7 +27,9 @@ class SetUp:
         self._table = controls.table("sources", "The sources of masks, whose names raters of a study never see")
         self._table.setProperty("minimumHeight", 110)
         self._table.setProperty("maximumHeight", 130)
-        self._remove = button("Remove", "remove_source", "Take the selected source off the list", self._remove_source)
+        self._remove = button(
+            "Remove", "remove_source", "Take the selected source, or the last, off the list", self._remove_source
+        )
         self._raters = controls.text_box("raters", "Who will rate, with commas between", "Names, with commas between")
         self._align = controls.check_box(
             "Align the sequences", "align", "Turn this off for scans that are aligned already", checked=True

@@ -11,7 +11,7 @@ from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.review.packet import BOTH, ONLY_FIRST, ONLY_SECOND, Item, Packet
 
 DIFFERENCE = "difference"
-_COLOURS = {BOTH: (0.8, 0.8, 0.8), ONLY_FIRST: (0.34, 0.71, 0.91), ONLY_SECOND: (0.9, 0.62, 0.0)}
+_COLOURS = {BOTH: (0.0, 0.62, 0.45), ONLY_FIRST: (0.34, 0.71, 0.91), ONLY_SECOND: (0.9, 0.62, 0.0)}
 
 
 class Stage:

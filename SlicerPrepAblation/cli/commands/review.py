@@ -73,7 +73,7 @@ def _summarise(returns: Returns, options: Namespace, console: Console) -> None:
             [{"folder": summary.folder, "headlines": summary.headlines, "notices": summary.notices} | summary.tables]
         )
     else:
-        console.table(["summary", ""], ([line] for line in summary.headlines))
+        console.lines(summary.headlines)
     show_report(summary.folder, summary.set_aside, console)
 
 

@@ -169,13 +169,13 @@ def _scores(
 def _caveats(cases: dict[str, Case], training: dict[str, Chosen], judging: dict[str, Chosen], card: Card) -> list[str]:
     taught, judged = (len({_patient(cases[name]) for name in group}) for group in (training, judging))
     notices = [
-        f"Patients trained on: {taught}. Patients kept out, who gave these scores: {judged}. They judge these two "
-        "models; trying many settings on the same patients and keeping the best would flatter it."
+        f"Patients trained on: {taught}. Patients kept out, who gave these scores: {judged}. If you try several "
+        "settings and keep the best, its score on these patients will be too high."
     ]
     if corrected := sum(one.is_automatic for one in judging.values()):
         notices.append(
-            f"{corrected} of the {len(judging)} masks that judge are corrections of automatic masks. What the rater "
-            "left alone favours the model that made them, and which cases needed correcting counts against it."
+            f"{corrected} of the {len(judging)} masks that judge are corrections of automatic masks. The parts left "
+            "alone favour the model that made them, while judging on cases that needed correcting counts against it."
         )
     if tests := [name for name in training if split_called(cases[name].columns.get("split", "")) == "test"]:
         notices.append(f"{len(tests)} cases that the cohort marks 'test' were trained on, and can't test this model.")
