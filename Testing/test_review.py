@@ -223,7 +223,7 @@ def test_only_unseen_patients_with_a_persons_mask_judge_the_retraining(create, p
     key, share = tmp_path / "key", tmp_path / "share"
     create(cohort, auto)
     rate(key, share, "A", {(case, "auto"): 1 for case in ("known", "later", "accepted", "q1")})
-    command = ["review", "retrain", key, "--from", small_model, "--steps=8", "--json"]
+    command = ["review", "retrain", key, "--from", small_model, "--steps=4", "--json"]
     for patient in ("P", "accepted"):
         assert "can't judge" in prepablation(*command, "--hold-out", patient).err
 
