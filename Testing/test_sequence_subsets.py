@@ -3,12 +3,14 @@
 import csv
 import json
 
+import numpy as np
 import pytest
-from support.images import voxels_of
+from support.images import noise, save_nifti, voxels_of
 from support.real_data import SMALL_CASE, files_of, needs_data
 from support.small_model import settings_with, write_cohort
 
 from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.train import train
 
@@ -51,3 +53,12 @@ def test_a_cohort_with_gaps_trains_only_a_model_that_may_lack_them_and_its_card_
 
     assert list(card.validation.subset_dice) == ["t1ce+flair", "flair"]
     assert min(dice["lesion"] for dice in card.validation.subset_dice.values()) > 0.8
+
+
+def test_a_sequence_that_is_there_but_in_doubt_is_asked_about_rather_than_left_out(tmp_path):
+    for name in ("flair", "t1ce", "t1gd"):
+        save_nifti(tmp_path / f"a_{name}.nii", noise(), np.eye(4))
+    (case,) = find_cases(tmp_path)
+    with pytest.raises(InputError, match=r"T1CE is in doubt.*a_t1gd.nii.*--sequences"):
+        case.inputs(list(Sequence), [Sequence.FLAIR])
+    assert case.with_only([Sequence.FLAIR]).inputs(list(Sequence), [Sequence.FLAIR]) == (Sequence.FLAIR,)

@@ -40,7 +40,8 @@ def _summary(card: dict) -> CardSummary:
     needs_one_of = tuple(map(Sequence, card.get("needs_one_of", ())))
     facts = f"Takes {listed(sequences)}, and needs {either(needs_one_of) or 'them all'}. Steps: {', '.join(steps)}."
     if training := card.get("training"):
-        facts += f" Trained on {len(training['patients'])} patients."
+        earlier = ", with those of the model that it started from" * bool(training.get("started_from"))
+        facts += f" Trained on {len(training['patients'])} patients{earlier}."
     return CardSummary(
         sequences,
         needs_one_of,

@@ -22,6 +22,7 @@ MAX_NAME_BYTES = 200
 MIN_EXTENT_MM = 30
 MAX_VOXEL_MM = 12
 MAX_HOLE_SHARE = 0.05
+NONE_FOUND = "no series looks like one."
 
 
 class Unused(NamedTuple):
@@ -78,11 +79,20 @@ class Case:
         return replace(self, scans=scans, reasons={s: why for s, why in self.reasons.items() if s in sequences})
 
     def inputs(self, taken: Collection[Sequence], needs_one_of: Collection[Sequence]) -> tuple[Sequence, ...]:
-        """The sequences to give a model. Without `needs_one_of`, it needs all that it takes."""
+        """The sequences to give a model. Without `needs_one_of`, it needs all that it takes.
+
+        One that the case may have, but that couldn't be told from other volumes, is never just left out.
+        """
         if not needs_one_of:
             return tuple(taken)
         if self.scans.keys().isdisjoint(needs_one_of):
             raise self._lack_of(needs_one_of, either(needs_one_of))
+        for sequence in taken:
+            if sequence not in self.scans and self.reasons.get(sequence, NONE_FOUND) != NONE_FOUND:
+                raise InputError(
+                    f"its {sequence.name} is in doubt: {self.reasons[sequence]} Name the image with --{sequence} "
+                    "or in a cohort table, or do without it by listing the others after --sequences."
+                )
         return tuple(sequence for sequence in taken if sequence in self.scans)
 
     def _lack_of(self, missing: Collection[Sequence], needed: str) -> InputError:

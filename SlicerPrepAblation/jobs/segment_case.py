@@ -92,10 +92,9 @@ class CaseJob:
         return write_record(result.model_copy(update={"seconds": seconds}), folder)
 
     def _lacks(self) -> list[str]:
-        card, reasons = self.model.card, self.case.reasons
+        card = self.model.card
         missing = [sequence for sequence in card.sequences if sequence not in self.images]
-        why = [f"{sequence.name}: {reasons[sequence]}" for sequence in missing if sequence in reasons]
-        lacks = [" ".join([f"It was segmented without {listed(missing)}.", *why])] if missing else []
+        lacks = [f"It was segmented without {listed(missing)}."] if missing else []
         if not_assessable(card.regions, self.images):
             lacks.append(
                 f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."

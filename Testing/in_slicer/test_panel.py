@@ -36,10 +36,13 @@ def test_the_self_test_passes_and_leaves_the_scene_as_it_was(panel):
     assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
 
-def test_every_control_has_a_tool_tip(panel):
-    kinds = (QtWidgets.QAbstractButton, QtWidgets.QComboBox)
-    ours = [w for kind in kinds for w in panel.window.findChildren(kind) if w.objectName() not in ("", "undo", "redo")]
-    assert len(ours) > 20
+@pytest.mark.parametrize("module", ["Segment", "Preprocess", "Fusion", "Study", "Review", "Audit"])
+def test_every_control_has_a_tool_tip(open_panel, module):
+    q, window = QtWidgets, open_panel(module).window
+    kinds = (q.QAbstractButton, q.QComboBox, q.QAbstractSpinBox, q.QLineEdit, q.QPlainTextEdit)
+    slicers_own = ("", "undo", "redo", "qt_spinbox_lineedit")
+    ours = [widget for kind in kinds for widget in window.findChildren(kind) if widget.objectName() not in slicers_own]
+    assert len(ours) > 8
     assert [widget.objectName() for widget in ours if not widget.toolTip()] == []
 
 
@@ -47,7 +50,9 @@ def test_a_missing_sequence_is_said_before_anything_starts(panel, study):
     panel.pick("patient", "Quillfeather")
     assert panel.usable("segment")
     panel.pick("series_t2", "None")
-    assert (panel.usable("segment"), panel.text("hint")[:14]) == (False, "Choose the T2:")
+    assert panel.usable("segment")
+    panel.pick("series_flair", "None")
+    assert (panel.usable("segment"), panel.text("hint")[:23]) == (False, "Choose the T2 or FLAIR:")
 
 
 def test_a_closed_database_is_said(host, panel):
@@ -135,7 +140,7 @@ def test_an_added_model_is_remembered_and_used_and_its_loss_is_said(host, panel,
     panel.click("add_model")
     assert "is not a model" in panel.text("status")
     panel.click("add_model")
-    assert "Needs T1CE, FLAIR" in panel.text("model_details")
+    assert "Takes T1CE, FLAIR, and needs them all" in panel.text("model_details")
     assert "mine" in host.settings.value("PrepAblation/ModelFolders")
     panel.pick("volume_t2", "None")
     panel.pick("device", "CPU")

@@ -13,7 +13,14 @@ from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.errors import InputError
 
-_EXPORTED = (file_names.MASK, file_names.SEGMENTATION, file_names.DICOM_SEG, file_names.REPORT, file_names.RESULT)
+_EXPORTED = (
+    file_names.MASK,
+    file_names.SEGMENTATION,
+    file_names.DICOM_SEG,
+    file_names.LESION_TABLE,
+    file_names.REPORT,
+    file_names.RESULT,
+)
 
 
 @dataclass(frozen=True)

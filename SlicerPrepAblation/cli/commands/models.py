@@ -84,7 +84,9 @@ def _describe(options: Namespace, console: Console) -> None:
         "network": card.network.name,
         "grade": card.grading
         and {"input": "an input", "separate": "a network for each", "only": "one only"}[card.grading.use],
-        "trained on": f"{len(training.patients)} patients" if training else "not stated",
+        "trained on": f"{len(training.patients)} patients, with those of any model that it started from"
+        if training
+        else "not stated",
         "started from": training and training.started_from,
         "command": training and training.command,
         "credit": card.about.credit,

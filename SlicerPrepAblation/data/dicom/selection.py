@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from SlicerPrepAblation.data.cases import Case, Unused, check_size
+from SlicerPrepAblation.data.cases import NONE_FOUND, Case, Unused, check_size
 from SlicerPrepAblation.data.dicom.recognition import is_of_head, recognise
 from SlicerPrepAblation.data.dicom.series import Series
 from SlicerPrepAblation.data.files import digest
@@ -49,7 +49,7 @@ def case_of(study: list[Series]) -> Case:
         found = [(_merit(series), series, verdict) for series, verdict in verdicts if verdict.sequence == sequence]
         if not found:
             doubts = [f"{s.description} may be one ({v.reason})." for s, v in verdicts if sequence in v.may_be]
-            reasons[sequence] = " ".join(doubts) or "no series looks like one."
+            reasons[sequence] = " ".join(doubts) or NONE_FOUND
             continue
         (best_merit, best, verdict), *rest = sorted(found, key=lambda entry: entry[0], reverse=True)
         scans[sequence], reasons[sequence] = best, f"{verdict.reason}."

@@ -1,0 +1,118 @@
+"""The docs' commands and examples run as they are written, on two patients at 2 mm and with the least of training."""
+
+import argparse
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from support.dicom_files import PROTOCOLS, make_series, save_series
+from support.real_data import DATA, OTHER_SMALL_CASE, REPOSITORY, SEQUENCES, SMALL_CASE, files_of, needs_data
+from support.reviews import items_by_name, rate
+
+from SlicerPrepAblation.cli.parser import build_parser
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+STAND_INS = {"INPUT": "007", "INPUT...": str(DATA / "spectra" / "unpadded_t1.nii.gz"), "/shared/reading": "reading"}
+SMALLER = {
+    "train": ["--steps", "1"],
+    "train cohort.csv --network": ["--size", "small"],
+    "review retrain": ["--steps", "1"],
+    "study": ["--workers", "1"],
+    "crimes": ["--methods", "cs", "--padding", "2", "--quality", "50", "--acceleration", "2"],
+}
+
+
+def blocks(language, pages=PAGES):
+    pattern = rf"^```{language}\n(.*?)^```"
+    return [block for page in pages for block in re.findall(pattern, page.read_text(encoding="utf-8"), re.S | re.M)]
+
+
+def small_study(text):
+    text = re.sub(r"spacing_mm = \S+", "spacing_mm = 6", re.sub(r"steps = \d+", "steps = 1", text))
+    return f"folds = 2\n{text}"
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """A folder with the files that the examples name."""
+    monkeypatch.chdir(tmp_path)
+    rows = [["case", *SEQUENCES, "seg", "labels"]]
+    for name, folder in (("007", SMALL_CASE), ("008", OTHER_SMALL_CASE)):
+        shutil.copytree(folder, name)
+        rows.append([name, *(f"{name}/{kind}.nii.gz" for kind in (*SEQUENCES, "seg")), "brats2023"])
+    (tmp_path / "cohort.csv").write_text("\n".join(map(",".join, rows)))
+    shutil.copytree(REPOSITORY / "Resources", "Resources")
+    for template in tmp_path.glob("Resources/Studies/*.toml"):
+        template.write_text(small_study(template.read_text()))
+    for number, (sequence, path) in enumerate(files_of(SMALL_CASE).items(), 1):
+        image = sitk.ReadImage(shutil.copy(path, "."))
+        voxels = sitk.GetArrayFromImage(image).T.astype(np.int16)
+        save_series(
+            tmp_path / "path/to/dicom", make_series(number, voxels, Grid.of(image).ijk_to_ras, **PROTOCOLS[sequence])
+        )
+    for name in ("edited", "corrected"):
+        write_seg_nrrd(read_mask(SMALL_CASE / "seg.nii.gz", "brats2023"), tmp_path / f"{name}.seg.nrrd")
+    return tmp_path
+
+
+@needs_data
+def test_every_command_in_the_docs_runs(desk, prepablation):
+    lines = "\n".join(blocks("sh")).replace("\\\n", "").splitlines()
+    commands = list(dict.fromkeys(line[13:] for line in lines if line.startswith("prepablation ")))
+    assert len(commands) > 20
+    for command in commands:
+        words = [STAND_INS.get(word, word) for word in shlex.split(command)]
+        if words[0] == "evaluate":
+            prepablation("segment", "cohort.csv", "--output", "results")
+        if words[0] == "compare":
+            shutil.copy("study/scores.csv", ".")
+        if words[:2] == ["review", "summary"]:
+            rate(desk / "key", desk / "reading", "Rater A", dict.fromkeys(items_by_name(desk / "key"), 2))
+        words += [word for start, extra in SMALLER.items() if command.startswith(start) for word in extra]
+        run = prepablation(*words)
+        assert run.status == 0, f"{command}\n{run.err}"
+
+
+@needs_data
+def test_the_python_example_runs_with_the_example_study_file(desk):
+    (example,) = blocks("python", [REPOSITORY / "docs" / "python.md"])
+    study = blocks("toml", [REPOSITORY / "docs" / "studies.md"])[0]
+    (desk / "study.toml").write_text(
+        small_study(study.replace("[defaults]", '[defaults]\nnetwork = "li"\nspacing_mm = 1'))
+    )
+    (desk / "example.py").write_text(example.replace('"steps": 1000', '"steps": 1'))
+
+    printed = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, check=True).stdout
+
+    assert "007 done" in printed
+    assert all((desk / path).is_file() for path in ("adapted/card.json", "answers/report.html"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}, file
+
+
+def test_every_command_and_option_has_help():
+    parsers = [build_parser()]
+    for parser in parsers:
+        assert parser.description, parser.prog
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                parsers += action.choices.values()
+            else:
+                assert action.help, f"{parser.prog} {action.dest}"
+    assert len(parsers) > 20
