@@ -4,9 +4,11 @@ A request that can't be met raises `InputError`, whose message gives the cause a
 """
 
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 
 from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs import evaluate as _evaluate
 from SlicerPrepAblation.jobs import segment as _segment
@@ -41,11 +43,15 @@ def segment(
     output: str | Path,
     *,
     model: str | Path = DEFAULT_MODEL,
+    sequences: Collection[str] = tuple(Sequence),
     device: str = "auto",
     on_progress: OnProgress = ignore,
 ) -> list[CaseOutcome]:
-    """Segment each case of a folder or cohort table. One that fails stops no other; its outcome has the cause."""
-    cases = find_cases(Path(source), on_progress=on_progress)
+    """Segment each case of a folder or cohort table. One that fails stops no other; its outcome has the cause.
+
+    No other `sequences` are used than those named.
+    """
+    cases = [case.with_only([*map(Sequence, sequences)]) for case in find_cases(Path(source), on_progress=on_progress)]
     return _segment.segment(cases, Path(output), model=model, device=device, on_progress=on_progress)
 
 

@@ -42,6 +42,18 @@ def test_highdicom_finds_each_slice_by_its_source_image_with_standard_codes(tmp_
     assert {one.algorithm_type.value for one in described} == {"AUTOMATIC"}
 
 
+def test_without_a_t1ce_a_seg_claims_neither_necrosis_nor_an_absence_of_enhancement(tmp_path, series):
+    mask = Mask(random_mask(series.grid()).labels % 3, series.grid(), GLIOMA)
+    write_seg(mask, series, tmp_path / "seg.dcm", ["flair"])
+    write_seg_nrrd(mask, tmp_path / "mask.seg.nrrd", ["flair"])
+
+    segments = highdicom.seg.segread(tmp_path / "seg.dcm").SegmentSequence
+    assert [one.SegmentLabel for one in segments] == ["Tumour core", "Oedema"]
+    assert b"Enhancing tumour (not assessable)" in (tmp_path / "mask.seg.nrrd").read_bytes()
+    for name in ("seg.dcm", "mask.seg.nrrd"):
+        assert np.array_equal(read_mask(tmp_path / name).on(mask.grid).labels, mask.labels)
+
+
 @needs_data
 @pytest.mark.parametrize(
     "address",

@@ -188,6 +188,10 @@ def test_two_arms_of_a_study_are_queued_by_the_agreement_that_it_reports(create,
         expected = {row["case"]: float(row[theirs]) for row in scores}
         assert {row["case"]: row[ours] for row in summary["cases"]} == pytest.approx(expected, abs=1e-5)
 
+    shutil.copy(tmp_path / "1" / "t1ce.nii", tmp_path / "0" / "t1ce.nii")
+    other = prepablation("review", "queue", cohort, *arms, "--no-align", "--output", tmp_path / "other")
+    assert "made on another T1CE" in other.err
+
 
 def test_the_cohort_has_corrections_and_what_nobody_rejected(create, prepablation, tmp_path):
     cohort, key, share = write_cohort(tmp_path, "abcde"), tmp_path / "key", tmp_path / "share"

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from support.images import noise, save_nifti, voxels_of
 from support.real_data import SMALL_CASE, files_of, needs_data
+from support.reviews import rate
 from support.small_model import settings_with, write_cohort
 
+from SlicerPrepAblation.data.cohort_table import write_cohort_table
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.train import train
+from SlicerPrepAblation.models.certainty import confidence
 
 
 @needs_data
@@ -41,6 +44,16 @@ def test_without_a_t1ce_enhancing_tumour_is_not_assessable_anywhere(tmp_path, pr
 
     drawn = prepablation("correct", output / "a", SMALL_CASE / "seg.nii.gz", "--json").rows[0]
     assert drawn["volumes_ml"]["ET"] > 20
+    assert "not assessable" not in (output / "a" / "corrections" / "001" / "result.json").read_text()
+
+    key, share = tmp_path / "key", tmp_path / "share"
+    prepablation(
+        "review", "create", cohort, f"--automatic=ours={output}", "--rater=A", "--output", key, "--share", share
+    )
+    (mask,) = json.loads((key / "key.json").read_text())["masks"].values()
+    assert set(mask["dice"]) == {"WT", "TC"}
+    rate(key, share, "A", {("a", "ours"): 1})
+    assert "No mask has been accepted" in prepablation("review", "cohort", key, "--output", tmp_path / "learnt").err
 
 
 def test_a_cohort_with_gaps_trains_only_a_model_that_may_lack_them_and_its_card_scores_each_subset(tmp_path):
@@ -62,3 +75,25 @@ def test_a_sequence_that_is_there_but_in_doubt_is_asked_about_rather_than_left_o
     with pytest.raises(InputError, match=r"T1CE is in doubt.*a_t1gd.nii.*--sequences"):
         case.inputs(list(Sequence), [Sequence.FLAIR])
     assert case.with_only([Sequence.FLAIR]).inputs(list(Sequence), [Sequence.FLAIR]) == (Sequence.FLAIR,)
+
+
+@pytest.mark.parametrize("names", [("flair", "t1ce", "t1gd"), ("flair", "T1-C")])
+def test_the_doubt_survives_a_saved_table(tmp_path, names):
+    for name in names:
+        save_nifti(tmp_path / f"a_{name}.nii", noise(), np.eye(4))
+    write_cohort_table(tmp_path / "found.csv", find_cases(tmp_path))
+    (case,) = find_cases(tmp_path / "found.csv")
+    assert [sequence for sequence in Sequence if case.is_in_doubt(sequence)] == [Sequence.T1CE]
+
+
+def test_a_column_of_images_under_an_unusual_name_is_asked_about(tmp_path):
+    save_nifti(tmp_path / "x.nii", noise(), np.eye(4))
+    (tmp_path / "cohort.csv").write_text("case,flair,T1 with contrast,T2 date\na,x.nii,x.nii,1/2/2020")
+    (case,) = find_cases(tmp_path / "cohort.csv")
+    assert [sequence for sequence in Sequence if case.is_in_doubt(sequence)] == [Sequence.T1CE]
+
+
+@pytest.mark.parametrize(("core", "expected"), [(0.45, 0.5), (0.01, 1.0)])
+def test_a_region_that_was_only_just_missed_lowers_the_confidence(core, expected):
+    probabilities = np.ones((3, 20, 20, 20)) * np.reshape([1, core, 0], (3, 1, 1, 1))
+    assert confidence(probabilities, probabilities > 0.5, voxel_ml=0.001) == expected

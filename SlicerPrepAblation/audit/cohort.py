@@ -73,7 +73,7 @@ def duplicates(volumes: list[Audited]) -> list[Duplicate]:
     cases = {volume.case.name: volume.case for volume in volumes}
     reasons: dict[tuple[str, ...], str] = {}
     for why, key_of in (
-        ("are one patient in the table", lambda volume: volume.case.patient.casefold()),
+        ("are one patient in the table", lambda volume: volume.case.patient_key),
         ("are one patient in their DICOM headers", lambda volume: volume.identity),
     ):
         firsts: dict[str, dict[str | None, str]] = defaultdict(dict)  # A person's first case in each split.
@@ -90,7 +90,7 @@ def duplicates(volumes: list[Audited]) -> list[Duplicate]:
     found = []
     for (one, other), why in reasons.items():
         splits = {_split(cases[name]) for name in (one, other)} - {None}
-        if one != other and (len(splits) > 1 or cases[one].patient.casefold() != cases[other].patient.casefold()):
+        if one != other and (len(splits) > 1 or cases[one].patient_key != cases[other].patient_key):
             found.append(Duplicate(one, other, why, len(splits) > 1))
     return sorted(found, key=lambda duplicate: not duplicate.across_splits)
 

@@ -27,7 +27,7 @@ class CasePanel(slicer.util.VTKObservationMixin, ABC):
     def assemble(self, options: Widget, verb: str, tool_tip: str, result: Widget) -> None:
         self._hint, self._result = controls.text_label("hint"), controls.section("Result", result)
         self._button = self.runner.button(verb, "run", tool_tip, self._start)
-        self._inputs = controls.column(controls.section("Study", self._cases.widget), options, self._hint, self._button)
+        self._inputs = controls.column(controls.section("Scans", self._cases.widget), options, self._hint, self._button)
         self.widget = controls.column(self._inputs, self.runner.widget, self._result)
         self._result.setVisible(False)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._on_scene_closing)

@@ -52,6 +52,9 @@ class Addresses:
         paths = [self.base / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (never raises)
         return next(filter(os.path.exists, paths), paths[1])
 
+    def exists(self, text: str) -> bool:
+        return os.path.exists(self.path(text))  # noqa: PTH110 (never raises)
+
     def source(self, text: str) -> Source:
         path, part = self.path(text), ""
         if "#" in path.name and not path.exists():

@@ -62,6 +62,11 @@ class Case:
         return self.columns.get("patient") or self.name
 
     @property
+    def patient_key(self) -> str:
+        """Equal for the cases of one patient, however each row spells them."""
+        return self.patient.casefold()
+
+    @property
     def grade(self) -> Grade | None:
         return grade_called(self.columns.get("grade", ""))
 
@@ -74,6 +79,10 @@ class Case:
         """DICOM doesn't: its libraries' warnings quote patients' names, and can be silenced only process-wide."""
         return all(isinstance(source, ImageFile) for source in self.scans.values())
 
+    def is_in_doubt(self, sequence: Sequence) -> bool:
+        """Whether the case may have it, but it couldn't be told from other volumes."""
+        return sequence not in self.scans and self.reasons.get(sequence, NONE_FOUND) != NONE_FOUND
+
     def with_only(self, sequences: Collection[Sequence]) -> "Case":
         scans = {sequence: source for sequence, source in self.scans.items() if sequence in sequences}
         return replace(self, scans=scans, reasons={s: why for s, why in self.reasons.items() if s in sequences})
@@ -81,14 +90,14 @@ class Case:
     def inputs(self, taken: Collection[Sequence], needs_one_of: Collection[Sequence]) -> tuple[Sequence, ...]:
         """The sequences to give a model. Without `needs_one_of`, it needs all that it takes.
 
-        One that the case may have, but that couldn't be told from other volumes, is never just left out.
+        One that is in doubt is never just left out.
         """
         if not needs_one_of:
             return tuple(taken)
         if self.scans.keys().isdisjoint(needs_one_of):
             raise self._lack_of(needs_one_of, either(needs_one_of))
         for sequence in taken:
-            if sequence not in self.scans and self.reasons.get(sequence, NONE_FOUND) != NONE_FOUND:
+            if self.is_in_doubt(sequence):
                 raise InputError(
                     f"its {sequence.name} is in doubt: {self.reasons[sequence]} Name the image with --{sequence} "
                     "or in a cohort table, or do without it by listing the others after --sequences."

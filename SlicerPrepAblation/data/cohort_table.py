@@ -5,6 +5,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.descriptions import described_sequence
 from SlicerPrepAblation.data.sequences import Sequence, sequence_called
 from SlicerPrepAblation.data.tables import read_table, write_table
 from SlicerPrepAblation.errors import InputError, about
@@ -21,6 +22,7 @@ _COLUMNS = {
 }
 _PATH_COLUMNS = (*Sequence, "seg", "brain_mask")
 _NO_PATH = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing")
+_IN_DOUBT = "?"
 _NOTES = "notes"
 
 
@@ -49,7 +51,9 @@ def write_cohort_table(path: Path, cases: list[Case]) -> None:
             {
                 "case": case.name,
                 **{
-                    sequence.value: addresses.text(case.scans[sequence]) if sequence in case.scans else ""
+                    sequence.value: addresses.text(case.scans[sequence])
+                    if sequence in case.scans
+                    else _IN_DOUBT * case.is_in_doubt(sequence)
                     for sequence in Sequence
                 },
                 "seg": addresses.path_text(case.seg) if case.seg else "",
@@ -73,12 +77,23 @@ def _column_name(cell: str) -> str:
 def _case(number: int, row: dict[str, str], addresses: Addresses) -> Case:
     if not row["case"]:
         raise InputError(f"row {number} has no case name. Give it one, or remove the row.")
-    paths = {name: row[name] for name in _PATH_COLUMNS if row.get(name, "").casefold() not in _NO_PATH}
+    paths = {name: row[name] for name in _PATH_COLUMNS if row.get(name, "").casefold() not in (*_NO_PATH, _IN_DOUBT)}
+    columns = {name: cell for name, cell in row.items() if name not in (*_PATH_COLUMNS, "case", "labels")}
+    doubts = {
+        s: f"its cell holds '{_IN_DOUBT}'. An empty one means that there is none."
+        for s in Sequence
+        if row.get(s) == _IN_DOUBT
+    }
+    for name, cell in columns.items():
+        sequence = described_sequence(name)
+        if sequence and sequence not in paths and cell and addresses.exists(cell):
+            doubts[sequence] = f"the column '{name}' may be it; if so, call it {sequence}."
     return Case(
         name=row["case"],
         scans={sequence: addresses.source(paths[sequence]) for sequence in Sequence if sequence in paths},
         seg=addresses.path(paths["seg"]) if "seg" in paths else None,
         brain=addresses.path(paths["brain_mask"]) if "brain_mask" in paths else None,
         labels=row.get("labels", ""),
-        columns={name: cell for name, cell in row.items() if name not in (*_PATH_COLUMNS, "case", "labels")},
+        columns=columns,
+        reasons=doubts,
     )

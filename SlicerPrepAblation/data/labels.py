@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,9 @@ NECROSIS = Segment(
 OEDEMA = Segment("oedema", 2, "Oedema", (240, 228, 66), Concept("SCT", "79654002", "Edema"))
 ENHANCING = Segment("enhancing", 3, "Enhancing tumour", (230, 75, 53), Concept("NCIt", "C113842", "Enhancing Lesion"))
 LESION = Segment("lesion", 1, "Lesion", (230, 75, 53), Concept("SCT", "52988006", "Lesion"))
+# What two of them are called where enhancement can't be seen.
+UNDIVIDED_CORE = replace(NECROSIS, name="Tumour core", concept=Concept("SCT", "108369006", "Neoplasm"))
+UNSEEN_ENHANCING = replace(ENHANCING, name=f"Enhancing tumour ({NOT_ASSESSABLE})")
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,11 @@ class Target:
     @property
     def segments(self) -> list[Segment]:
         return sorted(self.shells.values(), key=lambda segment: segment.value)
+
+    @property
+    def convention(self) -> Literal["brats2023", "binary"]:
+        """The name of the one that its masks are written in."""
+        return "brats2023" if self == GLIOMA else "binary"
 
     def to_regions(self, labels: np.ndarray) -> dict[Region, np.ndarray]:
         values = [segment.value for segment in self.shells.values()]

@@ -10,7 +10,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.grid import Grid, bounding_box
-from SlicerPrepAblation.data.labels import Region, Target, not_assessable
+from SlicerPrepAblation.data.labels import (
+    OEDEMA,
+    UNDIVIDED_CORE,
+    UNSEEN_ENHANCING,
+    Region,
+    Segment,
+    Target,
+    not_assessable,
+)
 from SlicerPrepAblation.data.sequences import Sequence
 
 _NUDGE_MM = 1e-4
@@ -41,6 +49,10 @@ class Mask:
         """The regions that these sequences can't show, unless someone has drawn them."""
         unseen = not_assessable(self.target.regions, sequences)
         return tuple(region for region in unseen if not self.regions()[region].any())
+
+    def segments(self, sequences: Collection[Sequence]) -> list[Segment]:
+        """The target's, under names that claim no more than these sequences can show."""
+        return [UNDIVIDED_CORE, OEDEMA, UNSEEN_ENHANCING] if self.not_assessable(sequences) else self.target.segments
 
     def cropped(self) -> Mask:
         """The part that holds every label, with a voxel to spare."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from SlicerPrepAblation.data.cases import Case, Unused
-from SlicerPrepAblation.data.descriptions import described_contrast
+from SlicerPrepAblation.data.descriptions import described_contrast, described_sequence
 from SlicerPrepAblation.data.files import printable
 from SlicerPrepAblation.data.sequences import Sequence, sequence_called
 from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem
@@ -103,6 +103,10 @@ def _case(name: str, roles: dict[Path, str | None]) -> Case:
             scans[sequence] = ImageFile(candidates[0])
         elif candidates:
             reasons[sequence] = f"it could be any of {', '.join(path.name for path in candidates)}."
+        elif alike := [
+            p.name for p, role in roles.items() if not role and described_sequence(image_stem(p) or "") == sequence
+        ]:
+            reasons[sequence] = f"{alike[0]} may be one."
     masks = [path for path, role in roles.items() if role == _SEG]
     seg = masks[0] if len(masks) == 1 else None
     others = tuple(

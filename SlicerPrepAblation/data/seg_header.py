@@ -1,21 +1,24 @@
 """The header of Slicer's segmentation files. Slicer's own process uses this too."""
 
+from collections.abc import Collection
+
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, Segment
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.sequences import Sequence
 
 _TYPES = "Segmentation category and type - DICOM master list"
 _ANATOMY = "Anatomic codes - DICOM master list"
 
 
-def with_segments(mask: Mask) -> sitk.Image:
+def with_segments(mask: Mask, sequences: Collection[Sequence] = tuple(Sequence)) -> sitk.Image:
     """The mask's image, with the header fields that make it a segmentation."""
     image = mask.image()
     image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
     image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
     image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-    for index, segment in enumerate(mask.target.segments):
+    for index, segment in enumerate(mask.segments(sequences)):
         fields = {
             "ID": segment.key,
             "Name": segment.name,

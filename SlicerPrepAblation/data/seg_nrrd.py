@@ -1,17 +1,19 @@
 """Slicer's segmentation files."""
 
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.masks import Drawn, Mask
 from SlicerPrepAblation.data.seg_header import with_segments
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import itk_header, read_header, read_volumes, write_image
 from SlicerPrepAblation.errors import InputError
 
 
-def write_seg_nrrd(mask: Mask, path: Path) -> None:
-    write_image(with_segments(mask), path)
+def write_seg_nrrd(mask: Mask, path: Path, sequences: Collection[Sequence] = tuple(Sequence)) -> None:
+    write_image(with_segments(mask, sequences), path)
 
 
 def read_seg_nrrd(path: Path) -> tuple[Grid, list[Drawn]]:

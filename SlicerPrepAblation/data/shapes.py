@@ -38,6 +38,6 @@ def deepest_voxel(mask: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[int,
     return tuple(int(at + side.start) for at, side in zip(deepest, box, strict=True))
 
 
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """0 if both masks are empty."""
-    return 2 * int(np.count_nonzero(first & second)) / max(int(np.count_nonzero(first) + np.count_nonzero(second)), 1)
+def dice(first: np.ndarray, second: np.ndarray, if_empty: float = 0.0) -> float:
+    total = int(np.count_nonzero(first) + np.count_nonzero(second))
+    return 2 * int(np.count_nonzero(first & second)) / total if total else if_empty

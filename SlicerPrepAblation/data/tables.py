@@ -18,6 +18,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _SEPARATORS = ",;\t|"
 
 Rows = list[list[str]]
+Tables = dict[str, list[dict]]
 
 
 def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[int, dict[str, str]]:

@@ -44,7 +44,7 @@ def save_correction(
                 "confidence": None,
                 "needs_review": False,
                 "correction": _changes(automatic, mask, number, seconds),
-                "mask_warnings": tuple(write_masks(mask, draft, source, corrected=True)),
+                "mask_warnings": tuple(write_masks(mask, original.inputs, draft, source, corrected=True)),
                 "created": now(),
             }
             result = original.model_copy(update=changes)

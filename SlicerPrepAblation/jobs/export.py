@@ -10,7 +10,7 @@ from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
-from SlicerPrepAblation.data.sequences import reference_sequence
+from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
 from SlicerPrepAblation.data.volumes import Source
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.result_files import check_same_scan
@@ -36,7 +36,13 @@ def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> 
     check_inside(mask, grid, source.description)
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as draft:
-        write_seg(mask, source, draft, corrected=not result or result.correction is not None)
+        write_seg(
+            mask,
+            source,
+            draft,
+            result.inputs if result else tuple(Sequence),
+            corrected=not result or result.correction is not None,
+        )
     return source
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.labels import GLIOMA
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.volumes import write_image, write_transform
 from SlicerPrepAblation.jobs.processed_cases import Job, Processed, Processing
@@ -72,7 +71,7 @@ def _write(case: Case, study: Study, record: Processing, folder: Path, *, save_b
             grid, study.warp.to_patient if study.warp else None
         )
         write_image(mask.image(), folder / file_names.processed("seg"))
-        labels = "brats2023" if mask.target == GLIOMA else "binary"
+        labels = mask.target.convention
 
     (transforms := folder / file_names.TRANSFORMS).mkdir()
     for sequence, transform in study.alignment.items():

@@ -1,12 +1,15 @@
 """Writing a mask in every format, with its report and record. Automatic and corrected masks share this."""
 
 import datetime
+from collections.abc import Collection
 from pathlib import Path
 
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.files import file_digest
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.data.volumes import Source, write_image
 from SlicerPrepAblation.errors import InputError
@@ -18,13 +21,17 @@ from SlicerPrepAblation.schema import write_stored
 _LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm"]
 
 
-def write_masks(mask: Mask, folder: Path, series: Source | None, *, corrected: bool) -> list[str]:
+def write_masks(
+    mask: Mask, sequences: Collection[Sequence], folder: Path, series: Source | None, *, corrected: bool
+) -> list[str]:
     """Write the mask's files, with a DICOM SEG if there is a `series`. Returns warnings about the mask."""
     write_image(mask.image(), folder / file_names.MASK)
-    write_seg_nrrd(mask, folder / file_names.SEGMENTATION)
+    write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences)
     warnings = []
-    if not (mask.labels.any() or corrected):
-        warnings.append("The model found nothing to segment. That does not rule out a lesion.")
+    if mask.not_assessable(sequences):
+        warnings.append(
+            f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."
+        )
     if any(mask.labels.take([0, -1], axis).any() for axis in range(3)):
         warnings.append("The mask reaches the edge of the scan, so its volumes and diameters may be too small.")
     if series:
@@ -32,7 +39,7 @@ def write_masks(mask: Mask, folder: Path, series: Source | None, *, corrected: b
 
         try:
             check_same_scan(mask, series)
-            write_seg(mask, series, folder / file_names.DICOM_SEG, corrected=corrected)
+            write_seg(mask, series, folder / file_names.DICOM_SEG, sequences, corrected=corrected)
         except InputError as error:
             (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
             warnings.append(f"No DICOM SEG was written: {error}")

@@ -140,7 +140,7 @@ class ResultsFolder:
                 rows[failure.case] = {"case": failure.case, "status": "failed", "message": failure.cause}
             measured = dict.fromkeys(name for row in rows.values() for name in row if name.endswith(_MEASURED))
             draft = self.state / TABLE
-            columns = ["case", "status", *measured, "confidence", "review", "sequences", "model", "message"]
+            columns = ["case", "status", *measured, "confidence", "needs_review", "sequences", "model", "message"]
             write_table(draft, columns, [rows[c] for c in sorted(rows)])
             self._withdraw_table()
             (self.state / "tables" / file_digest(draft)).touch()
@@ -190,7 +190,7 @@ def _row_of(path: Path) -> dict[str, object]:
         **{f"{region}_diameter_mm": size.largest_mm for region, size in result.diameters.items()},
         **({"lesion_count": result.parts[Region.LESION]} if Region.LESION in result.parts else {}),
         "confidence": result.confidence,
-        "review": "yes" if result.needs_review else "no",
+        "needs_review": "yes" if result.needs_review else "no",
         "sequences": subset_name(result.inputs),
         "model": result.model.name,
         "message": " ".join(result.warnings),

@@ -11,12 +11,13 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.files import digest
-from SlicerPrepAblation.data.labels import GLIOMA, NOT_ASSESSABLE, not_assessable
+from SlicerPrepAblation.data.labels import not_assessable
 from SlicerPrepAblation.data.sequences import Sequence, listed, reference_sequence, subset_name
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record, write_report
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.models.card import Prediction
+from SlicerPrepAblation.models.certainty import NOTABLE_ML
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.predictor import Predicted, Predictor
 from SlicerPrepAblation.preprocessing.contrasts import check_contrasts
@@ -24,8 +25,6 @@ from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.versions import versions
-
-NOTABLE_ML = 1.0
 
 
 class CaseJob:
@@ -67,10 +66,10 @@ class CaseJob:
             case=self.case.name,
             synthetic=self.case.synthetic,
             input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings),
-            mask_warnings=(*doubts, *write_masks(mask, folder, series, corrected=False)),
+            mask_warnings=(*doubts, *write_masks(mask, study.scans, folder, series, corrected=False)),
             confidence=found.confidence,
-            needs_review=bool(doubts),
-            labels="brats2023" if mask.target == GLIOMA else "binary",
+            needs_review=bool(doubts or study.warnings),
+            labels=mask.target.convention,
             mask_grid=study.reference.sequence,
             inputs=self.inputs,
             steps=tuple(steps),
@@ -92,14 +91,8 @@ class CaseJob:
         return write_record(result.model_copy(update={"seconds": seconds}), folder)
 
     def _lacks(self) -> list[str]:
-        card = self.model.card
-        missing = [sequence for sequence in card.sequences if sequence not in self.images]
-        lacks = [f"It was segmented without {listed(missing)}."] if missing else []
-        if not_assessable(card.regions, self.images):
-            lacks.append(
-                f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."
-            )
-        return lacks
+        missing = [sequence for sequence in self.model.card.sequences if sequence not in self.images]
+        return [f"It was segmented without {listed(missing)}."] if missing else []
 
     def _write_study(self, study: Study, folder: Path) -> None:
         if study.brain is not None:
@@ -110,6 +103,8 @@ class CaseJob:
 
 def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
     doubts = []
+    if not found.mask.labels.any():
+        doubts.append("the model found nothing to segment. That does not rule out a lesion.")
     if found.confidence is not None and found.confidence < prediction.review_below:
         doubts.append(f"the model's confidence is low ({found.confidence:.2f}). Check the outline on every slice.")
     if found.left_out_ml >= NOTABLE_ML:

@@ -172,12 +172,17 @@ def _write(
 
 def _case_record(case: Case, cohort: Cohort, outcomes: dict[str, Outcome]) -> CaseRecord:
     folder = f"masks/{folder_name(case.name)}"
+    known = next((outcome.known for outcome in outcomes.values()), None)
+    scan = known.drawn_on if known else None
     return CaseRecord(
         patient=case.patient,
         group=cohort.groups[case.name],
         fold=cohort.folds[case.name],
         reference=f"{folder}/reference.nii.gz" if outcomes else None,
         masks={arm: f"{folder}/arm-{folder_name(arm)}.nii.gz" for arm in outcomes},
+        scan=scan,
+        fingerprint=known.scans[scan] if known and scan else None,
+        not_assessable={arm: one.not_assessable for arm, one in outcomes.items() if one.not_assessable},
     )
 
 

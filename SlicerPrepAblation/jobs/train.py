@@ -130,8 +130,8 @@ def _split(
             if start and start.card.was_trained_on(one.case, one.voxels):
                 if has_stated_split(cases):
                     raise InputError("the starting model was trained on it, so it can't validate. Mark it 'train'.")
-                seen_before.add(one.case.patient.casefold())
-    moved = [one for one in held_out if one.case.patient.casefold() in seen_before]
+                seen_before.add(one.case.patient_key)
+    moved = [one for one in held_out if one.case.patient_key in seen_before]
     return kept + moved, [one for one in held_out if one not in moved]
 
 

@@ -118,7 +118,7 @@ class Card(Schema):
         if self.training is None:
             return False
         known = {*(patient.casefold() for patient in self.training.patients), *self.training.scans}
-        return not known.isdisjoint([case.name.casefold(), case.patient.casefold(), *scans])
+        return not known.isdisjoint([case.name.casefold(), case.patient_key, *scans])
 
 
 def outputs_of_regions(spec: ForeignSpec, target: Target) -> list[list[int]]:

@@ -74,7 +74,7 @@ class Predictor:
         kept = probabilities * ~doubtful
         return Predicted(
             prepared.returned(kept, self.card.target, box),
-            confidence(probabilities, np.logical_and.accumulate(kept > 0.5)),
+            confidence(probabilities, np.logical_and.accumulate(kept > 0.5), prepared.grid.voxel_ml),
             int(np.count_nonzero(doubtful)) * prepared.grid.voxel_ml,
         )
 

@@ -104,7 +104,7 @@ def _people(path: Path) -> Iterator[Path | Case]:
     if path.is_file() and image_stem(path):
         yield lone_file_case(path)
     elif not kspace or any(map(image_stem, files)):
-        patients = {case.patient.casefold(): case for case in find_cases(path) if case.scans or case.others}
+        patients = {case.patient_key: case for case in find_cases(path) if case.scans or case.others}
         yield from patients.values()
 
 

@@ -1,6 +1,6 @@
 """The one-page report on a segmented case."""
 
-from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, REGION_NAMES
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, REGION_NAMES, UNDIVIDED_CORE, Region
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.preprocessing.study import Study
@@ -20,7 +20,12 @@ def render_report(result: Result, mask: Mask, study: Study) -> str:
     return render_page(
         "case.html",
         result=result,
-        segments=mask.target.shells.values(),
+        segments={
+            segment: result.volumes_ml[Region.TC]
+            if segment == UNDIVIDED_CORE
+            else result.segment_volumes_ml[segment.key]
+            for segment in mask.segments(result.inputs)
+        },
         voxel_ml=mask.grid.voxel_ml,
         not_assessable=NOT_ASSESSABLE,
         listed_lesions=LISTED_LESIONS,

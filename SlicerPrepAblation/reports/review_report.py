@@ -4,12 +4,11 @@ import numpy as np
 
 from SlicerPrepAblation.data.choices import COLOURS
 from SlicerPrepAblation.data.file_names import REPORT
-from SlicerPrepAblation.data.tables import table_bytes
+from SlicerPrepAblation.data.tables import Tables, table_bytes
 from SlicerPrepAblation.reports.figures import data_url, figure, svg
 from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.versions import versions
 
-Tables = dict[str, list[dict]]
 _MARKERS = "osD^v"
 
 

@@ -52,6 +52,7 @@ def _candidates(returns: Returns, case: str) -> list[Chosen]:
     masks = [name for name, mask in key.masks.items() if mask.case == case]
     corrections = sorted((one for one in returns.corrections.values() if one.mask in masks), key=lambda one: one.time)
     good = [chosen(mask) for mask in masks if max(_ratings(returns, mask), default=ACCEPTABLE + 1) <= ACCEPTABLE]
+    good = [one for one in good if not key.masks[one.mask].is_partial]
     good.sort(key=lambda one: (fmean(_ratings(returns, one.mask)), one.is_automatic, one.source))
     return [chosen(one.mask, one) for one in reversed(corrections)] + good
 

@@ -13,11 +13,15 @@ CASES = "cases.csv"
 
 
 class KeyedMask(Schema):
-    """`dice` is against the case's reference, and empty if there is none or the mask is that reference."""
+    """`dice` is against the case's reference, and empty if there is none or the mask is that reference.
+
+    It `is_partial` if it says nothing of enhancement although the case has a T1CE.
+    """
 
     case: str
     source: str
     is_reference: bool
+    is_partial: bool = False
     dice: dict[Region, float]
 
 

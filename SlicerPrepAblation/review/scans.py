@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.preprocessing.align import Align
@@ -21,6 +22,7 @@ class Found(NamedTuple):
 
     mask: Mask
     scan: Sequence
+    not_assessable: tuple[Region, ...] = ()
 
 
 class Scans:

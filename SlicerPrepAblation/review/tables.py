@@ -6,11 +6,10 @@ from statistics import median
 import numpy as np
 
 from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.data.tables import Tables
 from SlicerPrepAblation.review.packet import CHOICES
 from SlicerPrepAblation.review.returns import Returns
 from SlicerPrepAblation.statistics import ratings
-
-Tables = dict[str, list[dict]]
 
 
 def summary_tables(returns: Returns) -> Tables:

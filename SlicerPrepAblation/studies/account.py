@@ -103,7 +103,7 @@ def _divergences(outcomes: list[Outcome]) -> dict[str, float]:
     by_patient = defaultdict(list)
     for one in outcomes:
         if one.description.divergences:
-            by_patient[one.case.patient.casefold()].append([one.description.divergences[rule] for rule in RULES])
+            by_patient[one.case.patient_key].append([one.description.divergences[rule] for rule in RULES])
     means = np.mean([np.mean(visits, axis=0) for visits in by_patient.values()], axis=0) if by_patient else None
     return {} if means is None else dict(zip(RULES, means.tolist(), strict=True))
 
@@ -143,8 +143,8 @@ def _with_changes(name: str, parameters: dict) -> str:
 
 
 def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) -> str:
-    patients = len({case.patient.casefold() for case in cohort.cases})
-    groups = Counter(group for _, group in {(c.patient.casefold(), cohort.groups[c.name]) for c in cohort.cases})
+    patients = len({case.patient_key for case in cohort.cases})
+    groups = Counter(group for _, group in {(c.patient_key, cohort.groups[c.name]) for c in cohort.cases})
     seeds = {arm.name: design.seeds_of(arm) for arm in design.arms if not arm.model and design.seeds_of(arm) > 1}
     devices = sorted({one.scored.device.upper() for one in outcomes if isinstance(one, Outcome)})
     sentences = [

@@ -34,25 +34,25 @@ def read_cohort(design: Design, on_progress: OnProgress) -> Cohort:
         source = _filtered(others, design.source.where)
     groups = _groups(chosen, design)
     cases = [case for case in chosen if case.name in groups]
-    ungrouped = len({_patient(case) for case in chosen} - {_patient(case) for case in cases})
+    ungrouped = len({case.patient_key for case in chosen} - {case.patient_key for case in cases})
     return Cohort(cases, source, groups, assign_folds(cases, groups, design.folds, design.seed), ungrouped)
 
 
 def assign_folds(cases: list[Case], groups: dict[str, str], folds: int, seed: int) -> dict[str, int]:
     """Patients are dealt out in turn, group by group, so that each fold has its share of every group."""
-    group_of = {_patient(case): groups[case.name] for case in cases}
+    group_of = {case.patient_key: groups[case.name] for case in cases}
     if len(group_of) < max(folds, 3):
         raise InputError(f"The study has {len(group_of)} patients, too few for {folds} folds. Give it more.")
     patients = sorted(group_of)
     random.Random(seed).shuffle(patients)
     fold_of = {patient: 1 + turn % folds for turn, patient in enumerate(sorted(patients, key=group_of.__getitem__))}
-    return {case.name: fold_of[_patient(case)] for case in cases}
+    return {case.name: fold_of[case.patient_key] for case in cases}
 
 
 def confounding(cohort: Cohort, column: str) -> str:
     """A sentence for the report if the groups can hardly be told from the sites."""
     sites = {
-        _patient(c): (_value(c, "site").casefold(), cohort.groups[c.name]) for c in cohort.cases if _value(c, "site")
+        c.patient_key: (_value(c, "site").casefold(), cohort.groups[c.name]) for c in cohort.cases if _value(c, "site")
     }
     groups_at = Counter(site for site, _ in set(sites.values()))
     alone = sum(groups_at[site] == 1 for site, _ in sites.values())
@@ -66,10 +66,6 @@ def confounding(cohort: Cohort, column: str) -> str:
         f"The {column} is confounded with the site: {alone} of {len(sites)} patients come from sites with only one "
         f"{column}. What looks like an effect of the {column} may be one of the scanner or of the labelling."
     )
-
-
-def _patient(case: Case) -> str:
-    return case.patient.casefold()
 
 
 def _value(case: Case, column: str) -> str:
@@ -104,6 +100,6 @@ def _groups(cases: list[Case], design: Design) -> dict[str, str]:
     }
     of_patient: dict[str, str] = {}
     for case in cases:
-        if case.name in groups and of_patient.setdefault(_patient(case), groups[case.name]) != groups[case.name]:
+        if case.name in groups and of_patient.setdefault(case.patient_key, groups[case.name]) != groups[case.name]:
             raise InputError(f"{case.name}: another case of this patient has another {design.group}. Keep one of them.")
     return groups

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.file_names import MASK
+from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.preprocessing.recipe import Steps, fit_recipe, recipe_key
@@ -35,6 +36,14 @@ class Outcome:
     @property
     def case(self) -> Case:
         return self.known.case
+
+    @property
+    def not_assessable(self) -> tuple[Region, ...]:
+        return tuple(
+            region
+            for region in self.known.regions
+            if region not in self.scored.scores and region in self.run.card.regions
+        )
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,25 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.schema import Schema
 
 
 class CaseRecord(Schema):
-    """`masks` are by arm. The scans' paths are left out, as they often hold patients' names."""
+    """`masks` are by arm, and lie on `scan`, whose voxels had that `fingerprint`.
+
+    The scans' paths are left out, as they often hold patients' names.
+    """
 
     patient: str
     group: str
     fold: int
     reference: str | None
     masks: dict[str, str]
+    scan: Sequence | None
+    fingerprint: str | None
+    not_assessable: dict[str, tuple[Region, ...]]
 
 
 class StudyRecord(Schema):

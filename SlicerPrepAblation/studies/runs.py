@@ -161,12 +161,12 @@ def _check_patients(known: list[KnownCase], source: list[KnownCase]) -> None:
             if one.regions != known[0].regions:
                 raise InputError("the cohort mixes glioma masks with binary ones. Study one kind.")
             for scan in one.voxels:
-                if (twin := owners.setdefault(scan, one).case).patient.casefold() != one.case.patient.casefold():
+                if (twin := owners.setdefault(scan, one).case).patient_key != one.case.patient_key:
                     raise InputError(f"it has the same scans as {twin.name}. Remove one, or give both one 'patient'.")
-    patients = {one.case.patient.casefold() for one in known}
+    patients = {one.case.patient_key for one in known}
     for one in source:
         with about(one.case.name):
-            if one.case.patient.casefold() in patients or not owners.keys().isdisjoint(one.voxels):
+            if one.case.patient_key in patients or not owners.keys().isdisjoint(one.voxels):
                 raise InputError("this patient is both in the source and among those scored. Narrow one with 'where'.")
             if one.regions != known[0].regions:
                 raise InputError(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import asdict, fields
 
-from SlicerPrepAblation.data.labels import GLIOMA, NOT_ASSESSABLE, Region
+from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, Region
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.shapes import dice
@@ -26,7 +26,7 @@ def first_seeds(outcomes: list[Outcome | Failure]) -> dict[str, dict[str, Outcom
 
 
 def mask_of(outcome: Outcome) -> Mask:
-    return read_mask(outcome.mask, "brats2023" if outcome.run.card.target == GLIOMA else "binary")
+    return read_mask(outcome.mask, outcome.run.card.target.convention)
 
 
 def score_rows(outcomes: list[Outcome | Failure], cohort: Cohort, arms: list[str], baseline: str) -> list[dict]:
@@ -60,9 +60,9 @@ def _agreement(outcomes: dict[str, Outcome], baseline: str) -> dict[str, dict[Re
     theirs = base.regions()
     return {
         arm: {
-            region: dice(ours, theirs[region]) if (ours | theirs[region]).any() else 1.0
+            region: dice(ours, theirs[region], if_empty=1.0)
             for region, ours in mask_of(outcome).on(base.grid).regions().items()
-            if region in theirs
+            if region in theirs and region not in outcomes[baseline].not_assessable
         }
         for arm, outcome in outcomes.items()
         if arm != baseline

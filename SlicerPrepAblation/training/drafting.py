@@ -136,7 +136,7 @@ def grade_of(known: KnownCase) -> Grade | None:
 
 def check_grades(cases: list[KnownCase]) -> dict[Grade, int]:
     """The number of patients of each grade."""
-    counts = {grade: len({k.case.patient.casefold() for k in cases if grade_of(k) == grade}) for grade in Grade}
+    counts = {grade: len({k.case.patient_key for k in cases if grade_of(k) == grade}) for grade in Grade}
     if (count := min(counts.values())) < MIN_PATIENTS_PER_GRADE:
         raise InputError(
             f"Using the grade needs at least {MIN_PATIENTS_PER_GRADE} training patients of each, and the table's "

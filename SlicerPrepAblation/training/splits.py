@@ -22,7 +22,7 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
     the same ones whatever the seed, so that models can be compared.
     """
     if not has_stated_split(cases):
-        patients = sorted({case.patient.casefold() for case in cases})
+        patients = sorted({case.patient_key for case in cases})
         held_out = set(random.Random(0).sample(patients, int(len(patients) * HELD_OUT_SHARE)))
         split_of = {patient: "validation" if patient in held_out else "train" for patient in patients}
     else:
@@ -31,10 +31,10 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
             stated = case.columns.get("split", "")
             if (split := split_called(stated)) is None:
                 raise InputError(f"{case.name}: its split is '{stated}'. Write train, validation or test.")
-            if split_of.setdefault(case.patient.casefold(), split) != split:
+            if split_of.setdefault(case.patient_key, split) != split:
                 raise InputError(f"{case.name}: another case of this patient is in another split. Put them in one.")
     training, validation = (
-        [case for case in cases if split_of[case.patient.casefold()] == split] for split in ("train", "validation")
+        [case for case in cases if split_of[case.patient_key] == split] for split in ("train", "validation")
     )
     if not training:
         raise InputError("No case has the split 'train'. Mark the cases to train on.")
@@ -43,12 +43,12 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
 
 def hold_out(cases: list[KnownCase], seed: int) -> tuple[list[KnownCase], list[KnownCase]]:
     """Of training cases, those to learn from and those that say when to stop."""
-    patients = sorted({known.case.patient.casefold() for known in cases})
+    patients = sorted({known.case.patient_key for known in cases})
     if len(patients) < 2:
         raise InputError("Early stopping needs at least two training patients. Add some, or leave 'patience' out.")
     stopping = set(random.Random(seed).sample(patients, max(round(len(patients) * STOPPING_SHARE), 1)))
-    learning = [known for known in cases if known.case.patient.casefold() not in stopping]
-    return learning, [known for known in cases if known.case.patient.casefold() in stopping]
+    learning = [known for known in cases if known.case.patient_key not in stopping]
+    return learning, [known for known in cases if known.case.patient_key in stopping]
 
 
 def has_stated_split(cases: list[Case]) -> bool:

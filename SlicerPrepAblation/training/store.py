@@ -47,6 +47,7 @@ class KnownCase:
     brain: str
     mask: str
     regions: tuple[Region, ...]
+    drawn_on: Sequence | None
 
     @classmethod
     def of(cls, case: Case, sequences: Collection[Sequence]) -> "KnownCase":
@@ -65,6 +66,7 @@ class KnownCase:
             "" if brain is None else fingerprint(brain),
             digest([fingerprint(reference.image()), reference.target.regions, own and scans[own]]),
             reference.target.regions,
+            own,
         )
 
     def key(self, sequences: Sequences, steps: Steps) -> str:

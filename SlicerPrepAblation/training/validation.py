@@ -14,7 +14,7 @@ from SlicerPrepAblation.training.store import CaseStore, Sequences
 
 METHOD = (
     "Means over the validation cases, which had no part in fitting or training, each scored on its reference "
-    "mask's own grid. Empty masks follow BraTS 2023."
+    "mask's own grid. Empty masks follow BraTS 2023. For a subset, the other sequences are blanked after the recipe."
 )
 
 # One case's scores for each subset of its sequences, the whole of them first.
@@ -29,7 +29,7 @@ def score_case(predictor: Predictor, store: CaseStore) -> BySubset:
     for subset in _subsets(card, card.inputs_for(case)):
         channels = prepared.channels.copy()
         channels[np.flatnonzero(~np.isin(card.sequences, subset))] = 0
-        ignored = not_assessable(card.regions, subset) if card.needs_one_of else ()
+        ignored = not_assessable(card.regions, subset)
         mask = predictor.predict(
             replace(prepared, channels=channels), case.grade if card.grading else None, ignored
         ).mask

@@ -44,7 +44,7 @@ class ResultSection:
         layout.addRow(self._model.widget)
         layout.addRow("Steps:", self._steps)
         tip = "Fine-tune the model on the accepted and corrected masks, and score it on patients kept out of that"
-        layout.addRow(button("Fine-tune and compare", "retrain", tip, self._retrain))
+        layout.addRow(button("Retrain and compare", "retrain", tip, self._retrain))
         layout.addRow(self._judgement)
         self.widget = controls.column(
             controls.section("Summary", controls.column(summarising, self._summary)),

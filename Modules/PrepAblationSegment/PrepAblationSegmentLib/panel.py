@@ -31,7 +31,7 @@ class Panel(slicer.util.VTKObservationMixin):
         inputs.addRow("Results in:", controls.row(self._folder, change, stretch_first=True))
         inputs.addRow(self._hint)
         inputs.addRow(self._segment)
-        self._input_section = controls.section("Study", self._inputs)
+        self._input_section = controls.section("Scans", self._inputs)
         self.widget = controls.column(self._input_section, self.runner.widget, self._result.widget)
 
         scene = slicer.mrmlScene

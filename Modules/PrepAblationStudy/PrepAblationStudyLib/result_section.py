@@ -35,7 +35,7 @@ class ResultSection:
         content = controls.column(
             self._advice, self._notices, buttons, self._region, self._verdicts, self._patients, self.patient.widget
         )
-        self.widget = controls.section("Results", content)
+        self.widget = controls.section("Result", content)
         self.present(None)
 
     def present(self, results: Results | None) -> None:

@@ -22,9 +22,11 @@ def add_commands(command: NewCommand) -> None:
         help="k-space (.npy, fastMRI .h5), images or DICOM, or a folder",
     )
     crimes.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets the scores and the report")
-    crimes.add_argument("--methods", nargs="+", choices=RECONSTRUCTIONS, help="default: all three")
+    crimes.add_argument("--methods", nargs="+", choices=RECONSTRUCTIONS, help="how to reconstruct (default: all three)")
     crimes.add_argument(
-        "--masks", choices=["paper", "2d", "columns", "both"], help="default: paper, which has columns for modl only"
+        "--masks",
+        choices=["paper", "2d", "columns", "both"],
+        help="how k-space is sampled (default: paper, which has columns for modl only)",
     )
     crimes.add_argument("--acceleration", type=int, choices=ACCELERATIONS, help="the nominal one (default: 4)")
     crimes.add_argument(

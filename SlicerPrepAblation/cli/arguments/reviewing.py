@@ -20,12 +20,16 @@ def add_commands(command: NewCommand) -> None:
     create = action("create", "Create a blinded reading study from any mix of automatic and manual masks.")
     _add_masks(create)
     create.add_argument("--share", type=Path, required=True, metavar="DIR", help="the raters' folder to create")
-    create.add_argument("--rater", action="append", required=True, metavar="NAME", help="may be repeated")
+    create.add_argument(
+        "--rater", action="append", required=True, metavar="NAME", help="who will rate; repeat it for each"
+    )
 
     queue = action("queue", "Queue the cases on which two sources' masks disagree, the worst first.")
     _add_masks(queue)
     queue.add_argument("--share", type=Path, metavar="DIR", help="the raters' folder (default: 'raters' in --output)")
-    queue.add_argument("--rater", action="append", metavar="NAME", help="may be repeated (default: one, 'reviewer')")
+    queue.add_argument(
+        "--rater", action="append", metavar="NAME", help="who will review; repeat it for each (default: reviewer)"
+    )
     queue.add_argument(
         "--region",
         type=lambda text: _REGIONS.get(text.casefold(), text),

@@ -20,7 +20,11 @@ from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 def add_commands(command: NewCommand) -> None:
     demo = command("demo", "Segment a built-in synthetic study, offline.")
     demo.add_argument(
-        "--output", type=Path, default=Path("prepablation-demo"), metavar="DIR", help="default: %(default)s"
+        "--output",
+        type=Path,
+        default=Path("prepablation-demo"),
+        metavar="DIR",
+        help="gets the result (default: %(default)s)",
     )
     add_brain_mask(demo)
     _add_segmenting(demo)

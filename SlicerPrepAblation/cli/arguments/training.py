@@ -23,8 +23,16 @@ def _add_train(train: argparse.ArgumentParser) -> None:
     train.add_argument("--from", dest="start", metavar="MODEL", help="fine-tune this model")
     train.add_argument("--layers", choices=["all", "last"], help="what fine-tuning may change (default: all)")
     train.add_argument("--network", choices=NETWORKS, help="the architecture (default: zoomnet)")
-    train.add_argument("--size", choices=["small", "paper"], help="default: small, which trains on a CPU")
-    train.add_argument("--sequences", nargs="+", type=Sequence, choices=list(Sequence), help="default: all there are")
+    train.add_argument(
+        "--size", choices=["small", "paper"], help="the network's size (default: small, which trains on a CPU)"
+    )
+    train.add_argument(
+        "--sequences",
+        nargs="+",
+        type=Sequence,
+        choices=list(Sequence),
+        help="the network's inputs (default: all there are)",
+    )
     add_recipe(train, required=False)
     train.add_argument("--fusion", choices=FUSION_METHODS, help="add a channel that fuses FLAIR and T1CE")
     train.add_argument(

@@ -1,5 +1,6 @@
 """DICOM Segmentation objects, through highdicom."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import highdicom as hd
@@ -11,9 +12,10 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.dicom.headers import Frame, quietly, visit_of
 from SlicerPrepAblation.data.dicom.series import Series
 from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, Concept, Segment
+from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, UNSEEN_ENHANCING, Concept, Segment
 from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
 from SlicerPrepAblation.data.masks import Drawn, Mask
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import Source, Visit
 from SlicerPrepAblation.errors import InputError
 
@@ -33,10 +35,21 @@ _SLICE_TOLERANCE = 0.2
 _ARTIFICIAL_INTELLIGENCE = Concept("DCM", "123110", "Artificial Intelligence")
 
 
-def write_seg(mask: Mask, series: Source, path: Path, *, corrected: bool = False) -> None:
-    """Write `mask` as a SEG on the series' grid that refers to the series' images."""
+def write_seg(
+    mask: Mask,
+    series: Source,
+    path: Path,
+    sequences: Collection[Sequence] = tuple(Sequence),
+    *,
+    corrected: bool = False,
+) -> None:
+    """Write `mask` as a SEG on the series' grid that refers to the series' images.
+
+    A segment that `sequences` can't show is left out, as a reader would take an empty one for 0 mL.
+    """
     if not isinstance(series, Series):
         raise InputError(f"{series.description} is not DICOM. Give the DICOM series that the mask was drawn on.")
+    segments = [segment for segment in mask.segments(sequences) if segment != UNSEEN_ENHANCING]
     grid, ordered = series.stacked()
     mask = mask.on(grid)
     slice_of = {frame: k for k, frame in enumerate(ordered)}
@@ -51,7 +64,7 @@ def write_seg(mask: Mask, series: Source, path: Path, *, corrected: bool = False
                 source_images=sources if frame_for_frame else sources[:1],
                 pixel_array=mask.labels[[slice_of[frame] for frame in frames]],
                 segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-                segment_descriptions=[_description(segment, corrected) for segment in mask.target.segments],
+                segment_descriptions=[_description(segment, corrected) for segment in segments],
                 series_instance_uid=hd.UID(),
                 series_number=9001 if corrected else 9000,
                 sop_instance_uid=hd.UID(),

@@ -7,7 +7,6 @@ from SlicerPrepAblation.data.cases import Case, folder_name, read_scan
 from SlicerPrepAblation.data.cohort_table import write_cohort_table
 from SlicerPrepAblation.data.files import new_folder
 from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.labels import GLIOMA
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.errors import InputError, about
@@ -56,7 +55,6 @@ def write_cohort(
             write_image(mask.on(scan.grid()).image(), seg)
             columns = {**known[name].columns, "mask_origin": one.origin.value, "mask_source": one.source}
             columns |= {"split": splits[name]} if splits else {}
-            labels = "brats2023" if key.target == GLIOMA else "binary"
-            cases.append(replace(known[name], seg=seg, labels=labels, columns=columns))
+            cases.append(replace(known[name], seg=seg, labels=key.target.convention, columns=columns))
         write_cohort_table(draft / COHORT, cases)
     return output / COHORT

@@ -14,6 +14,7 @@ from SlicerPrepAblation.data.file_names import WORK_MARKER
 from SlicerPrepAblation.data.files import check_unused, new_folder
 from SlicerPrepAblation.data.labels import GLIOMA, LESIONS, Region, Target
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.shapes import dice
 from SlicerPrepAblation.data.volumes import fingerprint
 from SlicerPrepAblation.errors import InputError, about, cause_of
@@ -60,6 +61,7 @@ class CaseMasks:
     reference: Mask | None
     dice: dict[str, dict[Region, float]]
     resampled: list[str]
+    not_assessable: dict[str, set[Region]]
 
     def is_reference(self, source: str) -> bool:
         return source in self.masks and self.reference is not None and source not in self.dice
@@ -132,6 +134,10 @@ class Gathering:
         placed = {source: scans.placed(one) for source, one in found.items()}
         masks = {source: self._uniform(mask.on(scans.grid)) for source, mask in placed.items()}
         resampled = [source for source, mask in placed.items() if not _has_voxels_of(mask, scans)]
+        unseen = {
+            source: {*one.not_assessable, *masks[source].not_assessable(case.scans)} & set(self.target.regions)
+            for source, one in found.items()
+        }
         reference, scores = None, {}
         with about("its reference"):
             if own := reference_of(case):
@@ -143,11 +149,11 @@ class Gathering:
             reference = reference if is_whole_only else self._uniform(reference)
             manual = {source.name for source in self.request.sources if source.kind == "manual"}
             scores = {
-                source: dice_by_region(mask, reference)
+                source: {r: value for r, value in dice_by_region(mask, reference).items() if r not in unseen[source]}
                 for source, mask in masks.items()
                 if not (source in manual and np.array_equal(mask.labels, reference.labels))
             }
-        return CaseMasks(case, scans, masks, reference, scores, resampled)
+        return CaseMasks(case, scans, masks, reference, scores, resampled, unseen)
 
     def _uniform(self, mask: Mask) -> Mask:
         labels = (mask.labels > 0).astype(np.uint8) if self.target == LESIONS else mask.labels
@@ -185,8 +191,19 @@ class Gathering:
             reference=reference if own.reference and own.reference.target == self.target else None,
         )
         for source, mask in names.items():
-            scores = own.dice.get(source, {})
-            self._masks[mask] = KeyedMask(case=name, source=source, is_reference=own.is_reference(source), dice=scores)
+            is_partial = bool(own.not_assessable[source]) and Sequence.T1CE in own.case.scans
+            self._masks[mask] = KeyedMask(
+                case=name,
+                source=source,
+                is_reference=own.is_reference(source),
+                is_partial=is_partial,
+                dice=own.dice.get(source, {}),
+            )
+            if is_partial:
+                self.notices.append(
+                    f"{name}: the mask from '{source}' was made without the T1CE, so it has no enhancing tumour and no "
+                    "score for it. It is learnt from only once it is corrected."
+                )
         if reference and self.kind == "queue":  # There it is shown, and may be corrected.
             self._masks[reference] = KeyedMask(case=name, source="the reference", is_reference=True, dice={})
         self.notices += [f"{name}: {warning}" for warning in own.scans.warnings]
@@ -223,7 +240,7 @@ def dice_by_region(mask: Mask, other: Mask) -> dict[Region, float]:
     box = packing.common_box([mask.labels, other.labels])
     ours, theirs = (one.target.to_regions(one.labels[box]) for one in (mask, other))
     return {
-        region: dice(first, second) if (first | second).any() else 1.0
+        region: dice(first, second, if_empty=1.0)
         for (region, first), second in zip(ours.items(), theirs.values(), strict=False)
     }
 

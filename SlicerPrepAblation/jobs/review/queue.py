@@ -4,7 +4,7 @@ import numpy as np
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.choices import DEFAULT_AGREEMENT
-from SlicerPrepAblation.data.labels import GLIOMA, Region
+from SlicerPrepAblation.data.labels import GLIOMA, NOT_ASSESSABLE, Region
 from SlicerPrepAblation.data.volumes import write_image
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.review.gathering import Created, Gathering, Request, dice_by_region
@@ -36,6 +36,10 @@ def create_queue(request: Request, region: Region | None = None, below: float = 
                 gathering.notices.append(f"{case.name} was not compared: it has no mask from '{missing[0]}'.")
                 return
             assert own
+            if any(chosen in regions for regions in own.not_assessable.values()):
+                raise InputError(
+                    f"{chosen} is {NOT_ASSESSABLE} in a mask that was made without a T1CE. Use another --region."
+                )
             if (dice := dice_by_region(*own.masks.values())[chosen]) < below:
                 scans, names, reference = gathering.pack(own, packet, private)
                 first, second = (mask.regions()[chosen] for mask in own.masks.values())

@@ -104,7 +104,7 @@ def _usable(
         on_progress(Progress("Checking", done, len(returns.key.cases), case.name))
         with about(case.name):
             if card.was_trained_on(case, [voxel_digest(read_scan(scan)) for scan in case.scans.values()]):
-                seen.add(_patient(case))
+                seen.add(case.patient_key)
         try:
             case.check(card.inputs_for(case))
             cases[case.name] = case
@@ -114,7 +114,7 @@ def _usable(
         raise InputError(f"The model can't be run on any case. {notices[0]}")
     if seen:
         notices.append(f"The starting model was trained on {len(seen)} of the patients, so they can't judge it.")
-    unseen = [name for name, case in cases.items() if _patient(case) not in seen]
+    unseen = [name for name, case in cases.items() if case.patient_key not in seen]
     return cases, {name: one for name in unseen if (one := judge(returns, name))}
 
 
@@ -122,8 +122,8 @@ def _split(
     cases: dict[str, Case], learnable: dict[str, Chosen], judges: dict[str, Chosen], wanted: Collection[str], salt: str
 ) -> tuple[dict[str, Chosen], dict[str, Chosen]]:
     """The masks to train on and to judge by. Patients keep their places in the draw as more ratings come in."""
-    teachers = {_patient(cases[name]) for name in learnable if name in cases}
-    able = sorted({_patient(cases[name]) for name in judges}, key=lambda patient: digest([salt, patient]))
+    teachers = {cases[name].patient_key for name in learnable if name in cases}
+    able = sorted({cases[name].patient_key for name in judges}, key=lambda patient: digest([salt, patient]))
     if not able:
         raise InputError(
             "No patient can show whether fine-tuning helps. That takes one whom the model was not trained on, with a "
@@ -140,14 +140,12 @@ def _split(
         for patient in able:
             if len(kept_out) < math.ceil(HELD_OUT_SHARE * len({*teachers, *able})) and teachers - kept_out - {patient}:
                 kept_out.add(patient)
-    training = {name: one for name, one in learnable.items() if name in cases and _patient(cases[name]) not in kept_out}
+    training = {
+        name: one for name, one in learnable.items() if name in cases and cases[name].patient_key not in kept_out
+    }
     if not (training and kept_out):
         raise InputError("It takes at least one patient to train on and another to judge by. Rate or correct more.")
-    return training, {name: one for name, one in judges.items() if _patient(cases[name]) in kept_out}
-
-
-def _patient(case: Case) -> str:
-    return case.patient.casefold()
+    return training, {name: one for name, one in judges.items() if cases[name].patient_key in kept_out}
 
 
 def _scores(
@@ -167,7 +165,7 @@ def _scores(
 
 
 def _caveats(cases: dict[str, Case], training: dict[str, Chosen], judging: dict[str, Chosen], card: Card) -> list[str]:
-    taught, judged = (len({_patient(cases[name]) for name in group}) for group in (training, judging))
+    taught, judged = (len({cases[name].patient_key for name in group}) for group in (training, judging))
     notices = [
         f"Patients trained on: {taught}. Patients kept out, who gave these scores: {judged}. If you try several "
         "settings and keep the best, its score on these patients will be too high."

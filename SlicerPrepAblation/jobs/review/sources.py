@@ -12,6 +12,7 @@ from SlicerPrepAblation.data.files import RESULTS_MARKER, visible
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.references import read_mask, read_reference
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import fingerprint, image_stem
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.jobs.results_folder import ResultsFolder
@@ -119,10 +120,13 @@ def _result(results: ResultsFolder, case: Case) -> Found | None:
         return None
     if MASK in results.edited_files(case.name):
         raise InputError("its mask has been edited, so it is not the model's. Segment the case again.")
-    scan = case.scans.get(result.mask_grid)
-    if scan is None or fingerprint(read_scan(scan)) != result.inputs[result.mask_grid].fingerprint:
-        raise InputError(f"its mask was made on another {result.mask_grid.name} than the cohort's. Segment it again.")
-    return Found(read_mask(results.folder(case.name) / MASK, result.labels), result.mask_grid)
+    _check_scan(case, result.mask_grid, result.inputs[result.mask_grid].fingerprint)
+    return Found(read_mask(results.folder(case.name) / MASK, result.labels), result.mask_grid, result.not_assessable)
+
+
+def _check_scan(case: Case, sequence: Sequence, expected: str | None) -> None:
+    if sequence not in case.scans or fingerprint(read_scan(case.scans[sequence])) != expected:
+        raise InputError(f"its mask was made on another {sequence.name} than the cohort's. Segment it again.")
 
 
 def _arm_of(folder: Path, wanted: str) -> Finder:
@@ -132,8 +136,11 @@ def _arm_of(folder: Path, wanted: str) -> Finder:
     labels = "binary" if _regions_of(folder) == {Region.LESION} else "brats2023"
 
     def find(case: Case) -> Found | None:
-        file = record.cases[case.name].masks.get(arm) if case.name in record.cases else None
-        return reference_of(replace(case, seg=folder / file, labels=labels)) if file else None
+        own = record.cases.get(case.name)
+        if not (own and own.scan and arm in own.masks):
+            return None
+        _check_scan(case, own.scan, own.fingerprint)
+        return Found(read_mask(folder / own.masks[arm], labels), own.scan, own.not_assessable.get(arm, ()))
 
     return find
 
