@@ -10,7 +10,7 @@ from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.study import Study
 
-# No patient of the 78 that the bundled model was trained and validated on is beyond any of these limits.
+# docs/pipeline.md has the hits and false alarms at these limits.
 MIN_ENHANCEMENT_RATIO = 0.4
 LESION_ENHANCEMENT_DOUBTFUL, LESION_ENHANCEMENT_WRONG = -0.9, -1.5
 FLUID_DOUBTFUL, FLUID_WRONG = -0.2, -0.7
