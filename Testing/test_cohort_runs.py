@@ -14,7 +14,7 @@ from support.small_model import SHAPE, write_cohort
 
 from SlicerPrepAblation.data.files import file_digest
 
-FILES = ["mask.nii.gz", "mask.seg.nrrd", "report.html", "result.json"]
+FILES = ["lesions.csv", "mask.nii.gz", "mask.seg.nrrd", "report.html", "result.json"]
 
 
 @pytest.fixture

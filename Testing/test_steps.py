@@ -30,6 +30,7 @@ from SlicerPrepAblation.preprocessing.named_recipes import RecipeFile, find_reci
 from SlicerPrepAblation.preprocessing.recipe import fit_recipe, run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.preprocessing.susan import susan
+from SlicerPrepAblation.preprocessing.zscore import ZScore
 from SlicerPrepAblation.schema import validated
 
 T1, T1CE = Sequence.T1, Sequence.T1CE
@@ -181,6 +182,20 @@ def test_n4_finds_the_same_field_however_tightly_the_scan_was_cropped():
         N4().apply(study)
     grid, brain = studies[0].grid, studies[0].shown(T1)
     assert np.corrcoef([grid.sample(study.bias_fields[T1])[brain] for study in studies])[0, 1] > 0.97
+
+
+def test_a_robust_z_score_is_the_same_however_dark_the_fluid_is():
+    voxels = np.random.default_rng(0).normal(100, 10, (30, 30, 30)).round().astype(np.float32)
+    found = []
+    for fluid in (5, 60):
+        voxels[:5] = fluid
+        study = Study({T1: Grid.from_affine((30, 30, 30), np.diag([3, 3, 3, 1])).image(voxels)})
+        study.set_brain(np.ones(voxels.shape, bool))
+        ZScore(robust=True).apply(study)
+        found.append(study.channel(T1))
+    assert np.array_equal(found[0][5:], found[1][5:])
+    assert np.percentile(found[0], (50, 90)) == pytest.approx([0, 1], abs=0.01)
+    assert found[0].all()
 
 
 def test_n4_refuses_z_scores():

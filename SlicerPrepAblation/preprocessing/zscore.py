@@ -19,6 +19,7 @@ class ZScore(Step):
     stage = "Normalising intensities"
     step: Literal["zscore"] = "zscore"
     clip_percent: float = Field(0.01, ge=0, le=10, description="The share of voxels to clip at each end")
+    robust: bool = Field(False, description="Put the median at 0 and the ninth decile at 1, which fluid hardly moves")
 
     def apply(self, study: Study) -> Findings:
         normalised = side_by_side(functools.partial(self._normalised, study), study.channels)
@@ -32,8 +33,12 @@ class ZScore(Step):
         if low == high:
             raise InputError(f"{name.upper()} is nearly blank inside the brain. Export the image again.")
         inside = inside.clip(low, high)
-        mean, sd = float(inside.mean(dtype=float)), float(inside.std(dtype=float))
-        scores = (voxels.clip(low, high) - mean) / sd
+        centre, unit = float(inside.mean(dtype=float)), float(inside.std(dtype=float))
+        if self.robust:
+            centre, decile = np.percentile(inside, (50, 90)).tolist()
+            unit = decile - centre or unit
+            centre -= unit / 1000  # Many voxels may equal the median, and exactly 0 stands for no tissue.
+        scores = (voxels.clip(low, high) - centre) / unit
         if study.brain is None:
             scores[~study.shown(name)] = np.nan
-        return study.grid.image(scores), {"mean": mean, "sd": sd}
+        return study.grid.image(scores), {"centre": centre, "unit": unit}

@@ -40,7 +40,7 @@ def test_the_self_test_passes_and_leaves_the_scene_as_it_was(panel):
 def test_every_control_has_a_tool_tip(open_panel, module):
     q, window = QtWidgets, open_panel(module).window
     kinds = (q.QAbstractButton, q.QComboBox, q.QAbstractSpinBox, q.QLineEdit, q.QPlainTextEdit)
-    slicers_own = ("", "undo", "redo", "qt_spinbox_lineedit")
+    slicers_own = ("", "undo", "redo", "qt_spinbox_lineedit", "qt_tableview_cornerbutton")
     ours = [widget for kind in kinds for widget in window.findChildren(kind) if widget.objectName() not in slicers_own]
     assert len(ours) > 8
     assert [widget.objectName() for widget in ours if not widget.toolTip()] == []

@@ -200,7 +200,7 @@ def test_the_audit_panel_examines_a_volume_a_database_and_raw_kspace(host, open_
     assert (plotted.tolist(), "at JPEG quality 75" in panel.text("notes")) == (scores.nrmse.tolist(), True)
 
 
-@pytest.mark.parametrize("name", ["Preprocess", "Fusion", "Study", "Audit"])
+@pytest.mark.parametrize("name", ["Preprocess", "Fusion", "Study", "Review", "Audit"])
 def test_each_modules_self_test_passes_and_adds_nothing_to_the_scene(open_panel, name):
     module, before = open_panel(name).module, slicer.mrmlScene.GetNumberOfNodes()
     getattr(module, f"PrepAblation{name}Test")().runTest()

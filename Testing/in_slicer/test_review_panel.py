@@ -288,10 +288,3 @@ def test_one_action_fine_tunes_and_the_model_can_be_adopted(host, open_panel, tm
     segment.pick("model", "tuned-")
     card = json.loads(next(key.glob("retrained/*/tuned-*/card.json")).read_text())
     assert set(card["training"]["patients"]) & set("xy") == set("xy") - {case}
-
-
-def test_the_self_test_passes_and_every_control_has_a_tool_tip(panel):
-    panel.module.PrepAblationReviewTest().runTest()
-    kinds = (QtWidgets.QPushButton, QtWidgets.QCheckBox, QtWidgets.QComboBox, QtWidgets.QLineEdit)
-    controls = [one for kind in kinds for one in panel.window.findChildren(kind)]
-    assert {one.objectName() for one in controls if not one.toolTip()} == {"undo", "redo", "qt_spinbox_lineedit"}
