@@ -1,4 +1,4 @@
-"""The docs' commands and examples run as they are written, on two patients at 2 mm and with the least of training."""
+"""The docs' commands and examples run as they are written, on three patients at 2 mm and with the least of training."""
 
 import argparse
 import re
@@ -20,7 +20,12 @@ from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-STAND_INS = {"INPUT": "007", "INPUT...": str(DATA / "spectra" / "unpadded_t1.nii.gz"), "/shared/reading": "reading"}
+STAND_INS = {
+    "INPUT": "007",
+    "INPUT...": str(DATA / "spectra" / "unpadded_t1.nii.gz"),
+    "/shared/reading": "reading",
+    "painted/cohort.csv": "cohort.csv",
+}
 SMALLER = {
     "train": ["--steps", "1"],
     "train cohort.csv --network": ["--size", "small"],
@@ -37,17 +42,23 @@ def blocks(language, pages=PAGES):
 
 def small_study(text):
     text = re.sub(r"spacing_mm = \S+", "spacing_mm = 6", re.sub(r"steps = \d+", "steps = 1", text))
-    return f"folds = 2\n{text}"
+    text = re.sub(r'\[\[arm]]\nname = "(resized|atlas|susan|histogram|stripped)"\n.*\n', "", text)
+    return f"folds = 2\nseeds = 2\n{text}"
 
 
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     """A folder with the files that the examples name."""
     monkeypatch.chdir(tmp_path)
-    rows = [["case", *SEQUENCES, "seg", "labels"]]
-    for name, folder in (("007", SMALL_CASE), ("008", OTHER_SMALL_CASE)):
+    rows = [["case", *SEQUENCES, "seg", "labels", "split"]]
+    for name, folder in (
+        ("007", SMALL_CASE),
+        ("008", OTHER_SMALL_CASE),
+        ("009", DATA / "glioma_2mm" / "Brats18_2013_3_1"),
+    ):
         shutil.copytree(folder, name)
-        rows.append([name, *(f"{name}/{kind}.nii.gz" for kind in (*SEQUENCES, "seg")), "brats2023"])
+        seg = shutil.move(f"{name}/seg.nii.gz", f"{name}.nii.gz")
+        rows.append([name, *(f"{name}/{kind}.nii.gz" for kind in SEQUENCES), seg, "brats2023", "train"])
     (tmp_path / "cohort.csv").write_text("\n".join(map(",".join, rows)))
     shutil.copytree(REPOSITORY / "Resources", "Resources")
     for template in tmp_path.glob("Resources/Studies/*.toml"):

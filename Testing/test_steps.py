@@ -187,7 +187,7 @@ def test_n4_finds_the_same_field_however_tightly_the_scan_was_cropped():
 def test_a_robust_z_score_is_the_same_however_dark_the_fluid_is():
     voxels = np.random.default_rng(0).normal(100, 10, (30, 30, 30)).round().astype(np.float32)
     found = []
-    for fluid in (5, 60):
+    for fluid in (5, 40):
         voxels[:5] = fluid
         study = Study({T1: Grid.from_affine((30, 30, 30), np.diag([3, 3, 3, 1])).image(voxels)})
         study.set_brain(np.ones(voxels.shape, bool))

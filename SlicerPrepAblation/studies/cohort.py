@@ -41,8 +41,10 @@ def read_cohort(design: Design, on_progress: OnProgress) -> Cohort:
 def assign_folds(cases: list[Case], groups: dict[str, str], folds: int, seed: int) -> dict[str, int]:
     """Patients are dealt out in turn, group by group, so that each fold has its share of every group."""
     group_of = {case.patient_key: groups[case.name] for case in cases}
-    if len(group_of) < max(folds, 3):
-        raise InputError(f"The study has {len(group_of)} patients, too few for {folds} folds. Give it more.")
+    if len(group_of) < (least := max(folds, 3)):
+        raise InputError(
+            f"The study has {len(group_of)} patients, too few for {folds} folds. Give it at least {least}."
+        )
     patients = sorted(group_of)
     random.Random(seed).shuffle(patients)
     fold_of = {patient: 1 + turn % folds for turn, patient in enumerate(sorted(patients, key=group_of.__getitem__))}
