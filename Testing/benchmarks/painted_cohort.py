@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
+from scipy import ndimage, special
 from support.real_data import DATA
 
 from SlicerPrepAblation.data.inputs import find_cases
@@ -23,8 +23,11 @@ from SlicerPrepAblation.training.splits import split_cases
 
 MAX_TUMOUR_ML = 0.3
 # As shares of the brain's median signal.
-FLAIR_GAIN = (0.25, 0.8)
+FLAIR_GAIN = (0.25, 0.7)
 T1_LOSS = (0.0, 0.4)
+CORTEX_GAIN = (0.05, 0.35)
+BRIGHTEST_WHITE_MATTER = 1.25
+HEAVY_LOAD_SHARE = 0.4
 
 
 def healthy_brain(case, tumour):
@@ -43,11 +46,27 @@ def healthy_brain(case, tumour):
     return None
 
 
+def like_thin_slices(t1, flair, rng):
+    """The FLAIR with the bright cortex, dark fluid and noise of a 3D sequence. The T1 says where the cortex is."""
+    brain = flair > 0
+    nearby = ndimage.gaussian_filter(t1, 12) / ndimage.gaussian_filter(brain.astype(np.float32), 12).clip(1e-3)
+    even = ndimage.gaussian_filter(t1, 0.6) / nearby.clip(1e-3)
+    grey, white = np.percentile(even[brain], (35, 75))
+    flair = flair / np.median(flair[brain])
+    flair = flair * special.expit((flair - 0.55) / 0.08) ** rng.uniform(0, 0.7)
+    flair *= 1 + rng.uniform(*CORTEX_GAIN) * ((white - even) / (white - grey)).clip(0, 1)
+    return np.abs(flair + rng.normal(0, rng.uniform(0, 0.06), flair.shape)) * brain
+
+
 def painted(t1, flair, shapes, rng):
     """The scans with lesions, and their mask: the shapes, where they lie in neither fluid nor cortex."""
     brain = flair > 0
     usual_t1, usual_flair = np.median(t1[brain]), np.median(flair[brain])
     tissue = (ndimage.gaussian_filter(t1, 1) > 0.93 * usual_t1) & (flair > 0.7 * usual_flair)
+    flair = like_thin_slices(t1, np.where(tissue, flair.clip(max=BRIGHTEST_WHITE_MATTER * usual_flair), flair), rng)
+    usual_flair = np.median(flair[brain])
+    if rng.random() < HEAVY_LOAD_SHARE:
+        shapes = shapes | (ndimage.gaussian_filter(shapes.astype(np.float32), 2) > 0.15)
     lesions = ndimage.gaussian_filter((shapes & tissue).astype(np.float32), 0.6) > 0.4
     parts, sizes = parts_of(lesions)
     texture = 1 + 4 * ndimage.gaussian_filter(rng.standard_normal(t1.shape, np.float32), 2.5)
