@@ -43,7 +43,7 @@ def blocks(language, pages=PAGES):
 def small_study(text):
     text = re.sub(r"spacing_mm = \S+", "spacing_mm = 6", re.sub(r"steps = \d+", "steps = 1", text))
     text = re.sub(r'\[\[arm]]\nname = "(resized|atlas|susan|histogram|stripped)"\n.*\n', "", text)
-    return f"folds = 2\nseeds = 2\n{text}"
+    return f"folds = 2\n{text}"
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_the_python_example_runs_with_the_example_study_file(desk):
     )
     (desk / "example.py").write_text(example.replace('"steps": 1000', '"steps": 1'))
 
-    printed = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run([sys.executable, "example.py"], stdout=subprocess.PIPE, text=True, check=True).stdout
 
     assert "007 done" in printed
     assert all((desk / path).is_file() for path in ("adapted/card.json", "answers/report.html"))
