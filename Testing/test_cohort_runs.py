@@ -42,7 +42,7 @@ def whole_results(out):
     for folder in folders:
         assert sorted(path.name for path in folder.iterdir()) == FILES
         digests = json.loads((folder / "result.json").read_text(encoding="utf-8"))["files"]
-        assert digests == {name: file_digest(folder / name) for name in FILES[:3]}
+        assert digests == {name: file_digest(folder / name) for name in FILES[:-1]}
     return [folder.name for folder in folders]
 
 
