@@ -1,9 +1,10 @@
 """The MS model's scores, cross-validated by patient, and what fine-tuning from one site to another gains.
 
-python -m benchmarks.ms FIRST_MODEL FOLDER [BUNDLE]
+python -m benchmarks.ms FIRST_MODEL LINED_COHORT FOLDER [BUNDLE]
 
-FIRST_MODEL is the one trained on synthetic lesions. Finished models in FOLDER are reused. With BUNDLE, the model is
-also trained on all patients and written there, with the cross-validated scores in its card.
+FIRST_MODEL is the one trained on synthetic lesions, some of which stay in training so that it remembers them.
+Finished models in FOLDER are reused. With BUNDLE, the model is also trained on all patients and written there, with the
+cross-validated scores in its card.
 """
 
 import sys
@@ -29,7 +30,8 @@ from SlicerPrepAblation.training.settings import Settings, merged
 
 SETTINGS = Path(__file__).parents[2] / "Resources" / "Training" / "ms.toml"
 FOLDS = 4
-SITE_STEPS = 300
+SYNTHETIC_CASES = 5
+SITE_STEPS = 160
 METHOD = (
     "Four-fold cross-validation by patient, on only nine patients: four with a T1 and thin slices, five with a "
     "thick-slice FLAIR alone. Each was scored by a model that never saw them; these weights then learnt from all nine. "
@@ -64,13 +66,13 @@ def show(groups):
     print(tabulate(rows, ["", *names], floatfmt=".3g"), flush=True)
 
 
-def cross_validate(first, cases, folder):
+def cross_validate(first, cases, synthetic, folder):
     patients = list(dict.fromkeys(case.patient for case in cases))  # Those with a T1 come first: one for each fold.
     thin, thick = ([case for case in cases if (Sequence.T1 in case.scans) == has] for has in (True, False))
     whole, flair = {}, {}
     for fold in range(FOLDS):
         held_out = [case for case in cases if case.patient in patients[fold::FOLDS]]
-        model = trained(first, [case for case in cases if case not in held_out], folder / f"fold{fold}")
+        model = trained(first, [case for case in cases + synthetic if case not in held_out], folder / f"fold{fold}")
         whole |= scored(model, held_out, folder / "whole")
         flair |= scored(model, [c.with_only([Sequence.FLAIR]) for c in held_out if c in thin], folder / "flair")
         show({case.name: ([case], whole) for case in held_out})
@@ -101,11 +103,12 @@ def across_sites(first, cases, folder):
         show({**{case.name: ([case], scores) for case in target}, title: (target, scores)})
 
 
-def main(first, folder, bundle=None):
+def main(first, lined, folder, bundle=None):
     cases = find_cases(DATA / "ms" / "cohort.csv")
-    validation = cross_validate(first, cases, folder)
+    synthetic = find_cases(lined)[:SYNTHETIC_CASES]
+    validation = cross_validate(first, cases, synthetic, folder)
     if bundle:
-        card = open_model(trained(first, cases, bundle)).card
+        card = open_model(trained(first, cases + synthetic, bundle)).card
         write_stored(card.model_copy(update={"validation": validation}), bundle / CARD)
     across_sites(first, cases, folder)
 

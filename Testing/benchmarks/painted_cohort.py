@@ -21,6 +21,7 @@ from SlicerPrepAblation.preprocessing.atlas import Atlas
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.training.splits import split_cases
 
+SHAPES = sorted((DATA / "ms_lesion_shapes").glob("*.nii.gz"))
 MAX_TUMOUR_ML = 0.3
 # As shares of the brain's median signal.
 FLAIR_GAIN = (0.25, 0.7)
@@ -79,8 +80,17 @@ def painted(t1, flair, shapes, rng):
     return t1 * (1 - profile(T1_LOSS).clip(max=0.7)), flair + usual_flair * profile(FLAIR_GAIN), lesions
 
 
+def saved(case, grid, t1, flair, lesions, output):
+    """The case's row in the cohort table."""
+    (output / case).mkdir(parents=True)
+    volumes = {"t1": t1.astype(np.float32), "flair": flair.astype(np.float32), "seg": lesions}
+    for name, voxels in volumes.items():
+        sitk.WriteImage(grid.image(voxels), str(output / case / f"{name}.nii"))
+    return {"case": case, **{name: f"{case}/{name}.nii" for name in volumes}, "labels": "binary", "split": "train"}
+
+
 def main(cohort, output):
-    rows, shapes = [], sorted((DATA / "ms_lesion_shapes").glob("*.nii.gz"))
+    rows = []
     for case in split_cases(find_cases(cohort))[0]:
         try:
             found = healthy_brain(case, read_reference(case))
@@ -90,15 +100,9 @@ def main(cohort, output):
         if found is None:
             continue
         (grid, t1, flair), rng = found, np.random.default_rng(len(rows))
-        own = grid.sample(sitk.ReadImage(shapes[len(rows)], sitk.sitkFloat32)) > 0.5
-        t1, flair, lesions = painted(t1, flair, own[..., :: rng.choice([-1, 1])], rng)
-        (output / case.name).mkdir(parents=True)
-        volumes = {"t1": t1.astype(np.float32), "flair": flair.astype(np.float32), "seg": lesions}
-        for name, voxels in volumes.items():
-            sitk.WriteImage(grid.image(voxels), str(output / case.name / f"{name}.nii"))
-        files = {name: f"{case.name}/{name}.nii" for name in volumes}
-        rows.append({"case": case.name, **files, "labels": "binary", "split": "train"})
-        if len(rows) == len(shapes):
+        own = grid.sample(sitk.ReadImage(SHAPES[len(rows)], sitk.sitkFloat32)) > 0.5
+        rows.append(saved(case.name, grid, *painted(t1, flair, own[..., :: rng.choice([-1, 1])], rng), output))
+        if len(rows) == len(SHAPES):
             break
     write_table(output / "cohort.csv", list(rows[0]), rows)
 
