@@ -55,7 +55,7 @@ def test_every_subset_that_the_model_accepts_is_trained_on_and_no_other(lacking,
     for seed in range(400):
         (view,) = (patch := patch_with_tumour(8)).views
         view.images[lacking] = 0
-        drop_sequences(patch, CARD, True, np.random.default_rng(seed))
+        drop_sequences(patch, CARD, Augmentation(), np.random.default_rng(seed))
         counts[tuple(np.flatnonzero(view.images.flatten(1).any(dim=1)))] += 1
     assert len(counts) == subsets
     assert all({T2, FLAIR} & set(subset) for subset in counts)

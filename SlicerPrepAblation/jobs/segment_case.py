@@ -16,7 +16,7 @@ from SlicerPrepAblation.data.sequences import Sequence, listed, reference_sequen
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record, write_report
 from SlicerPrepAblation.metrics.measurements import measure
-from SlicerPrepAblation.models.card import Prediction
+from SlicerPrepAblation.models.card import Card, Prediction
 from SlicerPrepAblation.models.certainty import NOTABLE_ML
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.predictor import Predicted, Predictor
@@ -25,6 +25,8 @@ from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.versions import versions
+
+NOTABLE_DICE_LOSS = 0.1
 
 
 class CaseJob:
@@ -58,9 +60,9 @@ class CaseJob:
         on_stage("Writing the result")
         self._write_study(study, folder)
         series = self.reference if self.reference.series_names else None
-        doubts = [
-            f"Marked for review: {doubt}" for doubt in (*check_contrasts(study, mask), *_doubts(found, card.prediction))
-        ]
+        model = _model_record(self.model, list(study.scans))
+        reasons = (*check_contrasts(study, mask), *_doubts(found, card.prediction), *_weak_regions(card, model))
+        doubts = [f"Marked for review: {reason}" for reason in reasons]
         result = Result(
             **dict(measure(mask, study.scans)),
             case=self.case.name,
@@ -73,7 +75,7 @@ class CaseJob:
             mask_grid=study.reference.sequence,
             inputs=self.inputs,
             steps=tuple(steps),
-            model=_model_record(self.model, list(study.scans)),
+            model=model,
             grade=found.grade,
             grade_from=found.grade_from,
             device=predictor.device.type,
@@ -110,6 +112,17 @@ def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
     if found.left_out_ml >= NOTABLE_ML:
         doubts.append(f"the model was unsure of {found.left_out_ml:.1f} mL, and left it out. Look for missed lesions.")
     return doubts
+
+
+def _weak_regions(card: Card, used: ModelRecord) -> list[str]:
+    """With too few sequences a network can be sure and wrong, so its confidence is no guide."""
+    usual = {region: scores["dice"] for region, scores in card.validation.scores.items()} if card.validation else {}
+    return [
+        f"with only these sequences, the model's Dice in {region} was {dice:.2f} rather than {usual[region]:.2f}. "
+        "Check that region, or add sequences."
+        for region, dice in used.validation_dice.items()
+        if dice < usual.get(region, 0) - NOTABLE_DICE_LOSS
+    ]
 
 
 def _input_record(case: Case, sequence: Sequence, image: sitk.Image) -> InputRecord:

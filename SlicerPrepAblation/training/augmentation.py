@@ -12,7 +12,6 @@ from SlicerPrepAblation.training.settings import Augmentation
 THICK_PATCH_SHARE = 0.3
 THICKNESS_VOXELS = (2.5, 6.5)
 BLANK_SEQUENCE_SHARE = 0.06
-SUBSET_SHARE = 0.45
 USUAL_PAIR_SHARE = 0.3
 # About how far below the brain's mean a signal of zero lies, in standard deviations. A bias field scales from there.
 ZERO_SIGNAL_Z = -3.5
@@ -42,15 +41,15 @@ def happens(share: float, rng: np.random.Generator) -> bool:
     return bool(share) and rng.random() < share
 
 
-def drop_sequences(patch: Patch, card: Card, scanner: bool, rng: np.random.Generator) -> None:
+def drop_sequences(patch: Patch, card: Card, augmentation: Augmentation, rng: np.random.Generator) -> None:
     """Blank the sequences that a case may lack. FLAIR with T1CE is the commonest subset."""
     channels = len(patch.views[0].images)
     kept = np.ones(channels, bool)
     if not card.needs_one_of:
         # A sequence that covers less of the head than the others reaches the network as zeros there.
-        if scanner and channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE:
+        if augmentation.scanner and channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE:
             kept[rng.integers(channels)] = False
-    elif rng.random() < SUBSET_SHARE:
+    elif rng.random() < augmentation.subset_share:
         usual = np.isin(card.sequences, [Sequence.FLAIR, Sequence.T1CE])
         kept = usual if rng.random() < USUAL_PAIR_SHARE else rng.random(channels) < 0.5
         needed = np.isin(card.sequences, card.needs_one_of) & patch.views[0].images.flatten(1).any(dim=1).numpy()

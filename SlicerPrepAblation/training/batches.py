@@ -87,7 +87,7 @@ class Batches:
         if can_fade and happens(augmentation.faded_share, rng):
             fade_enhancement(patch, sequences.index(Sequence.T1), sequences.index(Sequence.T1CE), rng)
         augment(patch, augmentation, rng)
-        drop_sequences(patch, self.card, augmentation.scanner, rng)
+        drop_sequences(patch, self.card, augmentation, rng)
 
     def _unassessable(self, images: Tensor) -> Tensor:
         """[patch, region, 1]: enhancing tumour, where the T1CE is missing. No answer is asked for there."""

@@ -110,10 +110,10 @@ def _provenance(own: Provenance, start: Model | None) -> Provenance:
     """The credit and terms of a starting model's data still apply."""
     if start is None:
         return own
-    inherited = {
-        part: " ".join(dict.fromkeys(filter(None, (getattr(own, part), getattr(start.card.about, part)))))
-        for part in ("credit", "terms")
-    }
+    inherited = {}
+    for part in ("credit", "terms"):
+        added, before = getattr(own, part) if part in own.model_fields_set else "", getattr(start.card.about, part)
+        inherited[part] = before if added in before else f"{added} {before}".strip()
     return own.model_copy(update=inherited)
 
 

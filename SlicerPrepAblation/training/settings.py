@@ -37,6 +37,7 @@ class Augmentation(Schema):
     stripping_share: Share = Field(0, description="Of patches, whose brain keeps some skull or is cut into")
     grafted_share: Share = Field(0, description="Of patches, which get another patient's lesion")
     faded_share: Share = Field(0, description="Of patches, whose glioma enhances less or not at all")
+    subset_share: Share = Field(0.45, description="Of patches, which lack sequences if the model may lack them")
 
 
 _AUGMENTATIONS = {

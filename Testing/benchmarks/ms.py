@@ -29,11 +29,11 @@ from SlicerPrepAblation.schema import settings_in, validated, write_stored
 from SlicerPrepAblation.training.settings import Settings, merged
 
 SETTINGS = Path(__file__).parents[2] / "Resources" / "Training" / "ms.toml"
-FOLDS = 4
-SYNTHETIC_CASES = 5
+FOLDS = 3
+SYNTHETIC_CASES = 3
 SITE_STEPS = 160
 METHOD = (
-    "Four-fold cross-validation by patient, on only nine patients: four with a T1 and thin slices, five with a "
+    "Three-fold cross-validation by patient, on only nine patients: four with a T1 and thin slices, five with a "
     "thick-slice FLAIR alone. Each was scored by a model that never saw them; these weights then learnt from all nine. "
     "A patient's visits are averaged."
 )
@@ -67,7 +67,7 @@ def show(groups):
 
 
 def cross_validate(first, cases, synthetic, folder):
-    patients = list(dict.fromkeys(case.patient for case in cases))  # Those with a T1 come first: one for each fold.
+    patients = list(dict.fromkeys(case.patient for case in cases))  # Those with a T1 come first: each fold has some.
     thin, thick = ([case for case in cases if (Sequence.T1 in case.scans) == has] for has in (True, False))
     whole, flair = {}, {}
     for fold in range(FOLDS):
