@@ -28,7 +28,7 @@ STAND_INS = {
     "lined/cohort.csv": "cohort.csv",
 }
 SMALLER = {
-    "train": ["--steps", "1"],
+    "train": ["--steps", "1", "--recipe", "resampled", "--spacing", "4"],
     "train cohort.csv --network": ["--size", "small"],
     "review retrain": ["--steps", "1"],
     "study": ["--workers", "1"],
@@ -64,8 +64,6 @@ def desk(tmp_path, monkeypatch):
     shutil.copytree(REPOSITORY / "Resources", "Resources")
     for template in tmp_path.glob("Resources/Studies/*.toml"):
         template.write_text(small_study(template.read_text()))
-    for settings in tmp_path.glob("Resources/Training/*.toml"):
-        settings.write_text(settings.read_text().replace("spacing_mm = 1.0", "spacing_mm = 4.0"))
     for number, (sequence, path) in enumerate(files_of(SMALL_CASE).items(), 1):
         image = sitk.ReadImage(shutil.copy(path, "."))
         voxels = sitk.GetArrayFromImage(image).T.astype(np.int16)

@@ -188,4 +188,4 @@ def test_cuda_without_a_gpu_is_an_error_and_auto_records_the_cpu(tmp_path, small
     assert (run.status, "no CUDA GPU" in run.err) == (2, True)
     assert prepablation("models", "describe", small_model, "--json").rows[0]["training"]["device"] == "cpu"
     listed = prepablation("models", "list", small_model.parent, "--json").rows
-    assert [row["model"] for row in listed] == ["glioma", str(small_model)]
+    assert [row["model"] for row in listed] == ["glioma", "ms", str(small_model)]

@@ -140,8 +140,8 @@ def test_confidence_is_the_mean_dice_with_masks_drawn_from_the_probabilities():
     rng = np.random.default_rng(0)
     probabilities = rng.beta(0.3, 0.6, (1, 20, 20, 20))
     drawn = [dice(probabilities > 0.5, rng.random(probabilities.shape) < probabilities) for _ in range(50)]
-    assert confidence(probabilities, probabilities > 0.5) == pytest.approx(np.mean(drawn), abs=0.003)
-    assert confidence(probabilities, probabilities > 1) is None
+    assert confidence(probabilities, probabilities > 0.5, 0.001) == pytest.approx(np.mean(drawn), abs=0.003)
+    assert confidence(probabilities, probabilities > 1, 0.001) is None
 
 
 def test_a_zoomnet_with_fewer_inputs_starts_as_the_whole_one_with_the_others_blank():

@@ -6,6 +6,7 @@ import socket
 
 import highdicom
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from support.dicom_files import PROTOCOLS, make_series, save_series
@@ -123,8 +124,9 @@ def test_the_patients_name_and_birth_date_reach_no_log_report_or_file_name(tmp_p
         save_series(study, make_series(number, voxels, Grid.of(image).ijk_to_ras, **tags))
 
     runs = [prepablation("scan", study), prepablation("segment", study, "--output", tmp_path / "out")]
-    next(study.iterdir()).unlink()
-    runs.append(prepablation("segment", study, "--t2", "1", "--output", tmp_path / "out"))
+    headers = {path: pydicom.dcmread(path, stop_before_pixels=True) for path in study.iterdir()}
+    next(path for path, own in headers.items() if (own.SeriesNumber, own.InstanceNumber) == (2, 30)).unlink()
+    runs.append(prepablation("segment", study, "--output", tmp_path / "out"))
 
     assert [run.status for run in runs] == [0, 0, 2]
     written = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]

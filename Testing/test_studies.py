@@ -268,7 +268,8 @@ def test_each_template_lays_out_its_runs_on_the_real_cohort(template, runs):
     design = read_design(REPOSITORY / "Resources" / "Studies" / f"{template}.toml", DATA / "glioma_2mm" / "cohort.csv")
     cohort = read_cohort(design, ignore)
     known = (
-        [KnownCase(c, {}, [c.name], "", "", ("WT", "TC", "ET")) for c in side] for side in (cohort.cases, cohort.source)
+        [KnownCase(c, {}, [c.name], "", "", ("WT", "TC", "ET"), None) for c in side]
+        for side in (cohort.cases, cohort.source)
     )
     listed = list_runs(design, cohort, *known)
     assert len(listed) == runs
