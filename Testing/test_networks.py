@@ -102,7 +102,7 @@ def test_windows_cover_any_volume_and_never_exceed_their_size(shape, multiple, o
 @pytest.mark.parametrize("mirror", [False, True])
 def test_prediction_in_tiles_equals_one_pass_over_the_whole_volume(monkeypatch, mirror):
     monkeypatch.setattr(zooming, "CANDIDATE_LOGIT", -np.inf)
-    monkeypatch.setattr(zooming, "TILE", 7)
+    monkeypatch.setattr(zooming, "TILE", (7, 5, 9))
     network = predictor.Predictor.load(open_model("glioma"), CPU).networks[None]
     images = torch.randn(1, 4, 16, 32, 48, generator=torch.Generator().manual_seed(0))
     images[..., 4:12, 6:20, 8:24] += 3

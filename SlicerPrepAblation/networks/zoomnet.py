@@ -20,6 +20,24 @@ def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     )
 
 
+def _without_rim(tensor: Tensor, rim: int) -> Tensor:
+    return tensor[:, :, rim:-rim, rim:-rim, rim:-rim] if rim else tensor
+
+
+class _Pointwise(nn.Conv3d):
+    """A convolution of single voxels. On one thread, PyTorch's own leaves the channels-last layout, which slows every
+    layer around it.
+    """
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.linear(features.permute(0, 2, 3, 4, 1), self.weight.flatten(1), self.bias).permute(
+            0, 4, 1, 2, 3
+        )
+
+
 class ZoomNet(Network):
     """Gives a logit per region. Nearly all of the work is in `locate`, on an eighth of the voxels;
     `refine` needs to run only where `locate` found something.
@@ -34,13 +52,13 @@ class ZoomNet(Network):
             for level, (inputs, width) in enumerate(itertools.pairwise([channels, *widths]))
         )
         upward = list(itertools.pairwise(reversed(widths)))
-        self.narrow = nn.ModuleList(nn.Conv3d(deep, shallow, 1) for deep, shallow in upward)
+        self.narrow = nn.ModuleList(_Pointwise(deep, shallow) for deep, shallow in upward)
         self.decoder = nn.ModuleList(_convolution(shallow, shallow) for _, shallow in upward)
-        self.summary = nn.Conv3d(widths[0], HEAD_WIDTH - channels, 1)
+        self.summary = _Pointwise(widths[0], HEAD_WIDTH - channels)
         self.head = nn.Sequential(
             _convolution(HEAD_WIDTH, HEAD_WIDTH),
             _convolution(HEAD_WIDTH, HEAD_WIDTH),
-            nn.Conv3d(HEAD_WIDTH, regions, 1),
+            _Pointwise(HEAD_WIDTH, regions),
         )
 
     def last_layers(self) -> list[nn.Module]:
@@ -77,9 +95,13 @@ class ZoomNet(Network):
             features = level(skip + functional.interpolate(narrow(features), scale_factor=2.0))
         return self.summary(features)
 
-    def refine(self, images: Tensor, features: Tensor) -> Tensor:
-        """Logits for a full-resolution window, from its images and the same window of `locate`'s features."""
+    def refine(self, images: Tensor, features: Tensor, rim: int = 0) -> Tensor:
+        """Logits for a full-resolution window, from its images and the same window of `locate`'s features.
+
+        The features may have a `rim` of further voxels all round, which makes their interpolation exact at the edge.
+        """
         coarse = functional.interpolate(features[:, : self.regions].float(), scale_factor=2.0, mode="trilinear")
+        coarse, features = _without_rim(coarse, 2 * rim), _without_rim(features, rim)
         context = functional.interpolate(features[:, self.regions :], scale_factor=2.0)
         stacked = torch.cat([images.to(context.dtype), (coarse / 4).tanh().to(context.dtype), context], dim=1)
         return coarse + self.head(stacked.contiguous(memory_format=torch.channels_last_3d))
