@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from support.images import SHAPE, noise, oblique_affine, save_nifti
 
 from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.grid import Grid, in_lps_order
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import ImageFile
 from SlicerPrepAblation.errors import InputError
@@ -33,6 +33,19 @@ def sheared(amount):
     affine = oblique_affine()
     affine[:3, 1] += amount * affine[:3, 0] * 2.5 / 2
     return affine
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([1, -1]))
+def test_an_image_is_turned_to_lps_order_as_itk_turns_it(seed, handedness):
+    affine = np.eye(4)
+    affine[:3, :3] = Rotation.random(random_state=seed).as_matrix() * [0.7, 1.3 * handedness, 4]
+    affine[:3, 3] = [31, -8, 115]
+    image = Grid.from_affine((3, 4, 5), affine).image(np.arange(60.0).reshape(5, 4, 3))
+
+    ours, theirs = in_lps_order(image), sitk.DICOMOrient(image, "LPS")
+
+    assert np.array_equal(sitk.GetArrayFromImage(ours), sitk.GetArrayFromImage(theirs))
+    assert np.allclose(Grid.of(ours).ijk_to_lps, Grid.of(theirs).ijk_to_lps)
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"])

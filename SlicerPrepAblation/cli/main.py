@@ -51,6 +51,8 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
 def _load(command: str) -> ModuleType:
     """Torch makes a million lasting objects as it loads. Searching them for garbage would slow both start and exit."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages, on Linux.
+    if command == "segment":  # Threads that spin while they wait would hold up the reading of the next case.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     gc.disable()
     try:
         return importlib.import_module(f"SlicerPrepAblation.cli.commands.{command}")

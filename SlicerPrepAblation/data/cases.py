@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.grades import Grade, grade_called
-from SlicerPrepAblation.data.grid import Grid, in_lps_order
+from SlicerPrepAblation.data.grid import Grid, lps_view
 from SlicerPrepAblation.data.sequences import Sequence, either, listed
 from SlicerPrepAblation.data.volumes import ImageFile, Source, read_header, read_volumes
 from SlicerPrepAblation.errors import InputError, about
@@ -217,5 +217,5 @@ def _looks_like_ct(voxels: np.ndarray) -> bool:
 
 def _sample(image: sitk.Image) -> np.ndarray:
     """A few standardised voxels, to tell a copy of an image even if it was turned or rescaled."""
-    voxels = sitk.GetArrayFromImage(in_lps_order(image)[::3, ::3, ::3])
+    voxels = lps_view(image)[0][::3, ::3, ::3].copy()
     return (voxels - voxels.mean()) / (voxels.std() or 1)

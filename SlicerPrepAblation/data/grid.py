@@ -109,7 +109,8 @@ class Grid:
 
     def image(self, array: np.ndarray) -> sitk.Image:
         """`array` as an image on this grid."""
-        image = sitk.GetImageFromArray(array.astype(np.uint8) if array.dtype == bool else array, isVector=False)
+        voxels = np.ascontiguousarray(array)  # SimpleITK's own copy of a view is slow.
+        image = sitk.GetImageFromArray(voxels.view(np.uint8) if voxels.dtype == bool else voxels, isVector=False)
         image.SetSpacing(self.spacing_mm)
         image.SetOrigin(self.origin_mm)
         image.SetDirection(self.direction)
@@ -148,8 +149,23 @@ class Grid:
 
 def in_lps_order(image: sitk.Image) -> sitk.Image:
     """The image turned without resampling, so that its axes point left, back and up as nearly as they can."""
-    is_turned = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(image.GetDirection()) != "LPS"
-    return sitk.DICOMOrient(image, "LPS") if is_turned else image
+    voxels, grid = lps_view(image)
+    return image if grid.direction == image.GetDirection() else grid.image(voxels)
+
+
+def lps_view(image: sitk.Image) -> tuple[np.ndarray, Grid]:
+    """The voxels and grid of `in_lps_order`, without a copy: the array lasts only as long as the image."""
+    voxels, grid = sitk.GetArrayViewFromImage(image), Grid.of(image)
+    letters = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(grid.direction)
+    order = np.argsort(["LRPASI".index(letter) for letter in letters])
+    is_flipped = np.array([letter in "RAI" for letter in letters])
+    turned = Grid(
+        tuple(np.take(grid.size, order).tolist()),
+        _floats(np.take(grid.spacing_mm, order)),
+        _floats(grid.positions_mm(is_flipped * np.subtract(grid.size, 1))),
+        _floats((np.reshape(grid.direction, (3, 3)) * np.where(is_flipped, -1, 1))[:, order]),
+    )
+    return np.flip(voxels.T, tuple(np.flatnonzero(is_flipped))).transpose(order).T, turned
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:

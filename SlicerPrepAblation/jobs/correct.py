@@ -15,6 +15,7 @@ from SlicerPrepAblation.jobs.export import check_inside, find_series
 from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record, write_report
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.reports.case_report import take_pictures
 from SlicerPrepAblation.reports.result import Correction, Result
 from SlicerPrepAblation.schema import read_stored
 
@@ -49,7 +50,7 @@ def save_correction(
             }
             result = original.model_copy(update=changes)
             if study := _saved_study(case_folder, original):
-                write_report(result, mask, study, draft)
+                write_report(result, mask, take_pictures(mask, study), draft)
             result = write_record(result, draft)
     return folder, result
 

@@ -13,8 +13,7 @@ from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.data.volumes import Source, write_image
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.study import Study
-from SlicerPrepAblation.reports.case_report import render_report
+from SlicerPrepAblation.reports.case_report import Pictures, render_report
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import write_stored
 
@@ -55,8 +54,8 @@ def check_same_scan(mask: Mask, series: Source) -> None:
         )
 
 
-def write_report(result: Result, mask: Mask, study: Study, folder: Path) -> None:
-    (folder / file_names.REPORT).write_text(render_report(result, mask, study), encoding="utf-8")
+def write_report(result: Result, mask: Mask, pictures: Pictures, folder: Path) -> None:
+    (folder / file_names.REPORT).write_text(render_report(result, mask, pictures), encoding="utf-8")
 
 
 def write_record(result: Result, folder: Path) -> Result:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from SlicerPrepAblation.models.predictor import Predicted, Predictor
 from SlicerPrepAblation.preprocessing.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.reports.case_report import take_pictures
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.versions import versions
 
@@ -58,17 +60,21 @@ class CaseJob:
         predicted = time.perf_counter()
 
         on_stage("Writing the result")
-        self._write_study(study, folder)
         series = self.reference if self.reference.series_names else None
         model = _model_record(self.model, list(study.scans))
         reasons = (*check_contrasts(study, mask), *_doubts(found, card.prediction), *_weak_regions(card, model))
+        with ThreadPoolExecutor(1) as pool:
+            pictures = pool.submit(take_pictures, mask, study)
+            self._write_study(study, folder)
+            mask_warnings = write_masks(mask, study.scans, folder, series, corrected=False)
+            measurements = measure(mask, study.scans)
         doubts = [f"Marked for review: {reason}" for reason in reasons]
         result = Result(
-            **dict(measure(mask, study.scans)),
+            **dict(measurements),
             case=self.case.name,
             synthetic=self.case.synthetic,
             input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings),
-            mask_warnings=(*doubts, *write_masks(mask, study.scans, folder, series, corrected=False)),
+            mask_warnings=(*doubts, *mask_warnings),
             confidence=found.confidence,
             needs_review=bool(doubts or study.warnings),
             labels=mask.target.convention,
@@ -85,7 +91,7 @@ class CaseJob:
             files={},
             key=self.key,
         )
-        write_report(result, mask, study, folder)
+        write_report(result, mask, pictures.result(), folder)
 
         marks = [read - self._reading_seconds, read, prepared, predicted, time.perf_counter()]
         seconds = dict(zip(("read", "preprocess", "predict", "write"), np.diff(marks).round(3).tolist(), strict=True))
@@ -116,7 +122,7 @@ def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
 
 def _weak_regions(card: Card, used: ModelRecord) -> list[str]:
     """With too few sequences a network can be sure and wrong, so its confidence is no guide."""
-    usual = {region: scores["dice"] for region, scores in card.validation.scores.items()} if card.validation else {}
+    usual = card.validation.dice if card.validation else {}
     return [
         f"with only these sequences, the model's Dice in {region} was {dice:.2f} rather than {usual[region]:.2f}. "
         "Check that region, or add sequences."
@@ -139,9 +145,8 @@ def _model_record(model: Model, sequences: list[Sequence]) -> ModelRecord:
     """With its scores for just these sequences, if it has any."""
     card, dice = model.card, {}
     if validation := card.validation:
-        overall = {region: scores["dice"] for region, scores in validation.scores.items()}
         is_usual = len(sequences) == len(card.sequences) or not validation.subset_dice
-        dice = validation.subset_dice.get(subset_name(sequences), overall if is_usual else {})
+        dice = validation.subset_dice.get(subset_name(sequences), validation.dice if is_usual else {})
     return ModelRecord(
         name=card.about.name,
         description=card.about.description,

@@ -74,6 +74,10 @@ class Validation(Schema):
     scores: dict[Region, dict[str, int | float]]
     subset_dice: dict[str, dict[Region, float]] = Field({}, description="Mean Dice with only some of the sequences")
 
+    @property
+    def dice(self) -> dict[Region, float]:
+        return {region: scores["dice"] for region, scores in self.scores.items()}
+
 
 class Card(Schema):
     format_version: Literal[1] = 1

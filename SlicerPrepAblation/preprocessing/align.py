@@ -47,7 +47,8 @@ class Align(Step):
                     _check_overlap(reference, scan)
                     if together := share_a_brain_mask(reference, scan):
                         study.scans[sequence] = scan.with_brain_of(reference)
-                    searches[sequence] = pool.submit(_place, fixed, Miniature(study.scans[sequence]), together)
+                    moving = fixed.showing(scan) if together else Miniature(scan)
+                    searches[sequence] = pool.submit(_place, fixed, moving, together)
 
         findings: Findings = {}
         for sequence, search in searches.items():

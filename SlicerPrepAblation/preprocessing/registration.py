@@ -26,11 +26,20 @@ class Miniature:
         box = bounding_box(brain, round(2 * MARGIN_MM / SPACING_MM))
         self.grid, self.brain = whole.cropped(box), brain[box]
         self.points_mm = scan.brain_points_mm
+        self.voxels = self._shrunk(scan)
+
+    def showing(self, scan: Scan) -> Self:
+        """The same place in a scan that shares this one's grid and brain."""
+        other = copy.copy(self)
+        other.voxels = self._shrunk(scan)
+        return other
+
+    def _shrunk(self, scan: Scan) -> np.ndarray:
         factors = [max(int(SPACING_MM / mm + 0.01), 1) for mm in scan.grid.spacing_mm]
         voxels = self.grid.sample(sitk.BinShrink(scan.image, factors), outside=scan.background)
         low, high = np.percentile(voxels, [0.5, 99.5])
         # Rounding makes the result independent of the scan's intensity scale, to the last bit.
-        self.voxels = ((voxels - low) / ((high - low) or 1)).clip(0, 1).round(3).astype(np.float32)
+        return ((voxels - low) / ((high - low) or 1)).clip(0, 1).round(3).astype(np.float32)
 
     def without_surroundings(self) -> Self:
         """Blank all but the brain, for comparison with an image that has no skull."""
@@ -95,7 +104,9 @@ def edge_agreement(fixed: Miniature, moving: Miniature, transform: sitk.Transfor
     """
     moved = fixed.grid.sample(moving.grid.image(moving.voxels), transform, outside=np.nan)
     inner = ndimage.binary_erosion(fixed.brain, iterations=round(INNER_BRAIN_DEPTH_MM / SPACING_MM))
-    a, b = (np.stack(np.gradient(ndimage.gaussian_filter(v, 0.8)))[:, inner] for v in (fixed.voxels, moved))
+    # Smoothing and differences reach less far than this margin.
+    box = bounding_box(inner, 5) if inner.any() else ()
+    a, b = (np.stack(np.gradient(ndimage.gaussian_filter(v[box], 0.8)))[:, inner[box]] for v in (fixed.voxels, moved))
     known = np.isfinite(b).all(axis=0)
     if np.count_nonzero(known) < 1000:
         return 0.0

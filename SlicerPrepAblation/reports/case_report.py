@@ -5,18 +5,24 @@ from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.pages import render_page
-from SlicerPrepAblation.reports.pictures import Camera
+from SlicerPrepAblation.reports.pictures import Camera, Picture
 from SlicerPrepAblation.reports.result import Result
 
 LISTED_LESIONS = 8
 
+Pictures = dict[str, list[Picture]]
 
-def render_report(result: Result, mask: Mask, study: Study) -> str:
-    """A self-contained HTML page."""
+
+def take_pictures(mask: Mask, study: Study) -> Pictures:
     camera = Camera(study)
     shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in study.scans] or [
         study.reference.sequence
     ]
+    return {"overlays": camera.overlays(mask, shown), "alignment": camera.alignment(), "stripping": camera.stripping()}
+
+
+def render_report(result: Result, mask: Mask, pictures: Pictures) -> str:
+    """A self-contained HTML page."""
     return render_page(
         "case.html",
         result=result,
@@ -31,7 +37,5 @@ def render_report(result: Result, mask: Mask, study: Study) -> str:
         listed_lesions=LISTED_LESIONS,
         region_names=REGION_NAMES,
         findings={record.step: record.findings for record in result.steps},
-        overlays=camera.overlays(mask, shown),
-        alignment=camera.alignment(),
-        stripping=camera.stripping(),
+        **pictures,
     )
