@@ -7,6 +7,7 @@ import numpy as np
 import pandas
 import pytest
 import safetensors.torch
+import scipy.linalg
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,7 +20,10 @@ from SlicerPrepAblation.jobs.train import train
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import WEIGHTS
 from SlicerPrepAblation.training import loop
+from SlicerPrepAblation.training.drafting import draft_card
+from SlicerPrepAblation.training.muon import Muon
 from SlicerPrepAblation.training.plan import Plan
+from SlicerPrepAblation.training.settings import Settings
 from SlicerPrepAblation.training.splits import split_cases
 
 
@@ -44,6 +48,7 @@ def test_a_model_learns_and_its_card_has_the_scores_that_evaluate_gives(tmp_path
     "changes",
     [
         {"optimisation": {"steps": 6}},
+        {"optimisation": {"steps": 6, "optimiser": "muon"}},
         {"network": {"name": "li", "widths": [4, 4], "patch": 16, "dropout": 0.3}, "optimisation": {"patience": 30}},
     ],
 )
@@ -170,6 +175,21 @@ def test_early_stopping_keeps_the_best_weights_and_never_sees_the_validation_pat
     assert (tmp_path / "best" / WEIGHTS).read_bytes() == (tmp_path / "model" / WEIGHTS).read_bytes()
 
 
+@pytest.mark.parametrize("shape", [(8, 4, 3, 3, 3), (6, 5, 3, 3), (40, 1, 3, 3)])
+def test_muon_moves_filters_along_the_polar_factor_of_their_gradient_and_the_rest_as_adamw(shape):
+    generator = torch.Generator().manual_seed(0)
+    filters, bias, gradient, slope = (torch.randn(one, generator=generator) for one in (shape, (5,), shape, (5,)))
+    ours, theirs = [filters.clone(), bias.clone()], [bias.clone()]
+    ours[0].grad, ours[1].grad, theirs[0].grad = gradient.clone(), slope, slope
+
+    Muon(ours, lr=0.1, weight_decay=0.5).step()
+    torch.optim.AdamW(theirs, lr=0.1, weight_decay=0.5).step()
+
+    polar = scipy.linalg.polar(gradient.flatten(1).numpy())[0]
+    assert np.allclose((0.95 * filters - ours[0]).flatten(1), 0.02 * polar / np.sqrt(np.mean(polar**2)), atol=5e-4)
+    assert torch.equal(ours[1], theirs[0])
+
+
 def test_half_precision_with_a_scaled_loss_learns(tmp_path, small_model):
     settings = settings_with(network=TINY, optimisation={"precision": "float16", "augmentation": "none"})
     card = train(find_cases(small_model.parent / "cohort.csv"), tmp_path / "model", settings)
@@ -190,6 +210,16 @@ def test_fine_tuning_changes_only_the_layers_asked_for_and_remembers_every_patie
     first, tuned = (open_model(model).card for model in (small_model, tmp_path / "tuned"))
     assert set(tuned.training.patients) == {*first.training.patients, "x", "y"}
     assert (tuned.recipe, tuned.network, tuned.training.started_from) == (first.recipe, first.network, "model")
+
+
+def test_a_starting_models_terms_are_carried_on_once():
+    start = open_model("glioma")
+    terms = start.card.about.terms
+    for own, expected in (({}, terms), ({"terms": terms}, terms), ({"terms": "Ours too."}, f"Ours too. {terms}")):
+        card = draft_card(
+            Settings(about=own, start={"model": "glioma"}), start, start.card.sequences, start.card.regions
+        )
+        assert (card.about.terms, card.about.credit) == (expected, start.card.about.credit)
 
 
 def test_a_patient_that_the_starting_model_knows_never_validates(tmp_path, small_model, prepablation):

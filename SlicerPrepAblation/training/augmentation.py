@@ -49,7 +49,7 @@ def drop_sequences(patch: Patch, card: Card, augmentation: Augmentation, rng: np
         # A sequence that covers less of the head than the others reaches the network as zeros there.
         if augmentation.scanner and channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE:
             kept[rng.integers(channels)] = False
-    elif rng.random() < augmentation.subset_share:
+    elif happens(augmentation.subset_share, rng):
         usual = np.isin(card.sequences, [Sequence.FLAIR, Sequence.T1CE])
         kept = usual if rng.random() < USUAL_PAIR_SHARE else rng.random(channels) < 0.5
         needed = np.isin(card.sequences, card.needs_one_of) & patch.views[0].images.flatten(1).any(dim=1).numpy()

@@ -17,6 +17,7 @@ from SlicerPrepAblation.models.network_specs import SliceSpec
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.progress import OnProgress, Progress
 from SlicerPrepAblation.training.batches import Batches
+from SlicerPrepAblation.training.muon import Muon
 
 CHECKPOINT_SECONDS = 30
 WARM_UP_SHARE = 0.02
@@ -24,7 +25,7 @@ MAX_GRADIENT_NORM = 2.0
 CHECKS_PER_RUN = 20
 HELD_OUT_BATCHES = 16
 SETTLING_STEPS = (10, 100)
-_OPTIMISERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}
+_OPTIMISERS = {"muon": Muon, "adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}
 _BATCH_NORMS = (torch.nn.BatchNorm2d, torch.nn.BatchNorm3d)
 
 

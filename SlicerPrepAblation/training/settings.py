@@ -61,9 +61,13 @@ _PRESETS: dict[str, dict[str, object]] = {
 
 
 def _augmentation_called(value: object) -> object:
-    if isinstance(value, str) and value not in _AUGMENTATIONS:
-        raise ValueError(f"it must be a table, or one of {', '.join(_AUGMENTATIONS)}")
-    return _AUGMENTATIONS[value] if isinstance(value, str) else value
+    """A name stands for its augmentation. A table may start from one, as its `like`."""
+    changes = {"like": value} if isinstance(value, str) else value
+    if not isinstance(changes, dict) or "like" not in changes:
+        return value
+    if (start := _AUGMENTATIONS.get(str(changes["like"]))) is None:
+        raise ValueError(f"it must be, or be like, one of {', '.join(_AUGMENTATIONS)}")
+    return dict(start) | {name: setting for name, setting in changes.items() if name != "like"}
 
 
 class Optimisation(Schema):
@@ -76,7 +80,7 @@ class Optimisation(Schema):
     seed: int = Field(0, ge=0, lt=2**32)
     batch: int | None = Field(None, ge=2, le=256)
     loss: Literal["dice_bce", "dice", "squared_dice", "focal"] = "dice_bce"
-    optimiser: Literal["adamw", "adam", "rmsprop"] = "adamw"
+    optimiser: Literal["adamw", "muon", "adam", "rmsprop"] = "adamw"
     schedule: Literal["cosine", "constant"] = "cosine"
     learning_rate: float | None = Field(None, gt=0)
     weight_decay: float = Field(0.05, ge=0)
