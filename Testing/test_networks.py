@@ -17,6 +17,7 @@ from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import BUNDLED
 from SlicerPrepAblation.models.network_specs import Windows
 from SlicerPrepAblation.models.windows import slide
+from SlicerPrepAblation.networks import zoomnet
 from SlicerPrepAblation.networks.slicewise import Slicewise
 from SlicerPrepAblation.networks.zoomnet import ZoomNet
 
@@ -101,7 +102,8 @@ def test_windows_cover_any_volume_and_never_exceed_their_size(shape, multiple, o
 
 @pytest.mark.parametrize("mirror", [False, True])
 def test_prediction_in_tiles_equals_one_pass_over_the_whole_volume(monkeypatch, mirror):
-    monkeypatch.setattr(zooming, "CANDIDATE_LOGIT", -np.inf)
+    for module in (zooming, zoomnet) if mirror else ():  # A mirrored pair has one set of candidates, from its mean.
+        monkeypatch.setattr(module, "CANDIDATE_LOGIT", -np.inf)
     monkeypatch.setattr(zooming, "TILE", (7, 5, 9))
     network = predictor.Predictor.load(open_model("glioma"), CPU).networks[None]
     images = torch.randn(1, 4, 16, 32, 48, generator=torch.Generator().manual_seed(0))

@@ -63,9 +63,9 @@ class CaseJob:
         series = self.reference if self.reference.series_names else None
         model = _model_record(self.model, list(study.scans))
         reasons = (*check_contrasts(study, mask), *_doubts(found, card.prediction), *_weak_regions(card, model))
-        with ThreadPoolExecutor(1) as pool:
+        self._write_study(study, folder)
+        with ThreadPoolExecutor(1) as pool:  # The study's images are that thread's alone: SimpleITK can't share them.
             pictures = pool.submit(take_pictures, mask, study)
-            self._write_study(study, folder)
             mask_warnings = write_masks(mask, study.scans, folder, series, corrected=False)
             measurements = measure(mask, study.scans)
         doubts = [f"Marked for review: {reason}" for reason in reasons]

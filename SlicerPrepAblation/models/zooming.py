@@ -8,11 +8,9 @@ import torch
 from torch.nn import functional
 
 from SlicerPrepAblation.data.grid import bounding_box
-from SlicerPrepAblation.networks.zoomnet import ZoomNet
+from SlicerPrepAblation.networks.zoomnet import CANDIDATE_LOGIT, ZoomNet
 
-# The head runs only where a coarse logit is above this, in tiles. Sizes are in half-resolution voxels.
-CANDIDATE_LOGIT = -4.0
-# PyTorch takes a far slower convolution for a tile whose first two sides are short.
+# In half-resolution voxels. PyTorch takes a far slower convolution for a tile whose first two sides are short.
 TILE = (48, 48, 12)
 HALO = 1
 

@@ -4,6 +4,9 @@ from abc import abstractmethod
 
 from torch import Tensor, nn
 
+# A logit whose probability is as good as 0.
+SURELY_NOT = -30.0
+
 
 class Network(nn.Module):
     """`forward` gives a logit per region, [batch, region, k, j, i], for images [batch, channel, k, j, i]."""

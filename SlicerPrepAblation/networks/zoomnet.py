@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from SlicerPrepAblation.networks.network import Network
+from SlicerPrepAblation.networks.network import SURELY_NOT, Network
 
 HEAD_WIDTH = 16
+# Where no coarse logit is above this, there is no lesion, whatever the head would say.
+CANDIDATE_LOGIT = -4.0
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -108,4 +110,6 @@ class ZoomNet(Network):
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits for every voxel. Each side of `images` must be a multiple of `side_multiple`."""
-        return self.refine(images, self.locate(functional.avg_pool3d(images, 2)))
+        features = self.locate(functional.avg_pool3d(images, 2))
+        likeliest = functional.interpolate(features[:, : self.regions].amax(1, keepdim=True), scale_factor=2.0)
+        return self.refine(images, features).masked_fill(likeliest <= CANDIDATE_LOGIT, SURELY_NOT)

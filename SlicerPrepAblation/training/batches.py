@@ -10,7 +10,7 @@ from SlicerPrepAblation.data.labels import GLIOMA
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.models.card import Card, GradeAsInput
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
-from SlicerPrepAblation.networks.network import Network
+from SlicerPrepAblation.networks.network import SURELY_NOT, Network
 from SlicerPrepAblation.networks.zoomnet import ZoomNet
 from SlicerPrepAblation.training.augmentation import augment, drop_sequences, happens
 from SlicerPrepAblation.training.examples import Example
@@ -21,7 +21,6 @@ from SlicerPrepAblation.training.tumours import fade_enhancement, graft
 
 # So that a network with the grade as an input also works without one.
 HIDDEN_GRADE_SHARE = 0.25
-SURELY_NOT = -30.0
 
 
 @dataclass(frozen=True)
