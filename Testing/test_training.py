@@ -23,7 +23,7 @@ from SlicerPrepAblation.training import loop
 from SlicerPrepAblation.training.drafting import draft_card
 from SlicerPrepAblation.training.muon import Muon
 from SlicerPrepAblation.training.plan import Plan
-from SlicerPrepAblation.training.settings import Settings
+from SlicerPrepAblation.training.settings import Optimisation, Settings, merged
 from SlicerPrepAblation.training.splits import split_cases
 
 
@@ -188,6 +188,23 @@ def test_muon_moves_filters_along_the_polar_factor_of_their_gradient_and_the_res
     polar = scipy.linalg.polar(gradient.flatten(1).numpy())[0]
     assert np.allclose((0.95 * filters - ours[0]).flatten(1), 0.02 * polar / np.sqrt(np.mean(polar**2)), atol=5e-4)
     assert torch.equal(ours[1], theirs[0])
+
+
+@pytest.mark.parametrize(
+    ("base", "table", "expected"),
+    [
+        ({}, {"zoom": 0.5}, ("all", 25, 0.5, 0)),
+        ({"preset": "deepscan"}, {"zoom": 0.5}, ("midline", 15, 0.5, 0)),
+        ({"augmentation": "li"}, {"faded_share": 0.1}, ("midline", 15, 0.1, 0.1)),
+        ({"augmentation": {"tilt_degrees": 40}}, {"faded_share": 0.1}, ("all", 40, 0.25, 0.1)),
+        ({"augmentation": {"tilt_degrees": 40, "faded_share": 0.1}}, {"like": "none"}, ("none", 0, 0, 0)),
+    ],
+)
+def test_an_augmentation_table_changes_only_what_it_names(base, table, expected):
+    found = Optimisation(**merged(base, {"augmentation": table})).augmentation
+    assert (found.mirror, found.tilt_degrees, found.zoom, found.faded_share) == expected
+    with pytest.raises(ValueError, match="'nnunet' is not an augmentation"):
+        Optimisation(**merged(base, {"augmentation": table | {"like": "nnunet"}}))
 
 
 def test_half_precision_with_a_scaled_loss_learns(tmp_path, small_model):

@@ -109,13 +109,14 @@ class Trainer:
         with torch.random.fork_rng([self.batches.device] if self.batches.device.type == "cuda" else []):
             torch.manual_seed(int(np.random.default_rng([self.settings.seed, number, 1]).integers(2**31)))  # Dropout.
             loss = self.batches.loss(self.network, number, self._type)
-        if not loss.isfinite():
-            raise InputError(f"Training diverged at step {number + 1}. Lower optimisation.learning_rate.")
         self._optimiser.zero_grad()
         (self._scaler.scale(loss) if self._scaler else loss).backward()
         if self._scaler:
             self._scaler.unscale_(self._optimiser)
-        torch.nn.utils.clip_grad_norm_(self._trained, MAX_GRADIENT_NORM)
+        norm = torch.nn.utils.clip_grad_norm_(self._trained, MAX_GRADIENT_NORM)
+        # A scaler skips the steps whose gradients overflow.
+        if not loss.isfinite() or not (self._scaler or norm.isfinite()):
+            raise InputError(f"Training diverged at step {number + 1}. Lower optimisation.learning_rate.")
         if self._scaler:
             self._scaler.step(self._optimiser)
             self._scaler.update()

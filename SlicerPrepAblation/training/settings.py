@@ -61,12 +61,15 @@ _PRESETS: dict[str, dict[str, object]] = {
 
 
 def _augmentation_called(value: object) -> object:
-    """A name stands for its augmentation. A table may start from one, as its `like`."""
+    """A name stands for its augmentation. A table changes the one that its `like` names."""
     changes = {"like": value} if isinstance(value, str) else value
-    if not isinstance(changes, dict) or "like" not in changes:
+    if not isinstance(changes, dict):
         return value
     if (start := _AUGMENTATIONS.get(str(changes["like"]))) is None:
-        raise ValueError(f"it must be, or be like, one of {', '.join(_AUGMENTATIONS)}")
+        raise ValueError(
+            f"'{changes['like']}' is not an augmentation. Give one of {', '.join(_AUGMENTATIONS)}, "
+            "alone or as a table's 'like'"
+        )
     return dict(start) | {name: setting for name, setting in changes.items() if name != "like"}
 
 
@@ -96,7 +99,10 @@ class Optimisation(Schema):
         if content.get("steps") and content.get("epochs"):
             raise ValueError("give steps or epochs, not both")
         own_budget = {"epochs": None} if content.get("steps") else {}
-        return _PRESETS.get(str(content.get("preset")), {}) | own_budget | content
+        preset = _PRESETS.get(str(content.get("preset")), {})
+        if isinstance(table := content.get("augmentation"), dict):
+            content = content | {"augmentation": {"like": preset.get("augmentation", "prepablation")} | table}
+        return preset | own_budget | content
 
     def completed(self, network: AnySpec, tuned_layers: str | None) -> Self:
         """With every setting decided, for training from scratch or for fine-tuning those layers."""
@@ -145,17 +151,22 @@ class Settings(Schema):
         return (None if value == "none" else {"method": value}) if isinstance(value, str) else value
 
 
+_NAMED_BY = {"network": "name", "augmentation": "like"}
+
+
 def merged(base: Mapping, changes: Mapping) -> dict:
     """Settings as they were written, with `changes` laid over them, table by table.
 
-    Another network drops the first one's parameters, and a budget replaces one of the other kind.
+    Another network or augmentation drops the first one's parameters, and a budget replaces one of the other kind.
     """
     result = {**base, **changes}
     for key, new in changes.items():
-        old = {"name": base[key]} if key == "network" and isinstance(base.get(key), str) else base.get(key)
+        old = {_NAMED_BY[key]: base[key]} if key in _NAMED_BY and isinstance(base.get(key), str) else base.get(key)
         if not (isinstance(new, Mapping) and isinstance(old, Mapping)):
             continue
         if key == "network" and new.get("name", old.get("name", "zoomnet")) != old.get("name", "zoomnet"):
+            old = {}
+        if key == "augmentation" and new.get("like", old.get("like")) != old.get("like"):
             old = {}
         if key == "optimisation" and {"steps", "epochs"} & set(new):
             old = {name: value for name, value in old.items() if name not in ("steps", "epochs")}
