@@ -42,7 +42,7 @@ def test_without_a_t1ce_enhancing_tumour_is_not_assessable_anywhere(tmp_path, pr
         row["region"]: row["dice"] for row in prepablation("evaluate", output, "--reference", cohort, "--json").rows
     }
     assert set(scores) == {"WT", "TC"}
-    assert scores["WT"] > 0.7
+    assert scores["WT"] > 0.8
 
     drawn = prepablation("correct", output / "a", SMALL_CASE / "seg.nii.gz", "--json").rows[0]
     assert drawn["volumes_ml"]["ET"] > 20
