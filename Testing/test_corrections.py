@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import nibabel
@@ -41,3 +42,22 @@ def test_a_bad_correction_leaves_nothing(tmp_path, case, prepablation, shift_mm,
     run = prepablation("correct", case, edited(case, tmp_path / "a.nii", shift_mm), *options)
     assert (run.status, cause in run.err) == (2, True)
     assert not list(case.glob("corrections/*/*"))
+
+
+def test_the_report_can_follow_a_correction_and_overwrites_nothing(tmp_path, prepablation, small_model):
+    cohort, case = write_cohort(tmp_path, "a"), tmp_path / "out" / "a"
+    prepablation("segment", cohort, "--model", small_model, "--output", case.parent, "--save-aligned")
+    prepablation("correct", case, edited(case, tmp_path / "a.nii"), "--mask-only")
+    folder = case / "corrections" / "001"
+    before = json.loads((folder / "result.json").read_text())
+    assert not (folder / "report.html").exists()
+
+    assert prepablation("report", folder, "--json").rows[0]["added"] == ["report.html"]
+    page = (folder / "report.html").read_bytes()
+    assert b"Correction 1" in page
+    files = {**before["files"], "report.html": hashlib.sha256(page).hexdigest()}
+    assert json.loads((folder / "result.json").read_text()) == {**before, "files": files}
+
+    (folder / "report.html").write_text("mine")
+    again = prepablation("report", folder, "--json")
+    assert (again.status, again.rows[0]["added"], (folder / "report.html").read_text()) == (0, [], "mine")

@@ -10,6 +10,7 @@ REPORT = "report.html"
 RESULT = "result.json"
 LESION_TABLE = "lesions.csv"
 CORRECTIONS = "corrections"
+LOCK = ".lock"
 
 PREPROCESSING = "preprocessing.json"
 FUSION = "fusion.json"

@@ -20,7 +20,9 @@ from SlicerPrepAblation.data.labels import (
     not_assessable,
 )
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
 
+MIN_SHARE_INSIDE = 0.99
 _NUDGE_MM = 1e-4
 
 
@@ -83,6 +85,13 @@ class Mask:
         if not np.array_equal(labels, grid.sample(image, nudges[-1], nearest=True)):
             labels = _commonest(np.stack([grid.sample(image, nudge, nearest=True) for nudge in nudges]))
         return Mask(labels, grid, self.target)
+
+
+def check_inside(mask: Mask, grid: Grid, name: str) -> None:
+    if grid.matches(mask.grid) or not mask.labels.any():
+        return
+    if (inside := grid.contains(mask.positions_mm()).mean()) < MIN_SHARE_INSIDE:
+        raise InputError(f"Only {inside:.0%} of the mask lies inside {name}. Check that it was drawn on that.")
 
 
 def _commonest(samples: np.ndarray) -> np.ndarray:

@@ -2,22 +2,17 @@
 
 from pathlib import Path
 
-from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.dicom.seg import write_seg
 from SlicerPrepAblation.data.file_names import RESULT
 from SlicerPrepAblation.data.files import file_digest, replacing
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.masks import check_inside
 from SlicerPrepAblation.data.references import read_mask
-from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import Source
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.result_files import check_same_scan
+from SlicerPrepAblation.jobs.source_series import check_same_scan, find_series
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import read_stored
-
-MIN_SHARE_INSIDE = 0.99
 
 
 def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> Source:
@@ -52,17 +47,3 @@ def _result_behind(mask_file: Path) -> Result | None:
         return None
     result = read_stored(Result, mask_file.with_name(RESULT))
     return result if result.files.get(mask_file.name) == file_digest(mask_file) else None
-
-
-def check_inside(mask: Mask, grid: Grid, name: str) -> None:
-    positions = mask.positions_mm()
-    if len(positions) and (inside := grid.contains(positions).mean()) < MIN_SHARE_INSIDE:
-        raise InputError(f"Only {inside:.0%} of the mask lies inside {name}. Check that it was drawn on that.")
-
-
-def find_series(address: str) -> Source:
-    if Path(address).is_dir():
-        studies = find_cases(Path(address))
-        if len(studies) == 1 and studies[0].scans:
-            return studies[0].scans[reference_sequence(studies[0].scans)]
-    return Addresses(Path()).source(address)

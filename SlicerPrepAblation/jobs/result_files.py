@@ -1,4 +1,4 @@
-"""Writing a mask in every format, with its report and record. Automatic and corrected masks share this."""
+"""A result's masks and record. Automatic and corrected masks share this."""
 
 import datetime
 from collections.abc import Collection
@@ -8,22 +8,20 @@ from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.files import file_digest
 from SlicerPrepAblation.data.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.tables import write_table
-from SlicerPrepAblation.data.volumes import Source, write_image
+from SlicerPrepAblation.data.volumes import write_image
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.reports.case_report import Pictures, render_report
 from SlicerPrepAblation.reports.result import Result
-from SlicerPrepAblation.schema import write_stored
+from SlicerPrepAblation.schema import read_stored, write_stored
 
 _LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm"]
 
 
-def write_masks(
-    mask: Mask, sequences: Collection[Sequence], folder: Path, series: Source | None, *, corrected: bool
-) -> list[str]:
-    """Write the mask's files, with a DICOM SEG if there is a `series`. Returns warnings about the mask."""
+def write_masks(mask: Mask, sequences: Collection[Sequence], folder: Path) -> list[str]:
+    """Write the mask as NIfTI and for Slicer. Returns warnings about the mask."""
     write_image(mask.image(), folder / file_names.MASK)
     write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences)
     warnings = []
@@ -33,29 +31,23 @@ def write_masks(
         )
     if any(mask.labels.take([0, -1], axis).any() for axis in range(3)):
         warnings.append("The mask reaches the edge of the scan, so its volumes and diameters may be too small.")
-    if series:
-        from SlicerPrepAblation.data.dicom.seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
-
-        try:
-            check_same_scan(mask, series)
-            write_seg(mask, series, folder / file_names.DICOM_SEG, sequences, corrected=corrected)
-        except InputError as error:
-            (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
-            warnings.append(f"No DICOM SEG was written: {error}")
     return warnings
 
 
-def check_same_scan(mask: Mask, series: Source) -> None:
-    """Our masks have their scan's grid, so any other series is the wrong one, or the scan had been moved."""
-    if not mask.grid.coincides_with(series.grid()):
-        raise InputError(
-            f"the mask was not made on {series.description} as it lies in DICOM. "
-            "Name the series that was segmented, and segment it without moving or resampling it."
-        )
+def read_result(folder: Path) -> Result:
+    if not (folder / file_names.RESULT).is_file():
+        raise InputError(f"There is no result in {folder}. Give the folder that 'segment' wrote for the case.")
+    return read_stored(Result, folder / file_names.RESULT)
 
 
-def write_report(result: Result, mask: Mask, pictures: Pictures, folder: Path) -> None:
-    (folder / file_names.REPORT).write_text(render_report(result, mask, pictures), encoding="utf-8")
+def stored_mask(folder: Path, result: Result) -> Mask:
+    """The mask that was measured, from whichever of its files nobody has saved over."""
+    for name in (file_names.MASK, file_names.SEGMENTATION):
+        if (folder / name).is_file() and file_digest(folder / name) == result.files[name]:
+            return read_mask(folder / name, result.labels)
+    raise InputError(
+        f"{folder} no longer holds the mask that was measured. Segment the case again, into another folder."
+    )
 
 
 def write_record(result: Result, folder: Path) -> Result:

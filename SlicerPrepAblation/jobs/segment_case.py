@@ -15,7 +15,8 @@ from SlicerPrepAblation.data.files import digest
 from SlicerPrepAblation.data.labels import not_assessable
 from SlicerPrepAblation.data.sequences import Sequence, listed, reference_sequence, subset_name
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
-from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record, write_report
+from SlicerPrepAblation.jobs.report import write_dicom_seg, write_report
+from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.models.card import Card, Prediction
 from SlicerPrepAblation.models.certainty import NOTABLE_ML
@@ -60,13 +61,14 @@ class CaseJob:
         predicted = time.perf_counter()
 
         on_stage("Writing the result")
-        series = self.reference if self.reference.series_names else None
         model = _model_record(self.model, list(study.scans))
         reasons = (*check_contrasts(study, mask), *_doubts(found, card.prediction), *_weak_regions(card, model))
         self._write_study(study, folder)
         with ThreadPoolExecutor(1) as pool:  # The study's images are that thread's alone: SimpleITK can't share them.
             pictures = pool.submit(take_pictures, mask, study)
-            mask_warnings = write_masks(mask, study.scans, folder, series, corrected=False)
+            mask_warnings = write_masks(mask, study.scans, folder)
+            if self.reference.series_names:
+                mask_warnings += write_dicom_seg(mask, study.scans, folder, self.reference, corrected=False)
             measurements = measure(mask, study.scans)
         doubts = [f"Marked for review: {reason}" for reason in reasons]
         result = Result(

@@ -52,9 +52,18 @@ def add_commands(command: NewCommand) -> None:
     )
     correct.add_argument("mask", type=Path, metavar="MASK", help="the corrected .seg.nrrd file or label map")
     correct.add_argument("--seconds", type=float, help="the time spent on it, for the record")
-    correct.add_argument("--series", default="", metavar="FOLDER[#NUMBER]", help="the DICOM source, to get a SEG too")
+    extent = correct.add_mutually_exclusive_group()
+    _add_series(extent)
+    extent.add_argument("--mask-only", action="store_true", help="leave the report and the DICOM SEG to 'report'")
     add_labels(correct)
     add_json(correct)
+
+    report = command("report", "Add the report and the DICOM SEG that a result or a correction lacks.")
+    report.add_argument(
+        "result", type=Path, metavar="FOLDER", help="the folder of a case, or of one of its corrections"
+    )
+    _add_series(report)
+    add_json(report)
 
     export = command("export", "Write a mask as a DICOM SEG.")
     export.add_argument("mask", type=Path, metavar="MASK", help="a .seg.nrrd file or a label map")
@@ -63,6 +72,10 @@ def add_commands(command: NewCommand) -> None:
     )
     export.add_argument("--output", type=Path, required=True, metavar="FILE.dcm", help="the file to create")
     add_labels(export)
+
+
+def _add_series(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--series", default="", metavar="FOLDER[#NUMBER]", help="the DICOM source, to get a SEG too")
 
 
 def _add_segmenting(parser: argparse.ArgumentParser) -> None:

@@ -9,11 +9,16 @@ from SlicerPrepAblation.schema import validating
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     with validating("An option"):
         folder, result = save_correction(
-            options.result, options.mask, labels=options.labels, seconds=options.seconds, series=options.series
+            options.result,
+            options.mask,
+            labels=options.labels,
+            seconds=options.seconds,
+            series=options.series,
+            mask_only=options.mask_only,
         )
     for warning in result.mask_warnings:
         console.tell(f"Warning: {result.case}: {warning}")
-    if file_names.REPORT not in result.files:
+    if file_names.REPORT not in result.files and not options.mask_only:
         console.tell("There is no report, because the case was segmented without --save-aligned.")
     if options.json:
         console.json(

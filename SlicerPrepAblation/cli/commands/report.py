@@ -1,0 +1,20 @@
+from argparse import Namespace
+
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.jobs.report import NO_SEG, complete
+
+
+def run(options: Namespace, console: Console) -> tuple[int, int]:
+    added, result = complete(options.result, options.series)
+    lacking = [warning for warning in result.mask_warnings if options.series and warning.startswith(NO_SEG)]
+    failed = bool(lacking)
+    if not (options.result / file_names.REPORT).exists():
+        failed |= not options.series
+        lacking.append("There is no report, because the case was segmented without --save-aligned.")
+    for cause in lacking:
+        console.warn(f"{result.case}: {cause}")
+    if options.json:
+        console.json([{"case": result.case, "folder": options.result, "added": added, "message": " ".join(lacking)}])
+    console.tell(f"Added {' and '.join(added) or 'nothing'} to {options.result}")
+    return (0, 1) if failed and not added else (1, 0)

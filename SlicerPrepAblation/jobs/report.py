@@ -1,0 +1,95 @@
+"""A result's report and DICOM SEG, which take longer than its masks and so may follow them."""
+
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+import filelock
+
+from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.data.files import file_digest, flush_all, replacing
+from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import ImageFile, Source
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.result_files import read_result, stored_mask
+from SlicerPrepAblation.jobs.source_series import check_same_scan, find_series
+from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.reports.case_report import Pictures, render_report, take_pictures
+from SlicerPrepAblation.reports.result import Result
+from SlicerPrepAblation.schema import write_stored
+
+NO_SEG = "No DICOM SEG was written"
+
+
+def complete(folder: Path, series: str = "") -> tuple[list[str], Result]:
+    """Add the report that a result or a correction lacks, and its DICOM SEG if `series` is the scan's address.
+
+    Returns the names of the new files, and the record as it then is.
+    """
+    folder = folder.resolve()
+    result = read_result(folder)
+    lacks_report = not (folder / file_names.REPORT).exists()
+    source = find_series(series) if series and not (folder / file_names.DICOM_SEG).exists() else None
+    if not (lacks_report or source):
+        return [], result
+    scans = (folder.parents[1] if result.correction else folder) if lacks_report else None
+    with tempfile.TemporaryDirectory(prefix=".", suffix=".draft", dir=folder.parent) as name:
+        draft = Path(name)
+        warnings = write_documents(result, stored_mask(folder, result), draft, scans, source).mask_warnings
+        flush_all(draft)
+        with filelock.FileLock(folder.parent / file_names.LOCK):
+            new = {
+                path.name: file_digest(path) for path in sorted(draft.iterdir()) if not (folder / path.name).exists()
+            }
+            result = read_result(folder)
+            result = result.model_copy(update={"mask_warnings": warnings, "files": result.files | new})
+            if new:  # The record goes first: after a kill, a file that it lists and the folder lacks is made again.
+                with replacing(folder / file_names.RESULT) as path:
+                    write_stored(result, path)
+            for file in new:
+                (draft / file).rename(folder / file)
+    return list(new), result
+
+
+def write_documents(result: Result, mask: Mask, folder: Path, scans: Path | None, series: Source | None) -> Result:
+    """Write a SEG if there is a `series`, and a report if the folder `scans` has the aligned ones.
+
+    Returns the record with any warning about the SEG.
+    """
+    if series:
+        others = (warning for warning in result.mask_warnings if not warning.startswith(NO_SEG))
+        own = write_dicom_seg(mask, result.inputs, folder, series, corrected=result.correction is not None)
+        result = result.model_copy(update={"mask_warnings": (*others, *own)})
+    if scans and (study := _saved_study(scans, result)):
+        write_report(result, mask, take_pictures(mask, study), folder)
+    return result
+
+
+def write_dicom_seg(
+    mask: Mask, sequences: Collection[Sequence], folder: Path, series: Source, *, corrected: bool
+) -> list[str]:
+    """Returns a warning if there can be none."""
+    from SlicerPrepAblation.data.dicom.seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
+
+    try:
+        check_same_scan(mask, series)
+        write_seg(mask, series, folder / file_names.DICOM_SEG, sequences, corrected=corrected)
+    except InputError as error:
+        (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
+        return [f"{NO_SEG}: {error}"]
+    return []
+
+
+def write_report(result: Result, mask: Mask, pictures: Pictures, folder: Path) -> None:
+    (folder / file_names.REPORT).write_text(render_report(result, mask, pictures), encoding="utf-8")
+
+
+def _saved_study(case_folder: Path, result: Result) -> Study | None:
+    paths = {sequence: case_folder / file_names.aligned_scan(sequence) for sequence in result.inputs}
+    if not all(path.is_file() for path in paths.values()):
+        return None
+    study = Study({sequence: ImageFile(path).read() for sequence, path in paths.items()})
+    if (case_folder / file_names.BRAIN_MASK).is_file():
+        study.set_brain(study.grid.sample(ImageFile(case_folder / file_names.BRAIN_MASK).read(), nearest=True) > 0)
+    return study
