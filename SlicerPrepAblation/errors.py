@@ -1,14 +1,40 @@
-"""The error that users are meant to read."""
+"""The error that users are meant to read, and what any other error is to them."""
 
 import errno
+import linecache
+import logging
+import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+# Nothing that comes from users' data goes in it above the level DEBUG, which is never written to a file.
+LOG = logging.getLogger("SlicerPrepAblation")
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Torch, ITK, HDF5, numpy and the decoders have no exception for either shortage, only their words.
+_WORDS_FOR_NO_SPACE = re.compile(
+    r"no space left|not enough space on the disk|disk (is )?full|quota exceeded|file too large"
+    r"|PytorchStreamWriter failed writing|unexpected pos \d+ vs|\d+ requested and \d+ written",
+    re.IGNORECASE,
+)
+_WORDS_FOR_NO_MEMORY = re.compile(
+    r"(can't|cannot|could not|failed to|unable to) allocate|(out of|not enough|insufficient) memory|bad[_ ]alloc"
+    r"|MemoryAllocationError|ALLOC_FAILED|paging file is too small|failed to map segment|can't start new thread"
+    r"|could not create a primitive$",
+    re.IGNORECASE,
+)
+_WORDS_FOR_A_GPU = re.compile(r"\b(CUDA|CUBLAS|CUDNN|MPS|HIP)")
+# Quoted text, paths, DICOM person names, and numbers as long as a date.
+_MAY_IDENTIFY = re.compile(r"""(?<!\w)['"].*['"]|\S*[/\\].*|\S+\^.*|\d[\d.-]{6,}""")
 
 
 class InputError(Exception):
     """The request or its data can't be used. The message gives the cause and the next step."""
+
+
+class NoMemoryError(MemoryError):
+    """Lack of memory, whichever library met it. The message gives the next step."""
 
 
 @contextmanager
@@ -17,15 +43,75 @@ def about(subject: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
+        raise_shortage(error)
         raise InputError(f"{subject}: {error}") from error
+
+
+def shortage_behind(error: BaseException) -> NoMemoryError | OSError | None:
+    """The lack of memory or of disk space that an error comes of, however it has been reworded since."""
+    for link in _chain(error):
+        if isinstance(link, NoMemoryError) or (isinstance(link, OSError) and link.errno in _NO_SPACE):
+            return link
+        words = "" if isinstance(link, InputError) else getattr(link, "strerror", None) or str(link)
+        if isinstance(link, MemoryError) or _WORDS_FOR_NO_MEMORY.search(words):
+            if _WORDS_FOR_A_GPU.search(words):
+                return NoMemoryError("there is not enough memory on the GPU. Use --device cpu.")
+            return NoMemoryError("there is not enough memory. Close other programs, or crop the scans to the head.")
+        if _WORDS_FOR_NO_SPACE.search(words):
+            return full_disk()
+    return None
+
+
+def full_disk() -> OSError:
+    return OSError(errno.ENOSPC, "The disk is full")
+
+
+def raise_shortage(error: BaseException) -> None:
+    """For wherever an error is about to be blamed on the data."""
+    if shortage := shortage_behind(error):
+        raise shortage
 
 
 def cause_of(error: Exception) -> str:
     """Why one case failed, so that the others can go on. What would fail them all is raised."""
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "there is not enough memory for it. Close other programs, or crop the scans to the head."
-    if isinstance(error, ModuleNotFoundError) or (isinstance(error, OSError) and error.errno in _DISK_FAILURES):
+    shortage = shortage_behind(error)
+    if isinstance(shortage, OSError):
+        raise shortage
+    if isinstance(error, ModuleNotFoundError) or (isinstance(error, OSError) and error.errno == errno.EIO):
         raise error
-    return f"it met an unexpected {type(error).__name__} ({error}). Please report this."
+    is_expected = bool(shortage) or isinstance(error, InputError | PermissionError)
+    log_error(error, is_expected=is_expected)
+    if isinstance(error, PermissionError) and not shortage:
+        return "one of its files is open in another program, or you may not use it. Close it, and run again."
+    if is_expected:
+        return str(shortage or error)
+    return f"it met an unexpected {type(error).__name__} ({_discreet(error)}). Please report this, with the run's log."
+
+
+def log_error(error: BaseException, *, is_expected: bool) -> None:
+    """Log a traceback without its messages and folders, as either may hold a patient's name."""
+    lines = []
+    for link in reversed(list(_chain(error))):
+        lines.append("Traceback (most recent call last):")
+        for frame, number in traceback.walk_tb(link.__traceback__):
+            lines.append(f"  Module {frame.f_globals.get('__name__')}, line {number}, in {frame.f_code.co_name}")
+            lines.append(f"    {linecache.getline(frame.f_code.co_filename, number).strip()}")
+        code = errno.errorcode.get(link.errno or 0, "") if isinstance(link, OSError) else ""
+        lines.append(f"{type(link).__name__} {code}".strip())
+    LOG.log(logging.INFO if is_expected else logging.ERROR, "\n".join(lines))
+    for link in _chain(error):
+        if not isinstance(link, InputError):
+            LOG.debug("%s: %s", type(link).__name__, _discreet(link))
+
+
+def _discreet(error: BaseException) -> str:
+    return " ".join(_MAY_IDENTIFY.sub("...", str(error)).split())
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and then each that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

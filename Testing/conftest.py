@@ -20,6 +20,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _logs_kept_apart(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREPABLATION_LOGS", str(tmp_path_factory.mktemp("logs")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _brains_found_once():
     """Many tests read the same scans, and the network that finds the brain always gives the same answer."""
     found, find = {}, deepbet.brain_probability

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from tabulate import tabulate
 from tqdm import tqdm
 
+from SlicerPrepAblation.errors import LOG
 from SlicerPrepAblation.progress import Progress
 
 LOG_INTERVAL_SECONDS = 10
@@ -23,8 +24,15 @@ class Console:
     def __init__(self) -> None:
         self._bar: tqdm | None = None
         self._logged = time.monotonic()
+        self._doing = ("", "")
 
     def progress(self, progress: Progress) -> None:
+        if (doing := (progress.task, progress.stage)) != self._doing:
+            self._doing = doing
+            LOG.info("%s %s/%s %s", progress.task, progress.done, progress.total, progress.stage)
+        self._show(progress)
+
+    def _show(self, progress: Progress) -> None:
         if self._bar is None or progress.task != self._bar.desc:
             self.close()
             self._bar = tqdm(

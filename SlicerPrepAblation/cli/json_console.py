@@ -17,7 +17,7 @@ class JsonConsole(Console):
         super().__init__()
         self._sent = -math.inf
 
-    def progress(self, progress: Progress) -> None:
+    def _show(self, progress: Progress) -> None:
         if progress.stage or time.monotonic() > self._sent + INTERVAL_SECONDS:
             self._sent = time.monotonic()
             print(json.dumps({"progress": asdict(progress)}), file=sys.stderr, flush=True)

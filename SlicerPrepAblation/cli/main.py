@@ -2,50 +2,78 @@
 
 import gc
 import importlib
+import io
 import os
+import re
 import sys
+from collections.abc import Callable
 from types import ModuleType
 
 from SlicerPrepAblation.cli.parser import build_parser
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import LOG, cause_of, log_error, shortage_behind
 
 REFUSED = 2
 INTERRUPTED = 130
 _HOW_TO_INSTALL = "Install PrepAblation with its extras, as '.[crimes,cluster]', or in Slicer add --install."
+_RESUMES = "Finished work is kept, and the same command goes on from there."
 
 
 def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> int:
     """Run a command and return its exit status. Each command is the `run` of its module in `commands`."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Redirected on Windows, it has a code page that lacks most letters.
+            stream.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] if arguments is None else arguments
     options = build_parser().parse_args(arguments)
     options.arguments = arguments
 
     from SlicerPrepAblation.cli.console import Console  # noqa: PLC0415 (--help needs none of this)
     from SlicerPrepAblation.cli.json_console import JsonConsole  # noqa: PLC0415
+    from SlicerPrepAblation.cli.log import logged  # noqa: PLC0415
 
     console = JsonConsole() if json_progress else Console()
+    flags = [flag[0] for argument in arguments if (flag := re.match(r"--[a-z0-9-]+", argument))]
+    with logged(" ".join([options.command, *flags]), console.tell if options.debug else None) as log:
+        try:
+            status = _status(lambda: _load(options.command).run(options, console), console.tell)
+        finally:
+            console.close()
+        LOG.info("Exit status %s", status)
+    if (log.has_a_bug or options.debug) and log.path.exists():
+        console.tell(f"The log, which names no patient, is {log.path}")
+    return status
+
+
+def _status(run: Callable[[], tuple[int, int]], tell: Callable[[str], None]) -> int:
     try:
-        done, failed = _load(options.command).run(options, console)
-    except InputError as error:
-        console.tell(f"Error: {error}")
-        return REFUSED
-    except ModuleNotFoundError as error:
-        console.tell(f"Error: this needs the Python package '{error.name}'. {_HOW_TO_INSTALL}")
-        return REFUSED
+        done, failed = run()
     except BrokenPipeError:  # Whoever read the output has seen enough.
         return REFUSED
-    except OSError as error:
-        console.tell(
-            f"Error: {error.strerror or error}. Check that the disk has space and that you may use the folders given; "
-            "finished work is kept, and the same command goes on from there."
-        )
-        return REFUSED
-    except KeyboardInterrupt:
-        console.tell("Stopped. Finished work is kept, and the same command goes on from there.")
+    except KeyboardInterrupt as error:
+        log_error(error, is_expected=True)
+        tell(f"Stopped. {_RESUMES}")
         return INTERRUPTED
-    finally:
-        console.close()
+    except Exception as error:
+        tell(f"Error: {_explained(error)}")
+        return REFUSED
     return 0 if not failed else 1 if done else REFUSED
+
+
+def _explained(error: Exception) -> str:
+    cause = shortage_behind(error) or error
+    if not isinstance(cause, MemoryError | ModuleNotFoundError | OSError):
+        return cause_of(error)
+    log_error(error, is_expected=True)
+    if isinstance(cause, ModuleNotFoundError):
+        return f"this needs the Python package '{cause.name}'. {_HOW_TO_INSTALL}"
+    if isinstance(cause, MemoryError):
+        return f"{cause} {_RESUMES}"
+    advice = (
+        "Close any program that has the files open, and check that you may use the folders given."
+        if isinstance(cause, PermissionError)
+        else "Check that the disk has space and that you may use the folders given."
+    )
+    return f"{cause.strerror or cause}. {advice} {_RESUMES}"
 
 
 def _load(command: str) -> ModuleType:

@@ -23,4 +23,17 @@ def build_parser() -> argparse.ArgumentParser:
 
     for group in _GROUPS:
         group.add_commands(command)
+    _add_debug(parser)
+    parser.set_defaults(debug=False)
     return parser
+
+
+def _add_debug(parser: argparse.ArgumentParser) -> None:
+    """It may stand before or after any command or action."""
+    parser.add_argument(
+        "--debug", action="store_true", default=argparse.SUPPRESS, help="show the log and its tracebacks on the way"
+    )
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for inner in action.choices.values():
+                _add_debug(inner)

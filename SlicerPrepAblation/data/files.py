@@ -4,47 +4,120 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
+import time
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from SlicerPrepAblation.data.file_names import FILE_LIST_SUFFIX, FUSION, PREPROCESSING, RESULT, STUDY, WORK_MARKER
 from SlicerPrepAblation.data.limits import MAX_FILES
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, full_disk
 
 RESULTS_MARKER = ".prepablation"
+# A disk with less than this left is full to any writer.
+MIN_FREE_BYTES = 2**16
+# About five seconds in all.
+_PAUSES_SECONDS = tuple(0.01 * 2**n for n in range(9))
+_DRAFT = re.compile(r"\.[0-9a-f]{8}\..+")
+
+Done = TypeVar("Done")
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes `target`'s place if the block succeeds."""
-    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
-    try:
+    with _drafting(target.parent, target.name) as draft:
         yield draft
         flush(draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+        rename(draft, target)
 
 
 @contextmanager
 def new_folder(target: Path) -> Iterator[Path]:
-    """Yield an empty folder, which becomes `target` if the block succeeds. `target` must hold nothing."""
+    """Yield an empty folder, which becomes `target` if the block succeeds. `target` must hold nothing.
+
+    What killed runs had drafted for the same target is then removed.
+    """
     check_unused(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target = target.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.draft")
-    draft.mkdir()
-    try:
+    with _folder_draft(target := target.resolve()) as draft:
         yield draft
         flush_all(draft)
+        check_unused(target)
         if target.exists():
-            target.rmdir()
-        draft.rename(target)
+            patiently(target.rmdir)
+        rename(draft, target)
+    for leftover in target.parent.glob(f".????????.{_draft_name(target)}"):
+        _remove(leftover)
+
+
+@contextmanager
+def cached_folder(target: Path) -> Iterator[Path]:
+    """As `new_folder`, for a folder that is named after its content. If another run makes it first, that one stays."""
+    with _folder_draft(target) as draft:
+        yield draft
+        flush_all(draft)
+        try:
+            patiently(lambda: target.is_dir() or draft.rename(target))
+        except OSError:
+            if not target.is_dir():
+                raise
+
+
+@contextmanager
+def _folder_draft(target: Path) -> Iterator[Path]:
+    with _drafting(target.parent, _draft_name(target)) as draft:
+        draft.mkdir(parents=True)
+        yield draft
+
+
+def _draft_name(folder: Path) -> str:
+    """Short, as Windows limits the length of a path."""
+    return f"{digest(folder.name)[:8]}.draft"
+
+
+@contextmanager
+def _drafting(folder: Path, name: str) -> Iterator[Path]:
+    """A hidden path, of which nothing is left afterwards. Some writers fail on a full disk without saying why."""
+    draft = folder / f".{uuid.uuid4().hex[:8]}.{name}"
+    try:
+        yield draft
+    except Exception as error:
+        if not isinstance(error, InputError) and folder.is_dir() and shutil.disk_usage(folder).free < MIN_FREE_BYTES:
+            raise full_disk() from error
+        raise
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _remove(draft)
+
+
+def clear_drafts(folder: Path, names: Collection[str] | None = None) -> None:
+    """Remove what killed runs left in a folder that no other run can be writing to; with `names`, only of those."""
+    for path in folder.glob(".*"):
+        if _DRAFT.fullmatch(path.name) and (names is None or path.name.split(".", 2)[2] in names):
+            _remove(path)
+
+
+def _remove(draft: Path) -> None:
+    with suppress(OSError):
+        patiently(partial(shutil.rmtree, draft) if draft.is_dir() else draft.unlink)
+
+
+def rename(source: Path, target: Path) -> None:
+    """Move a file or folder in one step. A file that is in the way is replaced."""
+    patiently(lambda: source.replace(target))
+
+
+def patiently(action: Callable[[], Done]) -> Done:
+    """Windows denies access to a new file, and to its folder, while a virus scanner or an indexer has it open."""
+    for seconds in _PAUSES_SECONDS:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(seconds)
+    return action()
 
 
 def check_unused(folder: Path) -> None:
@@ -54,7 +127,7 @@ def check_unused(folder: Path) -> None:
 
 def flush(path: Path) -> None:
     """Force a file to the disk, so that a power cut after a rename can't leave it empty."""
-    with path.open("rb+") as file:
+    with patiently(lambda: path.open("rb+")) as file:
         os.fsync(file.fileno())
 
 

@@ -13,7 +13,7 @@ from SlicerPrepAblation.data.cases import Case, folder_name
 from SlicerPrepAblation.data.files import digest, file_digest, new_folder
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import fingerprint
-from SlicerPrepAblation.errors import InputError, cause_of
+from SlicerPrepAblation.errors import InputError, cause_of, raise_shortage
 from SlicerPrepAblation.preprocessing.recipe import StepRecord, Steps, fit_recipe, recipe_key, run_recipe, run_step
 from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
 from SlicerPrepAblation.preprocessing.study import Study
@@ -77,6 +77,7 @@ class Job:
                         run_step(earlier, study)
                     yield step.observe(study)
                 except InputError as error:
+                    raise_shortage(error)
                     causes.append(f"{case.name}: {error}")
             if len(causes) == len(training):
                 raise InputError(causes[0])

@@ -1,5 +1,6 @@
 """A folder of working files that is ours, for one run at a time."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from SlicerPrepAblation.data.file_names import WORK_MARKER
-from SlicerPrepAblation.data.files import is_litter
+from SlicerPrepAblation.data.files import clear_drafts, is_litter
 from SlicerPrepAblation.errors import InputError
 
 
@@ -24,6 +25,8 @@ def workspace(folder: Path) -> Iterator[Path]:
     except filelock.Timeout as error:
         raise InputError(f"Another run is working in {folder}. Wait for it, or choose another folder.") from error
     try:
+        for part, _, _ in os.walk(folder):
+            clear_drafts(Path(part))
         yield folder
     finally:
         lock.release()

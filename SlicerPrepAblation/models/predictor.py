@@ -11,7 +11,7 @@ from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.data.grid import bounding_box
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, raise_shortage
 from SlicerPrepAblation.models.building import working_type
 from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput, ModelPerGrade
 from SlicerPrepAblation.models.certainty import confidence, doubtful_parts
@@ -92,9 +92,8 @@ class Predictor:
                     found = zoom(network, images, prediction.mirror, self.device)
                 else:
                     found = slide(network, images, self.card.network.windows, prediction, self.device)
-        except torch.cuda.OutOfMemoryError as error:
-            raise InputError("the GPU has too little memory for this model. Use --device cpu.") from error
         except (RuntimeError, IndexError) as error:
+            raise_shortage(error)
             if not isinstance(self.card.network, TorchScriptSpec):
                 raise
             cause = str(error).strip().splitlines()[-1]

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.errors import InputError, cause_of
+from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.metrics.scores import score_mask
 from SlicerPrepAblation.models.building import build_network, choose_device
 from SlicerPrepAblation.models.predictor import Predictor
@@ -57,11 +57,7 @@ def estimate(runs: list[Run], root: Path, device: str, workers: int) -> Estimate
     trials = _Trials(root, device)
     trials.add_audit(list({known.case.name: known for run in pending for known in run.scored}.values()))
     for alike in by_input.values():
-        try:
-            if example := trials.add_preprocessing(alike):
-                trials.add_runs(alike, example)
-        except Exception as error:
-            cause_of(error)  # The run itself will meet it again, and record it with its arm and case.
+        tasks.attempt(partial(trials.add, alike))  # The run itself will meet any failure again, and record it.
     return Estimate(len(distinct), len(pending), workers, trials.seconds / workers, trials.bytes)
 
 
@@ -84,6 +80,10 @@ class _Trials:
             tasks.attempt(partial(tasks.audit, self.root, known))
             seconds = time.perf_counter() - started
         self.seconds += seconds * len(cases)
+
+    def add(self, alike: list[Run]) -> None:
+        if example := self.add_preprocessing(alike):
+            self.add_runs(alike, example)
 
     def add_preprocessing(self, alike: list[Run]) -> Example | None:
         """For runs with the same input. Returns an example of it, unless the first few cases all fail."""

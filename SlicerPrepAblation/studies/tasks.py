@@ -6,7 +6,9 @@ So any task may be lost, killed or repeated. A failure that concerns only its ow
 
 import functools
 import hashlib
+import logging.handlers
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,13 +26,13 @@ from SlicerPrepAblation.audit.stripping import StrippingCheck
 from SlicerPrepAblation.audit.volume import Findings, audit_volume
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.file_names import MASK
-from SlicerPrepAblation.data.files import digest, new_folder, replacing
+from SlicerPrepAblation.data.files import cached_folder, digest, replacing
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import Region, not_assessable
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import REFERENCE_ORDER, Sequence
 from SlicerPrepAblation.data.volumes import write_image
-from SlicerPrepAblation.errors import InputError, cause_of
+from SlicerPrepAblation.errors import LOG, InputError, cause_of, raise_shortage
 from SlicerPrepAblation.metrics.scores import Scores, score_mask
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.card import Card
@@ -96,10 +98,28 @@ def perform(root: Path, version: str, task: Callable[[], Product]) -> Product | 
         return attempt(task)
 
 
+def perform_elsewhere(
+    root: Path, version: str, task: Callable[[], Product]
+) -> tuple[Product | Failed, list[logging.LogRecord]]:
+    """Also returns what the task logged, for the log of the process that handed it out."""
+    collected, thread = logging.handlers.BufferingHandler(sys.maxsize), threading.get_ident()
+    collected.addFilter(lambda record: record.thread == thread)
+    LOG.setLevel(logging.DEBUG)
+    LOG.addHandler(collected)
+    try:
+        return perform(root, version, task), collected.buffer
+    finally:
+        LOG.removeHandler(collected)
+
+
 def attempt(task: Callable[[], Product]) -> Product | Failed:
+    """A case is never dropped for what is the machine's fault, or the results would depend on the machine."""
     try:
         return task()
+    except OSError:
+        raise
     except Exception as error:
+        raise_shortage(error)
         return Failed(cause_of(error))
 
 
@@ -135,7 +155,7 @@ def audit(root: Path, known: KnownCase) -> list[tuple[Sequence, Findings, np.nda
         if not (folder := root / "audits" / name).is_dir():
             image, scan = store.scan(sequence)
             findings, _ = audit_volume(known.case.scans[sequence], image, scan, is_stripped)
-            with new_folder(folder) as draft:
+            with cached_folder(folder) as draft:
                 write_stored(findings, draft / "findings.json")
                 if (small := thumbnail(image, scan.background)) is not None:
                     np.save(draft / "thumbnail.npy", small)
@@ -148,7 +168,7 @@ def train(root: Path, plan: Plan, device: str) -> Model:
     folder, checkpoints = root / "models" / plan.key, root / "checkpoints" / plan.key
     if not folder.is_dir():
         networks, curve = plan.train(checkpoints, choose_device(device), ignore)
-        with new_folder(folder) as draft:
+        with cached_folder(folder) as draft:
             write_model(plan.card, networks, draft)
             write_learning_curve(curve, draft)
     shutil.rmtree(checkpoints, ignore_errors=True)
@@ -178,7 +198,7 @@ def score(
             record = Scored(scores=score_mask(mask, placed, ignored), seconds=seconds, device=chosen.type)
             # Arms may have different reference scans, so all masks are kept where the reference mask was drawn.
             back = read_reference(known.case).grid.ijk_to_lps @ np.linalg.inv(placed.grid.ijk_to_lps)
-            with new_folder(folder) as draft:
+            with cached_folder(folder) as draft:
                 write_image(
                     Grid.from_affine(mask.grid.size, back @ mask.grid.ijk_to_lps).image(mask.labels), draft / MASK
                 )

@@ -8,13 +8,14 @@ from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import LOG, InputError
 from SlicerPrepAblation.progress import OnProgress, Progress
-from SlicerPrepAblation.studies.tasks import Failed, Product, perform
+from SlicerPrepAblation.studies.tasks import Failed, Product, perform, perform_elsewhere
 
 # Each needs about 2 GB for 1 mm scans, so more are for the user to ask for.
 MAX_DEFAULT_WORKERS = 4
@@ -42,8 +43,13 @@ class Workers:
         if self.executor is None:
             yield from ((key, perform(self.root, __version__, task)) for key, task in tasks.items())
         else:
-            keys = {self.executor.submit(perform, self.root, __version__, task): key for key, task in tasks.items()}
-            yield from ((keys[future], future.result()) for future in as_completed(keys))
+            submit = partial(self.executor.submit, perform_elsewhere, self.root, __version__)
+            keys = {submit(task): key for key, task in tasks.items()}
+            for future in as_completed(keys):
+                product, records = future.result()
+                for record in records:
+                    LOG.log(record.levelno, record.getMessage())
+                yield keys[future], product
 
 
 def default_count(device: str) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.files import new_folder
+from SlicerPrepAblation.data.files import cached_folder
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import write_transform
@@ -43,7 +43,7 @@ def save_snapshot(study: Study, passage: Passage, folder: Path) -> None:
         with_reference_brain=[sequence for sequence, scan in study.scans.items() if scan.brain_from],
         processed=list(study.processed),
     )
-    with new_folder(folder) as draft:
+    with cached_folder(folder) as draft:
         write_stored(state, draft / "state.json")
         for name, transform in (*study.alignment.items(), *(study.warp._asdict().items() if study.warp else ())):
             write_transform(transform, draft / f"{name}.h5")

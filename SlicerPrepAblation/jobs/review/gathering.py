@@ -17,7 +17,7 @@ from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.shapes import dice
 from SlicerPrepAblation.data.volumes import fingerprint
-from SlicerPrepAblation.errors import InputError, about, cause_of
+from SlicerPrepAblation.errors import InputError, about, cause_of, raise_shortage
 from SlicerPrepAblation.jobs.export import check_inside
 from SlicerPrepAblation.jobs.review.sources import Opener, Source, reference_of
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
@@ -114,6 +114,7 @@ class Gathering:
         try:
             yield
         except Exception as error:
+            raise_shortage(error)
             self.failures[f"{what}: {cause_of(error)}"] = None
 
     def _found(self, case: Case) -> dict[str, Found]:
