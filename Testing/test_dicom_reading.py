@@ -10,7 +10,7 @@ import pydicom.fileset
 import pytest
 import SimpleITK as sitk
 from support.dicom_files import T1, T2, make_series, save_series, save_study
-from support.images import noise, oblique_affine
+from support.images import assert_is_ramp, noise, oblique_affine, ramp
 from support.real_data import DATA, NEMA, needs_data
 
 from SlicerPrepAblation.data.dicom.folders import read_archive
@@ -143,7 +143,7 @@ ROW = oblique_affine()[:3, 0] * [-1, -1, 1] / 2
         (lambda s: [*s, make_series()[3]], "duplicated slices: 1 of 13"),
         (lambda s: s + make_series(), "duplicated slices: 12 of 24"),
         (lambda s: [moved(one, NORMAL * 1.3 * max(k - 7, 0)) for k, one in enumerate(s)], "uneven slice spacing"),
-        (lambda s: [moved(one, ROW * k) for k, one in enumerate(s)], "shifted sideways"),
+        (lambda s: [moved(one, ROW * (k % 2)) for k, one in enumerate(s)], "shifted sideways unevenly"),
         (lambda s: s + make_series(affine_ras=np.diag([2, 2.5, 4, 1]))[:1], "mixed orientations"),
         (lambda s: s[1:] + make_series(voxels=noise()[:10])[:1], "differ in size"),
         (lambda s: make_series(PixelSpacing=None), "lacks its position"),
@@ -155,6 +155,14 @@ def test_a_faulty_stack_is_named_and_never_closed_up(tmp_path, spoil, cause):
     save_series(tmp_path, spoil(make_series()))
     with pytest.raises(InputError, match=f"series 1: .*{cause}"):
         only_series(tmp_path).read()
+
+
+@pytest.mark.parametrize("slip", [0.015, 0.7])
+def test_a_sheared_stack_is_read_with_each_value_in_its_place(tmp_path, slip):
+    affine = oblique_affine()
+    affine[:3, 2] += slip * (affine[:3, 1] - affine[:3, 0] / 2)
+    save_series(tmp_path, make_series(voxels=ramp(affine), affine_ras=affine))
+    assert_is_ramp(only_series(tmp_path).read(), affine)
 
 
 def test_a_file_copied_twice_counts_once_and_is_named(tmp_path):

@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import tempfile
 
 import nibabel
 import numpy as np
@@ -8,12 +9,13 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
-from support.images import SHAPE, noise, oblique_affine, save_nifti
+from support.images import SHAPE, assert_is_ramp, noise, oblique_affine, ramp, save_nifti
 
+from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.grid import Grid, in_lps_order
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import ImageFile
+from SlicerPrepAblation.data.volumes import ImageFile, read_transform, read_volumes, write_image, write_transform
 from SlicerPrepAblation.errors import InputError
 
 
@@ -76,11 +78,86 @@ def test_a_4d_file_needs_a_volume_number(tmp_path):
         ImageFile(path, 2).read()
 
 
-def test_a_slight_shear_loads_and_a_strong_one_is_explained(tmp_path):
+def test_a_slight_shear_is_rounding_and_an_absurd_one_is_explained(tmp_path):
     grid = ImageFile(save_nifti(tmp_path / "slight.nii", affine=sheared(0.001))).grid()
     assert grid.ijk_to_ras == pytest.approx(sheared(0.001), abs=0.002)
-    with pytest.raises(InputError, match=r"not at right angles.*0\.20"):
-        ImageFile(save_nifti(tmp_path / "strong.nii", affine=sheared(0.2))).grid()
+    with pytest.raises(InputError, match=r"far from right angles.*0\.71"):
+        ImageFile(save_nifti(tmp_path / "strong.nii", affine=sheared(1))).grid()
+
+
+def test_a_registration_to_an_atlas_in_the_sform_does_not_change_volumes(tmp_path):
+    path = save_with_forms(tmp_path / "a.nii", oblique_affine(), 1, np.diag([1.1, 1.2, 1.1, 1]) @ sheared(0.1), 4)
+    assert ImageFile(path).grid().ijk_to_ras == pytest.approx(oblique_affine(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("qform_code", "sform", "sform_code"),
+    [
+        (1, oblique_affine() + 10 * np.eye(4, k=3), 2),
+        (1, np.diag([-1, 1, 1, 1]) @ oblique_affine(), 1),
+        (0, oblique_affine(), 4),
+        (1, sheared(0.21), 1),
+    ],
+)
+def test_a_mask_is_stored_as_its_scan_is(tmp_path, qform_code, sform, sform_code):
+    scan = ImageFile(save_with_forms(tmp_path / "scan.nii", oblique_affine(), qform_code, sform, sform_code))
+    bright = scan.grid().image(read_volumes(scan.path)[0] > 700)
+
+    write_image(bright, tmp_path / "mask.nii.gz", like=scan)
+
+    mask, original = nibabel.load(tmp_path / "mask.nii.gz"), nibabel.load(scan.path)
+    for form in (nibabel.Nifti1Image.get_qform, nibabel.Nifti1Image.get_sform):
+        np.testing.assert_equal(form(mask, coded=True), form(original, coded=True))
+    assert np.array_equal(mask.dataobj, noise() > 700)
+    assert mask.get_data_dtype() == np.uint8
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("a.mgz", nibabel.MGHImage), ("a.mgh", nibabel.MGHImage), ("a.img", nibabel.Nifti1Pair)]
+)
+def test_mgh_files_and_nifti_pairs_are_read(tmp_path, name, kind):
+    nibabel.save(kind(noise(), oblique_affine()), tmp_path / name)
+    image = Addresses(tmp_path).source(name).read()
+    assert Grid.of(image).ijk_to_ras == pytest.approx(oblique_affine(), abs=1e-4)
+    assert np.array_equal(sitk.GetArrayFromImage(image).T, noise())
+
+
+def test_analyze_and_mgh_files_without_an_orientation_are_refused(tmp_path):
+    nibabel.save(nibabel.AnalyzeImage(noise(), oblique_affine()), tmp_path / "a.hdr")
+    stored = nibabel.MGHImage(noise(), oblique_affine()).to_bytes()
+    (tmp_path / "a.mgh").write_bytes(stored[:28] + bytes(2) + stored[30:])
+    for name in ("a.hdr", "a.mgh"):
+        with pytest.raises(InputError, match="left and right are unknown"):
+            read_scan(tmp_path / name)
+
+
+def test_itk_is_given_only_ascii_paths_as_it_needs_on_windows(tmp_path, monkeypatch):
+    (folder := tmp_path / "Müller 患者").mkdir()
+    image = Grid.from_affine(SHAPE, oblique_affine()).image(noise().T)
+    for suffix in (".mhd", ".nhdr"):
+        sitk.WriteImage(image, folder / f"é{suffix}", useCompression=True)
+
+    def as_on_windows(function):
+        def call(*arguments, **options):
+            if not all(str(one).isascii() for one in arguments if isinstance(one, str | type(folder))):
+                raise RuntimeError("The file does not exist")
+            return function(*arguments, **options)
+
+        return call
+
+    for name in ("ReadImage", "WriteImage", "ReadTransform", "WriteTransform"):
+        monkeypatch.setattr(sitk, name, as_on_windows(getattr(sitk, name)))
+    monkeypatch.setattr(sitk.ImageFileReader, "SetFileName", as_on_windows(sitk.ImageFileReader.SetFileName))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("PUBLIC", str(tmp_path))
+
+    for suffix in (".nii.gz", ".seg.nrrd"):
+        write_image(image, folder / f"é{suffix}")
+    for suffix in (".nii.gz", ".seg.nrrd", ".mhd", ".nhdr"):
+        assert np.array_equal(sitk.GetArrayFromImage(read_scan(folder / f"é{suffix}")).T, noise())
+    write_transform(sitk.TranslationTransform(3, (1, 2, 3)), folder / "é.h5")
+    assert read_transform(folder / "é.h5").GetParameters() == (1, 2, 3)
+    assert list(tmp_path.iterdir()) == [folder]
 
 
 def test_a_qform_and_sform_that_disagree_are_settled_as_slicer_settles_them(tmp_path, as_slicer_reads):
@@ -186,11 +263,15 @@ def test_a_respaced_grid_covers_the_same_space_from_the_same_corner(spacing):
     assert np.all(respaced.extent_mm < grid.extent_mm + spacing)
 
 
-@pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
-def test_shear_is_refused_in_every_format(tmp_path, suffix):
-    sitk.WriteImage(Grid.from_affine(SHAPE, sheared(0.2)).image(noise().T), tmp_path / f"a{suffix}")
-    with pytest.raises(InputError, match="not at right angles"):
-        read_scan(tmp_path / f"a{suffix}")
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
+def test_a_sheared_image_is_read_with_each_value_in_its_place(tmp_path, suffix):
+    affine, path = sheared(0.2), tmp_path / f"a{suffix}"
+    affine[:3, 2] += 0.3 * affine[:3, 1]
+    if suffix == ".nii":
+        save_nifti(path, ramp(affine), affine)
+    else:
+        sitk.WriteImage(Grid.from_affine(SHAPE, np.diag([-1, -1, 1, 1]) @ affine).image(ramp(affine).T), path)
+    assert_is_ramp(read_scan(path), affine)
 
 
 def test_a_nrrd_without_a_space_is_refused(tmp_path):

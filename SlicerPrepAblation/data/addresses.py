@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +51,10 @@ class Addresses:
         spellings = [text, text.strip('"').replace("\\", "/")]
         spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]
         paths = [self.base / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (never raises)
-        return next(filter(os.path.exists, paths), paths[1])
+        path = next(filter(os.path.exists, paths), paths[1])
+        # Either file of a NIfTI pair stands for it. Some scanners give DICOM files the same ending.
+        header = path.parent / re.sub(r"\.img(?=(\.gz)?$)", ".hdr", path.name)
+        return header if os.path.exists(header) else path  # noqa: PTH110 (never raises)
 
     def exists(self, text: str) -> bool:
         return os.path.exists(self.path(text))  # noqa: PTH110 (never raises)
@@ -69,7 +73,7 @@ class Addresses:
         try:
             return self._archive(path).find(part)
         except InputError as error:
-            return Unusable(path, part, f"it is not a NIfTI, NRRD or MetaImage file, and {error}")
+            return Unusable(path, part, f"it is not a NIfTI, MGH, NRRD or MetaImage file, and {error}")
 
     def text(self, source: Source) -> str:
         path, part = source.address()

@@ -45,6 +45,8 @@ class Case:
         reasons: For each sequence that had to be recognised, why its volume was chosen or none could be.
         others: The case's other volumes.
         brain: A brain mask to use instead of finding one.
+        doubts: Why its result must be reviewed, such as a file that was left out and may be a second visit.
+        notes: What else a reader of its result should know about the choice of scans.
     """
 
     name: str
@@ -56,6 +58,8 @@ class Case:
     others: tuple[Unused, ...] = ()
     synthetic: bool = False
     brain: Path | None = None
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def patient(self) -> str:
@@ -72,7 +76,8 @@ class Case:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(warning for source in self.scans.values() for warning in source.warnings))
+        of_files = (warning for source in self.scans.values() for warning in source.warnings)
+        return tuple(dict.fromkeys((*self.doubts, *self.notes, *of_files)))
 
     @property
     def reads_in_threads(self) -> bool:

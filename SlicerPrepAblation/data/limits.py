@@ -1,7 +1,6 @@
 """What is accepted of a header. The limits are far above clinical use, and are checked before memory is taken."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,6 @@ MAX_EXTENT_MM = 1000
 MAX_FILES = 500_000
 MAX_TABLE_BYTES = 20 * 2**20
 MAX_TABLE_CELLS = 5_000_000
-MAX_SHEAR = 0.01
 NO_ORIENTATION = (
     "its header has no orientation, so left and right are unknown. "
     "Convert it again from DICOM, or check its orientation in Slicer and save it from there."
@@ -36,20 +34,3 @@ def check_extent(grid: Grid) -> None:
             f"its header says it spans {grid.extent_mm.max():,.0f} mm, past the limit of {MAX_EXTENT_MM:,} mm. "
             "Check the voxel size and its unit, or crop the image to the head."
         )
-
-
-def shear_of(axes: np.ndarray) -> float:
-    """How far the columns, of unit length, are from right angles."""
-    return float(np.abs(axes.T @ axes - np.eye(3)).max())
-
-
-def squared(grid: Grid) -> Grid:
-    """The grid with its axes at right angles, if they nearly are."""
-    axes = np.reshape(grid.direction, (3, 3))
-    if (shear := shear_of(axes)) > MAX_SHEAR:
-        raise InputError(
-            f"its axes are not at right angles (the shear is {shear:.2f}; the limit is {MAX_SHEAR}). "
-            "Use the image as the scanner made it, or resample it to a rectangular grid."
-        )
-    left, _, right = np.linalg.svd(axes)
-    return grid if shear < 1e-12 else replace(grid, direction=tuple((left @ right).ravel().tolist()))

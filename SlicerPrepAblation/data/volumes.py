@@ -1,4 +1,4 @@
-"""Image files: NIfTI, NRRD and MetaImage."""
+"""Image files: NIfTI, MGH, NRRD and MetaImage."""
 
 import errno
 import hashlib
@@ -14,14 +14,16 @@ import SimpleITK as sitk
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
-from SlicerPrepAblation.data import nifti
+from SlicerPrepAblation.data import itk_files, nifti
 from SlicerPrepAblation.data.files import digest, printable
 from SlicerPrepAblation.data.grid import Grid, in_lps_order
-from SlicerPrepAblation.data.limits import NO_ORIENTATION, check_extent, check_voxel_count, squared
+from SlicerPrepAblation.data.limits import NO_ORIENTATION, check_extent, check_voxel_count
+from SlicerPrepAblation.data.shear import is_sheared, rectangular, squared, unsheared
 from SlicerPrepAblation.errors import InputError, about
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
-IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
+_NIBABEL_SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".hdr.gz", ".mgz", ".mgh")
+IMAGE_SUFFIXES = (*_NIBABEL_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 
 
 class Visit(NamedTuple):
@@ -99,7 +101,7 @@ class ImageFile:
     def read(self) -> sitk.Image:
         with about(self.description):
             grid = self._header()
-            return grid.image(read_volumes(self.path)[self.volume or 0])
+            return grid.image(read_volumes(self.path, nearest=False)[self.volume or 0])
 
     def _header(self) -> Grid:
         grid, volumes = read_header(self.path)
@@ -113,13 +115,27 @@ class ImageFile:
 
 
 def read_header(path: Path) -> tuple[Grid, int]:
-    """A file's grid and its number of volumes, checked against the limits."""
+    """A file's grid, at right angles, and its number of volumes, checked against the limits."""
+    grid, volumes = _stored_header(path)
+    return rectangular(grid) if is_sheared(grid) else squared(grid), volumes
+
+
+def read_volumes(path: Path, *, nearest: bool = True) -> np.ndarray:
+    """Every volume of a file, as [volume, k, j, i] on the grid of `read_header`.
+
+    A sheared file has to be resampled: by the nearest voxel, as labels need, or else linearly.
+    """
+    grid, voxels = _stored_header(path)[0], _stored_volumes(path)
+    return np.stack([unsheared(one, grid, nearest=nearest) for one in voxels]) if is_sheared(grid) else voxels
+
+
+def _stored_header(path: Path) -> tuple[Grid, int]:
     if not path.is_file():
         raise InputError("there is no such file. Check the path; in a table, paths are relative to the table.")
     if image_stem(path) is None:
-        raise InputError(f"it is not a NIfTI, NRRD or MetaImage file. Give one of {', '.join(IMAGE_SUFFIXES)}.")
+        raise InputError(f"it is not a NIfTI, MGH, NRRD or MetaImage file. Give one of {', '.join(IMAGE_SUFFIXES)}.")
     with _decoding():
-        if _is_nifti(path):
+        if _is_for_nibabel(path):
             grid, volumes = nifti.read_header(path)
         else:
             reader = itk_header(path)
@@ -130,16 +146,16 @@ def read_header(path: Path) -> tuple[Grid, int]:
             grid, volumes = Grid.of(reader), reader.GetNumberOfComponents() * int(np.prod(reader.GetSize()[3:]))
     check_voxel_count(grid.size if volumes == 1 else (*grid.size, volumes))
     check_extent(grid)
-    return squared(grid), volumes
+    return grid, volumes
 
 
-def read_volumes(path: Path) -> np.ndarray:
-    """Every volume of a file whose header has been checked, as [volume, k, j, i]."""
+def _stored_volumes(path: Path) -> np.ndarray:
     with _decoding():
-        if _is_nifti(path):
+        if _is_for_nibabel(path):
             voxels = nifti.read_voxels(path)
         else:
-            image = itk_header(path).Execute()
+            with itk_files.reading(path) as name:
+                image = sitk.ReadImage(name)
             voxels = sitk.GetArrayFromImage(image)
             if image.GetNumberOfComponentsPerPixel() > 1:
                 voxels = np.moveaxis(voxels, -1, 0)
@@ -150,32 +166,48 @@ def read_volumes(path: Path) -> np.ndarray:
 
 def itk_header(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    with _decoding():
+    with _decoding(), itk_files.reading(path) as name:
+        reader.SetFileName(name)
         reader.ReadImageInformation()
     return reader
 
 
-def write_image(image: sitk.Image, path: Path, *, compress: bool = True) -> None:
-    """Write an image, and read it back: ITK's writers don't always notice a full disk."""
+def write_image(image: sitk.Image, path: Path, *, compress: bool = True, like: Source | None = None) -> None:
+    """Write an image, and read it back: ITK's writers don't always notice a full disk.
+
+    `like` is the scan on whose grid a mask lies. If both files are NIfTI, the mask is stored just as that scan is:
+    with its qform and sform, and on its own voxels even if those are sheared.
+    """
+    voxels = sitk.GetArrayViewFromImage(image)
     try:
-        sitk.WriteImage(image, str(path), useCompression=compress, compressionLevel=1)
-        intact = np.array_equal(read_volumes(path)[0], sitk.GetArrayViewFromImage(image))
+        with itk_files.writing(path) as name:
+            sitk.WriteImage(image, name, useCompression=compress, compressionLevel=1)
+        intact = np.array_equal(_stored_volumes(path)[0], voxels)
     except (RuntimeError, InputError):
         intact = False
     if not intact:
         raise OSError(errno.EIO, f"{path.name} could not be written whole")
+    is_nifti = path.name.lower().endswith(NIFTI_SUFFIXES)
+    if is_nifti and isinstance(like, ImageFile) and _is_for_nibabel(like.path) and like.grid().matches(Grid.of(image)):
+        stored = _stored_header(like.path)[0]
+        nifti.rewrite_like(path, stored.sample(image, nearest=True) if is_sheared(stored) else voxels, like.path)
+
+
+def read_transform(path: Path) -> sitk.Transform:
+    with itk_files.reading(path) as name:
+        return sitk.ReadTransform(name)
 
 
 def write_transform(transform: sitk.Transform, path: Path) -> None:
     try:
-        sitk.WriteTransform(transform, str(path))
+        with itk_files.writing(path) as name:
+            sitk.WriteTransform(transform, name)
     except RuntimeError as error:
         raise OSError(errno.EIO, f"{path.name} could not be written") from error
 
 
-def _is_nifti(path: Path) -> bool:
-    return path.name.lower().endswith(NIFTI_SUFFIXES)
+def _is_for_nibabel(path: Path) -> bool:
+    return path.name.lower().endswith(_NIBABEL_SUFFIXES)
 
 
 @contextmanager

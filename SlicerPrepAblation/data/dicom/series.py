@@ -14,15 +14,18 @@ import pydicom
 import SimpleITK as sitk
 from pydicom import uid
 
+from SlicerPrepAblation.data import itk_files
 from SlicerPrepAblation.data.dicom.headers import Frame, Instance, Protocol, quietly
 from SlicerPrepAblation.data.dicom.stacking import stack
 from SlicerPrepAblation.data.files import file_digest
 from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.shear import is_sheared, rectangular, unsheared
 from SlicerPrepAblation.data.volumes import Visit
 from SlicerPrepAblation.errors import InputError, about
 
 # pydicom has no decoder for these without a GPL plugin; the GDCM inside SimpleITK has.
 _GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,12 @@ class Series:
         return self.folder, self.uid if self.by_uid else self.number
 
     def grid(self) -> Grid:
-        return self.stacked()[0]
+        stored = self.stacked()[0]
+        with about(self.description):
+            return rectangular(stored) if is_sheared(stored, _ROUNDING) else stored
 
     def stacked(self) -> tuple[Grid, list[Frame]]:
+        """The slices' own grid, which may be sheared, and the frames in its order."""
         with about(self.description):
             if self.protocol.modality != "MR":
                 raise InputError(f"its modality is {self.protocol.modality or 'not stated'}, not MR. Give an MR scan.")
@@ -107,7 +113,11 @@ class Series:
                         f"the pixels of slice {slice_of[frames[0]] + 1} can't be read: its file is truncated, "
                         "damaged or compressed in an unknown way. Export the series again, uncompressed."
                     ) from error
-        return grid.image(voxels)
+        return (
+            self.grid().image(unsheared(voxels, grid, nearest=False))
+            if is_sheared(grid, _ROUNDING)
+            else grid.image(voxels)
+        )
 
 
 def _decode(path: Path, frames: list[Frame]) -> np.ndarray:
@@ -120,7 +130,8 @@ def _decode(path: Path, frames: list[Frame]) -> np.ndarray:
     if syntax in _GDCM_SYNTAXES:
         if len({frame.rescale for frame in frames}) > 1:
             raise InputError("its JPEG frames each have their own rescale slope. Export the series uncompressed.")
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))[indices]
+        with itk_files.reading(path) as name:
+            return sitk.GetArrayFromImage(sitk.ReadImage(name, imageIO="GDCMImageIO"))[indices]
     slopes, intercepts = np.transpose([frame.rescale for frame in frames])[..., None, None]
     return dataset.pixel_array.reshape(-1, *frames[0].shape)[indices] * slopes + intercepts
 

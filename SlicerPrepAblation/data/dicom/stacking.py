@@ -4,7 +4,8 @@ import numpy as np
 
 from SlicerPrepAblation.data.dicom.headers import Frame
 from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.limits import MAX_SHEAR, check_extent, check_voxel_count, shear_of, squared
+from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
+from SlicerPrepAblation.data.shear import SLIGHT_SHEAR, shear_of, squared
 from SlicerPrepAblation.errors import InputError
 
 ORIENTATION_TOLERANCE = 1e-3
@@ -15,7 +16,7 @@ _EXPORT_AGAIN = "Export the series again, or choose another."
 
 
 def stack(frames: tuple[Frame, ...]) -> tuple[Grid, list[Frame]]:
-    """The grid, and the frames in the order of its third axis."""
+    """The slices' own grid, which is sheared if they are, and the frames in the order of its third axis."""
     first = frames[0]
     if "MOSAIC" in first.protocol.image_type:
         raise InputError("it is a Siemens mosaic, as used for functional and diffusion scans. Choose another series.")
@@ -32,14 +33,19 @@ def stack(frames: tuple[Frame, ...]) -> tuple[Grid, list[Frame]]:
 
     along_row, along_column = np.reshape(first.orientation, (2, 3))
     axes = np.column_stack([along_row, along_column, np.cross(along_row, along_column)])
-    if shear_of(axes) > MAX_SHEAR:
+    if shear_of(axes) > SLIGHT_SHEAR:
         raise InputError(f"its rows and columns are not at right angles. {_EXPORT_AGAIN}")
     ordered = sorted(frames, key=lambda frame: float(axes[:, 2] @ frame.position_mm))
     offsets = (np.array([frame.position_mm for frame in ordered]) - ordered[0].position_mm) @ axes
     step_mm = _slice_step_mm(offsets) if len(frames) > 1 else first.thickness_mm or 1.0
     grid = Grid(size, (*first.pixel_mm[::-1], step_mm), ordered[0].position_mm, tuple(axes.ravel().tolist()))
     check_extent(grid)
-    return squared(grid), ordered
+    grid = squared(grid)
+    if (slip_mm := _slip_mm(offsets)).any():
+        affine = grid.ijk_to_lps
+        affine[:3, 2] += axes[:, :2] @ slip_mm
+        grid = Grid.from_affine(size, affine)
+    return grid, ordered
 
 
 def _slice_step_mm(offsets: np.ndarray) -> float:
@@ -64,9 +70,15 @@ def _slice_step_mm(offsets: np.ndarray) -> float:
         raise InputError(
             f"it has uneven slice spacing, from {steps.min():.3g} to {steps.max():.3g} mm. {_EXPORT_AGAIN}"
         )
-    if (slip := np.abs(offsets[:, :2]).max()) > 2 * POSITION_TOLERANCE_MM:
-        raise InputError(
-            f"its slices are shifted sideways by up to {slip:.3g} mm (a tilted or sheared stack). "
-            "Resample it to a rectangular grid in Slicer, or choose another series."
-        )
     return step
+
+
+def _slip_mm(offsets: np.ndarray) -> np.ndarray:
+    """How far each sorted slice is shifted against the last, along the row and the column."""
+    sideways = offsets[:, :2]
+    if np.abs(sideways).max() <= 2 * POSITION_TOLERANCE_MM:
+        return np.zeros(2)
+    slip = sideways[-1] / (len(sideways) - 1)
+    if (stray := np.abs(sideways - np.outer(np.arange(len(sideways)), slip)).max()) > 2 * POSITION_TOLERANCE_MM:
+        raise InputError(f"its slices are shifted sideways unevenly, by up to {stray:.3g} mm. {_EXPORT_AGAIN}")
+    return slip
