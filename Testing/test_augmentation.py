@@ -8,7 +8,7 @@ from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.training.augmentation import augment, drop_sequences
 from SlicerPrepAblation.training.patches import Patch, View
 from SlicerPrepAblation.training.settings import Augmentation
-from SlicerPrepAblation.training.tumours import fade_enhancement, graft
+from SlicerPrepAblation.training.tumours import fade_enhancement, flatten, graft
 
 T1, T1CE, T2, FLAIR = range(4)
 CARD = Card(
@@ -68,3 +68,12 @@ def test_a_missing_sequence_stays_blank_and_no_label_lies_outside_the_brain(seed
     augment(patch, Augmentation(scanner=True, stripping_share=1), np.random.default_rng(seed))
     assert not view.images[T1].any()
     assert view.images[FLAIR][view.regions[0] > 0].all()
+
+
+def test_flattening_lowers_a_lesions_contrast_and_leaves_its_labels_and_the_background():
+    patch = patch_with_tumour(8)
+    flatten(patch, np.random.default_rng(0))
+    (view,), (before,) = patch.views, patch_with_tumour(8).views
+    assert 0.3 * 3 < view.images[T1CE, 9, 7, 7] < 0.8 * 3
+    assert torch.equal(view.regions, before.regions)
+    assert not view.images[:, :4].any()

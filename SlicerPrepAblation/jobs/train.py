@@ -50,7 +50,7 @@ def train(
     present = {sequence for case in split_cases(cases)[0] for sequence in case.scans}
     sequences = drafting.sequences_of(settings, start, present) or tuple(Sequence)
     training, validation = _split(cases, sequences, drafting.needs_of(settings, start, sequences), start, on_progress)
-    card = drafting.draft_card(settings, start, sequences, training[0].regions)
+    card = drafting.draft_card(settings, start, sequences, drafting.regions_of(settings, training, validation))
     for known in training + validation:
         with about(known.case.name):
             check_brain_is_used(card.recipe, is_given=bool(known.brain))
@@ -117,8 +117,6 @@ def _split(
         on_progress(Progress("Reading", len(known), len(training + validation), case.name))
         with about(case.name):
             known.append(KnownCase.of(case, case.inputs(sequences, needs)))
-            if known[-1].regions != known[0].regions:
-                raise InputError("the cohort mixes glioma masks with binary ones. Train on one kind.")
 
     kept, held_out = known[: len(training)], known[len(training) :]
     owners = {scan: one.case.name for one in kept for scan in one.voxels}

@@ -17,7 +17,7 @@ from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.losses import LOSSES
 from SlicerPrepAblation.training.patches import Patch, draw_lesion, draw_patch
 from SlicerPrepAblation.training.settings import Augmentation, Optimisation
-from SlicerPrepAblation.training.tumours import fade_enhancement, graft
+from SlicerPrepAblation.training.tumours import fade_enhancement, flatten, graft
 
 # So that a network with the grade as an input also works without one.
 HIDDEN_GRADE_SHARE = 0.25
@@ -55,15 +55,12 @@ class Batches:
                 outputs = network.training_logits(images[0])
                 margin = (regions[0].shape[2] - outputs[0].shape[2]) // 2
                 regions = [regions[0].narrow(2, margin, outputs[0].shape[2])] * len(outputs)
-        loss, skipped = LOSSES[self.settings.loss], self._unassessable(images[0])
-        losses = [
-            loss(
-                logits.float().contiguous().flatten(2).masked_fill(skipped, SURELY_NOT),
-                truth.contiguous().flatten(2) * ~skipped,
-            )
-            / 2**depth
-            for depth, (logits, truth) in enumerate(zip(outputs, regions, strict=True))
-        ]
+        unassessable, losses = self._unassessable(images[0]), []
+        for depth, (logits, drawn) in enumerate(zip(outputs, regions, strict=True)):
+            truth = drawn.contiguous().flatten(2)
+            skipped = unassessable | truth.isnan()
+            asked = logits.float().contiguous().flatten(2).masked_fill(skipped, SURELY_NOT)
+            losses.append(LOSSES[self.settings.loss](asked, truth.masked_fill(skipped, 0)) / 2**depth)
         return torch.stack(losses).sum()
 
     def _draw(self, number: int) -> list[Patch]:
@@ -71,17 +68,28 @@ class Batches:
         chosen = [self.examples[index] for index in rng.integers(len(self.examples), size=self.settings.batch or 1)]
         patches = [draw_patch(example, self.card.network, self.settings, rng) for example in chosen]
         for patch, example in zip(patches, chosen, strict=True):
-            self._augment(patch, rng)
+            self._augment(self._with_every_region(patch), rng)
             if isinstance(self.card.grading, GradeAsInput):
                 sign = grade_sign(example.grade if rng.random() > HIDDEN_GRADE_SHARE else None)
                 for view in patch.views:
                     view.images = with_grade(view.images[None], sign)[0]
         return patches
 
+    def _with_every_region(self, patch: Patch) -> Patch:
+        """Where only the whole tumour was drawn, its parts are absent outside it and unknown (NaN) inside it."""
+        for view in patch.views:
+            if undrawn := len(self.card.regions) - len(view.regions):
+                inner = torch.where(view.regions > 0, torch.nan, 0)
+                view.regions = torch.cat([view.regions, *[inner] * undrawn])
+        return patch
+
     def _augment(self, patch: Patch, rng: np.random.Generator) -> None:
         augmentation, sequences = self.settings.augmentation, self.card.sequences
         if happens(augmentation.grafted_share, rng):
-            graft(patch, draw_lesion(self.examples[rng.integers(len(self.examples))], patch, augmentation, rng))
+            donor = draw_lesion(self.examples[rng.integers(len(self.examples))], patch, augmentation, rng)
+            graft(patch, self._with_every_region(donor))
+        if happens(augmentation.flattened_share, rng):
+            flatten(patch, rng)
         can_fade = self.card.target == GLIOMA and {Sequence.T1, Sequence.T1CE} <= set(sequences)
         if can_fade and happens(augmentation.faded_share, rng):
             fade_enhancement(patch, sequences.index(Sequence.T1), sequences.index(Sequence.T1CE), rng)

@@ -50,6 +50,23 @@ def needs_of(settings: Settings, start: Model | None, sequences: tuple[Sequence,
     return tuple(sequence for sequence in start.card.needs_one_of if sequence in sequences)
 
 
+def regions_of(settings: Settings, training: list[KnownCase], validation: list[KnownCase]) -> tuple[Region, ...]:
+    """The model's outputs. Binary masks may stand among glioma masks if the settings call them whole tumours."""
+    if settings.binary_masks == Region.WT:
+        if not any(known.regions == GLIOMA.regions for known in training):
+            raise InputError("No training case shows a tumour's parts. Add glioma masks, or leave 'binary_masks' out.")
+        if settings.grade == "separate":
+            raise InputError("A network per grade needs every tumour's parts. Leave the grade or 'binary_masks' out.")
+        return GLIOMA.regions
+    for known in training + validation:
+        if known.regions != training[0].regions:
+            raise InputError(
+                f"{known.case.name}: the cohort mixes glioma masks with binary ones. Train on one kind or, if the "
+                'binary ones outline the whole tumour, set binary_masks = "WT".'
+            )
+    return training[0].regions
+
+
 def draft_card(
     settings: Settings, start: Model | None, sequences: tuple[Sequence, ...], regions: tuple[Region, ...]
 ) -> Card:

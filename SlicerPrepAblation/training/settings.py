@@ -37,6 +37,7 @@ class Augmentation(Schema):
     stripping_share: Share = Field(0, description="Of patches, whose brain keeps some skull or is cut into")
     grafted_share: Share = Field(0, description="Of patches, which get another patient's lesion")
     faded_share: Share = Field(0, description="Of patches, whose glioma enhances less or not at all")
+    flattened_share: Share = Field(0, description="Of patches, whose lesion loses contrast as after bias correction")
     subset_share: Share = Field(0.45, description="Of patches, which lack sequences if the model may lack them")
 
 
@@ -136,6 +137,7 @@ class Settings(Schema):
     about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field((), description="By default, every sequence that the cohort has")
     needs_one_of: tuple[Sequence, ...] = Field((), description="If given, a case may lack any other sequence")
+    binary_masks: Literal["lesion", "WT"] = Field("lesion", description="The region that a binary mask outlines")
     spacing_mm: Spacing = Field(1.0, description="The voxel size of a recipe that is given by its name")
     recipe: NamedRecipe | None = None
     fusion: Fuse | None = None

@@ -1,4 +1,4 @@
-"""Tumours that the cohort has too few of: in other surroundings, enhancing faintly, or not enhancing at all."""
+"""Tumours that the cohort has too few of: in other surroundings, with less contrast, or enhancing little."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ FAINT_SHARE = (0.35, 0.9)
 NON_ENHANCING_SHARE = 0.3
 # Where nothing enhances, a T1CE's z-scores are about this multiple of the T1's.
 UNENHANCED_GAIN = 0.8
+LOST_CONTRAST_SHARE = (0.2, 0.7)
+FIELD_WIDTH_VOXELS = (18, 35)
 
 
 def graft(patch: Patch, donor: Patch) -> None:
@@ -28,3 +30,17 @@ def fade_enhancement(patch: Patch, t1: int, t1ce: int, rng: np.random.Generator)
         enhancement = (view.images[t1ce] - UNENHANCED_GAIN * view.images[t1]).clamp(min=0)
         view.images[t1ce] -= (1 - kept) * enhancement * view.grown(view.regions[0], 2)
         view.regions[-1] *= bool(kept)
+
+
+def flatten(patch: Patch, rng: np.random.Generator) -> None:
+    """Take a smooth bump out of every sequence at the lesion, as N4 does when it mistakes a large one for bias."""
+    wide = patch.views[0]
+    if not (total := wide.regions[0].sum()):
+        return
+    weights = wide.regions[0] / total
+    contrast = (wide.images * weights).sum((1, 2, 3), keepdim=True) * rng.uniform(*LOST_CONTRAST_SHARE)
+    centre = [weights.movedim(axis, 0).sum((1, 2)) @ positions for axis, positions in enumerate(wide.axes)]
+    width = rng.uniform(*FIELD_WIDTH_VOXELS)
+    for view in patch.views:
+        k, j, i = ((-(((axis - at) / width) ** 2) / 2).exp() for axis, at in zip(view.axes, centre, strict=True))
+        view.images = view.images - contrast * (k[:, None, None] * j[:, None] * i) * (view.images != 0)

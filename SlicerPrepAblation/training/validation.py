@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from SlicerPrepAblation.data.labels import Region, not_assessable
+from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import subset_name
 from SlicerPrepAblation.metrics.scores import Scores, score_mask, summarise
 from SlicerPrepAblation.models.card import Card, Validation
@@ -26,6 +27,9 @@ def score_case(predictor: Predictor, store: CaseStore) -> BySubset:
     card, case = predictor.card, store.known.case
     prepared = store.study_after(card.sequences, card.recipe)[0].prepared(card.sequences)
     reference, scores = store.reference(card.sequences, card.recipe), {}
+    undrawn = () if reference.target == card.target else card.regions[1:]
+    if undrawn:  # A binary mask of the whole tumour.
+        reference = Mask(reference.labels * card.target.shells[card.regions[0]].value, reference.grid, card.target)
     for subset in _subsets(card, card.inputs_for(case)):
         channels = prepared.channels.copy()
         channels[np.flatnonzero(~np.isin(card.sequences, subset))] = 0
@@ -33,7 +37,7 @@ def score_case(predictor: Predictor, store: CaseStore) -> BySubset:
         mask = predictor.predict(
             replace(prepared, channels=channels), case.grade if card.grading else None, ignored
         ).mask
-        scores[subset] = score_mask(mask, reference, ignored)
+        scores[subset] = score_mask(mask, reference, (*ignored, *undrawn))
     return scores
 
 
