@@ -1,6 +1,7 @@
 """The card: all that there is to know about a model, apart from its weights."""
 
-from typing import Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -9,12 +10,15 @@ from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.data.labels import TARGETS, Region, Target, segment_called
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.models.network_specs import ForeignSpec, NetworkSpec
+from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, plain_names, pseudonyms
 from SlicerPrepAblation.preprocessing.fusion import Fuse
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.schema import Schema
+from SlicerPrepAblation.traces.likeness import sketches_match
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Sketch = Annotated[str, Field(pattern="^[0-9a-f]*$")]
 
 
 class Provenance(Schema):
@@ -56,16 +60,26 @@ class ForOneGrade(Schema):
 
 
 class Training(Schema):
-    """`patients` and `scans` (digests of voxels) include those of any model that this one started from."""
+    """Whom it learnt from, with those of any model that it started from.
+
+    `patients` are pseudonyms, `scans` digests of voxels, and `sketches` tell a rescaled or resampled copy of a scan.
+    """
 
     command: str
     optimisation: dict[str, JsonValue]
     patients: tuple[str, ...]
     versions: dict[str, str]
     scans: tuple[str, ...] = ()
+    sketches: tuple[Sketch, ...] = ()
     started_from: str | None = None
     steps_taken: int | None = None
     device: str | None = None
+
+    def knows(self, case: Case, scans: Collection[str], sketches: Collection[str] = ()) -> str:
+        """How a case is known to be a training patient's, given its scans' digests and sketches; else nothing."""
+        if not set(scans).isdisjoint(self.scans) or any(sketches_match(a, b) for a in sketches for b in self.sketches):
+            return "by its scans"
+        return "by its name" if any(is_listed(name, self.patients) for name in {case.name, case.patient}) else ""
 
 
 class Validation(Schema):
@@ -73,6 +87,7 @@ class Validation(Schema):
     patients: tuple[str, ...]
     scores: dict[Region, dict[str, int | float]]
     subset_dice: dict[str, dict[Region, float]] = Field({}, description="Mean Dice with only some of the sequences")
+    subset_patients: dict[str, int] = Field({}, description="The number of patients behind each of those")
 
     @property
     def dice(self) -> dict[Region, float]:
@@ -118,11 +133,19 @@ class Card(Schema):
         return case.inputs(self.sequences, self.needs_one_of)
 
     def was_trained_on(self, case: Case, scans: list[str]) -> bool:
-        """By its name, its patient's, or the digest of any of its scans."""
-        if self.training is None:
-            return False
-        known = {*(patient.casefold() for patient in self.training.patients), *self.training.scans}
-        return not known.isdisjoint([case.name.casefold(), case.patient_key, *scans])
+        return bool(self.training and self.training.knows(case, scans))
+
+    def shareable(self) -> Self:
+        """With pseudonyms for any patients that it names, and none of their names in the command."""
+        training, validation = self.training, self.validation
+        names = plain_names([*(training.patients if training else ()), *(validation.patients if validation else ())])
+        seed = training.scans if training else self.about.name
+        if training:
+            patients, command = pseudonyms(training.patients, seed), discreet_command(training.command, names)
+            training = training.model_copy(update={"patients": patients, "command": command})
+        if validation:
+            validation = validation.model_copy(update={"patients": pseudonyms(validation.patients, seed)})
+        return self.model_copy(update={"training": training, "validation": validation})
 
 
 def outputs_of_regions(spec: ForeignSpec, target: Target) -> list[list[int]]:

@@ -1,0 +1,53 @@
+"""Which cases are one patient's, as far as names and columns tell."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "?")
+
+_PERSON = (
+    "(?:study|anon|anonymi[sz]ed|unique)?"
+    "(?:patient(?:en|e)?|subject|participant|person|individual|proband|pa[cz]iente|pat|pt|subj|sub|пациента?|患者)"
+)
+_NUMBER = "(?:id|ids|no|nr|num|number|nummer|code|key|identifier|uid|index|idx|pseudonym|номер|番号)"
+# Best first. A name comes last, as two patients may share one.
+_HEADINGS = (
+    "patient(id)?",
+    f"{_PERSON}{_NUMBER}*|{_NUMBER}(of|de|du|del)?{_PERSON}",
+    f"(patient)?mrn|pid|(medicalrecord|hospital|nhs){_NUMBER}+|pseudonym",
+    f"{_PERSON}s?(full)?name",
+)
+_VISIT = (
+    r"(?:(?:visit|ses|session|timepoint|time|tp|week|wk|month|year|day|fu|follow[ _-]?up|exam|run|[vt])[ _-]?\d+[a-z]?"
+    r"|baseline|bl|fu|follow[ _-]?up|(?:pre|post)(?:[ _-]?op)?|(?:re)?test|rescan|before|after"
+    r"|(?:19|20)\d\d-?(?:0[1-9]|1[0-2])-?(?:0[1-9]|[12]\d|3[01]))"
+)
+_NAMES_OF_VISITS = re.compile(
+    r"(sub-[a-z0-9]+)_(?:ses|run|acq)-.*|(BraTS-[A-Z-]+-\d+)-\d+|(UPENN-GBM-\d+)_\d\d"
+    rf"|(.*?\d[a-z]?)[ _./-]+{_VISIT}(?:[ _./-]+(?:{_VISIT}|\d+))*|(.*?\d)(?:visit|tp|v)\d+",
+    re.IGNORECASE,
+)
+
+
+def patient_in(case_name: str) -> str:
+    """The name without whatever tells one visit from another: `sub-01_ses-2` and `P7_followup` are sub-01 and P7."""
+    found = _NAMES_OF_VISITS.fullmatch(case_name)
+    return found[found.lastindex or 0] if found else case_name
+
+
+def patient_column(headings: Iterable[str]) -> str | None:
+    """The heading of the column that says best whose each row is."""
+    letters = {heading: re.sub(r"[\W_]", "", heading.casefold()) for heading in headings}
+    return next((h for pattern in _HEADINGS for h, own in letters.items() if re.fullmatch(pattern, own)), None)
+
+
+def holds_names(heading: str) -> bool:
+    return "name" in heading.casefold()
+
+
+def spelling_key(patient: str) -> str:
+    """Equal for the ways in which people and spreadsheets write one ID, such as `P-007` and `p7`."""
+    text = unicodedata.normalize("NFKC", patient).casefold()
+    parts = re.findall(r"\d+|[^\W\d_]+", re.sub(r"^(\d+)\.0$", r"\1", text))
+    return " ".join(part.lstrip("0") or "0" for part in parts) or text

@@ -1,0 +1,70 @@
+"""Whether a stored mask was made from a case's scans, and by a model that had learnt from them."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.files import digest, replacing
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import fingerprint, voxel_digest
+from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.results_folder import ResultsFolder
+from SlicerPrepAblation.models.card import Training
+from SlicerPrepAblation.models.folder import Model, open_model
+from SlicerPrepAblation.models.locations import BUNDLED, bundled_models
+from SlicerPrepAblation.reports.result import Result
+from SlicerPrepAblation.schema import read_stored, write_stored
+from SlicerPrepAblation.traces.likeness import pattern_of, sketch_of, sketches_match
+
+
+def remember_training(results: ResultsFolder, model: Model) -> None:
+    """Keep the model's list of training patients with its results, which are scored without the model."""
+    path = _record(results, model.fingerprint)
+    if not (model.files.card.is_relative_to(BUNDLED) or path.exists()) and (
+        training := model.card.shareable().training
+    ):
+        path.parent.mkdir(exist_ok=True)
+        with replacing(path) as draft:
+            write_stored(training, draft)
+
+
+def training_behind(results: ResultsFolder, result: Result) -> Training | None:
+    """`None` if the model's card doesn't say, or is not at hand."""
+    if (path := _record(results, result.model.fingerprint)).is_file():
+        return read_stored(Training, path)
+    return _bundled().get(result.model.fingerprint)
+
+
+def _record(results: ResultsFolder, model_fingerprint: str) -> Path:
+    return results.state / "models" / f"{digest(model_fingerprint)[:32]}.json"
+
+
+@functools.cache
+def _bundled() -> dict[str, Training | None]:
+    return {model.fingerprint: model.card.training for model in map(open_model, bundled_models())}
+
+
+def how_learnt(
+    training: Training | None, case: Case, images: Mapping[Sequence, sitk.Image], result: Result | None = None
+) -> str:
+    """How a case is known to be a training patient's, by the `images` at hand and by those of its result."""
+    if training is None:
+        return ""
+    sketches = [scan.sketch for scan in result.inputs.values()] if result else []
+    if training.sketches and not any(sketches):
+        sketches = [sketch_of(pattern_of(image)) for image in images.values()]
+    return training.knows(case, [voxel_digest(image) for image in images.values()], sketches)
+
+
+def check_made_from(
+    sequence: Sequence, image: sitk.Image | None, its_fingerprint: str | None, its_sketch: str = ""
+) -> None:
+    """With a sketch, the scan may since have been converted, rescaled or resampled."""
+    if image is None or not (
+        fingerprint(image) == its_fingerprint
+        or (its_sketch and sketches_match(its_sketch, sketch_of(pattern_of(image))))
+    ):
+        raise InputError(f"its mask was made on another {sequence.name} than the cohort's. Segment it again.")
