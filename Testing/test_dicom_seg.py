@@ -1,11 +1,14 @@
 import highdicom
 import numpy as np
+import pydicom
 import pytest
 from support.dicom_files import T1CE, T2, make_series, save_series
 from support.images import noise, oblique_affine, save_nifti
 from support.real_data import DATA, NEMA, needs_data
 
 from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data.dicom.headers import quietly
+from SlicerPrepAblation.data.dicom.redaction import redacted
 from SlicerPrepAblation.data.dicom.seg import write_seg
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.labels import GLIOMA
@@ -48,7 +51,7 @@ def test_without_a_t1ce_a_seg_claims_neither_necrosis_nor_an_absence_of_enhancem
     write_seg_nrrd(mask, tmp_path / "mask.seg.nrrd", ["flair"])
 
     segments = highdicom.seg.segread(tmp_path / "seg.dcm").SegmentSequence
-    assert [one.SegmentLabel for one in segments] == ["Tumour core", "Oedema"]
+    assert [one.SegmentLabel for one in segments] == ["Tumour core", "FLAIR abnormality"]
     assert b"Enhancing tumour (not assessable)" in (tmp_path / "mask.seg.nrrd").read_bytes()
     for name in ("seg.dcm", "mask.seg.nrrd"):
         assert np.array_equal(read_mask(tmp_path / name).on(mask.grid).labels, mask.labels)
@@ -105,3 +108,51 @@ def test_another_patients_seg_is_neither_exported_nor_a_reference(tmp_path, seri
     assert (run.status, "another patient" in run.err) == (2, True)
     with pytest.raises(InputError, match="another patient"):
         read_reference(find_cases(tmp_path / "cohort.csv")[0])
+
+
+def seg_of(folder, **tags):
+    with quietly():
+        save_series(folder / "study", make_series(**T1CE, **tags))
+    series = Addresses(folder).source("study")
+    write_seg(random_mask(series.grid()), series, folder / "seg.dcm")
+    assert read_mask(folder / "seg.dcm", series=series).labels.any()
+    return pydicom.dcmread(folder / "seg.dcm")
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"PatientSex": "0000", "PatientBirthDate": "19610231", "StudyTime": "256100", "PatientAge": "61"},
+        {"PatientSex": ["M", "F"], "PatientBirthDate": "1961/02/03", "StudyDate": "unknown", "StudyID": "x" * 30},
+    ],
+)
+def test_malformed_optional_values_are_left_empty(tmp_path, tags):
+    seg = seg_of(tmp_path, **tags)
+    assert not any(seg.get(keyword) for keyword in tags)
+    assert (seg.PatientName, seg.PatientID) == ("Quillfeather^Ottoline", "P-1")
+
+
+@pytest.mark.parametrize(
+    ("character_set", "name"),
+    [("ISO_IR 144", "Иванов^Пётр"), (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎"), ("GB18030", "王^小东")],
+)
+def test_a_seg_keeps_names_in_any_script(tmp_path, character_set, name):
+    other = pydicom.Dataset()
+    other.PatientID, other.IssuerOfPatientID = "7", name[-2:]
+    tags = {"PatientName": name, "StudyDescription": name[-2:], "OtherPatientIDsSequence": [other]}
+    seg = seg_of(tmp_path, SpecificCharacterSet=character_set, **tags)
+    assert (seg.PatientName, seg.StudyDescription) == (name, name[-2:])
+    assert seg.OtherPatientIDsSequence[0].IssuerOfPatientID == name[-2:]
+
+
+@pytest.mark.parametrize(
+    ("identifier", "text", "expected"),
+    [
+        ("MRN-0048213", "T1 mrn0048213 post", "T1 [removed] post"),
+        ("MRN-0048213", "T1_48213", "T1_[removed]"),
+        ("123456789", "FLAIR 123-45-6789", "FLAIR [removed]"),
+        ("1", "T1 1mm", "T1 1mm"),
+    ],
+)
+def test_a_patient_id_is_removed_from_a_description(identifier, text, expected):
+    assert redacted(text, "", "", [identifier]) == expected

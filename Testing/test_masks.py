@@ -4,7 +4,7 @@ import SimpleITK as sitk
 from support.images import SHAPE, noise, oblique_affine, save_nifti
 
 from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.labels import GLIOMA, LESIONS
+from SlicerPrepAblation.data.labels import CAVITY, GLIOMA, LESIONS, segment_called
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
@@ -101,3 +101,51 @@ def test_regions_that_a_reference_leaves_out_are_not_invented(tmp_path):
     for segments in ([("Enhancing tumor", 0, 3)], [("WT", 0, 2), ("ET", 0, 3)]):
         with pytest.raises(InputError, match="only some of the regions"):
             read_mask(save_segments(tmp_path / "b.seg.nrrd", [LABELS], segments), as_reference=True)
+
+
+@pytest.mark.parametrize(
+    ("members", "convention"),
+    [
+        ([(1, 2, 3), (1, 3), (3,)], ""),
+        ([(1, 3), (1, 2, 3), (3,)], "brats2021"),
+        ([(1,), (2,), (3,)], "brats2021"),
+        ([(0,), (2,), (1,), (3,)], "decathlon"),
+        ([(0,), (1,), (2,), (), (3,)], "brats2021"),
+        ([(3,), (2,), (1,)], "1=ET 2=oedema 3=necrosis"),
+    ],
+)
+def test_a_mask_may_have_a_volume_for_each_label_or_region(tmp_path, members, convention):
+    stack = np.stack([np.isin(LABELS.T, values) for values in members], -1).astype(np.float32)
+    path = save_nifti(tmp_path / "a.nii", stack)
+    assert np.array_equal(read_mask(path, convention).labels, LABELS)
+    assert np.array_equal(read_mask(tmp_path / "a.nii#1", "binary").labels, stack[..., 1].T)
+
+
+@pytest.mark.parametrize(("members", "convention"), [([1, 2, 3], ""), ([1, 9, 9], "brats2023"), ([1, 2], "brats2023")])
+def test_the_volumes_of_a_mask_are_never_guessed(tmp_path, members, convention):
+    path = save_nifti(tmp_path / "a.nii", np.stack([value == LABELS.T for value in members], -1).astype(np.uint8))
+    with pytest.raises(InputError, match="add #0"):
+        read_mask(path, convention)
+
+
+def test_a_cavity_is_told_of_and_survives_in_a_segmentation_file(tmp_path):
+    values = (noise() % 5).astype(np.uint8)
+    write_seg_nrrd(read_mask(save_nifti(tmp_path / "a.nii", values), "brats2024"), tmp_path / "a.seg.nrrd")
+    mask = read_mask(tmp_path / "a.seg.nrrd")
+    assert np.array_equal(mask.labels + 4 * mask.left_out[CAVITY], values.T)
+    assert f"{np.sum(values == 4) * 0.02:.3g} mL of the label 'resection cavity'" in mask.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("highest", "sequences", "name"),
+    [
+        (3, ["t1ce", "flair"], "Oedema"),
+        (2, ["t1ce", "flair"], "Non-enhancing tumour and oedema"),
+        (2, ["t1", "flair"], "FLAIR abnormality"),
+        (2, ["t2"], "T2 abnormality"),
+    ],
+)
+def test_a_mass_is_named_for_what_the_scans_show_and_the_names_read_back(highest, sequences, name):
+    segments = Mask(LABELS.clip(max=highest), GRID, GLIOMA).segments(sequences)
+    assert segments[1].name == name
+    assert [segment_called(segment.name) for segment in segments] == GLIOMA.segments

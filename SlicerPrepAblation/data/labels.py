@@ -69,6 +69,14 @@ LESION = Segment("lesion", 1, "Lesion", (230, 75, 53), Concept("SCT", "52988006"
 # What two of them are called where enhancement can't be seen.
 UNDIVIDED_CORE = replace(NECROSIS, name="Tumour core", concept=Concept("SCT", "108369006", "Neoplasm"))
 UNSEEN_ENHANCING = replace(ENHANCING, name=f"Enhancing tumour ({NOT_ASSESSABLE})")
+# Only around an enhancing core can a bright area be taken for oedema. Anywhere else it may be the tumour itself.
+_MASS = Concept("SCT", "4147007", "Mass")
+FLAIR_ABNORMALITY = replace(OEDEMA, name="FLAIR abnormality", concept=_MASS)
+T2_ABNORMALITY = replace(OEDEMA, name="T2 abnormality", concept=_MASS)
+NON_ENHANCING_MASS = replace(OEDEMA, name="Non-enhancing tumour and oedema", concept=_MASS)
+# Labels that belong to no region. They are kept in a correction's segmentation file, and never measured.
+CAVITY = Segment("cavity", 4, "Resection cavity", (0, 158, 115), ALTERED_STRUCTURE)
+IGNORED = Segment("ignored", 5, "Ignored", (150, 150, 150), ALTERED_STRUCTURE)
 
 
 @dataclass(frozen=True)
@@ -114,10 +122,11 @@ TARGETS = {target.regions: target for target in (GLIOMA, LESIONS)}
 
 @dataclass(frozen=True)
 class Convention:
-    """What a data set's label values mean. `None` is a label that belongs to no region."""
+    """What a data set's label values mean. `None` is a label that belongs to no region, as do the `cavities`."""
 
     name: str
     meanings: Mapping[int, Segment | None]
+    cavities: tuple[int, ...] = ()
 
     @property
     def target(self) -> Target:
@@ -142,7 +151,7 @@ CONVENTIONS = {
     for convention in (
         Convention("brats2021", {1: NECROSIS, 2: OEDEMA, 4: ENHANCING}),
         Convention("brats2023", {1: NECROSIS, 2: OEDEMA, 3: ENHANCING}),
-        Convention("brats2024", {1: NECROSIS, 2: OEDEMA, 3: ENHANCING, 4: None}),
+        Convention("brats2024", {1: NECROSIS, 2: OEDEMA, 3: ENHANCING, 4: None}, cavities=(4,)),
         Convention("decathlon", {1: OEDEMA, 2: NECROSIS, 3: ENHANCING}),
         Convention("binary", {1: LESION}),
     )
@@ -154,13 +163,17 @@ HOW_TO_STATE = (
 
 # The words by which users' maps, data set descriptions and segment names call each segment. A nested region
 # stands for the segment that only it has.
-_REGION_WORDS = {"(tumou?r)?core|tc": NECROSIS, "wholetumou?r|wt": OEDEMA}
+_REGION_WORDS = {
+    "(tumou?r)?core|tc": NECROSIS,
+    "wholetumou?r|wt|(flair|t2|t2flair)abnormality|nonenhancingtumou?rando?edema": OEDEMA,
+}
+_CAVITY_WORDS = "(resection|surgical)?cavity|rc"
 _MEANINGS: dict[str, Segment | None] = {
-    "background|ignore|(resection)?cavity|rc": None,
+    f"background|ignored?|{_CAVITY_WORDS}": None,
     "necros[ie]s(ornonenhancingcore)?|necrotic(tumou?r)?(core)?|nonenhancing(tumou?r)?(core)?|ncr|netc?": NECROSIS,
     **_REGION_WORDS,
     "(peritumou?ral)?o?edema|ed|snfh": OEDEMA,
-    "enhancing(tumou?r|lesion)?|et": ENHANCING,
+    "enhancing(tumou?r|lesion)?(notassessable)?|et": ENHANCING,
     "(ms)?lesions?": LESION,
 }
 
@@ -171,6 +184,10 @@ def _letters(name: str) -> str:
 
 def names_a_region(name: str) -> bool:
     return bool(re.fullmatch("|".join(_REGION_WORDS), _letters(name)))
+
+
+def names_a_cavity(name: str) -> bool:
+    return bool(re.fullmatch(_CAVITY_WORDS, _letters(name)))
 
 
 def segment_called(name: str) -> Segment | None:
@@ -189,7 +206,9 @@ def parse_convention(text: str) -> Convention:
     values = [int(value) for value in parts[::2]]
     if before.strip() or not values or len(set(values)) < len(values):
         raise InputError(f"'{text}' is not a label convention. {HOW_TO_STATE}")
-    return convention_of(text, dict(zip(values, map(segment_called, parts[1::2]), strict=True)))
+    names = dict(zip(values, parts[1::2], strict=True))
+    convention = convention_of(text, {value: segment_called(name) for value, name in names.items()})
+    return replace(convention, cavities=tuple(value for value, name in names.items() if names_a_cavity(name)))
 
 
 def convention_of(name: str, meanings: Mapping[int, Segment | None]) -> Convention:

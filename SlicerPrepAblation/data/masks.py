@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.grid import Grid, bounding_box
 from SlicerPrepAblation.data.labels import (
+    ENHANCING,
+    FLAIR_ABNORMALITY,
+    GLIOMA,
+    NECROSIS,
+    NON_ENHANCING_MASS,
     OEDEMA,
+    T2_ABNORMALITY,
     UNDIVIDED_CORE,
     UNSEEN_ENHANCING,
     Region,
@@ -23,6 +29,8 @@ from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 
 MIN_SHARE_INSIDE = 0.99
+# Specks of enhancement that are below both limits don't make a mass an enhancing one.
+MIN_ENHANCING_ML, MIN_ENHANCING_SHARE = 1.0, 0.02
 _NUDGE_MM = 1e-4
 
 
@@ -38,11 +46,23 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Mask:
-    """`labels` [k, j, i] holds the values of `target`'s segments."""
+    """`labels` [k, j, i] holds the values of `target`'s segments.
+
+    `left_out` has the voxels that its file labelled and that belong to no region, such as a resection cavity's.
+    """
 
     labels: np.ndarray
     grid: Grid
     target: Target
+    left_out: Mapping[Segment, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(
+            f"The mask has {np.count_nonzero(inside) * self.grid.voxel_ml:.3g} mL of the label "
+            f"'{segment.name.lower()}'. A cavity or an ignored label is in no region, and counts as background."
+            for segment, inside in self.left_out.items()
+        )
 
     def regions(self) -> dict[Region, np.ndarray]:
         return self.target.to_regions(self.labels)
@@ -54,7 +74,16 @@ class Mask:
 
     def segments(self, sequences: Collection[Sequence]) -> list[Segment]:
         """The target's, under names that claim no more than these sequences can show."""
-        return [UNDIVIDED_CORE, OEDEMA, UNSEEN_ENHANCING] if self.not_assessable(sequences) else self.target.segments
+        if self.target != GLIOMA:
+            return self.target.segments
+        if Sequence.T1CE not in sequences:
+            outer = FLAIR_ABNORMALITY if Sequence.FLAIR in sequences else T2_ABNORMALITY
+        else:
+            enough = min(MIN_ENHANCING_ML / self.grid.voxel_ml, MIN_ENHANCING_SHARE * np.count_nonzero(self.labels))
+            outer = NON_ENHANCING_MASS if np.count_nonzero(self.labels == ENHANCING.value) < enough else OEDEMA
+        if self.not_assessable(sequences):
+            return [UNDIVIDED_CORE, outer, UNSEEN_ENHANCING]
+        return [NECROSIS, outer, ENHANCING]
 
     def cropped(self) -> Mask:
         """The part that holds every label, with a voxel to spare."""

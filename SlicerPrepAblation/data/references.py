@@ -6,16 +6,20 @@ import numpy as np
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.label_stacks import label_map_of
 from SlicerPrepAblation.data.labels import (
+    CAVITY,
     CONVENTIONS,
     GLIOMA,
     HOW_TO_STATE,
+    IGNORED,
     LESION,
     LESIONS,
     OEDEMA,
     Convention,
     Segment,
     convention_of,
+    names_a_cavity,
     names_a_region,
     parse_convention,
     segment_called,
@@ -23,7 +27,7 @@ from SlicerPrepAblation.data.labels import (
 )
 from SlicerPrepAblation.data.masks import Drawn, Mask
 from SlicerPrepAblation.data.seg_nrrd import read_seg_nrrd
-from SlicerPrepAblation.data.volumes import ImageFile, Visit, image_stem, read_volumes
+from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem, read_volumes
 from SlicerPrepAblation.errors import InputError, about
 
 _BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIONS.segments}
@@ -32,32 +36,49 @@ _BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIO
 def read_reference(case: Case) -> Mask:
     if case.seg is None:
         raise InputError("it has no reference mask. Name one in the table's 'seg' column.")
-    visit = next((source.visit for source in case.scans.values() if source.visit), None)
-    return read_mask(case.seg, case.labels, visit, as_reference=True)
+    series = next((source for source in case.scans.values() if source.visit), None)
+    return read_mask(case.seg, case.labels, series, as_reference=True)
 
 
-def read_mask(path: Path, labels: str = "", visit: Visit | None = None, *, as_reference: bool = False) -> Mask:
-    """A label map, `.seg.nrrd` or DICOM SEG (which must be of `visit`). Named segments need no convention."""
+def read_mask(path: Path, labels: str = "", series: Source | None = None, *, as_reference: bool = False) -> Mask:
+    """A label map, `.seg.nrrd` or DICOM SEG (which must be of the visit of `series`).
+
+    Named segments need no convention. `FILE#N` is one volume of a file that has several.
+    """
     convention = parse_convention(labels) if labels else None
+    if (file := mask_file(path)) != path:
+        return _from_label_map(ImageFile(file, int(path.name.rpartition("#")[2])), convention)
     with about(f"the mask {path.name}"):
         segments: list[Drawn] = []
         if path.is_file() and image_stem(path) is None:
             from SlicerPrepAblation.data.dicom.seg import read_seg  # noqa: PLC0415 (highdicom is slow to import)
 
-            grid, segments = read_seg(path, visit)
+            grid, segments = read_seg(path, series)
         elif path.name.lower().endswith(".nrrd"):
             grid, segments = read_seg_nrrd(path)
         if segments:
             meanings = _meanings(segments, convention)
-            return _from_segments(grid, segments, _as_far_as_drawn(segments, meanings) if as_reference else meanings)
-    return _from_label_map(path, convention)
+            is_lesion = convention and convention.target == LESIONS and _is_whole_tumour_alone(segments, meanings)
+            meanings = _as_far_as_drawn(segments, meanings) if as_reference or is_lesion else meanings
+            return _from_segments(grid, segments, meanings, convention)
+    return _from_label_map(ImageFile(path), convention)
+
+
+def mask_file(address: Path) -> Path:
+    """The path without any `#N`."""
+    name, _, volume = address.name.rpartition("#")
+    return address.with_name(name) if name and volume.isdecimal() and not address.exists() else address
+
+
+def _is_whole_tumour_alone(segments: list[Drawn], meanings: list[Segment | None]) -> bool:
+    return any(names_a_region(drawn.name) for drawn in segments) and set(filter(None, meanings)) == {OEDEMA}
 
 
 def _as_far_as_drawn(segments: list[Drawn], meanings: list[Segment | None]) -> list[Segment | None]:
     """A region that a reference leaves out is unknown, not empty, and must not be scored."""
     present = set(filter(None, meanings))
     is_nested = any(names_a_region(drawn.name) for drawn in segments)
-    if is_nested and present == {OEDEMA}:
+    if _is_whole_tumour_alone(segments, meanings):
         return [meaning and LESION for meaning in meanings]
     if (is_nested and len(present) < len(GLIOMA.segments)) or (present and not present & {OEDEMA, LESION}):
         raise InputError(
@@ -67,19 +88,36 @@ def _as_far_as_drawn(segments: list[Drawn], meanings: list[Segment | None]) -> l
     return meanings
 
 
-def _from_label_map(path: Path, convention: Convention | None) -> Mask:
-    grid = ImageFile(path).grid()
-    with about(f"the mask {path.name}"):
-        values = read_volumes(path)[0]
-        if values.dtype.kind == "f":
-            whole = np.rint(values)
-            if not (np.abs(values - whole) < 0.01).all():
-                raise InputError(
-                    "it holds fractions or NaN, as after linear interpolation. Give a mask of whole numbers."
-                )
-            values = whole.astype(np.int32)
+def _from_label_map(file: ImageFile, convention: Convention | None) -> Mask:
+    grid = ImageFile(file.path, file.volume or 0).grid()
+    with about(f"the mask {file.path.name}"):
+        volumes = read_volumes(file.path)
+        volumes = _whole_numbers(volumes if file.volume is None else volumes[[file.volume]])
+        values, convention = label_map_of(volumes, convention) if len(volumes) > 1 else (volumes[0], convention)
+        if file.volume is not None and values.max() <= 1 and convention in CONVENTIONS.values():
+            convention = None  # A data set's convention describes the whole stack, and not one volume of it.
         convention = convention or _unstated(values_in(values))
-        return Mask(convention.translate(values), grid, convention.target)
+        others = [(v in convention.cavities, values == v) for v, meaning in convention.meanings.items() if not meaning]
+        return Mask(convention.translate(values), grid, convention.target, _left_out(others))
+
+
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values
+    whole = np.rint(values)
+    if not (np.abs(values - whole) < 0.01).all():
+        raise InputError("it holds fractions or NaN, as after linear interpolation. Give a mask of whole numbers.")
+    return whole.astype(np.int32)
+
+
+def _left_out(others: list[tuple[bool, np.ndarray]]) -> dict[Segment, np.ndarray]:
+    """From the labels that are in no region, each with whether it is a cavity."""
+    left_out: dict[Segment, np.ndarray] = {}
+    for is_cavity, inside in others:
+        if inside.any():
+            kind = CAVITY if is_cavity else IGNORED
+            left_out[kind] = inside | left_out.get(kind, False)
+    return left_out
 
 
 def _unstated(values: list[int]) -> Convention:
@@ -91,7 +129,9 @@ def _unstated(values: list[int]) -> Convention:
     )
 
 
-def _from_segments(grid: Grid, segments: list[Drawn], meanings: list[Segment | None]) -> Mask:
+def _from_segments(
+    grid: Grid, segments: list[Drawn], meanings: list[Segment | None], convention: Convention | None
+) -> Mask:
     """Where segments overlap, the innermost wins, so nested regions and disjoint segments both read rightly."""
     target = convention_of("its segments", dict(enumerate(meanings, 1))).target
     labels = np.zeros(grid.shape, np.uint8)
@@ -99,7 +139,13 @@ def _from_segments(grid: Grid, segments: list[Drawn], meanings: list[Segment | N
         for drawn, meaning in zip(segments, meanings, strict=True):
             if meaning == segment:
                 labels[drawn.inside] = segment.value
-    return Mask(labels, grid, target)
+    numbered = convention.cavities if convention else ()
+    others = [
+        (names_a_cavity(drawn.name) or drawn.value in numbered, drawn.inside & (labels == 0))
+        for drawn, meaning in zip(segments, meanings, strict=True)
+        if not meaning and drawn.name.strip().casefold() != "background"
+    ]
+    return Mask(labels, grid, target, _left_out(others))
 
 
 def _meanings(segments: list[Drawn], convention: Convention | None) -> list[Segment | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, Segment
@@ -13,12 +14,15 @@ _ANATOMY = "Anatomic codes - DICOM master list"
 
 
 def with_segments(mask: Mask, sequences: Collection[Sequence] = tuple(Sequence)) -> sitk.Image:
-    """The mask's image, with the header fields that make it a segmentation."""
-    image = mask.image()
+    """The mask's image with any labels that are in no region, and the header fields that make it a segmentation."""
+    labels = mask.labels
+    for segment, inside in mask.left_out.items():
+        labels = np.where(inside & (labels == 0), np.uint8(segment.value), labels)
+    image = mask.grid.image(labels)
     image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
     image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
     image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-    for index, segment in enumerate(mask.segments(sequences)):
+    for index, segment in enumerate([*mask.segments(sequences), *mask.left_out]):
         fields = {
             "ID": segment.key,
             "Name": segment.name,

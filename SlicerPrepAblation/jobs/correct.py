@@ -64,7 +64,11 @@ def _corrected_mask(path: Path, labels: str, automatic: Mask) -> Mask:
     if mask.labels.any() and mask.target != automatic.target:
         raise InputError(f"{path.name} has other kinds of segment than the result. Give a correction of this result.")
     check_inside(mask, automatic.grid, "the scan")
-    return Mask(mask.on(automatic.grid).labels, automatic.grid, automatic.target)
+    left_out = {
+        segment: automatic.grid.sample(mask.grid.image(inside), nearest=True) > 0
+        for segment, inside in mask.left_out.items()
+    }
+    return Mask(mask.on(automatic.grid).labels, automatic.grid, automatic.target, left_out)
 
 
 def _changes(automatic: Mask, corrected: Mask, number: int, seconds: float | None) -> Correction:

@@ -25,7 +25,7 @@ def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> 
     result = _result_behind(mask_file)
     source = find_series(series)
     grid = source.grid()
-    mask = read_mask(mask_file, labels or (result.labels if result else ""), source.visit)
+    mask = read_mask(mask_file, labels or (result.labels if result else ""), source)
     if result:
         check_same_scan(mask, source)
     check_inside(mask, grid, source.description)

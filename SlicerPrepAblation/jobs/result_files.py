@@ -24,7 +24,7 @@ def write_masks(mask: Mask, sequences: Collection[Sequence], folder: Path) -> li
     """Write the mask as NIfTI and for Slicer. Returns warnings about the mask."""
     write_image(mask.image(), folder / file_names.MASK)
     write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences)
-    warnings = []
+    warnings = list(mask.warnings)
     if mask.not_assessable(sequences):
         warnings.append(
             f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."

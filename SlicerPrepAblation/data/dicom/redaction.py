@@ -1,17 +1,35 @@
-"""Keeping a patient's name and birth date out of the text that we repeat from a header."""
+"""Keeping a patient's name, birth date and numbers out of the text that we repeat from a header."""
 
 import functools
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _MONTHS = ("jan", "feb", "m[aä]r", "apr", "ma[yi]", "jun", "jul", "aug", "sep", "o[ck]t", "nov", "de[cz]")
 _SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "ø": "oe", "å": "aa", "æ": "ae"})
+# Anything shorter, such as the "1" or "T2" of a small study, identifies nobody and is common in descriptions.
+_MIN_IDENTIFIER = 4
 
 
-def redacted(text: str, name: str, birth_date: str) -> str:
-    """`text` without any part of the name or the date (YYYYMMDD), in their usual spellings."""
-    pattern = _pattern(name, birth_date)
-    return re.sub(pattern, "[removed]", text, flags=re.IGNORECASE) if pattern else text
+def redacted(text: str, name: str, birth_date: str, identifiers: Iterable[str] = ()) -> str:
+    """`text` without the identifiers, or any part of the name or the date (YYYYMMDD), in their usual spellings."""
+    for pattern in (*map(_identifier_pattern, sorted(identifiers, key=len, reverse=True)), _pattern(name, birth_date)):
+        if pattern:
+            text = re.sub(pattern, "[removed]", text, flags=re.IGNORECASE)
+    return text
+
+
+@functools.lru_cache(maxsize=16)
+def _identifier_pattern(identifier: str) -> str:
+    """With any punctuation, or as its number alone, with or without the zeros in front."""
+    whole = "".join(filter(str.isalnum, identifier))
+    numbers = [number.lstrip("0") for number in re.findall(r"\d+(?:[\W_]\d+)*", identifier)]
+    numbers += [number.lstrip("0") for number in re.findall(r"\d+", identifier)]
+    patterns = [r"[\W_]{0,2}".join(whole)] if len(whole) >= _MIN_IDENTIFIER else []
+    for digits in ("".join(filter(str.isdigit, number)) for number in numbers):
+        if len(digits) > _MIN_IDENTIFIER:
+            patterns.append("0*" + r"[\W_]{0,2}".join(digits))
+    return "|".join(patterns)
 
 
 @functools.lru_cache(maxsize=16)

@@ -11,25 +11,15 @@ from pydicom.sr.coding import Code
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.dicom.headers import Frame, quietly, visit_of
 from SlicerPrepAblation.data.dicom.series import Series
+from SlicerPrepAblation.data.dicom.tidying import UTF_8, tidy_header
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, UNSEEN_ENHANCING, Concept, Segment
 from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
 from SlicerPrepAblation.data.masks import Drawn, Mask
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import Source, Visit
+from SlicerPrepAblation.data.volumes import Source
 from SlicerPrepAblation.errors import InputError
 
-# A segmentation copies these from its source, where they must be present but anonymisers often remove them.
-_MAY_BE_EMPTY = (
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-)
 # How far a frame may lie from its place in a regular stack, in slices.
 _SLICE_TOLERANCE = 0.2
 _ARTIFICIAL_INTELLIGENCE = Concept("DCM", "123110", "Artificial Intelligence")
@@ -60,7 +50,7 @@ def write_seg(
         is_enhanced = "PerFrameFunctionalGroupsSequence" in sources[0]
         frame_for_frame = is_whole_files and not (is_enhanced and len(sources) > 1)
         try:
-            hd.seg.Segmentation(
+            seg = hd.seg.Segmentation(
                 source_images=sources if frame_for_frame else sources[:1],
                 pixel_array=mask.labels[[slice_of[frame] for frame in frames]],
                 segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
@@ -77,19 +67,18 @@ def write_seg(
                 series_description=f"PrepAblation {'corrected' if corrected else 'automatic'} mask (research only)",
                 omit_empty_frames=False,
                 plane_positions=None if frame_for_frame else [_position(frame) for frame in frames],
-            ).save_as(path)
+            )
+            seg.SpecificCharacterSet = UTF_8
+            seg.save_as(path)
         except (ValueError, TypeError, AttributeError, KeyError) as error:
             raise InputError(
                 f"{series.description} can't be the source of a DICOM SEG: its headers break the standard. "
-                "Export the series again, with its UIDs."
+                "Export the series again, with its UIDs and its geometry as the scanner wrote them."
             ) from error
 
 
 def _source(path: Path, grid: Grid) -> pydicom.Dataset:
-    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-    header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-    for keyword in _MAY_BE_EMPTY:
-        header.setdefault(keyword, "")
+    header = tidy_header(path)
     if not header.get("FrameOfReferenceUID"):
         header.FrameOfReferenceUID = pydicom.uid.generate_uid(entropy_srcs=[header.SeriesInstanceUID])
     # highdicom copies the geometry from fixed places, where a scanner may have put nothing, or a wrong step.
@@ -126,12 +115,17 @@ def _description(segment: Segment, corrected: bool) -> hd.seg.SegmentDescription
     )
 
 
-def read_seg(path: Path, visit: Visit | None) -> tuple[Grid, list[Drawn]]:
-    """A SEG's segments, on the smallest grid that holds its frames. It must be of `visit`, if that is known."""
+def _is_of(seg: pydicom.Dataset, series: Series) -> bool:
+    """A SEG that we wrote lacks those of its source's values that are malformed."""
+    return visit_of(seg) == series.visit or visit_of(seg) == visit_of(tidy_header(series.frames[0].path))
+
+
+def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[Drawn]]:
+    """A SEG's segments, on the smallest grid that holds its frames. It must be of the visit of any `series`."""
     try:
         with quietly():
             seg = hd.seg.segread(path)
-            if visit and visit_of(seg) != visit:
+            if isinstance(series, Series) and not _is_of(seg, series):
                 raise InputError("it belongs to another patient or day than the scans. Give this study's mask.")
             geometry = seg.get_volume_geometry(atol=_SLICE_TOLERANCE)
             if geometry is None:
