@@ -51,8 +51,8 @@ def segment(
 
     No other `sequences` are used than those named.
     """
-    cases = [case.with_only([*map(Sequence, sequences)]) for case in find_cases(Path(source), on_progress=on_progress)]
-    return _segment.segment(cases, Path(output), model=model, device=device, on_progress=on_progress)
+    cases, named = find_cases(Path(source), on_progress=on_progress), [*map(Sequence, sequences)]
+    return _segment.segment(cases, Path(output), model=model, sequences=named, device=device, on_progress=on_progress)
 
 
 def evaluate(results: str | Path, reference: str | Path, *, labels: str = "") -> Evaluation:

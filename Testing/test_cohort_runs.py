@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +87,57 @@ def test_a_changed_input_or_model_or_a_lost_file_is_recomputed(tmp_path, out, co
     card.write_text(card.read_text().replace('"mirror": false', '"mirror": true'))
     assert statuses(prepablation(*command, "--model", card.parent)) == ["done"] * 3
     assert whole_results(out) == ["a", "b", "c"]
+    assert len(list(out.glob(".prepablation/replaced/*"))) == 1 + 3, "another model's results are kept too"
+
+
+def test_scans_that_change_places_are_segmented_again(tmp_path, out, command, prepablation, small_model):
+    card = shutil.copytree(small_model, tmp_path / "model") / "card.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"needs_one_of": ["t1ce", "flair"]}))
+    write_cohort(tmp_path, "a")
+    for sequence in ("t1ce", "flair"):
+        (tmp_path / "cohort.csv").write_text(f"case,{sequence}\na,0/flair.nii\n")
+        run = prepablation(*command, "--model", card.parent)
+        assert (statuses(run), table(out)["a"]["sequences"]) == (["done"], sequence)
+    assert "was moved to" in run.err
+
+
+def test_only_a_fault_in_its_scans_outdates_a_result(tmp_path, out, command, prepablation):
+    write_cohort(tmp_path, "a")
+    prepablation(*command)
+    (out / "a" / "notes.txt").write_text("mine")
+    for options in (["--sequences", "t2"], ["--save-aligned"], ["--brain-mask", tmp_path / "0/seg.nii"]):
+        assert statuses(prepablation(*command, *options)) == ["failed"]
+        assert table(out)["a"]["status"] == "done"
+
+    (tmp_path / "0/flair.nii").unlink()
+    assert prepablation(*command).status == 2
+    assert (table(out)["a"]["status"], table(out)["a"].get("lesion_ml")) == ("failed", None)
+
+
+def test_a_table_that_excel_holds_open_ends_no_batch(tmp_path, out, command, prepablation, monkeypatch):
+    write_cohort(tmp_path, "a")
+    prepablation(*command)
+    write_cohort(tmp_path, "ab", first=5)
+
+    def held(action):
+        def refuse(*paths, **options):  # Windows' answer to deleting or renaming a file that is open elsewhere.
+            if out / "results.csv" in paths:
+                raise PermissionError(13, "The process cannot access the file")
+            return action(*paths, **options)
+
+        return refuse
+
+    with monkeypatch.context() as patch:
+        patch.setattr("SlicerPrepAblation.data.files._PAUSES_SECONDS", ())
+        for name in ("unlink", "replace"):
+            patch.setattr(Path, name, held(getattr(Path, name)))
+        run = prepablation(*command)
+
+    (spare,) = out.glob("results.newer-*.csv")
+    assert (run.status, spare.name in run.err, len(spare.read_text().splitlines())) == (0, True, 3)
+    (out / ".prepablation/drafts/of-a-killed-run").mkdir()
+    prepablation(*command)
+    assert (list(table(out)), spare.exists(), list(out.glob(".*/drafts/*"))) == (["a", "b"], False, [])
 
 
 def test_a_result_whose_input_went_bad_is_kept_but_neither_listed_nor_scored(tmp_path, out, command, prepablation):

@@ -7,7 +7,7 @@ from pathlib import Path
 import filelock
 
 from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.files import file_digest, flush_all, replacing
+from SlicerPrepAblation.data.files import file_digest, flush_all, rename, replacing
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import ImageFile, Source
@@ -48,7 +48,7 @@ def complete(folder: Path, series: str = "") -> tuple[list[str], Result]:
                 with replacing(folder / file_names.RESULT) as path:
                     write_stored(result, path)
             for file in new:
-                (draft / file).rename(folder / file)
+                rename(draft / file, folder / file)
     return list(new), result
 
 

@@ -7,7 +7,7 @@ so they end with their process.
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,18 @@ import filelock
 
 from SlicerPrepAblation.data.cases import folder_name
 from SlicerPrepAblation.data.file_names import MASK, RESULT, SEGMENTATION
-from SlicerPrepAblation.data.files import RESULTS_MARKER, digest, file_digest, flush_all, is_litter, replacing, visible
+from SlicerPrepAblation.data.files import (
+    RESULTS_MARKER,
+    clear_drafts,
+    digest,
+    file_digest,
+    flush_all,
+    is_litter,
+    patiently,
+    rename,
+    replacing,
+    visible,
+)
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.sequences import subset_name
 from SlicerPrepAblation.data.tables import write_table
@@ -25,6 +36,8 @@ from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 
 TABLE = "results.csv"
+# One stands in while another program holds the table, as Excel does on Windows.
+SPARE_TABLES = "results.newer-*.csv"
 _MEASURED = ("_ml", "_mm", "_count")
 
 
@@ -32,6 +45,10 @@ class Failure(Schema):
     format_version: Literal[1] = 1
     case: str
     cause: str
+
+
+class FolderTakenError(InputError):
+    """A case's folder can't be replaced. That is no fault of its scans, or of the result that the folder holds."""
 
 
 class ResultsFolder:
@@ -42,6 +59,14 @@ class ResultsFolder:
     def create(self) -> None:
         for part in ("drafts", "failures", "locks", "replaced", "tables"):
             (self.state / part).mkdir(parents=True, exist_ok=True)
+
+    def clear_leftovers(self) -> None:
+        """Remove what killed runs had half written. A draft whose case is claimed belongs to a live one."""
+        for draft in (self.state / "drafts").iterdir():
+            with suppress(filelock.Timeout), filelock.FileLock(self.state / "locks" / draft.name, timeout=0):
+                shutil.rmtree(draft, ignore_errors=True)
+        with self._table_lock():
+            clear_drafts(self.state / "failures")
 
     def folder(self, case: str) -> Path:
         return self.root / folder_name(case)
@@ -60,12 +85,8 @@ class ResultsFolder:
         path = self._own("failures", case)
         return read_stored(Failure, path) if path.is_file() else None
 
-    def current(self, case: str, key: str) -> Result | None:
-        """The stored result, if it is complete and was made from the same inputs, model and release."""
-        result = self.result(case)
-        if result and result.key == key and not any(map(_is_lost, self._changed_files(case))):
-            return result
-        return None
+    def is_whole(self, case: str) -> bool:
+        return not any(map(_is_lost, self._changed_files(case)))
 
     def edited_files(self, case: str) -> list[str]:
         """The files of a result that someone has saved over."""
@@ -82,11 +103,11 @@ class ResultsFolder:
         if not folder.exists():
             return
         if not folder.is_dir() or folder.is_symlink() or (result and result.case != case):
-            raise InputError(f"its folder's name, {folder.name}, is taken. Choose another --output.")
+            raise FolderTakenError(f"its folder's name, {folder.name}, is taken. Choose another --output.")
         ours = {RESULT, *result.files} if result else set()
         added = [path.name for path in sorted(folder.iterdir()) if path.name not in ours and not is_litter(path)]
         if theirs := added + self.edited_files(case):
-            raise InputError(
+            raise FolderTakenError(
                 f"its folder in the output holds {theirs[0]}, which this command didn't write and won't replace. "
                 "Choose another --output."
             )
@@ -98,29 +119,36 @@ class ResultsFolder:
             yield
 
     @contextmanager
-    def draft(self, case: str, keep_old_as: Path | None) -> Iterator[Path]:
-        """An empty folder that becomes the claimed case's if the block succeeds. The old one goes, or is kept."""
+    def draft(self, case: str) -> Iterator[Path]:
+        """An empty folder in which to write the claimed case, and then to `publish`."""
         scratch = self._own("drafts", case)
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             (scratch / "new").mkdir(parents=True)
             yield scratch / "new"
-            flush_all(scratch / "new")
-            with self._table_lock():
-                self.check_replaceable(case)
-                if self.folder(case).exists():
-                    self._withdraw_table()
-                    self.folder(case).rename(keep_old_as or scratch / "old")
-                (scratch / "new").rename(self.folder(case))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def shelf_for(self, case: str, fingerprints: set[str]) -> Path | None:
-        """Where to keep a result that shares no scan with its successor, and so may be another patient's."""
-        result = self.result(case)
-        if result is None or fingerprints & {scan.fingerprint for scan in result.inputs.values()}:
-            return None
-        return self.state / "replaced" / f"{folder_name(case)}-{uuid.uuid4().hex[:8]}"
+    def publish(self, draft: Path, result: Result) -> Path | None:
+        """Make a draft its case's folder. Returns where any earlier result is kept: only its like replaces it."""
+        flush_all(draft)
+        folder = self.folder(result.case)
+        with self._table_lock():
+            self.check_replaceable(result.case)
+            earlier, shelf = self.result(result.case), None
+            if earlier and _essence(earlier) != _essence(result):
+                shelf = self.state / "replaced" / f"{folder.name}-{uuid.uuid4().hex[:8]}"
+            if folder.exists():
+                with suppress(PermissionError):
+                    self._withdraw_table(TABLE)
+                try:
+                    rename(folder, shelf or draft.with_name("old"))
+                except PermissionError as error:
+                    raise FolderTakenError(
+                        "a file of its earlier result is open in another program. Close it, and run again."
+                    ) from error
+            rename(draft, folder)
+        return shelf
 
     def record(self, case: str, cause: str | None) -> None:
         """Note that the latest attempt at a case failed for `cause`, or that it succeeded."""
@@ -131,8 +159,8 @@ class ResultsFolder:
                 with replacing(self._own("failures", case)) as path:
                     write_stored(Failure(case=case, cause=cause), path)
 
-    def write_table(self) -> None:
-        """Write `results.csv`, with a row for every case in the folder, whichever run made it."""
+    def write_table(self, *, wait: bool = True) -> Path:
+        """Write a row for every case in the folder, whichever run made it. Returns the table, or its stand-in."""
         with self._table_lock():
             rows = {str(row["case"]): row for row in map(_row_of, visible(self.root.glob(f"*/{RESULT}")))}
             for path in visible((self.state / "failures").iterdir()):
@@ -142,13 +170,23 @@ class ResultsFolder:
             draft = self.state / TABLE
             columns = ["case", "status", *measured, "confidence", "needs_review", "sequences", "model", "message"]
             write_table(draft, columns, [rows[c] for c in sorted(rows)])
-            self._withdraw_table()
             (self.state / "tables" / file_digest(draft)).touch()
-            draft.replace(self.root / TABLE)
+            for spare in self.root.glob(SPARE_TABLES):
+                with suppress(PermissionError):
+                    self._withdraw_table(spare.name)
+            table = self.root / TABLE
+            try:
+                if wait:
+                    patiently(lambda: self._withdraw_table(TABLE))
+                self._withdraw_table(TABLE)
+                rename(draft, table)
+            except PermissionError:
+                rename(draft, table := self.root / SPARE_TABLES.replace("*", uuid.uuid4().hex[:8]))
+            return table
 
-    def _withdraw_table(self) -> None:
+    def _withdraw_table(self, name: str) -> None:
         """Remove a table that is going out of date. One that we didn't write, or that was edited, is set aside."""
-        table = self.root / TABLE
+        table = self.root / name
         if table.exists():
             content = file_digest(table)
             if (self.state / "tables" / content).exists():
@@ -161,6 +199,10 @@ class ResultsFolder:
 
     def _own(self, part: str, case: str) -> Path:
         return self.state / part / digest(folder_name(case).casefold())[:24]
+
+
+def _essence(result: Result) -> object:
+    return result.model.fingerprint, result.fingerprints, result.files.get(MASK)
 
 
 def _is_lost(path: Path) -> bool:

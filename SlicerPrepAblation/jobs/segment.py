@@ -3,22 +3,26 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.labels import Region
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError, cause_of
-from SlicerPrepAblation.jobs.results_folder import ResultsFolder
+from SlicerPrepAblation.jobs.failures import survives
+from SlicerPrepAblation.jobs.results_folder import TABLE, ResultsFolder
 from SlicerPrepAblation.jobs.segment_case import CaseJob
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.models.predictor import Predictor
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.reports.result import Result
 
 # Writing the table reads every result, so it gets a bounded share of the time rather than a turn after each case.
 TABLE_TIME_SHARE = 0.01
@@ -43,48 +47,57 @@ def segment(
     *,
     model: str | Path = DEFAULT_MODEL,
     card: Path | None = None,
+    sequences: Collection[Sequence] = tuple(Sequence),
     device: str = "auto",
     save_aligned: bool = False,
     on_progress: OnProgress = ignore,
     on_outcome: Callable[[CaseOutcome], None] = ignore,
+    on_notice: Callable[[str], None] = ignore,
 ) -> list[CaseOutcome]:
     """Segment `cases` into `output`, and return an outcome for each, in order.
 
-    All headers are checked first; if no case passes, nothing is written. A case that fails doesn't stop the others.
-    `card` is for a TorchScript file whose card doesn't lie beside it.
+    All headers are checked first; if no case passes, no folder is made. A case that fails doesn't stop the others.
+    No other `sequences` are used than those named. `card` is for a TorchScript file whose card doesn't lie beside it.
     """
     opened = open_model(model, card)
     predictor = Predictor.load(opened, choose_device(device))
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Give a folder as --output.")
 
-    outcomes: dict[str, CaseOutcome] = {}
+    run = _Run(ResultsFolder(output), opened, predictor, {case.name: case for case in cases})
+    cases = [case.with_only(sequences) for case in cases]
+    refused = []
     for done, case in enumerate(cases):
         on_progress(Progress("Checking", done, len(cases), case.name))
         try:
             case.check(opened.card.inputs_for(case))
         except InputError as error:
-            outcomes[case.name] = CaseOutcome(case.name, "failed", str(error))
-            on_outcome(outcomes[case.name])
-    pending = [case for case in cases if case.name not in outcomes]
+            refused.append((case, error))
+    names = {case.name for case, _ in refused}
+    pending = [case for case in cases if case.name not in names]
 
-    results = ResultsFolder(output)
+    is_writing = bool(pending) or any(map(run.earlier_result, names))
+    if is_writing:
+        run.results.create()
+        run.results.clear_leftovers()
+    outcomes: dict[str, CaseOutcome] = {}
+    for case, refusal in refused:
+        outcomes[case.name] = run.fail(case, refusal) if is_writing else CaseOutcome(case.name, "failed", str(refusal))
+        on_outcome(outcomes[case.name])
     if pending:
-        results.create()
-        for outcome in outcomes.values():
-            results.record(outcome.case, outcome.message)
         table_due = 0.0
         calls: list[Callable[[], CaseJob]] = [functools.partial(CaseJob, c, opened, save_aligned) for c in pending]
         reads = _read_ahead(calls) if all(case.reads_in_threads for case in pending) else calls
         for done, (case, read) in enumerate(zip(pending, reads, strict=True)):
             on_stage = _stage_reporter(on_progress, Progress("Segmenting", done, len(pending), case.name), opened)
-            outcomes[case.name] = _attempt(case, read, predictor, results, on_stage)
+            outcomes[case.name] = run.attempt(case, read, on_stage)
             on_outcome(outcomes[case.name])
             if (started := time.monotonic()) > table_due:
-                results.write_table()
+                run.results.write_table(wait=False)
                 table_due = started + (time.monotonic() - started) / TABLE_TIME_SHARE
-        results.write_table()
         on_progress(Progress("Segmenting", len(pending), len(pending)))
+    if is_writing and (table := run.results.write_table()).name != TABLE:
+        on_notice(f"{TABLE} is open in another program, and out of date. Use {table}, or close it and run this again.")
     return [outcomes[case.name] for case in cases]
 
 
@@ -105,45 +118,54 @@ def _stage_reporter(on_progress: OnProgress, at: Progress, model: Model) -> Call
     return lambda stage: on_progress(replace(at, stage=stage, share_done=next(begun) / stages))
 
 
-def _attempt(
-    case: Case,
-    read: Callable[[], CaseJob],
-    predictor: Predictor,
-    results: ResultsFolder,
-    on_stage: Callable[[str], None],
-) -> CaseOutcome:
-    with results.claim(case.name):
-        try:
-            on_stage("Reading")
-            outcome = _keep_or_make(read(), predictor, results, on_stage)
-        except Exception as error:
-            cause = cause_of(error)
-        else:
-            results.record(case.name, None)
+@dataclass(frozen=True)
+class _Run:
+    """`cases` are as they were found, before any sequence was left out."""
+
+    results: ResultsFolder
+    model: Model
+    predictor: Predictor
+    cases: dict[str, Case]
+
+    def attempt(self, case: Case, read: Callable[[], CaseJob], on_stage: Callable[[str], None]) -> CaseOutcome:
+        with self.results.claim(case.name):
+            try:
+                on_stage("Reading")
+                outcome = self._keep_or_make(read(), on_stage)
+            except Exception as error:
+                return self.fail(case, error)
+            self.results.record(case.name, None)
             return outcome
-        results.record(case.name, cause)
+
+    def fail(self, case: Case, error: Exception) -> CaseOutcome:
+        cause, earlier = cause_of(error), self.earlier_result(case.name)
+        if earlier and survives(earlier, error, self.cases[case.name], case, self.model):
+            return CaseOutcome(case.name, "failed", f"{cause} Its earlier result stands.")
+        self.results.record(case.name, cause)
         return CaseOutcome(case.name, "failed", cause)
 
+    def earlier_result(self, case: str) -> Result | None:
+        with suppress(InputError):
+            return self.results.result(case)
+        return None
 
-def _keep_or_make(
-    job: CaseJob, predictor: Predictor, results: ResultsFolder, on_stage: Callable[[str], None]
-) -> CaseOutcome:
-    name = job.case.name
-    status: Literal["done", "kept"]
-    if result := results.current(name, job.key):
-        status = "kept"
-        notes = [
-            f"{file} has been edited; the volumes are those of the automatic mask."
-            for file in results.edited_files(name)
-        ]
-    else:
-        results.check_replaceable(name)
-        shelf = results.shelf_for(name, {scan.fingerprint for scan in job.inputs.values()})
-        with results.draft(name, shelf) as folder:
-            result = job.run(predictor, folder, on_stage)
-        status = "done"
-        notes = [f"An earlier result of this name, from quite other scans, was moved to {shelf}."] if shelf else []
-    message = " ".join([*result.warnings, *notes])
-    return CaseOutcome(
-        name, status, message, results.folder(name), result.volumes_ml, result.confidence, result.needs_review
-    )
+    def _keep_or_make(self, job: CaseJob, on_stage: Callable[[str], None]) -> CaseOutcome:
+        name, results = job.case.name, self.results
+        status: Literal["done", "kept"]
+        if (result := results.result(name)) and job.would_repeat(result) and results.is_whole(name):
+            status = "kept"
+            notes = [
+                f"{file} has been edited; the volumes are those of the automatic mask."
+                for file in results.edited_files(name)
+            ]
+        else:
+            results.check_replaceable(name)
+            with results.draft(name) as folder:
+                result = job.run(self.predictor, folder, on_stage)
+                shelf = results.publish(folder, result)
+            status = "done"
+            notes = [f"An earlier result, of other scans, model or options, was moved to {shelf}."] if shelf else []
+        message = " ".join([*result.warnings, *notes])
+        return CaseOutcome(
+            name, status, message, results.folder(name), result.volumes_ml, result.confidence, result.needs_review
+        )

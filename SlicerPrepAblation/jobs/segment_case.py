@@ -33,7 +33,7 @@ NOTABLE_DICE_LOSS = 0.1
 
 
 class CaseJob:
-    """Reads a case's scans on creation, so that `key` can tell whether `run` is needed at all."""
+    """Reads a case's scans on creation, so that `would_repeat` can tell whether `run` is needed at all."""
 
     def __init__(self, case: Case, model: Model, save_aligned: bool) -> None:
         started = time.perf_counter()
@@ -47,6 +47,14 @@ class CaseJob:
         identity = [case.name, self.grade, self.reference.visit, self.reference.series_names]
         self.key = digest([identity, scans, brain, model.fingerprint, save_aligned, __version__])
         self._reading_seconds = time.perf_counter() - started
+
+    def would_repeat(self, result: Result) -> bool:
+        """Whether a result is of these scans, each as the same sequence, and has every warning that they now get."""
+        return (
+            result.key == self.key
+            and result.fingerprints == {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
+            and set(self.case.warnings) <= set(result.input_warnings)
+        )
 
     def run(self, predictor: Predictor, folder: Path, on_stage: Callable[[str], None]) -> Result:
         """Write the case's result files into `folder`."""

@@ -1,13 +1,12 @@
 """Alignment of a patient's sequences."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.shapes import dice
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, raise_shortage
 from SlicerPrepAblation.preprocessing.registration import Miniature, edge_agreement, movement_mm, register
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
@@ -95,8 +94,11 @@ def _place(fixed: Miniature, moving: Miniature, stripped_together: bool) -> Plac
     if stripped_together and best.edge_agreement >= GOOD_EDGE_AGREEMENT:
         return best
     for match_centres in (True, False):
-        with suppress(RuntimeError):  # ITK's word for a search that left the image; the check on agreement reports it.
+        try:
             transform = register(fixed, moving, match_centres=match_centres)
+        except RuntimeError as error:  # ITK's word for a search that left the image; the check on agreement reports it.
+            raise_shortage(error)
+        else:
             agreement = edge_agreement(fixed, moving, transform)
             gain = agreement - best.edge_agreement
             if (

@@ -16,7 +16,7 @@ from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.shapes import dice
 from SlicerPrepAblation.data.volumes import ImageFile
-from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.errors import InputError, about, raise_shortage
 from SlicerPrepAblation.preprocessing.deformation import deform
 from SlicerPrepAblation.preprocessing.prepared import Warp
 from SlicerPrepAblation.preprocessing.registration import Miniature, register_affinely
@@ -61,6 +61,7 @@ class Atlas(Step):
         try:
             affine = register_affinely(fixed, moving)
         except RuntimeError as error:  # ITK's word for a search that left the image.
+            raise_shortage(error)
             raise _failed("the search left the image") from error
         turn = _checked_turn(affine)
         warp = deform(fixed, moving, affine) if self.transform == "deformable" else Warp(affine, affine.GetInverse())

@@ -66,5 +66,9 @@ class Result(Measurements):
     files: dict[str, str]
 
     @property
+    def fingerprints(self) -> dict[Sequence, str]:
+        return {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         return self.input_warnings + self.mask_warnings

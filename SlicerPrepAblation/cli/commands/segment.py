@@ -8,6 +8,7 @@ from SlicerPrepAblation.cli.options import cases_from, model_named
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.labels import NOT_ASSESSABLE
+from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
@@ -17,8 +18,6 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 
 
 def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tuple[int, int]:
-    if options.sequences:
-        cases = [case.with_only(options.sequences) for case in cases]
     if options.grade:
         cases = [replace(c, columns={**c.columns, "grade": c.columns.get("grade") or options.grade}) for c in cases]
     outcomes = segment(
@@ -26,10 +25,12 @@ def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tu
         options.output,
         model=model_named(options.model) if options.model else DEFAULT_MODEL,
         card=options.card,
+        sequences=options.sequences or tuple(Sequence),
         device=options.device,
         save_aligned=options.save_aligned,
         on_progress=console.progress,
         on_outcome=outcome_teller(console),
+        on_notice=console.warn,
     )
     if options.json:
         console.json([asdict(outcome) for outcome in outcomes])
