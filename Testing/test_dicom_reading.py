@@ -140,8 +140,8 @@ ROW = oblique_affine()[:3, 0] * [-1, -1, 1] / 2
     ("spoil", "cause"),
     [
         (lambda s: s[:4] + s[6:], "missing slices: 2 in all, first after slice 4"),
-        (lambda s: [*s, make_series()[3]], "duplicated slices: 1 of 13"),
-        (lambda s: s + make_series(), "duplicated slices: 12 of 24"),
+        (lambda s: [*s, make_series(voxels=noise(2))[3]], "duplicated slices: 1 of 13"),
+        (lambda s: s + make_series(voxels=noise(2)), "duplicated slices: 12 of 24"),
         (lambda s: [moved(one, NORMAL * 1.3 * max(k - 7, 0)) for k, one in enumerate(s)], "uneven slice spacing"),
         (lambda s: [moved(one, ROW * (k % 2)) for k, one in enumerate(s)], "shifted sideways unevenly"),
         (lambda s: s + make_series(affine_ras=np.diag([2, 2.5, 4, 1]))[:1], "mixed orientations"),
@@ -170,6 +170,17 @@ def test_a_file_copied_twice_counts_once_and_is_named(tmp_path):
     (case,) = find_cases(tmp_path)
     assert np.array_equal(voxels(case.scans["t2"]), noise())
     assert "1 duplicated" in case.reasons["t2"]
+
+
+@pytest.mark.parametrize("has_new_uids", [False, True])
+def test_a_series_exported_twice_counts_once_even_if_a_copy_is_cut_short(tmp_path, has_new_uids):
+    slices = make_series(voxels=noise(), **T2)
+    cut = save_series(tmp_path / "a", slices)[3]
+    cut.write_bytes(cut.read_bytes()[:-100])
+    for one in slices:
+        one.compress(pydicom.uid.RLELossless, generate_instance_uid=has_new_uids)
+    save_series(tmp_path / "b", slices)
+    assert np.array_equal(voxels(only_series(tmp_path)), noise())
 
 
 def test_a_truncated_file_is_named_whether_its_pixels_or_its_header_are_cut(tmp_path):

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from support.dicom_files import FLAIR, T1, T1CE, T2, make_series, save_series
 from support.images import noise
 from support.real_data import NEMA, needs_data
 
+from SlicerPrepAblation.data.descriptions import described_contrast
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
@@ -58,6 +60,13 @@ def numbers(case):
         ("gre_field_mapping", T1, None),
         ("T1", T1 | {"ContrastBolusAgent": "kein KM"}, "t1"),
         ("T2 neck", T2, None),
+        ("T2 HEAD NECK", T2 | {"BodyPartExamined": "HEAD NECK"}, "t2"),
+        ("mocoMEMPRAGE", timing("GR", 2530, 1.7), "t1"),
+        ("T1 in phase", T1, "t1"),
+        ("FAT SAT T1 +C", T1, "t1ce"),
+        ("WATER: T1 +C", T1, "t1ce"),
+        ("RT planning T1 +C", T1, "t1ce"),
+        ("T1", T1 | {"ContrastBolusAgent": "utan kontrast"}, "t1"),
         ("3DT1post", {}, "t1ce"),
         ("T1", T1 | {"ContrastBolusAgent": "NONE"}, "t1"),
         ("T1", T1 | {"ContrastBolusAgent": "0.1 mmol/kg Dotarem"}, "t1ce"),
@@ -82,6 +91,96 @@ def numbers(case):
 def test_a_series_is_recognised_or_left_alone(tmp_path, description, tags, sequence):
     case = case_with(tmp_path, tags | {"SeriesDescription": description})
     assert list(case.scans) == ([sequence] if sequence else [])
+
+
+WITHOUT = (
+    "utan Gd, ej Gd, uten kontrast, uden K, u/Gd, zonder Gd, voor contrast, före Gd, før kontrast, sem contraste, s/c, "
+    "sin medio de contraste, senza mezzo di contrasto, sans injection de gado, bez kontrastu, "
+    "przed podaniem kontrastu, "
+    "kontraszt nélkül, kontrastsız, kontrast öncesi, ilman Gd, без контраста, до КУ, 平扫, 造影前, 非造影, 조영전, "  # noqa: RUF001
+    "Gd(-), (-)Gd, -K, non-CE, preGd, without Gd contrast, χωρίς σκιαγραφικό"
+)
+WITH = (
+    "med Gd, +K, K+, m KM, met contrast, na Gd, com contraste, pós, con mdc, après injection, z kontrastem, "
+    "kontrastlı, "  # noqa: RUF001
+    "varjoaineella, после контраста, +С, 增强, 造影, 조영증강, Gd(+), postGd, +CM, Gadovist, mit Kontrastmittel"  # noqa: RUF001
+)
+
+
+@pytest.mark.parametrize(
+    ("phrases", "said"), [(WITHOUT, {False}), (WITH, {True}), ("FOV 24 cm, fosse post, BRAIN W/WO CONTRAST", set())]
+)
+def test_contrast_is_read_in_many_languages(phrases, said):
+    assert [text for text in phrases.split(", ") if described_contrast(f"T1_tra {text}") != said] == []
+
+
+def image_type(terms):
+    return {"ImageType": terms.split()}
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        image_type("ORIGINAL PRIMARY I_FFE I FFE"),
+        image_type("ORIGINAL PRIMARY R ND"),
+        image_type("DERIVED PRIMARY DIXON FAT"),
+        image_type("DERIVED PRIMARY DIXON WATER"),
+        image_type("DERIVED PRIMARY OP OP"),
+        image_type("DERIVED PRIMARY T1MAP"),
+        image_type("DERIVED SECONDARY POSDISP"),
+        image_type("DERIVED SECONDARY OTHER") | {"RepetitionTime": None},
+        image_type("DERIVED SECONDARY OTHER") | {"SeriesDescription": "T1 +C plan"},
+        {"SeriesDescription": "FAT: Ax T1"},
+        {"SeriesDescription": "t1_dixon_tra_opp"},
+        {"voxels": noise()[:, :, :3]},
+    ],
+)
+@pytest.mark.parametrize("protocol", [T1, T1CE])
+@pytest.mark.parametrize("number", [1, 2])
+def test_what_is_no_magnitude_anatomy_is_neither_chosen_nor_in_the_way(tmp_path, tags, protocol, number):
+    save_series(tmp_path, make_series(number, **protocol | {"voxels": noise(7), "SeriesTime": "12"} | tags))
+    case = case_with(tmp_path, protocol | {"voxels": noise(), "SeriesTime": "11"}, FLAIR | {"SeriesInstanceUID": "1.2"})
+
+    sequence = Sequence.T1 if protocol is T1 else Sequence.T1CE
+    assert set(case.inputs(Sequence, [Sequence.FLAIR])) == {sequence, Sequence.FLAIR}
+    assert np.array_equal(sitk.GetArrayFromImage(case.scans[sequence].read()).T, noise())
+
+
+def test_ge_parts_are_told_by_their_private_tag(tmp_path):
+    for code in (3, 0, 1):
+        slices = make_series(voxels=noise(code), Manufacturer="GE MEDICAL SYSTEMS", **T1)
+        for one in slices:
+            one.private_block(0x0043, "GEMS_PARM_01", create=True).add_new(0x2F, "SS", code)
+        save_series(tmp_path, slices)
+    assert np.array_equal(sitk.GetArrayFromImage(case_with(tmp_path).scans["t1"].read()).T, noise(0))
+
+
+NORMALISED, AT_NINE = image_type("ORIGINAL PRIMARY M NORM"), {"AcquisitionTime": "090000"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (AT_NINE, AT_NINE | NORMALISED),
+        ({}, NORMALISED),
+        (AT_NINE, AT_NINE | {"EchoTime": 5}),
+        ({}, image_type("DERIVED PRIMARY MPR") | {"SeriesDescription": "MPR cor"}),
+        ({"voxels": noise()}, {"voxels": noise()}),
+    ],
+)
+def test_one_acquisition_stored_twice_is_no_reason_to_ask(tmp_path, first, second):
+    case = case_with(tmp_path, MPRAGE | first, MPRAGE | second, FLAIR)
+    assert case.inputs(Sequence, [Sequence.FLAIR]) == (Sequence.T1, Sequence.FLAIR)
+
+
+@pytest.mark.parametrize("protocols", [[T1, T1 | NORMALISED] * 2, [T1 | AT_NINE, T1 | AT_NINE, FLAIR | AT_NINE]])
+def test_two_acquisitions_are_not_taken_for_one(tmp_path, protocols):
+    assert case_with(tmp_path, *protocols).is_in_doubt(Sequence.T1CE)
+
+
+def test_a_series_that_is_set_aside_is_named_if_the_case_lacks_what_it_looks_like(tmp_path):
+    case = case_with(tmp_path, FLAIR, T1CE | {"voxels": noise()[:, :, :2]})
+    assert "series 2 was not used as the T1CE" in case.warnings[0]
 
 
 def test_two_unmarked_t1_series_are_put_to_the_user(tmp_path):

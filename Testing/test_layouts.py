@@ -1,14 +1,20 @@
+import itertools
 import json
 import os
+import re
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from support.dicom_files import save_study
 from support.images import SHAPE, noise, save_nifti
 from support.small_model import write_cohort
 
 from SlicerPrepAblation.data import files
+from SlicerPrepAblation.data.cohort_table import write_cohort_table
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence
@@ -57,9 +63,182 @@ def test_patients_in_one_folder_are_never_mixed(tmp_path):
 
 
 def test_two_candidates_for_a_sequence_are_put_to_the_user(tmp_path):
-    case = lay_out(tmp_path, ["a/t1.nii", "a/t1c.nii", "a/t1_gd.nii"])["a"]
+    save_nifti(tmp_path / "a/t1c.nii", noise(1))
+    case = lay_out(tmp_path, ["a/t1.nii", "a/t1_gd.nii"])["a"]
     with pytest.raises(InputError, match=r"T1CE: it could be any of t1_gd.nii, t1c.nii.*--t1ce"):
         case.check([Sequence.T1CE])
+
+
+def expanded(pattern):
+    """The names of a pattern with braces, as a shell makes them."""
+    pieces = [piece.split(",") for piece in re.split("[{}]", pattern)]
+    return ["".join(parts) for parts in itertools.product(*pieces)]
+
+
+def summary(case):
+    found = [case.scans[s].description if s in case.scans else "?" * case.is_in_doubt(s) for s in Sequence]
+    return [name.removesuffix(".nii") for name in (*found, case.seg.name if case.seg else "")]
+
+
+# The files; then for each case the ends of the names of its T1, T1CE, T2, FLAIR and mask. A ? is a question.
+LAYOUTS = {
+    "Kaggle": (
+        "G-1/G-1-t1n.nii/57_brain_t1 G-1/G-1-t1c.nii/57_brain_t1ce G-1/G-1-t2f.nii/x G-1/G-1-seg",
+        {"G-1": "t1,t1ce,,x,seg"},
+    ),
+    "BraTS 2015": (
+        "p/VSD.Brain.XX.O.MR_T1c.1/VSD.Brain.XX.O.MR_T1c.1 p/VSD.Brain.XX.O.MR_Flair.2/VSD.Brain.XX.O.MR_Flair.2 "
+        "p/VSD.Brain_3more.XX.O.OT.3/VSD.Brain_3more.XX.O.OT.3",
+        {"p": ",T1c.1,,Flair.2,OT.3"},
+    ),
+    "BraTS 2020": (
+        "BraTS20_Training_355/{BraTS20_Training_355_flair,W39_1998.09.19_Segm}",
+        {"BraTS20_Training_355": ",,,flair,Segm"},
+    ),
+    "BraTS-TCGA": (
+        "T-02/T-02_1996.08.23_{t1,t1Gd,t2,flair,GlistrBoost,GlistrBoost_ManuallyCorrected}",
+        {"T-02_1996.08.23": "t1,t1Gd,t2,flair,Corrected"},
+    ),
+    "UCSF-PDGM": (
+        "U-4_nifti/U-4_{T1,T1_bias,T1c,T1c_bias,T2_bias,FLAIR,SWI_bias,DTI_eddy_FA} "
+        "U-4_nifti/U-4_{tumor,brain,brain_parenchyma}_segmentation",
+        {"U-4": "T1,T1c,T2_bias,FLAIR,tumor_segmentation"},
+    ),
+    "UPenn-GBM": (
+        "images_structural/U_{11/U_11,21/U_21}_{T1GD,FLAIR} images_segm/U_11_segm "
+        "automated_segm/U_21_automated_approx_segm images_structural_unstripped/U_11/U_11_FLAIR_unstripped",
+        {"U_11": ",T1GD,,FLAIR,11_segm", "U_21": ",T1GD,,FLAIR,"},
+    ),
+    "LUMIERE": (
+        "P-1/week-0/{T1,CT1,T2,FLAIR} P-1/week-0/HD-GLIO-AUTO-segmentation/registered/{segmentation,CT1_r2s_bet_reg}",
+        {"P-1_week-0": "T1,CT1,T2,FLAIR,"},
+    ),
+    "MU-Glioma-Post": ("P_3_{brain_t1c,brain_t2f,tumorMask}", {"P_3_brain": ",t1c,,t2f,tumorMask"}),
+    "MSLesSeg": (
+        "P1/T1/P1_T1_{T1,T2,FLAIR,MASK} P1/T2/P1_T2_{T1,T2,FLAIR,MASK}",
+        {"P1_T1": "1_T1,,1_T2,FLAIR,MASK", "P1_T2": "2_T1,,2_T2,FLAIR,MASK"},
+    ),
+    "MSSEG": (
+        "P/Raw_Data/{3DT1,GADO,3DFLAIR,DP} P/Masks/{Consensus,ManualSegmentation_1,Brain_Mask}",
+        {"P_Raw_Data": "3DT1,GADO,,3DFLAIR,Consensus"},
+    ),
+    "MSSEG-2": (
+        "13/flair_time0{1,2}_on_middle_space",
+        {"13_time01": ",,,1_on_middle_space,", "13_time02": ",,,space,"},
+    ),
+    "ISBI": ("t/preprocessed/t_01_{mprage,flair,pd}_pp t/masks/t_01_mask1", {"t_01": "mprage_pp,,,flair_pp,mask1"}),
+    "Ljubljana": ("p/p_{T1W,T1WKS,T2W,FLAIR,consensus_gt,brainmask}", {"p": "T1W,T1WKS,T2W,FLAIR,consensus_gt"}),
+    "Shifts": (
+        "flair/{1,2}_FLAIR_isovox t1/1_T1_isovox gt/1_gt_isovox",
+        {"1": "T1_isovox,,,1_FLAIR_isovox,gt_isovox", "2": ",,,2_FLAIR_isovox,"},
+    ),
+    "Mendeley MS": ("P/1-{T1,Flair} P/1-LesionSeg-{T1,Flair}", {"1": "1-T1,,,1-Flair,Seg-Flair"}),
+    "WMH": ("0/pre/{T1,FLAIR} 0/wmh", {"0_pre": "T1,,,FLAIR,wmh"}),
+    "IXI": ("IXI-T1/{a,b}-T1 IXI-T2/{a,b}-T2", {"a": "a-T1,,a-T2,,", "b": "b-T1,,b-T2,,"}),
+    "BIDS runs": (
+        "sub-1/anat/sub-1_{run-1_T1w,run-2_T1w,ce-gad_part-phase_T1w,acq-fat_T2w,FLAIR,label-lesion_roi}",
+        {"sub-1": "run-1_T1w,,,FLAIR,roi"},
+    ),
+    "a folder for each sequence": ("p/{T1,T1_post,FLAIR}/image", {"p": "image,image,,image,"}),
+    "a folder of patients for each": ("{t1,flair}/{a,b}", {"a": "a,,,a,", "b": "b,,,b,"}),
+    "the sequence first": ("{t1,flair,seg}_{a7,b8}", {"a7": "t1_a7,,,flair_a7,seg_a7", "b8": "b8,,,b8,b8"}),
+    "a second visit": ("p/{t1ce,flair}{,_2}", {"p": ",t1ce,,flair,", "p_2": ",t1ce_2,,flair_2,"}),
+    "visits in front": ("{pre,post}_{t1,flair}", {"pre": "pre_t1,,,pre_flair,", "post": "post_t1,,,post_flair,"}),
+    "contrast in front": ("p/{pre_t1,post_t1,flair}", {"p": "pre_t1,post_t1,,flair,"}),
+    "descriptions": (
+        "p/{AX_T1_FLAIR,SAG_T1_utan_Gd_map,3D_T1_med_Gd,t2_tse_tra,t2_tirm_tra_dark-fluid}",
+        {"p": "T1_FLAIR,med_Gd,tse_tra,fluid,"},
+    ),
+    "unknown words": ("p/{t1_xyz,t1ce_subtraction,flair}", {"p": "?,,,flair,"}),
+    "one scan in two files": ("p/{t1c,t1_gd}", {"p": ",t1_gd,,,"}),
+    "a patient called C": ("{b,c}_t1", {"b": "b_t1,,,,", "c": "c_t1,,,,"}),
+    "a patient called tumor": ("tumor_{t1,flair}", {"tumor": "t1,,,flair,"}),
+}
+
+
+@pytest.mark.parametrize(("patterns", "expected"), LAYOUTS.values(), ids=LAYOUTS)
+def test_layouts_of_public_data_sets_and_of_people(tmp_path, patterns, expected):
+    cases = lay_out(tmp_path, [f"{name}.nii" for pattern in patterns.split() for name in expanded(pattern)])
+    assert cases.keys() == expected.keys()
+    for name, endings in expected.items():
+        found, ends = summary(cases[name]), endings.split(",")
+        assert [one[-len(end) :] for one, end in zip(found, ends, strict=True)] == ends
+        assert not cases[name].doubts
+
+
+def test_a_file_that_may_be_of_another_visit_marks_the_case(tmp_path):
+    case = lay_out(tmp_path, ["p/t1.nii", "p/flair.nii", "p/flair_new.nii"])["p"]
+    assert "flair_new.nii was left out" in case.doubts[0]
+
+
+def test_a_file_called_mask_is_no_reference_if_it_is_as_large_as_a_brain(tmp_path):
+    save_nifti(tmp_path / "p/mask.nii", affine=np.diag([5.0, 6, 8, 1]))
+    assert lay_out(tmp_path, ["p/flair.nii"])["p"].seg is None
+
+
+def convert(folder, pattern, time="0900"):
+    """A study as dcm2niix writes it. Only the sidecars tell that series 9 had contrast."""
+    mprage = {"ScanningSequence": "GR\\IR", "RepetitionTime": 2.3, "EchoTime": 0.003, "InversionTime": 0.9}
+    for number, description, postfix, tags in [
+        (1, "localizer", "_i00001", {"ScanningSequence": "GR", "RepetitionTime": 0.008, "EchoTime": 0.004}),
+        (3, "sag 3D", "", mprage),
+        (4, "pd+t2", "_e1", {"ScanningSequence": "SE", "RepetitionTime": 4, "EchoTime": 0.012}),
+        (4, "pd+t2", "_e2", {"ScanningSequence": "SE", "RepetitionTime": 4, "EchoTime": 0.1}),
+        (5, "t2_tirm", "", {"ScanningSequence": "SE_IR", "RepetitionTime": 9, "EchoTime": 0.1, "InversionTime": 2.5}),
+        (9, "nav", "", mprage | {"ContrastBolusAgent": "Dotarem"}),
+        (9, "nav", "_ph", mprage | {"ContrastBolusAgent": "Dotarem", "ImageType": ["ORIGINAL", "P", "PHASE"]}),
+    ]:
+        stem = pattern.format(p=description.replace(" ", "_"), s=number, t=f"20240102{time}00") + postfix
+        acquired = f"{time[:2]}:{number}:1.500000"
+        sidecar = {"SeriesDescription": description, "SeriesNumber": number, "AcquisitionTime": acquired} | tags
+        save_nifti(folder / f"{stem}.nii", noise(number)).with_suffix(".json").write_text(json.dumps(sidecar))
+
+
+@pytest.mark.parametrize("pattern", ["DICOM_{p}_{t}_{s}", "{s}_{p}", "{p}", "s{s:03}"])
+def test_dcm2niix_output_is_recognised_by_its_sidecars(tmp_path, pattern):
+    convert(tmp_path, pattern)
+    (case,) = find_cases(tmp_path)
+    for sequence, number in zip(Sequence, (3, 9, 4, 5), strict=True):
+        assert np.array_equal(sitk.GetArrayFromImage(case.scans[sequence].read()).T, noise(number))
+    assert case.scans["t2"].description.endswith("_e2.nii")
+    assert not case.scans["t1ce"].description.endswith("_ph.nii")
+
+
+def test_two_converted_studies_in_one_folder_are_never_mixed(tmp_path):
+    for time, suffix in (("0900", ""), ("1400", "a")):
+        convert(tmp_path / "dated", "x_{p}_{t}_{s}", time)
+        convert(tmp_path / "undated", "{p}_{s}" + suffix, time)
+    assert [len(case.scans) for case in find_cases(tmp_path / "dated")] == [4, 4]
+    (case,) = find_cases(tmp_path / "undated")
+    with pytest.raises(InputError, match="mixes several studies"):
+        case.check([Sequence.FLAIR])
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+@pytest.mark.parametrize("is_given_itself", [True, False])
+def test_an_archive_is_read_as_its_folder_and_a_table_can_point_into_it(tmp_path, kind, is_given_itself):
+    save_study(tmp_path / "export" / "DICOM")
+    save_nifti(tmp_path / "export" / "p7" / "flair.nii")
+    archive = Path(shutil.make_archive(tmp_path / "in" / "export", kind, tmp_path / "export"))
+
+    cases = find_cases(archive if is_given_itself else archive.parent)
+    write_cohort_table(tmp_path / "cohort.csv", cases)
+
+    assert f"in/{archive.name}/DICOM/SE4#4" in (tmp_path / "cohort.csv").read_text()
+    for found in (cases, find_cases(tmp_path / "cohort.csv")):
+        assert [len(case.scans) for case in found] == [4, 1]
+        for case, seed in zip(found, (4, 0), strict=True):
+            assert np.array_equal(sitk.GetArrayFromImage(case.scans["flair"].read()).T, noise(seed))
+
+
+def test_an_archive_beside_its_files_counts_once_and_a_broken_one_fails_alone(tmp_path):
+    save_nifti(tmp_path / "p" / "flair.nii")
+    whole = Path(shutil.make_archive(tmp_path / "p", "zip", tmp_path / "p"))
+    (tmp_path / "q.zip").write_bytes(whole.read_bytes()[:-200])
+    good, broken = find_cases(tmp_path)
+    assert good.scans["flair"].path == tmp_path / "p" / "flair.nii"
+    with pytest.raises(InputError, match="can't be unpacked"):
+        broken.check([Sequence.FLAIR])
 
 
 def test_bids_sessions_are_cases_of_one_patient_and_derivatives_are_left_out(tmp_path):

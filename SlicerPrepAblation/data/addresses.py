@@ -4,10 +4,12 @@ import functools
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from SlicerPrepAblation.data import archives
 from SlicerPrepAblation.data.files import files_meant_by
 from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem
 from SlicerPrepAblation.errors import InputError
@@ -52,6 +54,9 @@ class Addresses:
         spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]
         paths = [self.base / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (never raises)
         path = next(filter(os.path.exists, paths), paths[1])
+        if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            with suppress(InputError, OSError):  # The path then names no file, which fails only its own case.
+                path = archives.on_disk(path)
         # Either file of a NIfTI pair stands for it. Some scanners give DICOM files the same ending.
         header = path.parent / re.sub(r"\.img(?=(\.gz)?$)", ".hdr", path.name)
         return header if os.path.exists(header) else path  # noqa: PTH110 (never raises)
@@ -80,11 +85,13 @@ class Addresses:
         return self.path_text(path) + (f"#{part}" if part else "")
 
     def path_text(self, path: Path) -> str:
-        path, base = path.resolve(), self.base.resolve()
+        path, base = archives.lasting(path).resolve(), self.base.resolve()
         return Path(os.path.relpath(path, base) if path.anchor == base.anchor else path).as_posix()
 
 
 def _read_archive(path: Path) -> "Archive":
     from SlicerPrepAblation.data.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
 
-    return read_archive(files_meant_by(path))
+    return read_archive(
+        archives.contents(files_meant_by(archives.unpacked(path) if archives.is_archive(path) else path)).files
+    )

@@ -13,8 +13,9 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.data.grades import Grade, grade_called
 from SlicerPrepAblation.data.grid import Grid, lps_view
+from SlicerPrepAblation.data.patients import patient_in
 from SlicerPrepAblation.data.sequences import Sequence, either, listed
-from SlicerPrepAblation.data.volumes import ImageFile, Source, read_header, read_volumes
+from SlicerPrepAblation.data.volumes import ImageFile, Source, read_header, read_volumes, voxel_digest
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.threads import side_by_side
 
@@ -63,7 +64,7 @@ class Case:
 
     @property
     def patient(self) -> str:
-        return self.columns.get("patient") or self.name
+        return self.columns.get("patient") or patient_in(self.name)
 
     @property
     def patient_key(self) -> str:
@@ -189,6 +190,23 @@ def check_size(source: Source) -> None:
             f"{source.description} has voxels of {max(grid.spacing_mm):.3g} mm, past the limit of {MAX_VOXEL_MM} mm. "
             "Give a scan with thinner slices, and check its voxel size."
         )
+
+
+def is_usable(source: Source) -> bool:
+    """Whether its header is that of a scan of a whole head."""
+    try:
+        check_size(source)
+    except InputError:
+        return False
+    return True
+
+
+def are_copies(first: Source, second: Source) -> bool:
+    """Whether two volumes have the same voxels in the same places."""
+    try:
+        return first.grid().matches(second.grid()) and voxel_digest(first.read()) == voxel_digest(second.read())
+    except InputError:
+        return False
 
 
 def read_scan(source: Source) -> sitk.Image:

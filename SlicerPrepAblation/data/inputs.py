@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from SlicerPrepAblation.data import decathlon
-from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data import archives
+from SlicerPrepAblation.data.addresses import Addresses, Unusable
 from SlicerPrepAblation.data.cases import Case, Unused, folder_name
 from SlicerPrepAblation.data.cohort_table import read_cohort_table
-from SlicerPrepAblation.data.files import digest, files_meant_by, printable
+from SlicerPrepAblation.data.files import digest, files_meant_by, printable, visible
 from SlicerPrepAblation.data.labels import parse_convention
-from SlicerPrepAblation.data.named_files import find_named_cases
+from SlicerPrepAblation.data.layouts import decathlon
+from SlicerPrepAblation.data.layouts.named_files import find_named_cases
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.tables import TABLE_SUFFIXES
 from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem, read_header
@@ -36,7 +37,7 @@ def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -
     if not cases:
         raise InputError(
             f"No images were found in {path}. Give a DICOM folder, a folder of NIfTI, NRRD or MetaImage files, "
-            "or a cohort table as CSV or XLSX. Unpack any archive first."
+            "or a cohort table as CSV or XLSX. Unpack any archive but a zip or tar file first."
         )
     seen: dict[str, Case] = {}
     for case in cases:
@@ -46,16 +47,29 @@ def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -
 
 
 def _search(path: Path, on_progress: OnProgress) -> list[Case]:
+    if archives.is_archive(path):
+        path = archives.unpacked(path)
+        while len(inside := visible(path.iterdir())) == 1 and inside[0].is_dir():
+            path = inside[0]
     if path.is_dir() and (folders := decathlon.image_folders(path)):
         return decathlon.find_decathlon_cases(folders)
-    root, files = path if path.is_dir() else path.parent, files_meant_by(path)
-    cases = find_named_cases(root, [file for file in files if file.is_relative_to(root)])
+    root, (files, failures) = path if path.is_dir() else path.parent, archives.contents(files_meant_by(path))
+    images = [file for file in files if image_stem(file) is not None]
+    cases = find_named_cases(
+        root, [one for one in images if archives.lasting(one).is_relative_to(archives.lasting(root))]
+    )
     if rest := [file for file in files if image_stem(file) is None]:
         from SlicerPrepAblation.data.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
 
         if studies := read_archive(rest, on_progress).cases():
-            return studies + [case for case in cases if case.scans]
-    return cases
+            cases = studies + [case for case in cases if case.scans or case.reasons]
+    return cases + [_unopened(archive, cause) for archive, cause in failures.items()]
+
+
+def _unopened(archive: Path, cause: str) -> Case:
+    """A case that fails, so that whoever is in the archive is not left out unnoticed."""
+    name = f"archive-{digest(str(archives.lasting(archive).resolve()))[:8]}"
+    return Case(name, {}, reasons=dict.fromkeys(Sequence, cause), others=(Unused(Unusable(archive, "", cause), cause),))
 
 
 def lone_file_case(path: Path, name: str = "") -> Case:
@@ -83,7 +97,9 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
 
     named = {sequence: source(address) for sequence, address in addresses.items()}
     if within is None:
-        places = sorted(f"{path.resolve()}#{part}" for path, part in (one.address() for one in named.values()))
+        places = sorted(
+            f"{archives.lasting(path).resolve()}#{part}" for path, part in (one.address() for one in named.values())
+        )
         return Case(name or f"case-{digest(places)[:8]}", named)
     kept = {sequence: one for sequence, one in within.scans.items() if one not in named.values()}
     reasons = {s: why for s, why in within.reasons.items() if s in kept or s not in within.scans}
@@ -93,6 +109,8 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
         within,
         name=name or within.name,
         scans=scans,
+        doubts=() if named.keys() >= within.scans.keys() else within.doubts,
+        notes=tuple(note for note in within.notes if not any(one.description in note for one in named.values())),
         reasons=reasons
         | {s: within.reasons.get(s, "") if one == within.scans.get(s) else "your choice." for s, one in named.items()},
         others=tuple(other for other in others if other.source not in scans.values()),

@@ -33,7 +33,7 @@ def either(sequences: Iterable[Sequence]) -> str:
 
 
 _NAMES = {
-    Sequence.T1CE: r"t1w?(ce|c|gd|gad|post|contrast|postcontrast|postgad|km)|cet1w?",
+    Sequence.T1CE: r"t1w?(ce|c|gd|gad|post|contrast|postcontrast|postgad|postgd|gado|km|ks)|(ce?|gd)t1w?",
     Sequence.T1: r"t1w?(n|pre|native|precontrast)?",
     Sequence.FLAIR: r"(t2w?)?(flair|fla)|t2f",
     Sequence.T2: r"t2w?",
@@ -43,6 +43,8 @@ _NAMES = {
 def sequence_called(name: str) -> Sequence | None:
     """The sequence that a column, channel or file name stands for: `T1c`, `t1_gd`, `T2-FLAIR` and so on."""
     if re.search(r"(?i)-c$|(c|ce|gd|km)-$|\s-(ce|gd|km)$", name.strip()):  # The dash may be a minus.
+        return None
+    if re.match(r"(?i)c[\W_]", name):  # As in `c_t1`, the T1 of patient C.
         return None
     letters = re.sub(r"[\W_]", "", name.casefold())
     return next((sequence for sequence, pattern in _NAMES.items() if re.fullmatch(pattern, letters)), None)

@@ -19,7 +19,7 @@ from SlicerPrepAblation.data.files import digest, printable
 from SlicerPrepAblation.data.grid import Grid, in_lps_order
 from SlicerPrepAblation.data.limits import NO_ORIENTATION, check_extent, check_voxel_count
 from SlicerPrepAblation.data.shear import is_sheared, rectangular, squared, unsheared
-from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.errors import InputError, about, raise_shortage
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 _NIBABEL_SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".hdr.gz", ".mgz", ".mgh")
@@ -183,7 +183,8 @@ def write_image(image: sitk.Image, path: Path, *, compress: bool = True, like: S
         with itk_files.writing(path) as name:
             sitk.WriteImage(image, name, useCompression=compress, compressionLevel=1)
         intact = np.array_equal(_stored_volumes(path)[0], voxels)
-    except (RuntimeError, InputError):
+    except (RuntimeError, InputError) as error:
+        raise_shortage(error)
         intact = False
     if not intact:
         raise OSError(errno.EIO, f"{path.name} could not be written whole")

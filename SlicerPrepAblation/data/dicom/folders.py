@@ -4,12 +4,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from SlicerPrepAblation.data.archives import lasting
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.dicom.headers import Instance, is_dicom, quietly, read_instance
-from SlicerPrepAblation.data.dicom.selection import case_of
+from SlicerPrepAblation.data.dicom.recognition import recognise
+from SlicerPrepAblation.data.dicom.selection import choose
 from SlicerPrepAblation.data.dicom.series import Series, assemble
+from SlicerPrepAblation.data.files import digest
 from SlicerPrepAblation.data.volumes import Visit
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, raise_shortage
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 
 
@@ -23,7 +26,7 @@ class Archive:
         studies: dict[tuple[Visit, str], list[Series]] = defaultdict(list)
         for series in self.series:
             studies[series.visit, series.first.study_uid].append(series)
-        return sorted(map(case_of, studies.values()), key=lambda case: case.name)
+        return sorted(map(_case_of, studies.values()), key=lambda case: case.name)
 
     def find(self, number_or_uid: str) -> Series:
         """The series with this number or UID; if none is given, the only series."""
@@ -37,6 +40,20 @@ class Archive:
         raise InputError(f"{fault}. Name one as FOLDER#NUMBER, as 'prepablation scan' does. There are: {choices}.")
 
 
+def _case_of(study: list[Series]) -> Case:
+    """One study as a case, named by its date and a digest that says nothing about the patient."""
+    first, candidates = study[0].first, [series.candidate() for series in study]
+    name = f"{first.visit.date or 'study'}-{digest([first.study_uid, first.visit.patient])[:8]}"
+    case = choose(name, list(zip(candidates, recognise(candidates), strict=True)))
+    counted_once = {
+        sequence: f"{case.reasons[sequence]} {series.copies} duplicated files, identical to others, were counted once."
+        for sequence, series in case.scans.items()
+        if isinstance(series, Series) and series.copies
+    }
+    patient = first.patient_id or f"patient-{first.visit.patient[:8]}"
+    return replace(case, columns={"patient": patient}, reasons={**case.reasons, **counted_once})
+
+
 def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive:
     """Read the headers of whichever of `files` are DICOM images."""
     grouped: dict[tuple[Visit, str, str], list[Instance]] = defaultdict(list)
@@ -45,8 +62,9 @@ def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive
         try:
             with quietly():
                 instance = read_instance(path) if is_dicom(path) or not path.stat().st_size else None
-        except Exception:  # pydicom has no one exception for a broken header.
-            damaged.update(path.parents)
+        except Exception as error:  # pydicom has no one exception for a broken header.
+            raise_shortage(error)
+            damaged.update(lasting(path).parents)
         else:
             if instance:
                 grouped[instance.visit, instance.study_uid, instance.series_uid].append(instance)

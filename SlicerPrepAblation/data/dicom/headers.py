@@ -12,12 +12,13 @@ from typing import Any
 import pydicom
 from pydicom.multival import MultiValue
 
+from SlicerPrepAblation.data.dicom.protocol import Protocol, names_an_agent
 from SlicerPrepAblation.data.dicom.redaction import redacted
 from SlicerPrepAblation.data.files import digest
 from SlicerPrepAblation.data.volumes import Visit
 
 _NOT_SCANS = ("SEG", "RTDOSE", "RTSTRUCT", "SR", "PR", "KO", "DOC", "REG")
-_NO_AGENT = r"(n|no|none|non|nein|keine?|sans|ohne|native?|n/?a|without|false)\b.*|[-0. ]*(ml)?"
+_GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
 _GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
@@ -32,34 +33,11 @@ _GROUPS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Protocol:
-    """How a frame was acquired. Times are in ms, and 0 if unknown.
-
-    Attributes:
-        words: The series description, or else the protocol name. For recognition only: it may hold a name.
-        image_type: The Image Type terms, with an enhanced image's frame type and acquisition contrast.
-        technique: Scanning Sequence terms: SE, GR, IR, EP.
-        contrast_given: What the tags say of a contrast agent; `None` if they are silent.
-    """
-
-    modality: str
-    words: str
-    body_part: str
-    image_type: frozenset[str]
-    technique: frozenset[str]
-    repetition_ms: float
-    echo_ms: float
-    inversion_ms: float
-    contrast_given: bool | None
-
-
-@dataclass(frozen=True, slots=True)
 class Frame:
     """One slice. Geometry that the header lacks is an empty tuple."""
 
     path: Path
     index: int
-    instance_uid: str
     shape: tuple[int, int]
     position_mm: tuple[float, ...]
     orientation: tuple[float, ...]
@@ -80,6 +58,7 @@ class Instance:
     series_number: str
     description: str
     acquired: str
+    started: str
     is_grey: bool
     frames: tuple[Frame, ...]
 
@@ -119,8 +98,9 @@ def read_instance(path: Path) -> Instance | None:
         study_uid=_text(header, "StudyInstanceUID"),
         series_uid=str(header.SeriesInstanceUID),
         series_number=_text(header, "SeriesNumber"),
-        description=_redacted(_text(header, "SeriesDescription") or _text(header, "ProtocolName"), header),
+        description=_redacted(frames[0].protocol.words, header, _identifiers(header)),
         acquired=_text(header, "SeriesTime") or _text(header, "AcquisitionTime"),
+        started=_text(header, "AcquisitionTime") or _text(header, "AcquisitionDateTime")[8:],
         is_grey=_text(header, "PhotometricInterpretation") == "MONOCHROME2",
         frames=frames,
     )
@@ -160,9 +140,10 @@ def _frame(path: Path, index: int, places: list[pydicom.Dataset]) -> Frame:
     image_type = values("FrameType", "ImageType") + values("AcquisitionContrast") + values("ComplexImageComponent")
     if values("AngioFlag") == ["Y"]:
         image_type.append("ANGIO")
+    image_type += _ge_component(header)
 
     administered, agent = values("ContrastBolusAgentAdministered"), _text(header, "ContrastBolusAgent")
-    named = not re.fullmatch(_NO_AGENT, agent, re.IGNORECASE) or bool(header.get("ContrastBolusAgentSequence"))
+    named = names_an_agent(agent) or bool(header.get("ContrastBolusAgentSequence"))
     protocol = Protocol(
         modality=_text(header, "Modality"),
         words=_text(header, "SeriesDescription") or _text(header, "ProtocolName"),
@@ -177,7 +158,6 @@ def _frame(path: Path, index: int, places: list[pydicom.Dataset]) -> Frame:
     return Frame(
         path=path,
         index=index,
-        instance_uid=_text(header, "SOPInstanceUID"),
         shape=(int(header.Rows), int(header.Columns)),
         position_mm=numbers("ImagePositionPatient"),
         orientation=numbers("ImageOrientationPatient"),
@@ -188,10 +168,25 @@ def _frame(path: Path, index: int, places: list[pydicom.Dataset]) -> Frame:
     )
 
 
+def _ge_component(header: pydicom.Dataset) -> list[str]:
+    """GE tells phase, real and imaginary images from magnitudes only in a private tag."""
+    if (element := header.get((0x0043, 0x102F))) is None or not _text(header, "Manufacturer").upper().startswith("GE"):
+        return []
+    code = int.from_bytes(element.value[:2], "little") if isinstance(element.value, bytes) else element.value
+    return [term for number, term in _GE_COMPONENTS.items() if code == number]
+
+
 def _text(header: pydicom.Dataset, keyword: str) -> str:
     value = header.get(keyword)
     return "" if value is None else str(value).strip()
 
 
-def _redacted(text: str, header: pydicom.Dataset) -> str:
-    return redacted(text, _text(header, "PatientName"), _text(header, "PatientBirthDate"))
+def _identifiers(header: pydicom.Dataset) -> tuple[str, ...]:
+    others = header.get("OtherPatientIDs") or []
+    holders = [header, *(header.get("OtherPatientIDsSequence") or [])]
+    listed = [others] if isinstance(others, str) else others
+    return (*(_text(holder, "PatientID") for holder in holders), *listed, _text(header, "AccessionNumber"))
+
+
+def _redacted(text: str, header: pydicom.Dataset, identifiers: tuple[str, ...] = ()) -> str:
+    return redacted(text, _text(header, "PatientName"), _text(header, "PatientBirthDate"), identifiers)

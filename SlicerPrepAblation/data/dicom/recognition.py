@@ -1,56 +1,70 @@
-"""Which sequence a DICOM series is, from its parameters, contrast tags and description."""
+"""Which sequence a series is, from its parameters, contrast tags and description."""
 
-import re
 from dataclasses import dataclass
 
-from SlicerPrepAblation.data.descriptions import described_contrast, described_weighting, says
-from SlicerPrepAblation.data.dicom.headers import Protocol
-from SlicerPrepAblation.data.dicom.series import Series
+from SlicerPrepAblation.data.cases import is_usable
+from SlicerPrepAblation.data.descriptions import described_contrast, described_kind, described_weighting, says
+from SlicerPrepAblation.data.dicom.acquisitions import acquisitions
+from SlicerPrepAblation.data.dicom.protocol import Candidate, Protocol
 from SlicerPrepAblation.data.sequences import Sequence
 
-# Each kind of series that we don't use: its Image Type terms, and the words of its descriptions.
-_OTHER_KINDS = {
-    "a localizer": ("LOCALIZER", r"loc|locali[sz]er|scout|aahead|survey|smartbrain|3 ?pl(ane)?|calibration"),
-    "a diffusion scan": ("DIFFUSION ADC TRACEW FA", r"dwi|dti|adc|diff(usion)?|trace"),
-    "a perfusion scan": ("PERFUSION ASL", r"perf(usion)?|dsc|dce|asl|r?cb[fv]"),
-    "an angiogram": ("ANGIO TOF FLOW_ENCODED", r"tof|mra|mrv|angio\w*"),
-    "a projection or subtraction": ("MIP MNIP MIN_IP SUB SUBTRACTION PROJECTION", r"mip|minip|sub|subtract\w*"),
-    "a susceptibility scan": ("SWI T2_STAR", r"swi|swan|t2 ?star|hemo|t2 (gre|ffe|fl2d)"),
-    "a phase image or a map": ("P PHASE PHASE_MAP T1_MAP T2_MAP", r"(field ?)?map(ping)?|phase"),
-    "a screen capture": ("SCREEN_SAVE", r"screen ?(save|shot)"),
-    "another contrast": ("STIR", r"stir|fgatir|dir|psir|ciss|fiesta|trufi|bffe|inv ?[12]"),
-    "not of the brain": ("", r"[ctl]?spine|cervical|lumbar|hws|lws|neck|hals"),
-}
-_HEAD = r"|.*(brain|head|skull|kopf|cran|neuro|cere|tete|iac|orbit).*"
+# Scanners and planning systems make these; an original that is called so is a scan for planning.
+_DERIVED_WORDS = r"plan\w*|fusion|colou?r\w*|render\w*|vrt?|seg|segment\w*|mask|dose|contours?|synth\w*"
+_EITHER_T1 = (Sequence.T1, Sequence.T1CE)
 _WEIGHTING_TERMS = {"T1": Sequence.T1, "T2": Sequence.T2, "FLUID_ATTENUATED": Sequence.FLAIR}
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`sequence` is what the series is, if that can be told; otherwise `may_be` has what it could be."""
+    """`sequence` is what the series is, if that can be told.
+
+    Otherwise the user is asked about what it `may_be`, and told of what it only `resembles`, if the case lacks that.
+    """
 
     sequence: Sequence | None
     reason: str
     may_be: tuple[Sequence, ...] = ()
+    resembles: tuple[Sequence, ...] = ()
 
 
-def recognise(study: list[Series]) -> list[Verdict]:
-    """A verdict on each series of one study. Contrast can be judged only among a study's series."""
-    verdicts = [_weighting(series.protocol) for series in study]
-    t1s = [series for series, verdict in zip(study, verdicts, strict=True) if verdict.sequence == Sequence.T1]
+def recognise(study: list[Candidate]) -> list[Verdict]:
+    """A verdict on each volume of one study. Contrast can be judged only among a study's series."""
+    has_scans = not all(one.is_picture for one in study)
+    verdicts = [_verdict(one, is_picture=one.is_picture and has_scans) for one in study]
+    t1s = [one for one, verdict in zip(study, verdicts, strict=True) if verdict.sequence == Sequence.T1]
+    groups = acquisitions(t1s, study)
     return [
-        _contrast(series, verdict.reason, t1s) if verdict.sequence == Sequence.T1 else verdict
-        for series, verdict in zip(study, verdicts, strict=True)
+        _contrast(one, verdict.reason, groups) if verdict.sequence == Sequence.T1 else verdict
+        for one, verdict in zip(study, verdicts, strict=True)
     ]
 
 
-def _weighting(protocol: Protocol) -> Verdict:
+def _verdict(candidate: Candidate, *, is_picture: bool) -> Verdict:
+    protocol = candidate.protocol
     if protocol.modality != "MR":
         return Verdict(None, "not an MR scan")
-    terms = {term.replace(" ", "_") for term in protocol.image_type}
-    for kind, (kind_terms, words) in _OTHER_KINDS.items():
-        if terms & set(kind_terms.split()) or says(protocol.words, words):
-            return Verdict(None, kind)
+    if kind := protocol.other_kind:
+        return Verdict(None, kind)
+    if protocol.is_derived and says(protocol.words, _DERIVED_WORDS):
+        return Verdict(None, "a derived picture")
+    verdict = _weighting(protocol)
+    kind = described_kind(protocol.words)
+    if not kind and is_picture:
+        kind = "a picture or a few slices, not a whole scan"
+    elif not kind and protocol.is_derived and not is_usable(candidate.source):
+        kind = "no usable volume"
+    elif not kind and protocol.is_derived and verdict.may_be:
+        return Verdict(None, "a derived image of unclear weighting", resembles=verdict.may_be)
+    if not kind:
+        return verdict
+    # Words and shapes can mislead, so such a series is named if the case then lacks what it looks like.
+    alike = verdict.sequence or described_weighting(protocol.words)
+    if alike == Sequence.T1 and _evidence(protocol, tags_tell=True) == {True}:
+        alike = Sequence.T1CE
+    return Verdict(None, kind, resembles=(alike,) if alike and kind != "a localizer" else ())
+
+
+def _weighting(protocol: Protocol) -> Verdict:
     if "EP" in protocol.technique:
         return Verdict(None, "an echo-planar scan")
 
@@ -66,7 +80,7 @@ def _weighting(protocol: Protocol) -> Verdict:
         return Verdict(None, f"{measured} ({timing})")
     if named:
         return Verdict(named, "its description")
-    if stated := [sequence for term, sequence in _WEIGHTING_TERMS.items() if term in terms]:
+    if stated := [sequence for term, sequence in _WEIGHTING_TERMS.items() if term in protocol.image_type]:
         return Verdict(stated[-1], "its acquisition contrast tag")
     return Verdict(None, "neither its parameters nor its description tell its weighting", tuple(Sequence))
 
@@ -91,40 +105,44 @@ def _weighting_by_timing(protocol: Protocol) -> Sequence | str:
     return next((weighting for applies, weighting in rules if applies), "")
 
 
-def _contrast(series: Series, weighting: str, t1s: list[Series]) -> Verdict:
+def _evidence(protocol: Protocol, *, tags_tell: bool) -> set[bool]:
+    tagged = protocol.contrast_given
+    return described_contrast(protocol.words) | ({tagged} if tags_tell and tagged is not None else set())
+
+
+def _contrast(candidate: Candidate, weighting: str, groups: list[list[Candidate]]) -> Verdict:
+    """`groups` has the T1-weighted volumes of each acquisition."""
+
     def verdict(sequence: Sequence | None, why: str) -> Verdict:
-        return Verdict(sequence, f"{weighting}; {why}", () if sequence else (Sequence.T1, Sequence.T1CE))
+        return Verdict(sequence, f"{weighting}; {why}", () if sequence else _EITHER_T1)
 
     # Some scanners write the study's contrast agent into every series, also those taken before the injection.
-    tags_tell = len(t1s) == 1 or not all(other.protocol.contrast_given for other in t1s)
+    tags_tell = len(groups) == 1 or not all(one.protocol.contrast_given for group in groups for one in group)
 
-    def evidence(one: Series) -> set[bool]:
-        tagged = one.protocol.contrast_given
-        return described_contrast(one.protocol.words) | ({tagged} if tags_tell and tagged is not None else set())
+    def evidence(*volumes: Candidate) -> set[bool]:
+        return set().union(*(_evidence(one.protocol, tags_tell=tags_tell) for one in volumes))
 
-    if evidence(series) == {True}:
+    own = next((group for group in groups if candidate in group), [])
+    marks = evidence(candidate) or evidence(*own)
+    if marks == {True}:
         return verdict(Sequence.T1CE, "marked as after contrast")
-    if evidence(series) == {False}:
+    if marks == {False}:
         return verdict(Sequence.T1, "marked as before contrast")
-    if evidence(series):
+    if marks:
         return verdict(None, "it is marked both as before and as after contrast")
-    enhanced = [other for other in t1s if evidence(other) == {True}]
-    if len(t1s) == 1:
-        return verdict(Sequence.T1, "no sign of contrast")
-    if not enhanced:
-        return verdict(None, "nothing says which of the T1-weighted series had contrast")
-    if any(_acquired_before(other, series) for other in enhanced):
+    enhanced = [group[0] for group in groups if evidence(*group) == {True}]
+    if enhanced and not any(_acquired_before(other, own[0] if own else candidate) for other in enhanced):
+        return verdict(Sequence.T1, "acquired before the series with contrast")
+    if not own:
+        return Verdict(None, "derived, and not marked as before or after contrast", resembles=_EITHER_T1)
+    if enhanced:
         return verdict(None, "not marked as enhanced, but acquired after a series that is")
-    return verdict(Sequence.T1, "acquired before the series with contrast")
+    if len(groups) == 1:
+        return verdict(Sequence.T1, "no sign of contrast")
+    return verdict(None, "nothing says which of the T1-weighted series had contrast")
 
 
-def _acquired_before(first: Series, second: Series) -> bool:
-    times = [series.first.acquired for series in (first, second)]
-    if all(times) and times[0] != times[1]:
-        return times[0] < times[1]
-    return int(first.first.series_number or 0) <= int(second.first.series_number or 0)
-
-
-def is_of_head(protocol: Protocol) -> bool:
-    """Whether Body Part Examined is empty or names the head. Scanners often fill it from the coil, so it only ranks."""
-    return bool(re.fullmatch(_HEAD, protocol.body_part, re.IGNORECASE))
+def _acquired_before(first: Candidate, second: Candidate) -> bool:
+    if first.acquired and second.acquired and first.acquired != second.acquired:
+        return first.acquired < second.acquired
+    return first.number <= second.number

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from SlicerPrepAblation.data.cases import NONE_FOUND, Case, Unused, check_size
-from SlicerPrepAblation.data.dicom.recognition import is_of_head, recognise
-from SlicerPrepAblation.data.dicom.series import Series
-from SlicerPrepAblation.data.files import digest
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.cases import NONE_FOUND, Case, Unused, is_usable
+from SlicerPrepAblation.data.descriptions import names_the_head
+from SlicerPrepAblation.data.dicom.protocol import Candidate
+from SlicerPrepAblation.data.dicom.recognition import Verdict
+from SlicerPrepAblation.data.sequences import Sequence, either
 from SlicerPrepAblation.data.volumes import Source
-from SlicerPrepAblation.errors import InputError
 
 # Left to right, front to back, and foot to head.
 BRAIN_SIZE_MM = (135, 170, 130)
@@ -20,6 +19,7 @@ class Merit(NamedTuple):
     """Compared in this order; more is better."""
 
     is_usable: bool
+    has_all_tissue: bool = False
     is_of_head: bool = False
     coverage: float = 0
     is_original: bool = False
@@ -30,6 +30,7 @@ class Merit(NamedTuple):
 
 _ADVANTAGES = (
     "can be used",
+    "is not a water-only image",
     "is of the head",
     "covers more of the brain",
     "is an original, not derived",
@@ -39,49 +40,48 @@ _ADVANTAGES = (
 )
 
 
-def case_of(study: list[Series]) -> Case:
-    """One study as a case, named by its date and a digest that says nothing about the patient."""
-    verdicts = list(zip(study, recognise(study), strict=True))
+def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
+    """A case with the best of the volumes for each sequence."""
     scans: dict[Sequence, Source] = {}
     reasons: dict[Sequence, str] = {}
-    others = [Unused(s, verdict.reason) for s, verdict in verdicts if not verdict.sequence]
+    others = [Unused(one.source, verdict.reason) for one, verdict in verdicts if not verdict.sequence]
     for sequence in Sequence:
-        found = [(_merit(series), series, verdict) for series, verdict in verdicts if verdict.sequence == sequence]
+        found = [(one, verdict) for one, verdict in verdicts if verdict.sequence == sequence]
         if not found:
-            doubts = [f"{s.description} may be one ({v.reason})." for s, v in verdicts if sequence in v.may_be]
+            doubts = [f"{c.source.description} may be one ({v.reason})." for c, v in verdicts if sequence in v.may_be]
             reasons[sequence] = " ".join(doubts) or NONE_FOUND
             continue
-        (best_merit, best, verdict), *rest = sorted(found, key=lambda entry: entry[0], reverse=True)
+        merits = [(_merit(one) if len(found) > 1 else Merit(True), one.source, verdict) for one, verdict in found]
+        (best_merit, best, verdict), *rest = sorted(merits, key=lambda entry: entry[0], reverse=True)
         scans[sequence], reasons[sequence] = best, f"{verdict.reason}."
-        for merit, series, _ in rest:
+        for merit, source, _ in rest:
             better = (why for why, a, b in zip(_ADVANTAGES, best_merit, merit, strict=True) if a != b)
             advantage = next(better, "is as good")
-            reasons[sequence] += f" Preferred to {series.description}: it {advantage}."
-            others.append(Unused(series, f"another {sequence.name}; {best.description} {advantage}", sequence))
-        if best.copies:
-            reasons[sequence] += f" {best.copies} duplicated files, identical to others, were counted once."
+            reasons[sequence] += f" Preferred to {source.description}: it {advantage}."
+            others.append(Unused(source, f"another {sequence.name}; {best.description} {advantage}", sequence))
+    notes = [
+        f"{one.source.description} was not used as the {either(lacking)}, since it is {verdict.reason}."
+        for one, verdict in verdicts
+        if (lacking := [sequence for sequence in verdict.resembles if sequence not in scans])
+    ]
+    return Case(name, scans, reasons=reasons, others=tuple(others), notes=tuple(notes))
 
-    first = study[0].first
-    name = f"{first.visit.date or 'study'}-{digest([first.study_uid, first.visit.patient])[:8]}"
-    patient = first.patient_id or f"patient-{first.visit.patient[:8]}"
-    return Case(name, scans, columns={"patient": patient}, reasons=reasons, others=tuple(others))
 
-
-def _merit(series: Series) -> Merit:
-    try:
-        check_size(series)
-    except InputError:
+def _merit(candidate: Candidate) -> Merit:
+    if not is_usable(candidate.source):
         return Merit(is_usable=False)
-    grid = series.grid()
+    grid, protocol = candidate.source.grid(), candidate.protocol
     nearest_axis = np.abs(np.reshape(grid.direction, (3, 3))).argmax(axis=0)
     coverage = np.minimum(grid.extent_mm / np.take(BRAIN_SIZE_MM, nearest_axis), 1).prod()
     return Merit(
         is_usable=True,
-        is_of_head=is_of_head(series.protocol),
+        has_all_tissue=not protocol.is_water_image,
+        # Scanners often fill Body Part Examined from the coil, so it only ranks.
+        is_of_head=not protocol.body_part or names_the_head(protocol.body_part),
         coverage=round(float(coverage), 1),
-        is_original="DERIVED" not in series.protocol.image_type,
+        is_original=not protocol.is_derived,
         # Detail below 1 mm is lost in resampling anyway.
         fineness=-round(float(np.maximum(grid.spacing_mm, 1).prod()), 1),
         is_axial=bool(nearest_axis[2] == 2),
-        acquired=series.first.acquired,
+        acquired=candidate.acquired,
     )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,17 +17,19 @@ import SimpleITK as sitk
 from pydicom import uid
 
 from SlicerPrepAblation.data import itk_files
-from SlicerPrepAblation.data.dicom.headers import Frame, Instance, Protocol, quietly
-from SlicerPrepAblation.data.dicom.stacking import stack
-from SlicerPrepAblation.data.files import file_digest
+from SlicerPrepAblation.data.archives import lasting
+from SlicerPrepAblation.data.dicom.headers import Frame, Instance, quietly
+from SlicerPrepAblation.data.dicom.protocol import Candidate, Protocol
+from SlicerPrepAblation.data.dicom.stacking import ORIENTATION_TOLERANCE, stack
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.shear import is_sheared, rectangular, unsheared
 from SlicerPrepAblation.data.volumes import Visit
-from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.errors import InputError, about, raise_shortage
 
 # pydicom has no decoder for these without a GPL plugin; the GDCM inside SimpleITK has.
 _GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
 _ROUNDING = 1e-9
+_MAX_PICTURES_IN_A_PLANE = 5
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Series:
 
     Attributes:
         first: The header of one of its files.
-        copies: How many files were left out because they repeat another byte for byte.
+        copies: How many files were left out because they repeat another, pixel for pixel.
+        started: When the acquisition of its first slice began.
         by_uid: Whether the series number would be ambiguous in its folder.
         damaged: How many unreadable files lie in its folder.
     """
@@ -43,6 +48,7 @@ class Series:
     frames: tuple[Frame, ...] = field(repr=False)
     part: str = ""
     copies: int = 0
+    started: str = ""
     by_uid: bool = False
     damaged: int = 0
 
@@ -78,7 +84,14 @@ class Series:
 
     @cached_property
     def folder(self) -> Path:
-        return Path(os.path.commonpath(list({frame.path.parent for frame in self.frames})))
+        return Path(os.path.commonpath(list(map(lasting, {frame.path.parent for frame in self.frames}))))
+
+    def candidate(self) -> Candidate:
+        is_picture = not self.first.is_grey or max(_planes(self.frames).values(), default=0) <= _MAX_PICTURES_IN_A_PLANE
+        number = int(self.first.series_number) if self.first.series_number.isdecimal() else 0
+        return Candidate(
+            self, self.protocol, self.first.series_uid, number, self.first.acquired, self.started, is_picture
+        )
 
     def address(self) -> tuple[Path, str]:
         return self.folder, self.uid if self.by_uid else self.number
@@ -139,24 +152,81 @@ def _decode(path: Path, frames: list[Frame]) -> np.ndarray:
 def assemble(instances: list[Instance]) -> list[Series]:
     """The volumes of one series."""
     distinct = _without_copies(instances)
+    of_file = {instance.frames[0].path: instance for instance in distinct}
     frames = [frame for instance in distinct for frame in instance.frames]
-    parts: dict[tuple[float, tuple[str, ...]], list[Frame]] = defaultdict(list)
-    for frame in frames:
-        parts[round(frame.protocol.echo_ms, 1), tuple(sorted(frame.protocol.image_type))].append(frame)
+    volumes = _volumes(frames)
+    started = min(instance.started for instance in distinct)
     copies = len(instances) - len(distinct)
-    # Echoes and image types are separate volumes only if each repeats the same stack of slices.
-    places = {frozenset((frame.position_mm, frame.orientation) for frame in part) for part in parts.values()}
-    if len(parts) == 1 or len(places) > 1:
-        return [Series(distinct[0], tuple(frames), copies=copies)]
-    return [Series(distinct[0], tuple(parts[key]), f"-{n}", copies) for n, key in enumerate(sorted(parts), 1)]
+    return [
+        Series(of_file[own[0].path], tuple(own), f"-{n}" if len(volumes) > 1 else "", copies, started)
+        for n, own in enumerate(volumes, 1)
+    ]
+
+
+def _volumes(frames: list[Frame]) -> list[list[Frame]]:
+    """Each echo and image type is a volume of its own, unless its slices continue the stack of another."""
+    parts: dict[tuple, list[Frame]] = defaultdict(list)
+    for frame in frames:
+        parts[_part_key(frame)].append(frame)
+    volumes: list[list[Frame]] = []
+    for _, part in sorted(parts.items()):
+        if (continued := next((volume for volume in volumes if _continues(volume, part)), None)) is None:
+            volumes.append(part)
+        else:
+            continued += part
+    is_repeated = len({frozenset(map(_place, volume)) for volume in volumes}) == 1
+    has_stack = any(len(own) > _MAX_PICTURES_IN_A_PLANE and len(_planes(own)) == 1 for own in volumes)
+    return volumes if is_repeated or has_stack else [frames]
+
+
+def _planes(frames: Iterable[Frame]) -> Counter[tuple[float, ...]]:
+    """How many of the frames that have a position lie in each orientation."""
+    return Counter(tuple(round(x, 1) for x in frame.orientation) for frame in frames if frame.position_mm)
+
+
+def _part_key(frame: Frame) -> tuple:
+    protocol = frame.protocol
+    return round(protocol.echo_ms, 1), tuple(sorted(protocol.image_type)), round(protocol.inversion_ms), protocol.words
+
+
+def _continues(volume: list[Frame], part: list[Frame]) -> bool:
+    one, other = volume[0], part[0]
+    return (
+        (one.shape, len(one.orientation)) == (other.shape, len(other.orientation))
+        and one.protocol.other_kind == other.protocol.other_kind
+        and np.allclose(one.orientation, other.orientation, atol=ORIENTATION_TOLERANCE)
+        and set(map(_place, volume)).isdisjoint(map(_place, part))
+    )
+
+
+def _place(frame: Frame) -> tuple[float, ...]:
+    return tuple(round(value, 2) for value in frame.position_mm + frame.orientation)
 
 
 def _without_copies(instances: list[Instance]) -> list[Instance]:
-    by_uid: dict[str, list[Instance]] = defaultdict(list)
+    """One of each set of files that have the same pixels in the same places, whatever their UIDs and encoding."""
+    alike: dict[tuple, list[Instance]] = defaultdict(list)
     for instance in instances:
-        by_uid[instance.frames[0].instance_uid].append(instance)
-    return [
-        instance
-        for same in by_uid.values()
-        for instance in (same if len(same) == 1 else {file_digest(one.frames[0].path): one for one in same}.values())
-    ]
+        alike[tuple((_place(frame), _part_key(frame)) for frame in instance.frames)].append(instance)
+    distinct = []
+    for same in alike.values():
+        if len(same) > 1:
+            readable = ((one, pixels) for one in same if (pixels := _pixel_digest(one)))
+            first, its_pixels = next(readable, (same[0], ""))
+            if any(pixels != its_pixels for _, pixels in readable):
+                return instances  # A series in time, whose thousands of files need not all be decoded.
+            distinct.append(first)
+        else:
+            distinct += same
+    return distinct
+
+
+def _pixel_digest(instance: Instance) -> str:
+    """Empty if the pixels can't be read."""
+    try:
+        with quietly():
+            pixels = _decode(instance.frames[0].path, list(instance.frames))
+    except Exception as error:  # Each decoder has exceptions of its own.
+        raise_shortage(error)
+        return ""
+    return hashlib.sha256(pixels.astype(np.float32).tobytes()).hexdigest()

@@ -7,7 +7,7 @@ from pathlib import Path
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.files import visible
 from SlicerPrepAblation.data.labels import segment_called
-from SlicerPrepAblation.data.named_files import read_json
+from SlicerPrepAblation.data.layouts.sidecars import read_json
 from SlicerPrepAblation.data.sequences import Sequence, sequence_called
 from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem
 from SlicerPrepAblation.errors import InputError

@@ -1,0 +1,1 @@
+"""Folders of image files, as data sets, converters and people lay them out."""

@@ -1,0 +1,226 @@
+"""Cases whose files' names, folders or sidecars say what each image is."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from SlicerPrepAblation.data import archives, file_names
+from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.files import printable
+from SlicerPrepAblation.data.layouts import bids, public_sets
+from SlicerPrepAblation.data.layouts.file_choice import case_of
+from SlicerPrepAblation.data.layouts.names import (
+    PROCESSING,
+    SEPARATORS,
+    Reading,
+    Standing,
+    is_word,
+    names_a_visit,
+    read_names,
+    without_ending,
+)
+from SlicerPrepAblation.data.layouts.sidecars import read_converted
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.volumes import image_stem, read_header
+from SlicerPrepAblation.errors import InputError
+
+_ANY_IMAGE = r"image|img|volume|vol|data|scan|mri?|nifti|output"
+_STAGE_FOLDER = rf"({PROCESSING}|pre|images?|nifti)([-_ ]data)?"
+# The scan that a mask was drawn on, as the end of its owner. `t1_seg` is FSL's map of tissues.
+_DRAWN_ON = r"flair|t2w?|t1w?(ce?|gd)"
+
+Files = dict[Path, Reading]
+
+
+class _Key(NamedTuple):
+    """What tells a case from the others. `home` is the path of its folder from the root."""
+
+    home: tuple[str, ...]
+    owner: str
+    rest: str = ""
+
+
+def find_named_cases(root: Path, images: list[Path]) -> list[Case]:
+    """A case for each folder of images, or for each name in it that has images of its own."""
+    homes: dict[tuple[str, ...], Files] = defaultdict(dict)
+    for folder, paths in _image_folders(root, images).items():
+        home, readings = _out_of_role_folder(archives.place_of(folder, root), _read_folder(paths))
+        homes[home] |= readings
+    groups = {
+        _Key(home, owner, rest): own
+        for home, found in homes.items()
+        for owner, owned in _by_owner(found, home[-1] if home else root.name).items()
+        for rest, own in _by_rest(owned).items()
+    }
+    _bring_masks_home(groups)
+
+    def own_name(key: _Key) -> str:
+        return "" if not key.owner and names_a_visit(key.rest) else "_".join(filter(None, key[1:]))
+
+    uses = Counter(map(own_name, groups))
+    cases = []
+    for key, own in groups.items():
+        name = own_name(key)
+        if not name or uses[name] > 1:
+            name = "_".join(filter(None, (*(key.home or [root.resolve().name]), *key[1:])))
+        case = case_of(printable(name), own)
+        if names_a_visit(key.rest) and (_Key(*key[:2]) in groups or not key.rest.isdecimal()):
+            case = replace(case, columns={"patient": case.name.removesuffix(f"_{key.rest}")})
+        cases.append(case)
+    return cases
+
+
+def _image_folders(root: Path, files: list[Path]) -> dict[Path, list[Path]]:
+    is_bids = (root / bids.DESCRIPTION).is_file()
+    folders = defaultdict(list)
+    for path in files:
+        parts = archives.place_of(path, root)
+        is_wanted = bids.is_wanted(parts) if is_bids else not any(map(public_sets.is_side_folder, parts))
+        if is_wanted:
+            folders[path.parent].append(path)
+    return folders
+
+
+def _read_folder(paths: list[Path]) -> Files:
+    stems = [public_sets.plain_name(image_stem(path) or "") for path in paths]
+    readings = dict(zip(paths, read_names(stems), strict=True))
+    of_bids = {path: reading for path in paths if (reading := bids.read_name(path))}
+    readings |= read_converted({path: one for path, one in readings.items() if path not in of_bids}) | of_bids
+    if (paths[0].parent / file_names.PREPROCESSING).is_file():
+        earlier = set(map(file_names.before, Sequence))
+        readings |= {path: Reading(kind="a scan before preprocessing") for path in paths if path.name in earlier}
+    return readings
+
+
+def _out_of_role_folder(parts: tuple[str, ...], readings: Files) -> tuple[tuple[str, ...], Files]:
+    """A folder that is named after the sequence or the masks in it belongs to no case's path."""
+    for depth in reversed(range(len(parts))):
+        (folder,) = read_names([public_sets.plain_name(image_stem(Path(parts[depth])) or parts[depth])])
+        roles = {_role(one) for one in readings.values()} - {None}
+        is_converted = any(one.candidate for one in readings.values())
+        if _role(folder) is None or not (roles <= {_role(folder)} or (folder.sequence and is_converted)):
+            continue
+        # A folder whose name says more than that is one file's own, unless the files say the same.
+        is_own = len(readings) == 1 and depth == len(parts) - 1
+        if (folder.owner or folder.rest) and not (is_own or roles or is_converted):
+            continue
+        if folder.mask is not None and not roles and depth < len(parts) - 1:
+            continue
+        moved = {path: _in_role_folder(path, one, folder, is_own=is_own) for path, one in readings.items()}
+        return (*parts[:depth], *parts[depth + 1 :]), moved
+    return parts, readings
+
+
+def _role(reading: Reading) -> str | None:
+    return "mask" if reading.mask is not None else reading.sequence
+
+
+def _in_role_folder(path: Path, own: Reading, folder: Reading, *, is_own: bool) -> Reading:
+    stem = image_stem(path) or ""
+    if own.candidate or own.kind:
+        return own
+    if is_own and image_stem(path.parent) is not None:  # As on Kaggle, where the file inside may have any name.
+        return folder
+    if _role(own):
+        return own if own.owner or not is_own else replace(own, owner=folder.owner, rest=own.rest or folder.rest)
+    if re.search(r"(?i)mask|brain$", stem) and folder.mask is None:
+        return own
+    return folder if is_word(stem, _ANY_IMAGE) or folder.owner else replace(folder, owner=stem)
+
+
+def _by_owner(found: Files, folder_name: str) -> dict[str, Files]:
+    """In a folder with one patient's scans, every other image is that patient's too."""
+    owners = {reading.owner for reading in found.values() if reading.is_scan}
+    bare = {without_ending(owner, PROCESSING): owner for owner in owners} | {owner: owner for owner in owners}
+    masks = sum(reading.mask is not None for reading in found.values())
+    groups: dict[str, Files] = defaultdict(dict)
+    for path, reading in found.items():
+        owner = bare.get(reading.owner)
+        if reading.mask is not None and owner is None:
+            owner = bare.get(without_ending(reading.owner, _DRAWN_ON))
+            # One patient of BraTS 2020 has a mask under a hospital's name for it.
+            is_odd_one = masks == 1 and owners == {folder_name} and public_sets.convention_of(folder_name, "")
+            if (
+                owner is None
+                and len(owners) == 1
+                and (not reading.owner or (is_odd_one and "segm" in path.name.lower()))
+            ):
+                (owner,) = owners
+        if owner is not None:
+            groups[owner][path] = reading
+            continue
+        heads = [one for one in _heads(path.name) if one in owners]
+        if heads or len(owners) == 1:
+            groups[max(heads or owners, key=len)][path] = Reading(kind=reading.kind)
+        elif reading.owner.casefold().endswith("brain") and reading.mask == Standing.ANY_MASK:
+            groups[without_ending(reading.owner, "brain")][path] = Reading(kind="a brain mask")
+        else:
+            groups[reading.owner][path] = reading
+    return groups
+
+
+def _heads(name: str) -> list[str]:
+    return [name[:end] for end, letter in enumerate(name) if letter in SEPARATORS]
+
+
+def _by_rest(files: Files) -> dict[str, Files]:
+    """Files that share an ending, such as `_2`, are a case of their own if they repeat the others' sequences."""
+    sequences: dict[str, set[Sequence | None]] = defaultdict(set)
+    for reading in files.values():
+        if reading.is_scan:
+            sequences[reading.rest].add(reading.sequence)
+    uses = Counter(sequence for own in sequences.values() for sequence in own)
+    has_mask = {reading.rest for reading in files.values() if reading.mask is not None}
+
+    def is_case(rest: str) -> bool:
+        own = sequences.get(rest, set())
+        if len(own) > 1 or (own and rest in has_mask):
+            return len(sequences) == 1 or any(uses[sequence] > 1 for sequence in own)
+        is_numbered = names_a_visit(rest) or any(map(str.isdecimal, rest))
+        return is_numbered and len(sequences) > 1 and set(uses) == own
+
+    groups: dict[str, Files] = defaultdict(dict)
+    for path, reading in files.items():
+        if reading.rest and is_case(reading.rest):
+            groups[reading.rest][path] = replace(reading, rest="")
+        else:
+            groups[""][path] = reading
+    if len(groups) > 1 and not any(reading.is_scan for reading in groups.get("", {}).values()):
+        unclaimed = groups.pop("", {})
+        for own in groups.values():
+            own.update(unclaimed if len(groups) == 1 else {p: Reading(kind=one.kind) for p, one in unclaimed.items()})
+    return groups
+
+
+def _bring_masks_home(groups: dict[_Key, Files]) -> None:
+    """Give masks that lie in a folder without scans to the nearest cases of their name, if they are on their grid."""
+    with_scans = defaultdict(list)
+    for key, own in groups.items():
+        if any(reading.is_scan for reading in own.values()):
+            with_scans[key.owner].append(key)
+    for key, own in list(groups.items()):
+        masks = {path: reading for path, reading in own.items() if reading.mask is not None}
+        if not masks or key in with_scans[key.owner]:
+            continue
+        near = {
+            other: len(os.path.commonprefix([key.home, other.home]))  # noqa: RUF071 (of tuples)
+            for other in with_scans[key.owner]
+            if key.owner or (other.home[:-1] == key.home and other.home and is_word(other.home[-1], _STAGE_FOLDER))
+        }
+        takers = [o for o, depth in near.items() if depth == max(near.values()) and _share_a_grid(masks, groups[o])]
+        for other in takers:
+            groups[other] = groups[other] | own
+        if takers:
+            del groups[key]
+
+
+def _share_a_grid(masks: Files, others: Files) -> bool:
+    try:
+        grids = [read_header(path)[0] for path in masks]
+        scans = (read_header(path)[0] for path, reading in others.items() if reading.is_scan)
+        return any(scan.coincides_with(grid) for scan in scans for grid in grids)
+    except InputError:
+        return False

@@ -1,0 +1,30 @@
+"""What only knowledge of a public data set can tell."""
+
+import re
+
+# From 2023 on, adult glioma masks have enhancing tumour as 3. Only 2024's, whose visits count from 100, have a 4.
+_CONVENTIONS = {
+    r"brats(17|18|19|20|2021)_|ucsf-pdgm-|upenn-gbm-|.*_glistrboost": "brats2021",
+    r"brats-gli-\d+-1\d\d\b": "brats2024",
+    r"brats-(gli|ssa)-": "brats2023",
+    r".* vsd\.brain.*\.ot\.": "1=necrosis 2=oedema 3=necrosis 4=enhancing",
+}
+# LUMIERE's and UPenn-GBM's folders of automatic masks, and of further copies and kinds of their scans.
+_SIDE_FOLDERS = r"(DeepBraTumIA|HD-GLIO-AUTO)-segmentation|automated_segm|images_(DSC|DTI|structural_unstripped)"
+
+
+def plain_name(stem: str) -> str:
+    """BraTS 2013 and 2015 name a file by its sequence and a number of its own, and call the mask OT."""
+    if found := re.fullmatch(r"VSD\.Brain\w*\.\w+\.\w+\.(?:MR_(\w+)|OT)\.\d+", stem):
+        return found[1] or "seg"
+    return stem
+
+
+def is_side_folder(name: str) -> bool:
+    return bool(re.fullmatch(_SIDE_FOLDERS, name))
+
+
+def convention_of(case_name: str, mask_name: str) -> str:
+    """The label convention of a case's mask; empty if it is of no data set that we know."""
+    names = f"{case_name} {mask_name}"
+    return next((known for start, known in _CONVENTIONS.items() if re.match(start, names, re.IGNORECASE)), "")
