@@ -4,7 +4,8 @@ import json
 import nibabel
 import numpy as np
 import pytest
-from support.images import save_nifti
+import SimpleITK as sitk
+from support.images import save_nifti, voxels_of
 from support.small_model import write_cohort
 
 
@@ -61,3 +62,29 @@ def test_the_report_can_follow_a_correction_and_overwrites_nothing(tmp_path, pre
     (folder / "report.html").write_text("mine")
     again = prepablation("report", folder, "--json")
     assert (again.status, again.rows[0]["added"], (folder / "report.html").read_text()) == (0, [], "mine")
+
+
+def test_a_mask_of_ours_is_refused_for_another_case_also_after_an_edit(tmp_path, prepablation, small_model):
+    prepablation("segment", write_cohort(tmp_path, "ab"), "--model", small_model, "--output", tmp_path / "out")
+    a, b = tmp_path / "out" / "a", tmp_path / "out" / "b"
+    image = nibabel.load(a / "mask.nii.gz")
+    nibabel.Nifti1Image(np.asarray(image.dataobj)[::-1], None, image.header).to_filename(tmp_path / "edited.nii")
+    sitk.WriteImage(sitk.ReadImage(a / "mask.seg.nrrd"), tmp_path / "edited.seg.nrrd")
+
+    for mask in (tmp_path / "edited.nii", tmp_path / "edited.seg.nrrd", edited(a, a / "bare.nii")):
+        run = prepablation("correct", b, mask)
+        assert (run.status, "other scan" in run.err) == (2, True)
+        assert prepablation("correct", a, mask, "--mask-only").status == 0
+    assert not list(b.glob("corrections/*/*"))
+
+
+def test_a_cavity_stays_in_a_correction_and_is_not_measured(tmp_path, case, prepablation):
+    image = nibabel.load(case / "mask.nii.gz")
+    labels = np.asarray(image.dataobj).copy()
+    labels[1:6, 1:6, 1:6] = 2
+    run = prepablation(
+        "correct", case, save_nifti(tmp_path / "a.nii", labels, image.affine), "--labels=1=lesion 2=cavity"
+    )
+    assert "1 mL of the label 'resection cavity'" in run.err
+    assert np.array_equal(voxels_of(case / "corrections/001/mask.seg.nrrd") == 4, labels.T == 2)
+    assert np.array_equal(voxels_of(case / "corrections/001/mask.nii.gz"), labels.T == 1)

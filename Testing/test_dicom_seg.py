@@ -2,7 +2,9 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
-from support.dicom_files import T1CE, T2, make_series, save_series
+import SimpleITK as sitk
+from scipy import ndimage
+from support.dicom_files import FLAIR, T1CE, T2, make_series, save_series
 from support.images import noise, oblique_affine, save_nifti
 from support.real_data import DATA, NEMA, needs_data
 
@@ -15,6 +17,7 @@ from SlicerPrepAblation.data.labels import GLIOMA
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask, read_reference
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.data.stamps import Stamp, signature_of
 from SlicerPrepAblation.errors import InputError
 
 
@@ -156,3 +159,31 @@ def test_a_seg_keeps_names_in_any_script(tmp_path, character_set, name):
 )
 def test_a_patient_id_is_removed_from_a_description(identifier, text, expected):
     assert redacted(text, "", "", [identifier]) == expected
+
+
+def test_a_stamp_finds_its_series_in_a_study_and_refuses_another_on_the_same_grid(tmp_path, series, prepablation):
+    save_series(tmp_path / "study", make_series(2, **FLAIR))
+    save_series(tmp_path / "other", make_series(3, PatientID="P-2", **FLAIR))
+    converted = sitk.DICOMOrient(Addresses(tmp_path).source("study#2").read(), "SAR") * 0.37
+    mask = Mask(random_mask(series.grid()).labels % 3, series.grid(), GLIOMA)
+    write_seg_nrrd(mask, tmp_path / "a.seg.nrrd", ["flair"], Stamp(["flair"], signature_of(converted)).text)
+    command = ["export", tmp_path / "a.seg.nrrd", "--output", tmp_path / "seg.dcm", "--series"]
+
+    assert "made on another scan" in prepablation(*command, tmp_path / "other", "--same-scan").err
+    assert "refers to series 2" in prepablation(*command, tmp_path / "study").err
+    assert len(highdicom.seg.segread(tmp_path / "seg.dcm").SegmentSequence) == 2, "it claims nothing of enhancement"
+
+
+def test_a_mask_from_elsewhere_must_follow_something_in_the_scan(tmp_path, prepablation):
+    affine, shape = np.diag([2, 2, 2, 1]), (40, 40, 24)
+    ball = np.linalg.norm(np.moveaxis(np.indices(shape), 0, -1) - (20, 20, 12), axis=-1) < 11
+    own, other = (ball & (ndimage.gaussian_filter(noise(seed, shape) - 500.0, 2) > 3) for seed in (1, 2))
+    save_series(tmp_path / "study", make_series(1, noise(3, shape) // 10 + np.int16(200) * own, affine, **FLAIR))
+
+    def export(name, inside, *options):
+        mask = save_nifti(tmp_path / f"{name}.nii", inside.astype(np.uint8), affine)
+        return prepablation("export", mask, "--series", tmp_path / "study", "--output", tmp_path / name, *options)
+
+    assert "Warning" not in export("own", own).err
+    assert "follows nothing" in export("other", other).err
+    assert export("other", other, "--same-scan").status == 0

@@ -12,8 +12,8 @@ from SlicerPrepAblation.data.volumes import itk_header, read_header, read_volume
 from SlicerPrepAblation.errors import InputError
 
 
-def write_seg_nrrd(mask: Mask, path: Path, sequences: Collection[Sequence] = tuple(Sequence)) -> None:
-    write_image(with_segments(mask, sequences), path)
+def write_seg_nrrd(mask: Mask, path: Path, sequences: Collection[Sequence] = tuple(Sequence), stamp: str = "") -> None:
+    write_image(with_segments(mask, sequences, stamp), path)
 
 
 def read_seg_nrrd(path: Path) -> tuple[Grid, list[Drawn]]:

@@ -1,16 +1,20 @@
 """Keeping a person's correction beside the automatic mask that it began as."""
 
+import itertools
 from pathlib import Path
 
 import filelock
 import numpy as np
 
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.files import new_folder
+from SlicerPrepAblation.data import file_names, references
+from SlicerPrepAblation.data.files import file_digest, new_folder
 from SlicerPrepAblation.data.masks import Mask, check_inside
-from SlicerPrepAblation.data.references import read_mask
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.result_files import now, read_result, stored_mask, write_masks, write_record
+from SlicerPrepAblation.data.stamps import stamps_in
+from SlicerPrepAblation.data.volumes import ImageFile, Source
+from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.jobs.mask_origin import check_correction, check_folder, check_stamps, series_of
+from SlicerPrepAblation.jobs.result_files import aligned_scans, now, read_result, stored_mask, write_masks, write_record
+from SlicerPrepAblation.jobs.source_series import NamedSeries
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.reports.result import Correction, Result
 
@@ -23,17 +27,29 @@ def save_correction(
     seconds: float | None = None,
     series: str = "",
     mask_only: bool = False,
+    same_scan: bool = False,
 ) -> tuple[Path, Result]:
     """Write the corrected mask's files to the next `corrections/NNN` of a result folder, and return it.
 
     Unless `mask_only` leaves them for later, there is a report if the folder has the aligned scans, and a DICOM SEG
-    if `series` is the T1CE's address.
+    if `series` is the scan's address. With `same_scan` the user vouches for a mask that has no stamp.
     """
     original = read_result(case_folder)
     if original.correction:
         raise InputError(f"{case_folder} holds a correction. Give the case's folder, which has the automatic mask.")
     automatic = stored_mask(case_folder, original)
-    mask = _corrected_mask(mask_file, labels or original.labels, automatic)
+    named = NamedSeries(series) if series else None
+    mask = _corrected_mask(mask_file, labels or original.labels, automatic, named.first if named else None)
+    file, warnings = references.mask_file(mask_file), []
+    with about(f"{original.case}: the mask {file.name}"):
+        if not check_stamps(stamps_in(file), original) and not same_scan:
+            check_folder(file, original)
+            scans = itertools.chain(aligned_scans(case_folder, original), named.study_images() if named else ())
+            warnings = check_correction(mask, automatic, scans)
+    with about(original.case):
+        source = series_of(original, automatic, named) if named else None
+    nifti = case_folder / file_names.MASK
+    like = ImageFile(nifti) if nifti.is_file() and file_digest(nifti) == original.files[nifti.name] else None
 
     corrections = case_folder / file_names.CORRECTIONS
     corrections.mkdir(exist_ok=True)
@@ -46,21 +62,20 @@ def save_correction(
                 "confidence": None,
                 "needs_review": False,
                 "correction": _changes(automatic, mask, number, seconds),
-                "mask_warnings": tuple(write_masks(mask, original.inputs, draft)),
+                "mask_warnings": (*warnings, *write_masks(mask, original.stamp, draft, like)),
                 "created": now(),
             }
             result = original.model_copy(update=changes)
             if not mask_only:
-                from SlicerPrepAblation.jobs import report, source_series  # noqa: PLC0415 (slow to import)
+                from SlicerPrepAblation.jobs.report import write_documents  # noqa: PLC0415 (slow to import)
 
-                source = source_series.find_series(series) if series else None
-                result = report.write_documents(result, mask, draft, case_folder, source)
+                result = write_documents(result, mask, draft, case_folder, source)
             result = write_record(result, draft)
     return folder, result
 
 
-def _corrected_mask(path: Path, labels: str, automatic: Mask) -> Mask:
-    mask = read_mask(path, labels)
+def _corrected_mask(path: Path, labels: str, automatic: Mask, series: Source | None) -> Mask:
+    mask = references.read_mask(path, labels, series)
     if mask.labels.any() and mask.target != automatic.target:
         raise InputError(f"{path.name} has other kinds of segment than the result. Give a correction of this result.")
     check_inside(mask, automatic.grid, "the scan")

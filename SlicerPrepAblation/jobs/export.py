@@ -2,48 +2,61 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from SlicerPrepAblation.data import references
 from SlicerPrepAblation.data.dicom.seg import write_seg
-from SlicerPrepAblation.data.file_names import RESULT
 from SlicerPrepAblation.data.files import file_digest, replacing
+from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.masks import check_inside
-from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import Source
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.source_series import check_same_scan, find_series
-from SlicerPrepAblation.reports.result import Result
-from SlicerPrepAblation.schema import read_stored
+from SlicerPrepAblation.data.stamps import stamps_in
+from SlicerPrepAblation.data.volumes import Source, image_stem
+from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.jobs.mask_origin import check_fit, result_beside
+from SlicerPrepAblation.jobs.source_series import NamedSeries, check_not_moved
 
 
-def export_seg(mask_file: Path, series: str, output: Path, labels: str = "") -> Source:
-    """Write the SEG, and return the series that it refers to.
+def export_seg(
+    address: Path, series: str, output: Path, labels: str = "", *, same_scan: bool = False
+) -> tuple[Source, list[str]]:
+    """Write the SEG of the mask at `address`, and return the series that it refers to, and any warnings.
 
-    `series` is the address of one, or a folder with one study, whose reference sequence is then meant.
+    `series` is the address of one, or a folder with one study. With `same_scan` the user vouches for a mask that
+    has no stamp.
     """
     if output.exists():
         raise InputError(f"{output} already exists, and is never overwritten. Choose another --output.")
-    result = _result_behind(mask_file)
-    source = find_series(series)
-    grid = source.grid()
-    mask = read_mask(mask_file, labels or (result.labels if result else ""), source)
-    if result:
-        check_same_scan(mask, source)
-    check_inside(mask, grid, source.description)
+    file, named = references.mask_file(address), NamedSeries(series)
+    result = result_beside(file) if file.is_file() else None
+    is_untouched = result is not None and result.files.get(file.name) == file_digest(file)
+    own_labels = result.labels if result and file.name in result.files else ""
+    mask = references.read_mask(address, labels or own_labels, named.first)
+
+    source, stamps, warnings = None, stamps_in(file), list(mask.warnings)
+    for stamp in stamps:
+        source = named.with_signature(stamp.signature)
+    if result and not stamps and (is_untouched or not same_scan):
+        source = named.segmented_as(result.inputs[result.mask_grid])
+    is_known, source = source is not None, source or named.first
+    if is_untouched:
+        check_not_moved(mask, source)
+    check_inside(mask, source.grid(), source.description)
+    if not (same_scan or image_stem(file) is None or (is_known and _shares_voxels(mask.grid, source.grid()))):
+        with about(f"The mask {file.name}"):
+            warnings += check_fit(mask, source.grid(), named.study_images())
+
     output.parent.mkdir(parents=True, exist_ok=True)
+    sequences = stamps[0].sequences if stamps else result.inputs if result and is_known else tuple(Sequence)
     with replacing(output) as draft:
-        write_seg(
-            mask,
-            source,
-            draft,
-            result.inputs if result else tuple(Sequence),
-            corrected=not result or result.correction is not None,
-        )
-    return source
+        is_automatic = result is not None and is_untouched and result.correction is None
+        write_seg(mask, source, draft, sequences, corrected=not is_automatic, stamp=stamps[0].text if stamps else "")
+    return source, warnings
 
 
-def _result_behind(mask_file: Path) -> Result | None:
-    """The record of a mask file that is as we wrote it."""
-    if not (mask_file.is_file() and mask_file.with_name(RESULT).is_file()):
-        return None
-    result = read_stored(Result, mask_file.with_name(RESULT))
-    return result if result.files.get(mask_file.name) == file_digest(mask_file) else None
+def _shares_voxels(part: Grid, whole: Grid) -> bool:
+    """As an edited mask does with its scan, even if it was cropped, unless the scan had been moved."""
+    if sorted(part.size) == sorted(whole.size):
+        return part.coincides_with(whole)
+    ijk = whole.indices(part.positions_mm(np.eye(4, 3) * part.size))
+    return bool(np.abs(ijk - ijk.round()).max() < 0.1)

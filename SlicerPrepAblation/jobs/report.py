@@ -1,7 +1,6 @@
 """A result's report and DICOM SEG, which take longer than its masks and so may follow them."""
 
 import tempfile
-from collections.abc import Collection
 from pathlib import Path
 
 import filelock
@@ -9,11 +8,12 @@ import filelock
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.files import file_digest, flush_all, rename, replacing
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.stamps import Stamp
 from SlicerPrepAblation.data.volumes import ImageFile, Source
 from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.result_files import read_result, stored_mask
-from SlicerPrepAblation.jobs.source_series import check_same_scan, find_series
+from SlicerPrepAblation.jobs.mask_origin import series_of
+from SlicerPrepAblation.jobs.result_files import aligned_scans, read_result, stored_mask
+from SlicerPrepAblation.jobs.source_series import NamedSeries, check_not_moved
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.case_report import Pictures, render_report, take_pictures
 from SlicerPrepAblation.reports.result import Result
@@ -30,13 +30,19 @@ def complete(folder: Path, series: str = "") -> tuple[list[str], Result]:
     folder = folder.resolve()
     result = read_result(folder)
     lacks_report = not (folder / file_names.REPORT).exists()
-    source = find_series(series) if series and not (folder / file_names.DICOM_SEG).exists() else None
-    if not (lacks_report or source):
+    lacks_seg = bool(series) and not (folder / file_names.DICOM_SEG).exists()
+    if not (lacks_report or lacks_seg):
         return [], result
     scans = (folder.parents[1] if result.correction else folder) if lacks_report else None
+    mask, source = stored_mask(folder, result), None
+    if lacks_seg:
+        try:
+            source = series_of(result, mask, NamedSeries(series))
+        except InputError as error:  # The report needs no series.
+            result = _with_seg_warnings(result, [f"{NO_SEG}: {error}"])
     with tempfile.TemporaryDirectory(prefix=".", suffix=".draft", dir=folder.parent) as name:
         draft = Path(name)
-        warnings = write_documents(result, stored_mask(folder, result), draft, scans, source).mask_warnings
+        warnings = write_documents(result, mask, draft, scans, source).mask_warnings
         flush_all(draft)
         with filelock.FileLock(folder.parent / file_names.LOCK):
             new = {
@@ -58,23 +64,25 @@ def write_documents(result: Result, mask: Mask, folder: Path, scans: Path | None
     Returns the record with any warning about the SEG.
     """
     if series:
-        others = (warning for warning in result.mask_warnings if not warning.startswith(NO_SEG))
-        own = write_dicom_seg(mask, result.inputs, folder, series, corrected=result.correction is not None)
-        result = result.model_copy(update={"mask_warnings": (*others, *own)})
+        warnings = write_dicom_seg(mask, result.stamp, folder, series, corrected=result.correction is not None)
+        result = _with_seg_warnings(result, warnings)
     if scans and (study := _saved_study(scans, result)):
         write_report(result, mask, take_pictures(mask, study), folder)
     return result
 
 
-def write_dicom_seg(
-    mask: Mask, sequences: Collection[Sequence], folder: Path, series: Source, *, corrected: bool
-) -> list[str]:
+def _with_seg_warnings(result: Result, warnings: list[str]) -> Result:
+    others = (warning for warning in result.mask_warnings if not warning.startswith(NO_SEG))
+    return result.model_copy(update={"mask_warnings": (*others, *warnings)})
+
+
+def write_dicom_seg(mask: Mask, stamp: Stamp, folder: Path, series: Source, *, corrected: bool) -> list[str]:
     """Returns a warning if there can be none."""
     from SlicerPrepAblation.data.dicom.seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
 
     try:
-        check_same_scan(mask, series)
-        write_seg(mask, series, folder / file_names.DICOM_SEG, sequences, corrected=corrected)
+        check_not_moved(mask, series)
+        write_seg(mask, series, folder / file_names.DICOM_SEG, stamp.sequences, corrected=corrected, stamp=stamp.text)
     except InputError as error:
         (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
         return [f"{NO_SEG}: {error}"]
@@ -86,10 +94,9 @@ def write_report(result: Result, mask: Mask, pictures: Pictures, folder: Path) -
 
 
 def _saved_study(case_folder: Path, result: Result) -> Study | None:
-    paths = {sequence: case_folder / file_names.aligned_scan(sequence) for sequence in result.inputs}
-    if not all(path.is_file() for path in paths.values()):
+    if len(images := dict(aligned_scans(case_folder, result))) < len(result.inputs):
         return None
-    study = Study({sequence: ImageFile(path).read() for sequence, path in paths.items()})
+    study = Study(images)
     if (case_folder / file_names.BRAIN_MASK).is_file():
         study.set_brain(study.grid.sample(ImageFile(case_folder / file_names.BRAIN_MASK).read(), nearest=True) > 0)
     return study

@@ -1,8 +1,10 @@
 """A result's masks and record. Automatic and corrected masks share this."""
 
 import datetime
-from collections.abc import Collection
+from collections.abc import Iterator
 from pathlib import Path
+
+import SimpleITK as sitk
 
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.files import file_digest
@@ -11,8 +13,9 @@ from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.stamps import Stamp
 from SlicerPrepAblation.data.tables import write_table
-from SlicerPrepAblation.data.volumes import write_image
+from SlicerPrepAblation.data.volumes import ImageFile, Source, write_image
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import read_stored, write_stored
@@ -20,10 +23,12 @@ from SlicerPrepAblation.schema import read_stored, write_stored
 _LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm"]
 
 
-def write_masks(mask: Mask, sequences: Collection[Sequence], folder: Path) -> list[str]:
-    """Write the mask as NIfTI and for Slicer. Returns warnings about the mask."""
-    write_image(mask.image(), folder / file_names.MASK)
-    write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences)
+def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> list[str]:
+    """Write the mask for Slicer, and as NIfTI that is stored `like` its scan. Returns warnings about the mask."""
+    sequences, image = stamp.sequences, mask.image()
+    image.SetMetaData("ITK_FileNotes", stamp.text)
+    write_image(image, folder / file_names.MASK, like=like)
+    write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences, stamp.text)
     warnings = list(mask.warnings)
     if mask.not_assessable(sequences):
         warnings.append(
@@ -42,12 +47,19 @@ def read_result(folder: Path) -> Result:
 
 def stored_mask(folder: Path, result: Result) -> Mask:
     """The mask that was measured, from whichever of its files nobody has saved over."""
-    for name in (file_names.MASK, file_names.SEGMENTATION):
+    for name in (file_names.SEGMENTATION, file_names.MASK):  # The second is resampled if its scan is sheared.
         if (folder / name).is_file() and file_digest(folder / name) == result.files[name]:
             return read_mask(folder / name, result.labels)
     raise InputError(
         f"{folder} no longer holds the mask that was measured. Segment the case again, into another folder."
     )
+
+
+def aligned_scans(folder: Path, result: Result) -> Iterator[tuple[Sequence, sitk.Image]]:
+    """Those that `--save-aligned` left in a case's folder, each read when its turn comes."""
+    for sequence in result.inputs:
+        if (path := folder / file_names.aligned_scan(sequence)).is_file():
+            yield sequence, ImageFile(path).read()
 
 
 def write_record(result: Result, folder: Path) -> Result:

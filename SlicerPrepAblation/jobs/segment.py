@@ -15,6 +15,7 @@ from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError, cause_of
 from SlicerPrepAblation.jobs.failures import survives
+from SlicerPrepAblation.jobs.provenance import remember_training
 from SlicerPrepAblation.jobs.results_folder import TABLE, ResultsFolder
 from SlicerPrepAblation.jobs.segment_case import CaseJob
 from SlicerPrepAblation.models.building import choose_device
@@ -80,6 +81,7 @@ def segment(
     if is_writing:
         run.results.create()
         run.results.clear_leftovers()
+        remember_training(run.results, opened)
     outcomes: dict[str, CaseOutcome] = {}
     for case, refusal in refused:
         outcomes[case.name] = run.fail(case, refusal) if is_writing else CaseOutcome(case.name, "failed", str(refusal))

@@ -14,6 +14,7 @@ from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.files import digest
 from SlicerPrepAblation.data.labels import not_assessable
 from SlicerPrepAblation.data.sequences import Sequence, listed, reference_sequence, subset_name
+from SlicerPrepAblation.data.stamps import Stamp, signature_of
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.jobs.report import write_dicom_seg, write_report
 from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record
@@ -27,6 +28,7 @@ from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.case_report import take_pictures
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
+from SlicerPrepAblation.traces.likeness import pattern_of, sketch_of
 from SlicerPrepAblation.versions import versions
 
 NOTABLE_DICE_LOSS = 0.1
@@ -71,12 +73,13 @@ class CaseJob:
         on_stage("Writing the result")
         model = _model_record(self.model, list(study.scans))
         reasons = (*check_contrasts(study, mask), *_doubts(found, card.prediction), *_weak_regions(card, model))
+        stamp = Stamp(tuple(study.scans), self.inputs[study.reference.sequence].signature)
         self._write_study(study, folder)
         with ThreadPoolExecutor(1) as pool:  # The study's images are that thread's alone: SimpleITK can't share them.
             pictures = pool.submit(take_pictures, mask, study)
-            mask_warnings = write_masks(mask, study.scans, folder)
+            mask_warnings = write_masks(mask, stamp, folder, self.reference)
             if self.reference.series_names:
-                mask_warnings += write_dicom_seg(mask, study.scans, folder, self.reference, corrected=False)
+                mask_warnings += write_dicom_seg(mask, stamp, folder, self.reference, corrected=False)
             measurements = measure(mask, study.scans)
         doubts = [f"Marked for review: {reason}" for reason in reasons]
         result = Result(
@@ -86,7 +89,7 @@ class CaseJob:
             input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings),
             mask_warnings=(*doubts, *mask_warnings),
             confidence=found.confidence,
-            needs_review=bool(doubts or study.warnings),
+            needs_review=bool(doubts or study.warnings or self.case.doubts),
             labels=mask.target.convention,
             mask_grid=study.reference.sequence,
             inputs=self.inputs,
@@ -114,7 +117,8 @@ class CaseJob:
 
     def _write_study(self, study: Study, folder: Path) -> None:
         if study.brain is not None:
-            write_image(study.patient_grid.image(study.brain_on(study.patient_grid)), folder / file_names.BRAIN_MASK)
+            brain = study.patient_grid.image(study.brain_on(study.patient_grid))
+            write_image(brain, folder / file_names.BRAIN_MASK, like=self.reference)
         for sequence in study.scans if self.save_aligned else ():
             write_image(study.moved_scan(sequence), folder / file_names.aligned_scan(sequence))
 
@@ -148,19 +152,24 @@ def _input_record(case: Case, sequence: Sequence, image: sitk.Image) -> InputRec
         shape=image.GetSize(),
         spacing_mm=tuple(round(mm, 4) for mm in image.GetSpacing()),
         fingerprint=fingerprint(image),
+        signature=signature_of(image),
+        sketch=sketch_of(pattern_of(image)),
     )
 
 
 def _model_record(model: Model, sequences: list[Sequence]) -> ModelRecord:
     """With its scores for just these sequences, if it has any."""
-    card, dice = model.card, {}
+    card, dice, patients = model.card, {}, 0
     if validation := card.validation:
         is_usual = len(sequences) == len(card.sequences) or not validation.subset_dice
         dice = validation.subset_dice.get(subset_name(sequences), validation.dice if is_usual else {})
+        # A card without these counts can vouch for its patients only where the figures are those of them all.
+        everyone = len(validation.patients) if dice == validation.dice else 0
+        patients = validation.subset_patients.get(subset_name(sequences), everyone)
     return ModelRecord(
         name=card.about.name,
         description=card.about.description,
         fingerprint=model.fingerprint,
-        validation_patients=len(validation.patients) if validation else 0,
+        validation_patients=patients,
         validation_dice=dice,
     )

@@ -1,25 +1,78 @@
-"""The scan that a mask was drawn on."""
+"""The scan that a mask was drawn on, among those that `--series` may mean."""
 
+import functools
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+import SimpleITK as sitk
+
 from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.data.cases import read_scan
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import reference_sequence
-from SlicerPrepAblation.data.volumes import Source
+from SlicerPrepAblation.data.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.data.stamps import signature_of, signatures_match
+from SlicerPrepAblation.data.volumes import Source, fingerprint
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.reports.result import InputRecord
 
 
-def find_series(address: str) -> Source:
-    if Path(address).is_dir():
-        studies = find_cases(Path(address))
-        if len(studies) == 1 and studies[0].scans:
-            return studies[0].scans[reference_sequence(studies[0].scans)]
-    return Addresses(Path()).source(address)
+class NamedSeries:
+    """The series at an address, or those of a folder with one study, of which the reference sequence comes first."""
+
+    def __init__(self, address: str) -> None:
+        self._read = functools.cache(read_scan)
+        self._study = _only_study(Path(address)) if Path(address).exists() else {}
+        self._whole = Path(address.rpartition("#")[0] or address)
+        self.candidates = list(self._study.values()) or [Addresses(Path()).source(address)]
+        self.first = self.candidates[0]
+        self.first.grid()
+
+    def with_signature(self, signature: str) -> Source:
+        for source in self.candidates:
+            if signatures_match(signature, signature_of(self._read(source))):
+                return source
+        raise self._other_scan()
+
+    def segmented_as(self, scan: InputRecord) -> Source | None:
+        """The series that a result records; `None` if the record is of a converted file, and too old to tell."""
+        if scan.signature:
+            return self.with_signature(scan.signature)
+        for source in self.candidates:
+            if fingerprint(self._read(source)) == scan.fingerprint:
+                return source
+        if scan.description.startswith("series "):
+            raise self._other_scan()
+        return None
+
+    def study_images(self) -> Iterator[tuple[Sequence | None, sitk.Image]]:
+        """The first series, and then the others that were recognised in its study, each with its sequence."""
+        study, names = self._study or _only_study(self._whole), self.first.series_names
+        yield next((s for s, source in study.items() if source.series_names == names), None), self._read(self.first)
+        for sequence, source in study.items():
+            if source.series_names != names and source.visit == self.first.visit:
+                with suppress(InputError):
+                    yield sequence, self._read(source)
+
+    def _other_scan(self) -> InputError:
+        return InputError(
+            f"The mask was made on another scan than {self.first.description}: another patient's, visit's or "
+            "sequence's, or a resampled copy. Name the series that was segmented."
+        )
 
 
-def check_same_scan(mask: Mask, series: Source) -> None:
-    """Our masks have their scan's grid, so any other series is the wrong one, or the scan had been moved."""
+def _only_study(path: Path) -> dict[Sequence, Source]:
+    with suppress(InputError):
+        if len(studies := find_cases(path)) == 1:
+            return {
+                sequence: studies[0].scans[sequence] for sequence in REFERENCE_ORDER if sequence in studies[0].scans
+            }
+    return {}
+
+
+def check_not_moved(mask: Mask, series: Source) -> None:
+    """Our masks have their scan's grid. If that is not the series', the scan was moved before it was segmented."""
     if not mask.grid.coincides_with(series.grid()):
         raise InputError(
             f"the mask was not made on {series.description} as it lies in DICOM. "

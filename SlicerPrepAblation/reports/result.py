@@ -7,20 +7,27 @@ from pydantic import NonNegativeFloat
 from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.stamps import Stamp
 from SlicerPrepAblation.metrics.measurements import Measurements
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.schema import Schema
 
 
 class InputRecord(Schema):
+    """`fingerprint` is of the exact image, `signature` of its voxels in any format, and `sketch` of the head."""
+
     description: str
     chosen_because: str
     shape: tuple[int, ...]
     spacing_mm: tuple[float, ...]
     fingerprint: str
+    signature: str = ""
+    sketch: str = ""
 
 
 class ModelRecord(Schema):
+    """`validation_patients` is the number behind `validation_dice`, or 0 if that is not known."""
+
     name: str
     description: str
     fingerprint: str
@@ -68,6 +75,10 @@ class Result(Measurements):
     @property
     def fingerprints(self) -> dict[Sequence, str]:
         return {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(tuple(self.inputs), self.inputs[self.mask_grid].signature)
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -56,6 +56,7 @@ def add_commands(command: NewCommand) -> None:
     _add_series(extent)
     extent.add_argument("--mask-only", action="store_true", help="leave the report and the DICOM SEG to 'report'")
     add_labels(correct)
+    _add_same_scan(correct)
     add_json(correct)
 
     report = command("report", "Add the report and the DICOM SEG that a result or a correction lacks.")
@@ -72,6 +73,13 @@ def add_commands(command: NewCommand) -> None:
     )
     export.add_argument("--output", type=Path, required=True, metavar="FILE.dcm", help="the file to create")
     add_labels(export)
+    _add_same_scan(export)
+
+
+def _add_same_scan(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--same-scan", action="store_true", help="vouch that a mask from elsewhere was drawn on this scan"
+    )
 
 
 def _add_series(parser: argparse._ActionsContainer) -> None:

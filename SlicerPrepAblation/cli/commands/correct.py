@@ -15,6 +15,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
             seconds=options.seconds,
             series=options.series,
             mask_only=options.mask_only,
+            same_scan=options.same_scan,
         )
     for warning in result.mask_warnings:
         console.tell(f"Warning: {result.case}: {warning}")

@@ -5,6 +5,10 @@ from SlicerPrepAblation.jobs.export import export_seg
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
-    series = export_seg(options.mask, options.series, options.output, options.labels)
+    series, warnings = export_seg(
+        options.mask, options.series, options.output, options.labels, same_scan=options.same_scan
+    )
+    for warning in warnings:
+        console.warn(warning)
     console.tell(f"Saved {options.output}, which refers to {series.description}.")
     return 1, 0

@@ -32,6 +32,7 @@ def write_seg(
     sequences: Collection[Sequence] = tuple(Sequence),
     *,
     corrected: bool = False,
+    stamp: str = "",
 ) -> None:
     """Write `mask` as a SEG on the series' grid that refers to the series' images.
 
@@ -68,6 +69,8 @@ def write_seg(
                 omit_empty_frames=False,
                 plane_positions=None if frame_for_frame else [_position(frame) for frame in frames],
             )
+            if stamp:
+                seg.SegmentSequence[0].SegmentDescription = stamp
             seg.SpecificCharacterSet = UTF_8
             seg.save_as(path)
         except (ValueError, TypeError, AttributeError, KeyError) as error:
