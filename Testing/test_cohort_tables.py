@@ -57,6 +57,26 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
     assert content(tmp_path / "cohort.csv") == EXPECTED
 
 
+@pytest.mark.parametrize(
+    ("site", "encoding"),
+    [
+        ("Москва", "cp1251"),
+        ("П1", "cp1251"),
+        ("山田", "cp932"),
+        ("男", "cp932"),
+        ("北京", "gbk"),
+        ("Wrocław", "cp1250"),
+    ],
+)
+def test_another_code_page_is_refused_and_western_text_is_not(tmp_path, site, encoding):
+    western = "Conceição Þórður Väänänen «Hôpital Cœur» à 5 mm³ N°5 Škoda"
+    (tmp_path / "cohort.csv").write_bytes(f"case,t1,site\na,a.nii,{western}\n".encode("cp1252"))
+    assert find_cases(tmp_path / "cohort.csv")[0].columns == {"site": western}
+    (tmp_path / "cohort.csv").write_bytes(f"case,t1,site\na,a.nii,{site}\n".encode(encoding))
+    with pytest.raises(InputError, match="encoding"):
+        find_cases(tmp_path / "cohort.csv")
+
+
 def test_a_workbook_reads_as_it_is_shown(tmp_path):
     workbook = openpyxl.Workbook()
     workbook.active.append(["Read me"])

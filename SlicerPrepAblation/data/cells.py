@@ -10,5 +10,5 @@ def guarded(value: object) -> object:
 
 
 def unguarded(cell: str) -> str:
-    cell = cell.strip()
+    cell = cell.strip().rstrip("\0")
     return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +17,13 @@ from SlicerPrepAblation.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _SEPARATORS = ",;\t|"
+# Any bytes can be read as Windows-1252, and which other code page a few names are in can't be told. Western text has no
+# run of accented letters, no word of them alone, no symbol inside a word, and none of the rarest symbols.
+_NOT_WESTERN = (
+    r"[^\x00-\x7f\xa0]{3}|(?<![A-Za-z\xc0-\xff])([\xc0-\xff]{2}(?![A-Za-z])|[\xc0-\xd6\xd9-\xde][-_]?\d)|[a-z][\xc0-\xd6Ž]"
+    r"|[^\W\d_][“”„•™\xa1-\xac\xaf\xb1\xb3\xb6\xb9\xbc-\xbf][^\W\d_]|(?<!\w)[\u2019”•¥][@-~]"
+    r"|[Ÿƒ\u201a†‡\u02c6‰\u2039\u203a\u02dc¤¦¨¬¯\xb8]"
+)
 
 Rows = list[list[str]]
 Tables = dict[str, list[dict]]
@@ -74,8 +82,8 @@ def table_bytes(columns: list[str], rows: Iterable[Mapping[str, object]]) -> byt
 
 def _splittings(path: Path) -> Iterator[Rows]:
     text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise InputError("it is not text in a known encoding. Save it as 'CSV UTF-8' or as XLSX.")
+    if text is None or (text.encoding != "utf_8" and not text.bom and re.search(_NOT_WESTERN, str(text))):
+        raise InputError("its encoding is none of UTF-8, UTF-16 and Windows-1252. Save it as 'CSV UTF-8' or as XLSX.")
     for separator in _SEPARATORS:
         lines = io.StringIO(f"{text}\n\n", newline="")
         try:
