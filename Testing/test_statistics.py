@@ -186,6 +186,31 @@ def test_further_columns_are_understood_or_named(tmp_path, prepablation, header,
     assert ({row["n"] for row in run.rows}, note in run.err) == ({n}, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "heading", "summaries"),
+    [
+        ("c{p}x{v}", "Patient No.", ["Overall", "Std. Dev.", "All patients (n=12)"]),
+        ("c{p}x{v}", "participant_id", ["Mean ± SD", "95% CI", "max"]),
+        ("sub-{p:02}_ses-{v}", "site", ["Ensemble"]),
+        ("P{p} visit {v}", "site", []),
+    ],
+)
+def test_visits_and_summary_rows_are_not_patients(tmp_path, prepablation, name, heading, summaries):
+    dice = np.random.default_rng(0).uniform(0.5, 0.9, (2, 12, 3)).round(3)
+    rows = [[name.format(p=p, v=v), "ab"[a], "WT", dice[a, p, v], p, False] for a, p, v in np.ndindex(dice.shape)]
+    rows += [[one, "ab"[a], "WT", dice[a].mean().round(2), "", ""] for one in summaries for a in (0, 1)]
+    rows += [["c99", arm, "WT", 0.99, 99, arm == "b"] for arm in "ab"]
+    columns = ["case", "arm", "region", "dice", heading, "trained_on"]
+    pandas.DataFrame(rows, columns=columns).to_csv(tmp_path / "s.csv", index=False)
+
+    run = prepablation("compare", tmp_path / "s.csv", "--baseline", "a", "--json")
+
+    expected = stats.ttest_rel(*dice.mean(axis=2)[::-1])
+    low, high = expected.confidence_interval()
+    assert (run.rows[1]["n"], run.rows[1]["p_adjusted"]) == (12, pytest.approx(expected.pvalue))
+    assert f"(95% interval {low:+.3f} to {high:+.3f}, 12 patients)" in run.err.splitlines()[-1]
+
+
 def test_a_failed_seed_and_folds_on_one_test_set_never_narrow_an_interval():
     base = np.linspace(0.6, 0.8, 30)
     seeds = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
+from SlicerPrepAblation.statistics.comparison import ALPHA, Comparison, Verdict
 from SlicerPrepAblation.statistics.scores import ScoreTable
 
 # A smaller saving is within the noise of timing.
@@ -62,16 +62,32 @@ def recommend(
             "and none of safety: it takes more patients or more seeds to tell."
         )
     choice, headline = _cheapest(baseline, fit, seconds, margin)
+    # Where the baseline is kept, the evidence is that on the arm that came closest to it.
+    closest = max(fit or arms, key=lambda arm: min(-1 if row.ci_low is None else row.ci_low for row in arms[arm]))
+    shown = [choice if choice and choice in arms else closest]
     if better := [arm for arm in fit if _regions(rows, arm, Verdict.BETTER)]:
         best = max(better, key=lambda arm: sum(row.difference or 0 for row in arms[arm]))
         gain = f"better than “{baseline}” in {_regions(rows, best, Verdict.BETTER)}"
         if choice == baseline:
             times = f"It takes {seconds[best]:.1f} seconds per case, against {seconds[baseline]:.1f}."
-            return Recommendation(best, f"Use “{best}”. It is {gain}, and no worse in any region. {times}", details)
-        headline += f" “{best}” is {gain}."
+            choice, headline = best, f"Use “{best}”. It is {gain}, and no worse in any region. {times}"
+        else:
+            headline += f" “{best}” is {gain}."
+        shown = [choice if choice and choice in arms else closest, best]
     elif partly := [arm for arm in arms if _regions(rows, arm, Verdict.BETTER)]:
         headline += f" Better in some region, and so worth a closer look: {_quoted(partly)}."
+        shown = [*shown * (choice in arms), partly[0]]
+    for arm in dict.fromkeys(shown):
+        if differences := [f"{row.region} {with_interval(row)}" for row in arms[arm] if row.difference is not None]:
+            headline += f" Dice of “{arm}” less the baseline's: {'; '.join(differences)}."
     return Recommendation(choice, headline, details)
+
+
+def with_interval(row: Comparison) -> str:
+    interval = (
+        "no interval" if row.ci_low is None else f"{1 - ALPHA:.0%} interval {row.ci_low:+.3f} to {row.ci_high:+.3f}"
+    )
+    return f"{row.difference:+.3f} ({interval}, {row.n} patient{'s' * (row.n != 1)})"
 
 
 def _regions(rows: list[Comparison], arm: str, verdict: Verdict) -> str:

@@ -8,16 +8,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from SlicerPrepAblation.data.patients import NO_VALUE, patient_column, patient_in, spelling_key
 from SlicerPrepAblation.data.tables import read_table
 from SlicerPrepAblation.errors import InputError, about
 
 # The seed of an arm whose model was given, so that no training adds to its error.
 NOT_TRAINED = "fixed"
+# The column in which `evaluate` marks a model's own training patients.
+TRAINED_ON = "trained_on"
+_ROUNDING = 0.005
 _REQUIRED = ("case", "arm", "region", "dice")
 _LABELS = ("case", "patient", "arm", "region", "seed", "fold", "group")
-_BLANK = ("", "na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "?")
-_ALIASES = {"(case|scan)_?(id|name)": "case", "(patient|subject)_?(id|name)?": "patient", "dsc|dice_score": "dice"}
-_SUMMARIES = ("mean", "median", "average", "total", "sd", "std")
+_ALIASES = {"(case|scan)_?(id|name)": "case", "dsc|dice_score": "dice"}
+# A case's name is that of a summary if it has one of these words, and no others than the second kind.
+_SUMMARIES = (
+    "mean|median|average|avg|total|sum|overall|all|summary|pooled|aggregated?|combined|cohort|sd|std|stdev|stddev|sem?"
+    "|deviation|variance|var|min|minimum|max|maximum|iqr|range|count|ci|q[13]|quartile|quantile|percentile"
+    "|mittelwert|gesamt|moyenne|media|promedio|среднее|итого|всего|平均|合計"
+)
+_IN_SUMMARIES = (
+    "grand|standard|dev|error|of|the|over|across|cases?|patients?|subjects?|scans?|dice|scores?|values?|results?|n"
+    "|weighted|macro|micro|lower|upper|low|high|test|validation|set|whole|entire|95|(25|50|75)(th)?"
+)
 # The numbers that results are made of. Others only get a mean, and may hold anything.
 _USED = ("dice", "predicted_ml", "reference_ml", "volume_error_ml", "seconds", "dice_with_baseline")
 
@@ -79,8 +91,17 @@ def _column_name(cell: str) -> str:
 
 def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
     """From the text of each row, by its number."""
-    summaries = [number for number, row in rows.items() if row["case"].casefold() in _SUMMARIES]
-    columns, rows = list(next(iter(rows.values()))), {n: row for n, row in rows.items() if n not in summaries}
+    summaries = [row["case"] for row in rows.values() if _is_summary(row["case"])]
+    if not (rows := {number: row for number, row in rows.items() if row["case"] not in summaries}):
+        raise InputError("it has only summaries. Give a row for each case.")
+    columns = list(next(iter(rows.values())))
+    owner = patient_column(c for c in columns if any(row[c].casefold() not in NO_VALUE for row in rows.values()))
+    learnt = {row["case"] for row in rows.values() if row.get(TRAINED_ON, "").casefold() in ("true", "yes", "1")}
+    if not (
+        rows := {n: row | {"patient": row.get(owner or "", "")} for n, row in rows.items() if row["case"] not in learnt}
+    ):
+        raise InputError("a model was trained on every one of its cases. Give the scores of other patients.")
+    columns = [column for column in columns if column not in (owner, TRAINED_ON)]
     comma = any("," in row["dice"] for row in rows.values())
     numeric = [c for c in columns if c in _USED or (c not in _LABELS and _is_numeric(rows.values(), c, comma))]
     spellings = {("seed", NOT_TRAINED): NOT_TRAINED}
@@ -89,23 +110,55 @@ def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
         with about(f"row {number}"):
             if empty := [column for column in _REQUIRED[:3] if not row[column]]:
                 raise InputError(f"it has no {empty[0]}. Fill it in, or remove the row.")
-            given = {c: text for c, text in row.items() if c in _REQUIRED[:3] or text.casefold() not in _BLANK}
+            given = {c: text for c, text in row.items() if c in _REQUIRED[:3] or text.casefold() not in NO_VALUE}
             labels = {c: spellings.setdefault((c, _plain(given.get(c, ""))), given.get(c, "")) for c in _LABELS}
+            if patient := labels["patient"]:
+                labels["patient"] = spellings.setdefault(("patient's ID", spelling_key(patient)), patient)
             metrics = {column: _number(given[column], column, comma) for column in numeric if column in given}
             if not 0 <= metrics.get("dice", 0) <= 1:
                 raise InputError(f"its dice is {row['dice']}. Write Dice from 0 to 1, or with a % sign.")
             scores.append(Score(metrics=metrics, **labels))
     unused = [column for column in columns if column not in (*_LABELS, *numeric, "outcome", "failure")]
     notes = [f"These columns were not used: {', '.join(unused)}."] * bool(unused)
-    notes += [f"Rows such as 'mean' were taken for summaries, and left out: {len(summaries)}."] * bool(summaries)
     table = tidied(scores)
+    if means := _means_of_the_rest(table.scores):
+        summaries += [score.case for score in scores if score.case in means]
+        table = tidied(score for score in scores if score.case not in means)
+    if summaries:
+        notes.append(f"Rows such as '{summaries[0]}' were taken for summaries, and left out: {len(summaries)}.")
+    if learnt:
+        notes.append(f"Cases that a model was trained on were left out: {len(learnt)}.")
     return replace(table, notes=(*notes, *table.notes))
+
+
+def _is_summary(case: str) -> bool:
+    words = re.findall(r"[^\W\d_]+\d*|\d+(?:th)?", re.sub(r"\bn ?= ?\d+|\(.*\)", "", case.casefold()))
+    rest = [word for word in words if not re.fullmatch(_SUMMARIES, word)]
+    is_quartile = case in ("25%", "50%", "75%")
+    return is_quartile or (len(rest) < len(words) and all(re.fullmatch(_IN_SUMMARIES, word) for word in rest))
+
+
+def _means_of_the_rest(scores: list[Score]) -> list[str]:
+    """A case with no number, among numbered ones, is a summary if its Dice is always their mean."""
+    odd = {score.case for score in scores if not re.search(r"\d", score.case)}
+    if not 0 < 3 * len(odd) <= len({score.case for score in scores} - odd):
+        return []
+    others = defaultdict(list)
+    for score in scores:
+        if score.case not in odd and "dice" in score.metrics:
+            others[score.arm, score.region, score.seed].append(score.metrics["dice"])
+    for score in scores:
+        if score.case in odd and "dice" in score.metrics:
+            seen = others[score.arm, score.region, score.seed]
+            if len(set(seen)) < 2 or abs(score.metrics["dice"] - sum(seen) / len(seen)) > _ROUNDING:
+                odd.remove(score.case)
+    return sorted(odd)
 
 
 def _is_numeric(rows: Iterable[dict[str, str]], column: str, decimal_comma: bool) -> bool:
     try:
         for row in rows:
-            if row[column].casefold() not in _BLANK:
+            if row[column].casefold() not in NO_VALUE:
                 _number(row[column], column, decimal_comma)
     except InputError:
         return False
@@ -135,6 +188,9 @@ def tidied(scores: Iterable[Score]) -> ScoreTable:
     if shares_cases := max(folds.values(), default=0) > 1:
         rows = [replace(score, seed=f"{score.seed}/{score.fold}", fold="") for score in rows]
     patients, groups = (_by_case(rows, label) for label in ("patient", "group"))
+    implied = {score.case: patient_in(score.case) for score in rows if score.case not in patients}
+    visits = len(implied) - len(set(implied.values()))
+    patients |= implied
     repeats: dict[tuple[str, ...], list[Score]] = defaultdict(list)
     for score in rows:
         repeats[score.case, score.arm, score.region, score.seed].append(score)
@@ -147,13 +203,14 @@ def tidied(scores: Iterable[Score]) -> ScoreTable:
             metrics.setdefault("volume_error_ml", abs(metrics["predicted_ml"] - metrics["reference_ml"]))
         if "volume_error_ml" in metrics:
             metrics["volume_error_ml"] = abs(metrics["volume_error_ml"])
-        merged.append(replace(alike[0], patient=patients.get(case, case), group=groups.get(case, ""), metrics=metrics))
+        merged.append(replace(alike[0], patient=patients[case], group=groups.get(case, ""), metrics=metrics))
 
     volumes = [(s.metrics.get("dice"), s.metrics.get("predicted_ml"), s.metrics.get("reference_ml")) for s in merged]
     hidden = sum(dice is None and found == 0 and bool(true) for dice, found, true in volumes)
     empty = sum(dice is not None and found == true == 0 for dice, found, true in volumes)
     repeated = len(rows) - len(merged)
     notes = {
+        f"By their names, {visits} cases are further visits. If not, add a 'patient' column.": visits,
         "Cases are scored in several folds, so each fold counts as a seed.": shares_cases,
         f"{repeated} rows repeat another's case, arm and region, and count only once.": repeated,
         f"In {conflicts} places those rows disagree on Dice, and their mean is used.": conflicts,
