@@ -56,8 +56,14 @@ def segment(
 
 
 def evaluate(results: str | Path, reference: str | Path, *, labels: str = "") -> Evaluation:
-    """Score what `segment` wrote against a cohort's masks. `labels` is their convention, unless the table states it."""
-    return _evaluate.evaluate(Path(results), find_cases(Path(reference), labels))
+    """Score what `segment` wrote against a cohort's masks. `labels` is their convention, unless the table states it.
+
+    Training patients, and other doubts, are told through Python's `warnings`.
+    """
+    evaluation = _evaluate.evaluate(Path(results), find_cases(Path(reference), labels))
+    for warning in evaluation.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return evaluation
 
 
 def train(

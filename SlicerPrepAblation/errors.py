@@ -105,6 +105,8 @@ def log_error(error: BaseException, *, is_expected: bool) -> None:
 
 
 def _discreet(error: BaseException) -> str:
+    if isinstance(error, AttributeError | NameError):  # They quote only code.
+        return str(error)
     return " ".join(_MAY_IDENTIFY.sub("...", str(error)).split())
 
 

@@ -13,13 +13,14 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.descriptivestats import sign_test
 from support.images import dice, save_nifti, voxels_of
 from support.reviews import correct, items_by_name, rate, rows_of, shifted, write_changed_masks
-from support.small_model import write_cohort
+from support.small_model import patients_in, write_cohort
 from support.small_study import write_study
 
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.review.orders import shuffled_order
 from SlicerPrepAblation.review.packet import Packet
@@ -220,7 +221,7 @@ def test_only_unseen_patients_with_a_persons_mask_judge_the_retraining(create, p
     """The model knows `known` by its scans, and so the patient's other visit. `accepted` has only a model's mask."""
     patients = ["P", "p", "accepted", "Q", "q"]
     cohort = write_cohort(tmp_path, ["known", "later", "accepted", "q1", "q2"], first=20, patient=patients)
-    trained = json.loads((small_model / "card.json").read_text())["training"]["patients"][0]
+    trained = patients_in(json.loads((small_model / "card.json").read_text())["training"]["patients"])[0]
     shutil.copytree(small_model.parent / str("abcde".index(trained)), tmp_path / "0", dirs_exist_ok=True)
     auto, _ = two_sources(cohort)
     cohort.write_text(cohort.read_text().replace("2/seg.nii", ""))
@@ -234,7 +235,7 @@ def test_only_unseen_patients_with_a_persons_mask_judge_the_retraining(create, p
     (done,) = prepablation(*command).rows
 
     card = json.loads(next(key.glob("retrained/*/tuned-*/card.json")).read_text())
-    assert {"p", "accepted", "q"} & set(map(str.casefold, card["training"]["patients"])) == {"p", "accepted"}
+    assert [is_listed(one, card["training"]["patients"]) for one in ("p", "accepted", "q")] == [True, True, False]
     assert Counter(row["case"] for row in done["scores"]) == {"q1": 2, "q2": 2}
     assert [(row["n"], row["verdict"]) for row in done["comparisons"]] == [(1, "baseline"), (1, "undecided")]
     for arm, model in (("before", small_model), ("after", done["model"])):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.images import dice, noise, save_nifti, voxels_of
 from support.real_data import DATA, REPOSITORY, needs_data
-from support.small_model import SHAPE, write_cohort
+from support.small_model import SHAPE, patients_in, write_cohort
 from support.small_study import MATCHED, write_study
 
 from SlicerPrepAblation.data.cases import Case
@@ -26,6 +27,7 @@ from SlicerPrepAblation.progress import ignore
 from SlicerPrepAblation.studies.cohort import assign_folds, read_cohort
 from SlicerPrepAblation.studies.design import read_design
 from SlicerPrepAblation.studies.runs import list_runs
+from SlicerPrepAblation.training.leaks import Marks
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.store import KnownCase
 
@@ -40,7 +42,7 @@ def models_in(folder):
     """The weights and recipe of each model, by its training patients and seed."""
     cards = {path.parent: json.loads(path.read_text()) for path in folder.glob("work/models/*/card.json")}
     return {
-        (*card["training"]["patients"], card["training"]["optimisation"]["seed"], len(card["recipe"])): (
+        (*patients_in(card["training"]["patients"]), card["training"]["optimisation"]["seed"], len(card["recipe"])): (
             (model / "weights.safetensors").read_bytes(),
             card["recipe"],
         )
@@ -80,6 +82,8 @@ def test_scores_are_out_of_fold_on_shared_folds_and_are_those_of_the_saved_masks
     own = pandas.read_csv(finished / "out" / "tables" / "comparison.csv")
     assert (own.n.tolist(), own.ci_low[1]) == ([5, 5], pytest.approx(again[1]["ci_low"]))
     page = (finished / "out" / "report.html").read_text()
+    whole = scores.query("seed == 1").pivot_table("dice", "case", "arm")
+    assert (whole.plain - whole.matched)[re.findall(r"<h3>(\w): a large drop", page)].ge(0.1).all()
     assert all(
         part in page for part in ("The noise of training", "The worst cases", "Freedman-Diaconis", "Bland-Altman")
     )
@@ -181,6 +185,31 @@ def test_a_dask_cluster_gives_the_same_scores_though_a_worker_is_killed(finished
     pandas.testing.assert_frame_equal(scores_in(tmp_path), scores_in(finished / "out"))
 
 
+def test_a_cluster_without_workers_is_not_waited_for(finished, tmp_path, prepablation):
+    with distributed.LocalCluster(
+        n_workers=0, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        options = ["--output", tmp_path, "--scheduler", cluster.scheduler_address, "--wait=0"]
+        run = prepablation("study", finished / "study.toml", *options)
+    assert (run.status, "has had no workers" in run.err) == (2, True)
+
+
+def test_headers_show_before_any_work_whom_an_arm_would_lose(tmp_path, study):
+    cohort = write_cohort(tmp_path, "abcd")
+    cohort.write_text(cohort.read_text().replace("3/t1ce.nii", ""))
+    write_study(tmp_path, {"flair": 'sequences = ["flair"]', "t2": 'sequences = ["flair", "t2"]'})
+    for options in ([], ["--estimate"]):
+        run = study(*options)
+        assert (run.status, "The arm 't2': 4 of 4 cases can't be used. a: there is no T2" in run.err) == (2, True)
+    assert not (tmp_path / "out").exists()
+    write_study(tmp_path, {"flair": 'sequences = ["flair"]', "both": ""})
+    assert study("--estimate").err.startswith("Warning: d will be left out of both: there is no T1CE")
+    cohort = write_cohort(tmp_path, "abcde", kind="xxxyy")
+    cohort.write_text(re.sub("[34]/t1ce.nii", "", cohort.read_text()))
+    write_study(tmp_path, {"flair": 'sequences = ["flair"]', "y": 'train_on = "y"'}, 'group = "kind"')
+    assert "Error: The arm 'y' has no case to train on" in study("--estimate").err
+
+
 def test_groups_transfer_and_failures(tmp_path, study):
     write_cohort(tmp_path, "abcdefghi", kind=["x", "X", "x", "y", "y", "y", "", "x", "y"], site="111222299")
     (tmp_path / "4" / "flair.nii").write_bytes(b"broken")
@@ -190,8 +219,9 @@ def test_groups_transfer_and_failures(tmp_path, study):
     run = study("--json")
 
     assert (run.status, {(row["n"], row["left_out"]) for row in run.rows}) == (1, {(5, 1)})
-    for words in ("e (all): FLAIR", "having no Kind: 1.", "The Kind is confounded with the site: 6 of 6"):
+    for words in ("e (all): FLAIR", "having no Kind: 1.", "The Kind is confounded with the site: 5 of 5"):
         assert words in run.err
+    assert "The study has 5 cases of 5 patients (3 x, 2 y)" in (tmp_path / "out" / "report.html").read_text()
     scores = scores_in(tmp_path / "out").set_index(["arm", "group"]).sort_index()
     assert scores.loc["own", "x"].dice.tolist() == scores.loc["x only", "x"].dice.tolist()
     assert set(pandas.read_csv(tmp_path / "out" / "tables" / "groups.csv").group) == {"x", "y"}
@@ -268,7 +298,7 @@ def test_each_template_lays_out_its_runs_on_the_real_cohort(template, runs):
     design = read_design(REPOSITORY / "Resources" / "Studies" / f"{template}.toml", DATA / "glioma_2mm" / "cohort.csv")
     cohort = read_cohort(design, ignore)
     known = (
-        [KnownCase(c, {}, [c.name], "", "", ("WT", "TC", "ET"), None) for c in side]
+        [KnownCase(c, {}, Marks((c.name,)), "", "", ("WT", "TC", "ET"), None) for c in side]
         for side in (cohort.cases, cohort.source)
     )
     listed = list_runs(design, cohort, *known)

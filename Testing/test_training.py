@@ -12,13 +12,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support.images import noise, save_nifti
-from support.small_model import SHAPE, settings_with, write_cohort
+from support.small_model import SHAPE, patients_in, settings_with, write_cohort
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.jobs.train import train
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import WEIGHTS
+from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.training import loop
 from SlicerPrepAblation.training.drafting import draft_card
 from SlicerPrepAblation.training.muon import Muon
@@ -32,7 +33,8 @@ def test_a_model_learns_and_its_card_has_the_scores_that_evaluate_gives(tmp_path
     prepablation("segment", cohort, "--model", small_model, "--output", tmp_path)
     rows = prepablation("evaluate", tmp_path, "--reference", cohort, "--json").rows
 
-    (held_out,) = [row for row in rows if row["case"] in card.validation.patients]
+    (held_out,) = [row for row in rows if is_listed(row["case"], card.validation.patients)]
+    assert [row["trained_on"] for row in rows] == [row is not held_out for row in rows]
     assert card.validation.scores["lesion"]["dice"] == pytest.approx(held_out["dice"], abs=1e-4)
     assert held_out["dice"] > 0.8
     assert card.training.command == "prepablation train cohort.csv --settings settings.toml --output model"
@@ -168,7 +170,7 @@ def test_early_stopping_keeps_the_best_weights_and_never_sees_the_validation_pat
     curve = pandas.read_csv(tmp_path / "model" / "learning_curve.csv")
     assert curve.step.iloc[-1] == card.training.steps_taken < 200
     assert curve.held_out_loss.argmin() == len(curve) - 3
-    assert (len(plans[0].examples), len(plans[0].held_out), card.training.patients) == (2, 1, ("a", "b", "c"))
+    assert (len(plans[0].examples), len(plans[0].held_out), patients_in(card.training.patients)) == (2, 1, "abc")
     until_best = optimisation | {"steps": int(curve.step.iloc[-3]), "patience": 99}
     monkeypatch.setattr(loop, "CHECKS_PER_RUN", 1)
     train(cases, tmp_path / "best", settings_with(network=TINY, optimisation=until_best))
@@ -225,7 +227,7 @@ def test_fine_tuning_changes_only_the_layers_asked_for_and_remembers_every_patie
     changed = {name.rpartition(".")[0] for name in before if not torch.equal(before[name], after[name])}
     assert (changed == {"summary", "head.2"}) if layers == "last" else (changed > {"encoder.0.0.0", "head.2"})
     first, tuned = (open_model(model).card for model in (small_model, tmp_path / "tuned"))
-    assert set(tuned.training.patients) == {*first.training.patients, "x", "y"}
+    assert patients_in(tuned.training.patients) == patients_in(first.training.patients) + "xy"
     assert (tuned.recipe, tuned.network, tuned.training.started_from) == (first.recipe, first.network, "model")
 
 
@@ -240,7 +242,7 @@ def test_a_starting_models_terms_are_carried_on_once():
 
 
 def test_a_patient_that_the_starting_model_knows_never_validates(tmp_path, small_model, prepablation):
-    known = "abcde".index(open_model(small_model).card.training.patients[-1])
+    known = "abcde".index(patients_in(open_model(small_model).card.training.patients)[-1])
     renamed = write_cohort(tmp_path, ["new", "renamed"], first=known - 1, split=["train", "validation"])
     run = prepablation("train", renamed, "--from", small_model, "--output", tmp_path / "tuned")
     assert (run.status, "renamed: the starting model was trained on it" in run.err) == (2, True)

@@ -20,6 +20,7 @@ FUSION_METHODS = {
 NETWORKS = ("zoomnet", "nnunet", "unetr", "cmmnet", "deepscan", "li")
 PRESETS = ("prepablation", "nnunet", "cmmnet", "deepscan", "li")
 # Differences in Dice within this count as none.
+WAIT_FOR_WORKERS_SECONDS = 30
 DEFAULT_MARGIN = 0.02
 # Okabe and Ito's palette, which people with any kind of colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")

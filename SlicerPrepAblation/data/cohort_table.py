@@ -1,18 +1,20 @@
 """Cohort tables: a row per case, a path column per sequence."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.descriptions import described_sequence
+from SlicerPrepAblation.data.files import digest
+from SlicerPrepAblation.data.patients import NO_VALUE, holds_names, patient_column, spelling_key
 from SlicerPrepAblation.data.sequences import Sequence, sequence_called
 from SlicerPrepAblation.data.tables import read_table, write_table
 from SlicerPrepAblation.errors import InputError, about
 
 _COLUMNS = {
     "case": "case(id|name)?",
-    "patient": "(patient|subject)(id)?",
     "seg": "seg|segmentation|mask",
     "brain_mask": "brainmask",
     "labels": "labels|(label)?convention",
@@ -34,7 +36,7 @@ def read_cohort_table(path: Path) -> list[Case]:
             raise InputError("it has no cases below its header. Add a row for each.")
         if not {*Sequence, "seg"} & set(next(iter(rows.values()))):
             raise InputError(f"it has no column of paths. Add some of {', '.join(Sequence)} and seg.")
-        cases = [_case(number, row, addresses) for number, row in rows.items()]
+        cases = _with_patients([_case(number, row, addresses) for number, row in rows.items()])
         if not any(case.scans or case.seg for case in cases):
             raise InputError("none of its rows has a path. If the paths are formulas, open it and save it again.")
         return cases
@@ -72,6 +74,21 @@ def _column_name(cell: str) -> str:
     words = re.sub(r"[\W_]", "", bare)
     known = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, words)), None)
     return known or sequence_called(bare) or cell
+
+
+def _with_patients(cases: list[Case]) -> list[Case]:
+    """Each with a `patient`, spelt one way throughout, if a column tells. A person's name becomes a digest."""
+    column = patient_column(h for h in cases[0].columns if any(c.columns[h].casefold() not in NO_VALUE for c in cases))
+    spellings: dict[str, str] = {}
+
+    def with_patient(case: Case) -> Case:
+        columns = {name: cell for name, cell in case.columns.items() if name != "patient"}
+        if column and (stated := case.columns[column]).casefold() not in NO_VALUE:
+            own = f"patient-{digest(spelling_key(stated))[:8]}" if holds_names(column) else stated
+            return replace(case, columns={**case.columns, "patient": spellings.setdefault(spelling_key(stated), own)})
+        return replace(case, columns=columns)
+
+    return list(map(with_patient, cases))
 
 
 def _case(number: int, row: dict[str, str], addresses: Addresses) -> Case:

@@ -9,13 +9,14 @@ import SimpleITK as sitk
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.files import digest, replacing
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.stamps import signature_of, signatures_match
 from SlicerPrepAblation.data.volumes import fingerprint, voxel_digest
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.models.card import Training
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.locations import BUNDLED, bundled_models
-from SlicerPrepAblation.reports.result import Result
+from SlicerPrepAblation.reports.result import InputRecord, Result
 from SlicerPrepAblation.schema import read_stored, write_stored
 from SlicerPrepAblation.traces.likeness import pattern_of, sketch_of, sketches_match
 
@@ -59,12 +60,21 @@ def how_learnt(
     return training.knows(case, [voxel_digest(image) for image in images.values()], sketches)
 
 
-def check_made_from(
-    sequence: Sequence, image: sitk.Image | None, its_fingerprint: str | None, its_sketch: str = ""
-) -> None:
-    """With a sketch, the scan may since have been converted, rescaled or resampled."""
-    if image is None or not (
-        fingerprint(image) == its_fingerprint
-        or (its_sketch and sketches_match(its_sketch, sketch_of(pattern_of(image))))
-    ):
-        raise InputError(f"its mask was made on another {sequence.name} than the cohort's. Segment it again.")
+def check_same_image(sequence: Sequence, image: sitk.Image, its_fingerprint: str | None) -> None:
+    if fingerprint(image) != its_fingerprint:
+        raise _another(sequence)
+
+
+def check_same_scan(sequence: Sequence, image: sitk.Image, used: InputRecord) -> str:
+    """It may since have been converted or rescaled. Returns a doubt if only the head can be told to be the same."""
+    if (used.signature and signatures_match(used.signature, signature_of(image))) or fingerprint(
+        image
+    ) == used.fingerprint:
+        return ""
+    if sorted(used.shape) == sorted(image.GetSize()) or not sketches_match(used.sketch, sketch_of(pattern_of(image))):
+        raise _another(sequence)
+    return "its mask was made on the same head, but on other voxels than the cohort's. Check that it is the same visit."
+
+
+def _another(sequence: Sequence) -> InputError:
+    return InputError(f"its mask was made on another {sequence.name} than the cohort's. Segment it again.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from SlicerPrepAblation.audit.cohort import Audited
 from SlicerPrepAblation.data.addresses import Addresses
 from SlicerPrepAblation.data.cases import Case, folder_name
+from SlicerPrepAblation.data.choices import WAIT_FOR_WORKERS_SECONDS
 from SlicerPrepAblation.data.dicom.history import identity_of
 from SlicerPrepAblation.data.file_names import SCORES, STUDY
 from SlicerPrepAblation.data.tables import table_bytes
@@ -31,10 +32,11 @@ from SlicerPrepAblation.studies.cohort import Cohort, read_cohort
 from SlicerPrepAblation.studies.design import Design
 from SlicerPrepAblation.studies.engine import Engine, Failure, Outcome
 from SlicerPrepAblation.studies.estimate import Estimate, estimate
+from SlicerPrepAblation.studies.headers import check_headers, check_most_are_left, check_trainable
 from SlicerPrepAblation.studies.record import CaseRecord, StudyRecord
 from SlicerPrepAblation.studies.runs import Run, list_runs, sequences_needed
 from SlicerPrepAblation.studies.workers import Workers, cluster_workers, default_count, local_workers
-from SlicerPrepAblation.training.store import KnownCase
+from SlicerPrepAblation.training.store import KnownCase, check_masks
 from SlicerPrepAblation.versions import versions
 
 
@@ -57,24 +59,38 @@ def run_study(
     scheduler: str = "",
     device: str = "auto",
     estimate_only: bool = False,
+    wait_seconds: float = WAIT_FOR_WORKERS_SECONDS,
+    on_warning: Callable[[str], None] = ignore,
     on_estimate: Callable[[Estimate], None] = ignore,
     on_progress: OnProgress = ignore,
 ) -> Findings | None:
     """Do whatever of the study is not yet in `work` (by default `output/work`), and write its results to `output`.
 
-    Tasks run in `workers` local processes, or on the Dask cluster at `scheduler`.
+    Tasks run in `workers` local processes, or on the Dask cluster at `scheduler`, which may be without a worker for
+    `wait_seconds`. Cases that are bound to fail are told to `on_warning` before anything is trained.
     """
     check_folder(output)
     local_device = choose_device("auto" if scheduler else device).type
     cohort = read_cohort(design, on_progress)
+    foreseen = check_headers(design, cohort)
+    for (name, cause), arms in foreseen.items():
+        on_warning(
+            f"{name} will be left out of {'every arm' if len(arms) == len(design.arms) else ', '.join(arms)}: {cause}"
+        )
     with workspace((work or output / "work").absolute()) as root:
         count = workers or default_count(local_device)
         with (
-            cluster_workers(root, scheduler, on_progress)
+            cluster_workers(root, scheduler, wait_seconds, on_progress)
             if scheduler
             else local_workers(root, count, on_progress) as pool
         ):
-            runs, unreadable = _plan(design, cohort, pool)
+            runs, unreadable, doubts = _plan(design, cohort, pool)
+            check_trainable(runs, foreseen)
+            for name, cause in dict.fromkeys((one.case.name, one.cause) for one in unreadable):
+                if (name, cause) not in foreseen:
+                    on_warning(f"{name} will be left out of every arm: {cause}")
+            for doubt in doubts:
+                on_warning(doubt)
             on_progress(Progress("Estimating", 0, 1))
             with tasks.single_threaded():
                 expected = estimate(runs, root, local_device, pool.count)
@@ -87,11 +103,11 @@ def run_study(
             outcomes = Engine(pool, device).complete(runs) + unreadable
         _check_baseline([one for one in outcomes if one.run.arm == design.baseline_arm.name])
         on_progress(Progress("Writing the report", 0, 1))
-        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes, audited), output)
+        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes, audited, doubts), output)
 
 
-def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], list[Failure]]:
-    """The runs, and a failure in each arm for every case that can't be read."""
+def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], list[Failure], list[str]]:
+    """The runs, a failure in each arm for every case that can't be read, and warnings about masks."""
     needed = sequences_needed(design, cohort)
     work = {n: partial(tasks.identify, case, needed) for n, case in enumerate([*cohort.cases, *cohort.source])}
     read = list(pool.do("Reading", work).values())
@@ -100,11 +116,12 @@ def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], lis
         if isinstance(one, tasks.Failed):
             raise InputError(f"{case.name}, in the source: {one.cause}")
     failed = [(case, one.cause) for case, one in zip(cohort.cases, own, strict=True) if isinstance(one, tasks.Failed)]
-    if 2 * len(failed) > len(own):
-        raise InputError(f"{len(failed)} of {len(own)} cases can't be used. {failed[0][0].name}: {failed[0][1]}")
-    runs = list_runs(design, cohort, *([k for k in side if isinstance(k, KnownCase)] for side in (own, source)))
+    check_most_are_left({case.name: cause for case, cause in failed}, len(own))
+    known, known_source = ([one for one in side if isinstance(one, KnownCase)] for side in (own, source))
+    doubts = check_masks(known) + check_masks(known_source)
+    runs = list_runs(design, cohort, known, known_source)
     one_per_seed = {(run.arm, run.seed): run for run in runs}.values()
-    return runs, [Failure(run, case, cause) for run in one_per_seed for case, cause in failed]
+    return runs, [Failure(run, case, cause) for run in one_per_seed for case, cause in failed], doubts
 
 
 def _audit(runs: list[Run], pool: Workers) -> list[Audited]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from SlicerPrepAblation.data.cases import Case
+from SlicerPrepAblation.data.cases import Case, read_scan
 from SlicerPrepAblation.data.files import check_unused, new_folder
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.errors import InputError, about, raise_shortage
 from SlicerPrepAblation.jobs.workspace import workspace
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.card import Card, ModelPerGrade, Validation
@@ -21,10 +21,11 @@ from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.training import drafting
 from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.leaks import Marks
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Settings
-from SlicerPrepAblation.training.splits import has_stated_split, hold_out, split_cases
-from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
+from SlicerPrepAblation.training.splits import hold_out, kept_apart, split_called, split_cases
+from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences, check_masks
 from SlicerPrepAblation.training.validation import BySubset, score_case, validation_of
 
 Done = TypeVar("Done")
@@ -49,8 +50,12 @@ def train(
     chosen_device, start = choose_device(device), drafting.starting_model(settings)
     present = {sequence for case in split_cases(cases)[0] for sequence in case.scans}
     sequences = drafting.sequences_of(settings, start, present) or tuple(Sequence)
-    training, validation = _split(cases, sequences, drafting.needs_of(settings, start, sequences), start, on_progress)
+    training, validation = _split(
+        cases, sequences, drafting.needs_of(settings, start, sequences), start, on_notice, on_progress
+    )
     card = drafting.draft_card(settings, start, sequences, drafting.regions_of(settings, training, validation))
+    for warning in check_masks(training + validation):
+        on_notice(warning)
     for known in training + validation:
         with about(known.case.name):
             check_brain_is_used(card.recipe, is_given=bool(known.brain))
@@ -87,7 +92,7 @@ def train(
                 "training": record,
                 "validation": _validate(Predictor(card, networks, chosen_device), validation, folder, on_progress),
             }
-        )
+        ).shareable()
         with new_folder(output) as draft:
             write_model(card, networks, draft)
             write_learning_curve(curve, draft)
@@ -105,7 +110,12 @@ def _each(
 
 
 def _split(
-    cases: list[Case], sequences: Sequences, needs: Sequences, start: Model | None, on_progress: OnProgress
+    cases: list[Case],
+    sequences: Sequences,
+    needs: Sequences,
+    start: Model | None,
+    on_notice: Callable[[str], None],
+    on_progress: OnProgress,
 ) -> tuple[list[KnownCase], list[KnownCase]]:
     """Training and validation cases. No validation patient is known to the model, even under another name."""
     training, validation = split_cases(cases)
@@ -118,19 +128,27 @@ def _split(
         with about(case.name):
             known.append(KnownCase.of(case, case.inputs(sequences, needs)))
 
-    kept, held_out = known[: len(training)], known[len(training) :]
-    owners = {scan: one.case.name for one in kept for scan in one.voxels}
-    seen_before = set()
-    for one in held_out:
-        with about(one.case.name):
-            if twin := next((owners[scan] for scan in one.voxels if scan in owners), None):
-                raise InputError(f"it has the same scans as the training case {twin}. Remove one of them.")
-            if start and start.card.was_trained_on(one.case, one.voxels):
-                if has_stated_split(cases):
-                    raise InputError("the starting model was trained on it, so it can't validate. Mark it 'train'.")
-                seen_before.add(one.case.patient_key)
-    moved = [one for one in held_out if one.case.patient_key in seen_before]
-    return kept + moved, [one for one in held_out if one not in moved]
+    tests = [case for case in cases if split_called(case.columns.get("split", "")) == "test"]
+    return kept_apart(
+        known[: len(training)],
+        known[len(training) :],
+        list(_marked(tests, on_progress)),
+        start.card if start else None,
+        on_notice,
+    )
+
+
+def _marked(tests: list[Case], on_progress: OnProgress) -> Iterator[tuple[Case, Marks]]:
+    """Test cases need be neither whole nor at hand."""
+    for done, case in enumerate(tests):
+        on_progress(Progress("Checking the test cases", done, len(tests), case.name))
+        images = []
+        for scan in case.scans.values():
+            try:
+                images.append(read_scan(scan))
+            except InputError as error:
+                raise_shortage(error)
+        yield case, Marks.of(case, images)
 
 
 def _prepare(
@@ -161,4 +179,4 @@ def _validate(predictor: Predictor, cases: list[KnownCase], folder: Path, on_pro
         return score_case(predictor, CaseStore(folder, known, predictor.card.needs_one_of))
 
     scores = list(_each("Validating", cases, score, on_progress))
-    return validation_of({known.case.patient for known in cases}, scores) if cases else None
+    return validation_of([known.case for known in cases], scores) if cases else None

@@ -132,9 +132,6 @@ class Card(Schema):
     def inputs_for(self, case: Case) -> tuple[Sequence, ...]:
         return case.inputs(self.sequences, self.needs_one_of)
 
-    def was_trained_on(self, case: Case, scans: list[str]) -> bool:
-        return bool(self.training and self.training.knows(case, scans))
-
     def shareable(self) -> Self:
         """With pseudonyms for any patients that it names, and none of their names in the command."""
         training, validation = self.training, self.validation

@@ -41,7 +41,7 @@ def export_torchscript(model: Model, output: Path, grade: Grade | None = None) -
         with replacing(output.with_name(name)) as draft:
             draft.write_bytes(content)
     with replacing(output.with_suffix(".json")) as card_draft, replacing(output) as draft, draft.open("wb") as file:
-        write_stored(_card_for_script(model.card, grade), card_draft)
+        write_stored(_card_for_script(model.card.shareable(), grade), card_draft)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             torch.jit.save(script, file)
     return difference

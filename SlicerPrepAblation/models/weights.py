@@ -51,7 +51,7 @@ def write_model(card: Card, networks: Networks, folder: Path) -> None:
         for name, tensor in network.state_dict().items()
     }
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(tensors))
-    write_stored(card, folder / CARD)
+    write_stored(card.shareable(), folder / CARD)
     for name, content in atlas_copies(card.recipe).items():
         (folder / name).write_bytes(content)
 

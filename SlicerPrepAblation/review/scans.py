@@ -18,11 +18,16 @@ from SlicerPrepAblation.preprocessing.study import Study
 
 
 class Found(NamedTuple):
-    """A mask as its source has it, and the scan that it was made on."""
+    """A mask as its source has it, and the scan that it was made on.
+
+    `labels` is the convention that a user stated for it, and `is_learnt` whether its model was trained on the patient.
+    """
 
     mask: Mask
     scan: Sequence
     not_assessable: tuple[Region, ...] = ()
+    labels: str = ""
+    is_learnt: bool = False
 
 
 class Scans:

@@ -14,6 +14,7 @@ from SlicerPrepAblation.preprocessing.mask_space import drawn_on
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.reports.comparison_report import Background
 from SlicerPrepAblation.reports.pictures import Camera, Picture
+from SlicerPrepAblation.statistics.comparison import LARGE_CHANGE
 from SlicerPrepAblation.statistics.divergence import RULES
 from SlicerPrepAblation.studies.cohort import Cohort, confounding
 from SlicerPrepAblation.studies.design import OWN_GROUP, Arm, Design
@@ -23,19 +24,27 @@ from SlicerPrepAblation.studies.runs import Run
 from SlicerPrepAblation.studies.tabulation import first_seeds, mask_of
 
 WORST_CASES = 3
+MAX_DOUBTS = 3
 
 
-def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], audited: list[Audited]) -> Background:
+def account_of(
+    design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], audited: list[Audited], doubts: list[str]
+) -> Background:
+    """`doubts` are warnings about reference masks, each after its case's name."""
     by_case, baseline = first_seeds(outcomes), design.baseline_arm.name
     by_arm = {arm.name: [own[arm.name] for own in by_case.values() if arm.name in own] for arm in design.arms}
     runs = {one.run.arm: one.run for one in outcomes}
     failures = _failures(outcomes, len(design.arms))
+    scored = {one.case.name for one in outcomes if isinstance(one, Outcome) and one.run.arm == baseline}
+    everyone, cohort = cohort, replace(cohort, cases=[case for case in cohort.cases if case.name in scored])
     notices = [
         design.notice,
         confounding(cohort, design.group),
         cohort.ungrouped and f"Patients left out for having no {design.group}: {cohort.ungrouped}.",
         failures
         and f"Cases that failed in one arm or more: {len({case for case, *_ in failures})}. The report says why.",
+        *doubts[:MAX_DOUBTS],
+        len(doubts) > MAX_DOUBTS and f"Further warnings about reference masks: {len(doubts) - MAX_DOUBTS}.",
         *_twins(outcomes, baseline),
         *idle_steps(by_arm, baseline),
         *_warnings(by_arm),
@@ -50,7 +59,7 @@ def account_of(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]
         divergences={arm: kl for arm, own in by_arm.items() if (kl := _divergences(own))},
         worst_cases=_worst_cases(by_case, baseline),
         failures=failures,
-        methods=_methods(design, cohort, outcomes),
+        methods=_methods(design, cohort, outcomes, len(everyone.cases) - len(scored)),
     )
 
 
@@ -142,7 +151,8 @@ def _with_changes(name: str, parameters: dict) -> str:
     return f"{name} ({', '.join(told)})" if told else name
 
 
-def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) -> str:
+def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], left_out: int) -> str:
+    """`cohort` has only the cases that the baseline scored."""
     patients = len({case.patient_key for case in cohort.cases})
     groups = Counter(group for _, group in {(c.patient_key, cohort.groups[c.name]) for c in cohort.cases})
     seeds = {arm.name: design.seeds_of(arm) for arm in design.arms if not arm.model and design.seeds_of(arm) > 1}
@@ -150,6 +160,7 @@ def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) 
     sentences = [
         f"The study has {len(cohort.cases)} cases of {patients} patients"
         + (f" ({', '.join(f'{n} {group}' for group, n in sorted(groups.items()))})." if design.group else "."),
+        left_out and f"Cases that failed in the baseline, and are in no comparison: {left_out} more.",
         f"All arms share {design.folds} folds, split by patient with the seed {design.seed}.",
         "Whatever was fitted or trained, early stopping included, saw only its fold's training patients.",
         seeds
@@ -165,7 +176,7 @@ def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure]) 
 
 
 def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str) -> dict[str, list[Picture]]:
-    """The baseline's lowest scores in the outermost region, and the largest drops from it in any arm."""
+    """The baseline's lowest scores in the outermost region, and any large drops from it in any arm."""
 
     def dice(outcome: Outcome) -> float:
         return next(iter(outcome.scored.scores.values())).dice
@@ -177,8 +188,9 @@ def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str) -> dict[
     ]
     lowest = sorted(pairs, key=lambda pair: dice(pair[0]))[:WORST_CASES]
     drops = sorted((p for p in pairs if not any(p is q for q in lowest)), key=lambda p: dice(p[1]) - dice(p[0]))
+    drops = [(base, other) for base, other in drops if dice(base) - dice(other) >= LARGE_CHANGE]
     found = {}
-    for why, chosen in (("a low score in the baseline", lowest), ("a large drop", drops[:WORST_CASES])):
+    for why, chosen in (("among the baseline's lowest scores", lowest), ("a large drop", drops[:WORST_CASES])):
         for base, other in chosen:
             reference = read_reference(base.case)
             sequence = _scan_to_show(base, reference)

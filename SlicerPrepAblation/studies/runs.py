@@ -16,7 +16,9 @@ from SlicerPrepAblation.preprocessing.recipe import has_step, recipe_key, with_s
 from SlicerPrepAblation.studies.cohort import Cohort
 from SlicerPrepAblation.studies.design import OWN_GROUP, Arm, Design
 from SlicerPrepAblation.training import drafting
+from SlicerPrepAblation.training.leaks import twins
 from SlicerPrepAblation.training.settings import Optimisation
+from SlicerPrepAblation.training.splits import hold_out
 from SlicerPrepAblation.training.store import KnownCase, Sequences
 
 
@@ -51,7 +53,7 @@ class Run:
 
 def sequences_needed(design: Design, cohort: Cohort) -> set[Sequence]:
     present = {sequence for case in cohort.cases for sequence in case.scans}
-    return {sequence for arm in design.arms for sequence in _read_by(arm, _model_of(arm), present)}
+    return {sequence for arm in design.arms for sequence in read_by(arm, model_of(arm), present)}
 
 
 def list_runs(design: Design, cohort: Cohort, known: list[KnownCase], source: list[KnownCase]) -> list[Run]:
@@ -60,26 +62,28 @@ def list_runs(design: Design, cohort: Cohort, known: list[KnownCase], source: li
     runs = []
     for arm in design.arms:
         with about(f"The arm '{arm.name}'"):
-            model = _model_of(arm)
-            if seen := model and next((k for k in known if model.card.was_trained_on(k.case, k.voxels)), None):
+            model = model_of(arm)
+            if seen := model and next((k for k in known if k.marks.are_known_to(model.card, k.case)), None):
                 raise InputError(
                     f"its model was trained on {seen.case.name}, whom the study would score. "
                     "Leave that model's patients out with 'where', or use another model."
                 )
-            sequences = _read_by(arm, model, present)
+            sequences = read_by(arm, model, present)
             card = (
                 _fixed_card(arm, model) if arm.model and model else _new_card(arm, model, sequences, known[0].regions)
             )
+            if arm.settings.grade == "input" and not arm.model:
+                drafting.check_grades(known)
             pattern = Run(arm.name, None, None, card, sequences, (), (), start=model)
             runs += _runs_of(arm, pattern, design, cohort, known, source)
     return runs
 
 
-def _model_of(arm: Arm) -> Model | None:
+def model_of(arm: Arm) -> Model | None:
     return open_model(arm.model) if arm.model else drafting.starting_model(arm.settings)
 
 
-def _read_by(arm: Arm, model: Model | None, present: set[Sequence]) -> Sequences:
+def read_by(arm: Arm, model: Model | None, present: set[Sequence]) -> Sequences:
     if not (arm.model and model):
         return drafting.sequences_of(arm.settings, model, present)
     if not set(arm.settings.sequences) <= set(model.card.sequences):
@@ -140,6 +144,8 @@ def _trained(run: Run, arm: Arm, design: Design, source: list[KnownCase]) -> Run
             update={"seed": int(np.random.default_rng(entropy).integers(2**31))}
         )
 
+    if arm.settings.optimisation.patience:
+        hold_out(list(run.training), 0)  # It refuses too few patients.
     start = arm.settings.start
     layers = arm.pretrained or (start.layers if start else None)
     run = replace(run, optimisation=seeded().completed(run.card.network, layers), layers=layers or "all")
@@ -155,18 +161,20 @@ def _trained(run: Run, arm: Arm, design: Design, source: list[KnownCase]) -> Run
 
 def _check_patients(known: list[KnownCase], source: list[KnownCase]) -> None:
     """No patient may be on both sides of a split, under whatever name."""
-    owners: dict[str, KnownCase] = {}
-    for one in known:
-        with about(one.case.name):
-            if one.regions != known[0].regions:
-                raise InputError("the cohort mixes glioma masks with binary ones. Study one kind.")
-            for scan in one.voxels:
-                if (twin := owners.setdefault(scan, one).case).patient_key != one.case.patient_key:
-                    raise InputError(f"it has the same scans as {twin.name}. Remove one, or give both one 'patient'.")
-    patients = {one.case.patient_key for one in known}
+    if odd := next((one for one in known if one.regions != known[0].regions), None):
+        raise InputError(f"{odd.case.name}: the cohort mixes glioma masks with binary ones. Study one kind.")
+    shared = {one.case.patient_key for one in known}
+    for pair in twins([(one.case, one.marks) for one in (*known, *source)]):
+        if pair.later < len(known):
+            earlier, later = known[pair.earlier].case, known[pair.later].case
+            raise InputError(
+                f"{later.name}: it has {pair.shared} {earlier.name}. Remove one, or give both one 'patient'."
+            )
+        if pair.earlier < len(known):
+            shared.add(source[pair.later - len(known)].case.patient_key)
     for one in source:
         with about(one.case.name):
-            if one.case.patient_key in patients or not owners.keys().isdisjoint(one.voxels):
+            if one.case.patient_key in shared:
                 raise InputError("this patient is both in the source and among those scored. Narrow one with 'where'.")
             if one.regions != known[0].regions:
                 raise InputError(

@@ -140,7 +140,7 @@ def prepare(root: Path, known: KnownCase, inputs: list[tuple[Sequences, Steps]])
 def _described(store: CaseStore, sequences: Sequences, recipe: Steps) -> Description:
     example = store.example(sequences, recipe)
     if not (path := example.folder / "description.json").exists():
-        write_image(read_reference(store.known.case).image(), example.folder / REFERENCE)
+        write_image(read_reference(store.known.case).image(), example.folder / REFERENCE, like=store.known.drawn_scan)
         images = hashlib.sha256(example.voxels.data).hexdigest()
         with replacing(path) as draft:
             write_stored(Description(images=images, divergences=mean_divergences(*example.tissues())), draft)
@@ -200,7 +200,9 @@ def score(
             back = read_reference(known.case).grid.ijk_to_lps @ np.linalg.inv(placed.grid.ijk_to_lps)
             with cached_folder(folder) as draft:
                 write_image(
-                    Grid.from_affine(mask.grid.size, back @ mask.grid.ijk_to_lps).image(mask.labels), draft / MASK
+                    Grid.from_affine(mask.grid.size, back @ mask.grid.ijk_to_lps).image(mask.labels),
+                    draft / MASK,
+                    like=known.drawn_scan,
                 )
                 write_stored(record, draft / "scores.json")
         return read_stored(Scored, folder / "scores.json")

@@ -2,13 +2,14 @@
 
 import multiprocessing
 import os
+import queue
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,16 +20,20 @@ from SlicerPrepAblation.studies.tasks import Failed, Product, perform, perform_e
 
 # Each needs about 2 GB for 1 mm scans, so more are for the user to ask for.
 MAX_DEFAULT_WORKERS = 4
+CHECK_SECONDS = 1
 
 Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
 class Workers:
+    """`check` is called while no task finishes, and raises if none ever will."""
+
     root: Path
     count: int
     executor: Executor | None
     on_progress: OnProgress
+    check: Callable[[], None] = lambda: None
 
     def do(self, title: str, tasks: Mapping[Key, Callable[[], Product]]) -> dict[Key, Product | Failed]:
         products: dict[Key, Product | Failed] = {}
@@ -43,13 +48,21 @@ class Workers:
         if self.executor is None:
             yield from ((key, perform(self.root, __version__, task)) for key, task in tasks.items())
         else:
-            submit = partial(self.executor.submit, perform_elsewhere, self.root, __version__)
-            keys = {submit(task): key for key, task in tasks.items()}
-            for future in as_completed(keys):
-                product, records = future.result()
+            keys = {self.executor.submit(perform_elsewhere, self.root, __version__, t): key for key, t in tasks.items()}
+            finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+            for future in keys:
+                future.add_done_callback(finished.put)
+            for _ in keys:
+                product, records = (future := self._next(finished)).result()
                 for record in records:
                     LOG.log(record.levelno, record.getMessage())
                 yield keys[future], product
+
+    def _next(self, finished: "queue.SimpleQueue[Future]") -> Future:
+        while True:
+            with suppress(queue.Empty):
+                return finished.get(timeout=CHECK_SECONDS)
+            self.check()
 
 
 def default_count(device: str) -> int:
@@ -83,7 +96,7 @@ def _end_with_parent() -> None:
 
 
 @contextmanager
-def cluster_workers(root: Path, address: str, on_progress: OnProgress) -> Iterator[Workers]:
+def cluster_workers(root: Path, address: str, wait_seconds: float, on_progress: OnProgress) -> Iterator[Workers]:
     try:
         import distributed  # noqa: PLC0415 (optional)
     except ModuleNotFoundError as error:
@@ -92,9 +105,21 @@ def cluster_workers(root: Path, address: str, on_progress: OnProgress) -> Iterat
         client = distributed.Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}. Start one, or check the address.") from error
+    alone_since: float | None = None
+
+    def check() -> None:
+        """Not at the start, as an adaptive cluster asks for workers only once it has tasks."""
+        nonlocal alone_since
+        alone_since = None if client.nthreads() else alone_since or time.monotonic()
+        if alone_since and time.monotonic() - alone_since >= wait_seconds:
+            raise InputError(
+                f"The cluster at {address} has had no workers for {wait_seconds:g} seconds. Start some, or give a "
+                "longer --wait if they are in a queue. Finished work is kept."
+            )
+
     with client:
         try:
-            yield Workers(root, max(len(client.nthreads()), 1), client.get_executor(pure=False), on_progress)
+            yield Workers(root, max(len(client.nthreads()), 1), client.get_executor(pure=False), on_progress, check)
         except distributed.KilledWorker as error:
             raise _worker_died("with more memory for each") from error
 

@@ -14,7 +14,7 @@ from SlicerPrepAblation.data.grid import Grid
 SIDE = 20
 # Correlations above which two thumbnails are of one scan, and probably of one head.
 SAME_SCAN, SAME_HEAD = 0.95, 0.8
-# The same for patterns, which reach 0.58 among 150 different patients, and for sketches, which estimate it to 0.04.
+# The same for patterns, which reach 0.58 among 174 different patients, and for sketches, which estimate it to 0.04.
 SAME_PATTERN, SAME_SKETCH = 0.72, 0.82
 SKETCH_BITS = 512
 _BLOCK = 256

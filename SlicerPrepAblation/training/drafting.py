@@ -10,6 +10,7 @@ from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Pr
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
 from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec, ZoomNetSpec
+from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, pseudonyms
 from SlicerPrepAblation.preprocessing.fusion import Fuse
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
@@ -136,11 +137,16 @@ def _provenance(own: Provenance, start: Model | None) -> Provenance:
 
 def training_record(cases: list[KnownCase], settings: Optimisation, start: Model | None, command: str) -> Training:
     before = start.card.training if start else None
+    earlier = before.patients if before else ()
+    patients = {k.case.patient_key: k.case.patient for k in cases if not is_listed(k.case.patient, earlier)}
+    scans = sorted({*(one for known in cases for one in known.marks.voxels), *(before.scans if before else ())})
+    sketches = {*(one for known in cases for one in known.marks.sketches), *(before.sketches if before else ())}
     return Training(
-        command=command,
+        command=discreet_command(command, {name for k in cases for name in (k.case.name, k.case.patient)}),
         optimisation=settings.model_dump(mode="json"),
-        patients=tuple(sorted({*(known.case.patient for known in cases), *(before.patients if before else ())})),
-        scans=tuple(sorted({*(one for known in cases for one in known.voxels), *(before.scans if before else ())})),
+        patients=pseudonyms([*patients.values(), *earlier], scans),
+        scans=tuple(scans),
+        sketches=tuple(sorted(sketches)),
         started_from=start.card.about.name if start else None,
         versions=versions(),
     )

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from SlicerPrepAblation.data.files import cached_folder
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import write_transform
+from SlicerPrepAblation.data.volumes import read_transform, write_transform
 from SlicerPrepAblation.preprocessing.prepared import Warp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.preprocessing.study import Channel, Study
@@ -56,9 +56,9 @@ def load_snapshot(study: Study, folder: Path) -> Passage:
     """Put a new study of the same scans into the saved state."""
     state = read_stored(_State, folder / "state.json")
     study.grid, study.keeps_field, study.warnings = state.grid, state.keeps_field, state.warnings
-    study.alignment = {sequence: sitk.ReadTransform(str(folder / f"{sequence}.h5")) for sequence in state.moved}
+    study.alignment = {sequence: read_transform(folder / f"{sequence}.h5") for sequence in state.moved}
     if (folder / "to_patient.h5").exists():
-        study.warp = Warp(*(sitk.ReadTransform(str(folder / f"{name}.h5")) for name in Warp._fields))
+        study.warp = Warp(*(read_transform(folder / f"{name}.h5") for name in Warp._fields))
     for sequence in state.with_reference_brain:
         study.scans[sequence] = study.scans[sequence].with_brain_of(study.reference)
     study.processed = {name: load_image(folder / f"{name}.npz") for name in state.processed}

@@ -1,9 +1,12 @@
 """Which patients train a model and which judge it."""
 
 import random
+from collections.abc import Callable
 
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.training.leaks import Marks, twins
 from SlicerPrepAblation.training.store import KnownCase
 
 HELD_OUT_SHARE = 0.2
@@ -39,6 +42,43 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
     if not training:
         raise InputError("No case has the split 'train'. Mark the cases to train on.")
     return training, validation
+
+
+def kept_apart(
+    training: list[KnownCase],
+    validation: list[KnownCase],
+    tests: list[tuple[Case, Marks]],
+    start: Card | None,
+    on_notice: Callable[[str], None],
+) -> tuple[list[KnownCase], list[KnownCase]]:
+    """Training and validation cases that share no patient, under whatever name, with each other or with `tests`.
+
+    Nor is a validation or test patient known to the `start`ing model. A split that the table states is refused for
+    that; in one of ours, the patient moves to training.
+    """
+    cases = [*((one.case, one.marks) for one in (*training, *validation)), *tests]
+    sides = ["training"] * len(training) + ["validation"] * len(validation) + ["test"] * len(tests)
+    is_stated, pairs = has_stated_split([case for case, _ in cases]), list(twins(cases))
+    learnt = {one.case.patient_key for one in training}
+    for (case, marks), side in zip(cases[len(training) :], sides[len(training) :], strict=True):
+        if marks.are_known_to(start, case):
+            if is_stated:
+                raise InputError(
+                    f"{case.name}: the starting model was trained on it, so it can't be a {side} case. Mark it 'train'."
+                )
+            learnt.add(case.patient_key)
+    for pair in pairs if is_stated else ():
+        if sides[pair.earlier] != sides[pair.later]:
+            raise InputError(
+                f"{cases[pair.later][0].name}: it has {pair.shared} the {sides[pair.earlier]} case "
+                f"{cases[pair.earlier][0].name}. Remove one of them, or put both in one split."
+            )
+    while across := next((p for p in pairs if sum(cases[n][0].patient_key in learnt for n in p[:2]) == 1), None):
+        earlier, later = cases[across.earlier][0], cases[across.later][0]
+        on_notice(f"{later.name}: it has {across.shared} {earlier.name}, so neither is used for validation.")
+        learnt |= {earlier.patient_key, later.patient_key}
+    moved = [one for one in validation if one.case.patient_key in learnt]
+    return training + moved, [one for one in validation if one.case.patient_key not in learnt]
 
 
 def hold_out(cases: list[KnownCase], seed: int) -> tuple[list[KnownCase], list[KnownCase]]:

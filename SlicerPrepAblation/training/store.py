@@ -14,12 +14,13 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.files import digest, new_folder, replacing
+from SlicerPrepAblation.data.files import cached_folder, digest, replacing
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.nesting import Nesting, check_conventions, nesting_of
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
-from SlicerPrepAblation.data.volumes import fingerprint, voxel_digest
+from SlicerPrepAblation.data.volumes import Source, fingerprint
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.preprocessing.mask_space import drawn_on, reference_for
@@ -30,6 +31,7 @@ from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
 from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.preprocessing.unpad import Unpad
 from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.leaks import Marks
 from SlicerPrepAblation.training.snapshots import Passage, load_image, load_snapshot, save_image, save_snapshot
 
 MIN_MASK_INSIDE = 0.5
@@ -39,15 +41,17 @@ Sequences = tuple[Sequence, ...]
 
 @dataclass(frozen=True)
 class KnownCase:
-    """A labelled case with the digests of its content. `voxels` are those of its scans wherever they lie."""
+    """A labelled case with the digests of its content. `marks` know its scans wherever they lie."""
 
     case: Case
     scans: dict[Sequence, str]
-    voxels: list[str]
+    marks: Marks
     brain: str
     mask: str
     regions: tuple[Region, ...]
     drawn_on: Sequence | None
+    nesting: Nesting = field(default_factory=Nesting)
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, case: Case, sequences: Collection[Sequence]) -> "KnownCase":
@@ -62,12 +66,18 @@ class KnownCase:
         return cls(
             case,
             scans,
-            [voxel_digest(image) for image in images.values()],
+            Marks.of(case, images.values()),
             "" if brain is None else fingerprint(brain),
             digest([fingerprint(reference.image()), reference.target.regions, own and scans[own]]),
             reference.target.regions,
             own,
+            nesting_of(reference),
+            reference.warnings,
         )
+
+    @property
+    def drawn_scan(self) -> Source | None:
+        return self.case.scans[self.drawn_on] if self.drawn_on else None
 
     def key(self, sequences: Sequences, steps: Steps) -> str:
         """Names the state of its scans after some steps."""
@@ -76,6 +86,12 @@ class KnownCase:
 
     def example(self, root: Path, sequences: Sequences, recipe: Steps) -> Example:
         return Example(root / "examples" / digest([self.key(sequences, recipe), self.mask])[:32])
+
+
+def check_masks(cases: list[KnownCase]) -> list[str]:
+    """Refuse masks in an evidently wrong convention. Returns warnings about single masks."""
+    doubts = check_conventions((one.case, one.nesting) for one in cases)
+    return doubts + [f"{one.case.name}: {warning}" for one in cases for warning in one.warnings]
 
 
 @dataclass
@@ -162,7 +178,7 @@ class CaseStore:
         folder = self.root / "brains" / digest([fingerprint(scan.image), __version__])[:32]
         if not folder.is_dir():
             brain, seconds = find_brain(scan), time.perf_counter() - started
-            with new_folder(folder) as draft:
+            with cached_folder(folder) as draft:
                 save_image(brain, draft / "brain.npz", compress=True)
                 (draft / "seconds").write_text(str(seconds))
         self._brain_seconds[scan.sequence] = float((folder / "seconds").read_text())

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.labels import Region, not_assessable
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import subset_name
@@ -46,16 +47,22 @@ def _subsets(card: Card, present: Sequences) -> list[Sequences]:
     return [present, *(subset for subset in smaller if set(subset) & set(card.needs_one_of))]
 
 
-def validation_of(patients: set[str], cases: list[BySubset]) -> Validation:
+def validation_of(scored: list[Case], cases: list[BySubset]) -> Validation:
+    """`cases` has the scores of each of those `scored`."""
     subsets = dict.fromkeys(subset for case in cases for subset in case)
     summaries = {subset: summarise([case[subset] for case in cases if subset in case]) for subset in subsets}
     return Validation(
         method=METHOD,
-        patients=tuple(sorted(patients)),
+        patients=tuple(sorted({case.patient_key for case in scored})),
         scores=summarise([next(iter(case.values())) for case in cases]),
         subset_dice={
             subset_name(subset): {region: scores["dice"] for region, scores in summary.items()}
             for subset, summary in summaries.items()
+            if len(subsets) > 1
+        },
+        subset_patients={
+            subset_name(subset): len({c.patient_key for c, own in zip(scored, cases, strict=True) if subset in own})
+            for subset in subsets
             if len(subsets) > 1
         },
     )

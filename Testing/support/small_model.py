@@ -5,6 +5,7 @@ import tomllib
 
 import numpy as np
 
+from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.training.settings import Settings, merged
 from support.images import save_nifti
 
@@ -25,6 +26,13 @@ learning_rate = 0.02
 
 def settings_with(**changes):
     return Settings.model_validate(merged(tomllib.loads(SETTINGS), changes))
+
+
+def patients_in(listed, among="abcdefghipqrstxyz"):
+    """Those of the one-letter names that a card's list of pseudonyms has."""
+    found = "".join(name for name in among if is_listed(name, listed))
+    assert len(found) == len(listed)
+    return found
 
 
 def write_cohort(folder, names, first=0, **columns):

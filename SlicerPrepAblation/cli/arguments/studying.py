@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments.shared import NewCommand, add_device, add_json
-from SlicerPrepAblation.data.choices import DEFAULT_MARGIN
+from SlicerPrepAblation.data.choices import DEFAULT_MARGIN, WAIT_FOR_WORKERS_SECONDS
 
 
 def add_commands(command: NewCommand) -> None:
@@ -19,6 +19,13 @@ def add_commands(command: NewCommand) -> None:
     where = study.add_mutually_exclusive_group()
     where.add_argument("--workers", type=_count, metavar="N", help="local processes (default: one a core, up to 4)")
     where.add_argument("--scheduler", default="", metavar="ADDRESS", help="run on this Dask cluster")
+    study.add_argument(
+        "--wait",
+        type=float,
+        default=WAIT_FOR_WORKERS_SECONDS,
+        metavar="SECONDS",
+        help="how long the cluster may be without a worker (default: %(default)s)",
+    )
     add_device(study)
     add_json(study)
 

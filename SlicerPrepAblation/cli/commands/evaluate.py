@@ -7,7 +7,6 @@ from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, Region
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.jobs.evaluate import COLUMNS, evaluate
-from SlicerPrepAblation.metrics.scores import summarise
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -18,6 +17,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         console.tell(f"Error: {case}: {cause}")
     for case in evaluation.edited:
         console.tell(f"Warning: {case}: its mask has been edited, so its scores are not the model's.")
+    for warning in evaluation.warnings:
+        console.warn(warning)
     if unseen := sum(Region.TC in scores and Region.ET not in scores for scores in evaluation.scores.values()):
         console.tell(f"Enhancing tumour is {NOT_ASSESSABLE} in the {unseen} without a T1CE, and is not scored there.")
     if options.json:
@@ -31,13 +32,14 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
                     region,
                     f"{s.dice:.3f}",
                     *(f"{x:.1f}" for x in (s.hd95_mm, s.predicted_ml, s.reference_ml)),
-                    s.outcome,
+                    s.outcome + ", trained on" * (case in evaluation.trained_on),
                 ]
                 for case, regions in evaluation.scores.items()
                 for region, s in regions.items()
             ),
         )
-        show_summary(summarise(list(evaluation.scores.values())), console)
+        if summary := evaluation.summary():
+            show_summary(summary, console)
     if evaluation.scores and evaluation.failures:
         console.tell(f"{len(evaluation.failures)} of {len(cases)} cases could not be scored, and are in no mean.")
     if evaluation.scores and options.output:

@@ -21,6 +21,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         scheduler=options.scheduler,
         device=options.device,
         estimate_only=options.estimate,
+        wait_seconds=options.wait,
+        on_warning=console.warn,
         on_estimate=on_estimate,
         on_progress=console.progress,
     )

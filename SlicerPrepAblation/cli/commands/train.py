@@ -16,7 +16,7 @@ from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     settings = _settings(options)
     cases = find_cases(options.cohort, options.labels, console.progress)
-    command = shlex.join(["prepablation", *map(_without_folders, options.arguments)])
+    command = shlex.join(["prepablation", *options.arguments])
     card = train(
         cases,
         options.output,
@@ -60,9 +60,3 @@ def _settings(options: Namespace) -> Settings:
     check_spacing(content := merged(content, changes))
     source, folder = (options.settings.name, options.settings.parent) if options.settings else ("An option", Path())
     return validated(Settings, content, source, folder)
-
-
-def _without_folders(argument: str) -> str:
-    """A model is shared with others, so its card keeps no absolute path."""
-    option, equals, value = argument.partition("=") if argument.startswith("--") else ("", "", argument)
-    return option + equals + (Path(value).name if Path(value).is_absolute() else value)

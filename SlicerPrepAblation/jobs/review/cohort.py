@@ -7,10 +7,10 @@ from SlicerPrepAblation.data.cases import Case, folder_name, read_scan
 from SlicerPrepAblation.data.cohort_table import write_cohort_table
 from SlicerPrepAblation.data.files import new_folder
 from SlicerPrepAblation.data.inputs import find_cases
+from SlicerPrepAblation.data.masks import check_inside
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.errors import InputError, about
-from SlicerPrepAblation.jobs.export import check_inside
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.review.acceptance import Chosen, accepted
 from SlicerPrepAblation.review.key import CASES
@@ -52,7 +52,7 @@ def write_cohort(
                 mask = read_mask(one.correction.file) if one.correction else returns.mask(one.mask)
                 check_inside(mask, scan.grid(), f"the {sequence.name}")
             seg = draft / f"{folder_name(name)}.nii.gz"
-            write_image(mask.on(scan.grid()).image(), seg)
+            write_image(mask.on(scan.grid()).image(), seg, like=scan)
             columns = {**known[name].columns, "mask_origin": one.origin.value, "mask_source": one.source}
             columns |= {"split": splits[name]} if splits else {}
             cases.append(replace(known[name], seg=seg, labels=key.target.convention, columns=columns))

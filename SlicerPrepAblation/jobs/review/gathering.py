@@ -1,5 +1,6 @@
 """What creating a study and creating a queue share: their folders, and each case's masks."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,12 +14,12 @@ from SlicerPrepAblation.data.cohort_table import write_cohort_table
 from SlicerPrepAblation.data.file_names import WORK_MARKER
 from SlicerPrepAblation.data.files import check_unused, new_folder
 from SlicerPrepAblation.data.labels import GLIOMA, LESIONS, Region, Target
-from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.data.masks import Mask, check_inside
+from SlicerPrepAblation.data.nesting import Nesting, check_conventions, nesting_of
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.shapes import dice
 from SlicerPrepAblation.data.volumes import fingerprint
 from SlicerPrepAblation.errors import InputError, about, cause_of, raise_shortage
-from SlicerPrepAblation.jobs.export import check_inside
 from SlicerPrepAblation.jobs.review.sources import Opener, Source, reference_of
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.review import packing
@@ -94,10 +95,26 @@ class Gathering:
         """Other segments than the rest would give a source away, so glioma masks among binary ones become binary."""
         targets: set[tuple[Region, ...]] = set()
 
+        nestings: dict[str, list[tuple[Case, Nesting]]] = defaultdict(list)
+        learnt: Counter[str] = Counter()
+
         def look(case: Case) -> None:
-            targets.update(found.mask.target.regions for found in self._found(case).values() if found.mask.labels.any())
+            masks = {f"The source '{source}'": found for source, found in self._found(case).items()}
+            targets.update(found.mask.target.regions for found in masks.values() if found.mask.labels.any())
+            learnt.update(source for source, found in masks.items() if found.is_learnt)
+            with about("its reference"):
+                masks |= {"The reference": own} if (own := reference_of(case)) else {}
+            for source, found in masks.items():
+                nestings[source].append((replace(case, labels=found.labels), nesting_of(found.mask)))
 
         self.each("Checking", self.request.cases, look)
+        for source, own in nestings.items():
+            with about(source):
+                self.notices += [f"{source}, {doubt}" for doubt in check_conventions(own)]
+        self.notices += [
+            f"{source} is a model that was trained on {count} of these cases. Its ratings and Dice there are too good."
+            for source, count in learnt.items()
+        ]
         if len(targets) > 1:
             self.notices.append("Some masks are binary, so every mask is shown as one segment, the whole lesion.")
         return GLIOMA if targets == {GLIOMA.regions} else LESIONS

@@ -11,9 +11,9 @@ from SlicerPrepAblation.data.file_names import SCORES
 from SlicerPrepAblation.data.files import digest
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.tables import table_bytes
-from SlicerPrepAblation.data.volumes import voxel_digest
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.jobs.evaluate import evaluate
+from SlicerPrepAblation.jobs.provenance import how_learnt
 from SlicerPrepAblation.jobs.report_folder import write_files
 from SlicerPrepAblation.jobs.review.cohort import COHORT, accepted_masks, cases_of, write_cohort
 from SlicerPrepAblation.jobs.segment import segment
@@ -26,7 +26,7 @@ from SlicerPrepAblation.review.acceptance import Chosen, judge
 from SlicerPrepAblation.review.returns import Returns
 from SlicerPrepAblation.statistics.analysis import analyse
 from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
-from SlicerPrepAblation.statistics.recommendation import Recommendation
+from SlicerPrepAblation.statistics.recommendation import Recommendation, with_interval
 from SlicerPrepAblation.statistics.scores import NOT_TRAINED, score_table
 from SlicerPrepAblation.training.settings import Settings
 from SlicerPrepAblation.training.splits import split_called
@@ -103,7 +103,7 @@ def _usable(
     for done, case in enumerate(cases_of(returns).values()):
         on_progress(Progress("Checking", done, len(returns.key.cases), case.name))
         with about(case.name):
-            if card.was_trained_on(case, [voxel_digest(read_scan(scan)) for scan in case.scans.values()]):
+            if how_learnt(card.training, case, {sequence: read_scan(scan) for sequence, scan in case.scans.items()}):
                 seen.add(case.patient_key)
         try:
             case.check(card.inputs_for(case))
@@ -203,7 +203,8 @@ def _headline(rows: list[Comparison]) -> str:
         Verdict.UNDECIDED: "these patients can't tell whether that is chance",
     }
     return " ".join(
-        f"{row.region}: Dice {row.mean - row.difference:.3f} before and {row.mean:.3f} after; {words[row.verdict]}."
+        f"{row.region}: Dice {row.mean - row.difference:.3f} before and {row.mean:.3f} after, {with_interval(row)}; "
+        f"{words[row.verdict]}."
         for row in rows
         if row.mean is not None and row.difference is not None
     )

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import SimpleITK as sitk
+
 from SlicerPrepAblation.data.cases import Case, folder_name, read_scan
 from SlicerPrepAblation.data.file_names import MASK, SCORES, STUDY
 from SlicerPrepAblation.data.files import RESULTS_MARKER, visible
@@ -13,8 +15,9 @@ from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.references import read_mask, read_reference
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import fingerprint, image_stem
+from SlicerPrepAblation.data.volumes import image_stem
 from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.jobs.provenance import check_same_image, how_learnt, training_behind
 from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.models.locations import find_model
 from SlicerPrepAblation.preprocessing.mask_space import drawn_on
@@ -90,7 +93,7 @@ def reference_of(case: Case) -> Found | None:
         return None
     scan = drawn_on(case, mask := read_reference(case))
     assert scan
-    return Found(mask, scan)
+    return Found(mask, scan, labels=case.labels)
 
 
 def _folder_and_arm(address: str) -> tuple[Path, str]:
@@ -120,13 +123,18 @@ def _result(results: ResultsFolder, case: Case) -> Found | None:
         return None
     if MASK in results.edited_files(case.name):
         raise InputError("its mask has been edited, so it is not the model's. Segment the case again.")
-    _check_scan(case, result.mask_grid, result.inputs[result.mask_grid].fingerprint)
-    return Found(read_mask(results.folder(case.name) / MASK, result.labels), result.mask_grid, result.not_assessable)
+    image = _checked_scan(case, result.mask_grid, result.inputs[result.mask_grid].fingerprint)
+    is_learnt = bool(how_learnt(training_behind(results, result), case, {result.mask_grid: image}, result))
+    mask = read_mask(results.folder(case.name) / MASK, result.labels)
+    return Found(mask, result.mask_grid, result.not_assessable, is_learnt=is_learnt)
 
 
-def _check_scan(case: Case, sequence: Sequence, expected: str | None) -> None:
-    if sequence not in case.scans or fingerprint(read_scan(case.scans[sequence])) != expected:
-        raise InputError(f"its mask was made on another {sequence.name} than the cohort's. Segment it again.")
+def _checked_scan(case: Case, sequence: Sequence, expected: str | None) -> sitk.Image:
+    """It has to be the very scan, as the mask is taken to lie on its grid."""
+    if sequence not in case.scans:
+        raise InputError(f"its mask was made on a {sequence.name}, and the cohort has none. Add it.")
+    check_same_image(sequence, image := read_scan(case.scans[sequence]), expected)
+    return image
 
 
 def _arm_of(folder: Path, wanted: str) -> Finder:
@@ -139,7 +147,7 @@ def _arm_of(folder: Path, wanted: str) -> Finder:
         own = record.cases.get(case.name)
         if not (own and own.scan and arm in own.masks):
             return None
-        _check_scan(case, own.scan, own.fingerprint)
+        _checked_scan(case, own.scan, own.fingerprint)
         return Found(read_mask(folder / own.masks[arm], labels), own.scan, own.not_assessable.get(arm, ()))
 
     return find
