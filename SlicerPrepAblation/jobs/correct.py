@@ -13,7 +13,15 @@ from SlicerPrepAblation.data.stamps import stamps_in
 from SlicerPrepAblation.data.volumes import ImageFile, Source
 from SlicerPrepAblation.errors import InputError, about
 from SlicerPrepAblation.jobs.mask_origin import check_correction, check_folder, check_stamps, series_of
-from SlicerPrepAblation.jobs.result_files import aligned_scans, now, read_result, stored_mask, write_masks, write_record
+from SlicerPrepAblation.jobs.result_files import (
+    aligned_scans,
+    bound_warnings,
+    now,
+    read_result,
+    stored_mask,
+    write_masks,
+    write_record,
+)
 from SlicerPrepAblation.jobs.source_series import NamedSeries
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.reports.result import Correction, Result
@@ -57,8 +65,10 @@ def save_correction(
         number = 1 + max((int(path.name) for path in corrections.iterdir() if path.name.isdecimal()), default=0)
         folder = corrections / f"{number:03}"
         with new_folder(folder) as draft:
+            measurements = measure(mask, original.inputs, original.coverage)
+            warnings += bound_warnings(measurements)
             changes = {
-                **dict(measure(mask, original.inputs)),
+                **dict(measurements),
                 "confidence": None,
                 "needs_review": False,
                 "correction": _changes(automatic, mask, number, seconds),

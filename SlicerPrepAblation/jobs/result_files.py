@@ -17,10 +17,11 @@ from SlicerPrepAblation.data.stamps import Stamp
 from SlicerPrepAblation.data.tables import write_table
 from SlicerPrepAblation.data.volumes import ImageFile, Source, write_image
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.metrics.measurements import Measurements
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import read_stored, write_stored
 
-_LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm"]
+_LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm", "lower_bound"]
 
 
 def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> list[str]:
@@ -34,9 +35,12 @@ def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> 
         warnings.append(
             f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."
         )
-    if any(mask.labels.take([0, -1], axis).any() for axis in range(3)):
-        warnings.append("The mask reaches the edge of the scan, so its volumes and diameters may be too small.")
     return warnings
+
+
+def bound_warnings(measurements: Measurements) -> list[str]:
+    warning = "Volumes and diameters are only lower bounds: the lesion may go on where the scans end or are blank."
+    return [warning] if measurements.lower_bounds else []
 
 
 def read_result(folder: Path) -> Result:
@@ -65,10 +69,11 @@ def aligned_scans(folder: Path, result: Result) -> Iterator[tuple[Sequence, sitk
 def write_record(result: Result, folder: Path) -> Result:
     """Write any table of lesions, and `result.json` last, with the digests of what the folder then holds."""
     if result.lesions is not None:
-        rows = (
-            dict(zip(_LESION_COLUMNS, (number, one.volume_ml, one.largest_mm, *one.centre_ras_mm), strict=True))
+        cells = (
+            (number, one.volume_ml, one.largest_mm, *one.centre_ras_mm, "yes" if one.is_lower_bound else "no")
             for number, one in enumerate(result.lesions, 1)
         )
+        rows = (dict(zip(_LESION_COLUMNS, row, strict=True)) for row in cells)
         write_table(folder / file_names.LESION_TABLE, _LESION_COLUMNS, rows)
     result = result.model_copy(update={"files": {path.name: file_digest(path) for path in sorted(folder.iterdir())}})
     write_stored(result, folder / file_names.RESULT)

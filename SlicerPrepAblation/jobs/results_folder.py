@@ -168,7 +168,17 @@ class ResultsFolder:
                 rows[failure.case] = {"case": failure.case, "status": "failed", "message": failure.cause}
             measured = dict.fromkeys(name for row in rows.values() for name in row if name.endswith(_MEASURED))
             draft = self.state / TABLE
-            columns = ["case", "status", *measured, "confidence", "needs_review", "sequences", "model", "message"]
+            columns = [
+                "case",
+                "status",
+                *measured,
+                "lower_bound",
+                "confidence",
+                "needs_review",
+                "sequences",
+                "model",
+                "message",
+            ]
             write_table(draft, columns, [rows[c] for c in sorted(rows)])
             (self.state / "tables" / file_digest(draft)).touch()
             for spare in self.root.glob(SPARE_TABLES):
@@ -231,6 +241,7 @@ def _row_of(path: Path) -> dict[str, object]:
         **{f"{region}_ml": volume for region, volume in result.volumes_ml.items()},
         **{f"{region}_diameter_mm": size.largest_mm for region, size in result.diameters.items()},
         **({"lesion_count": result.parts[Region.LESION]} if Region.LESION in result.parts else {}),
+        "lower_bound": "yes" if result.lower_bounds else "no",
         "confidence": result.confidence,
         "needs_review": "yes" if result.needs_review else "no",
         "sequences": subset_name(result.inputs),

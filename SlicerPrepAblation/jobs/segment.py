@@ -40,6 +40,7 @@ class CaseOutcome:
     volumes_ml: dict[Region, float | None] | None = None
     confidence: float | None = None
     needs_review: bool = False
+    lower_bounds: tuple[Region, ...] = ()
 
 
 def segment(
@@ -169,5 +170,12 @@ class _Run:
             notes = [f"An earlier result, of other scans, model or options, was moved to {shelf}."] if shelf else []
         message = " ".join([*result.warnings, *notes])
         return CaseOutcome(
-            name, status, message, results.folder(name), result.volumes_ml, result.confidence, result.needs_review
+            name,
+            status,
+            message,
+            results.folder(name),
+            result.volumes_ml,
+            result.confidence,
+            result.needs_review,
+            result.lower_bounds,
         )

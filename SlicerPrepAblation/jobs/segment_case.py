@@ -17,7 +17,7 @@ from SlicerPrepAblation.data.sequences import Sequence, listed, reference_sequen
 from SlicerPrepAblation.data.stamps import Stamp, signature_of
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.jobs.report import write_dicom_seg, write_report
-from SlicerPrepAblation.jobs.result_files import now, write_masks, write_record
+from SlicerPrepAblation.jobs.result_files import bound_warnings, now, write_masks, write_record
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.models.card import Card, Prediction
 from SlicerPrepAblation.models.certainty import NOTABLE_ML
@@ -26,6 +26,7 @@ from SlicerPrepAblation.models.predictor import Predicted, Predictor
 from SlicerPrepAblation.preprocessing.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.preprocessing.wholeness import check_lesion_size, check_slices, examine
 from SlicerPrepAblation.reports.case_report import take_pictures
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.traces.likeness import pattern_of, sketch_of
@@ -62,12 +63,17 @@ class CaseJob:
         """Write the case's result files into `folder`."""
         read = time.perf_counter()
         study = Study(self.images, self.brain)
+        for scan in study.scans.values():
+            check_slices(scan)
         steps = run_recipe(self.model.card.recipe, study, on_stage)
+        own_space = study.in_patient_space()
+        coverage, lacking, brain_ml = examine(own_space)
         prepared = time.perf_counter()
         on_stage("Segmenting")
         card = self.model.card
         found = predictor.predict(study.prepared(card.sequences), self.grade, not_assessable(card.regions, study.scans))
-        mask, study = found.mask, study.in_patient_space()
+        mask, study = found.mask, own_space
+        check_lesion_size(mask, brain_ml)
         predicted = time.perf_counter()
 
         on_stage("Writing the result")
@@ -80,19 +86,21 @@ class CaseJob:
             mask_warnings = write_masks(mask, stamp, folder, self.reference)
             if self.reference.series_names:
                 mask_warnings += write_dicom_seg(mask, stamp, folder, self.reference, corrected=False)
-            measurements = measure(mask, study.scans)
-        doubts = [f"Marked for review: {reason}" for reason in reasons]
+            measurements = measure(mask, study.scans, coverage)
+        doubts = [*(f"Marked for review: {reason}" for reason in reasons), *bound_warnings(measurements)]
+        lacking = [f"Marked for review: {reason}" for reason in lacking]
         result = Result(
             **dict(measurements),
             case=self.case.name,
             synthetic=self.case.synthetic,
-            input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings),
+            input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings, *lacking),
             mask_warnings=(*doubts, *mask_warnings),
             confidence=found.confidence,
-            needs_review=bool(doubts or study.warnings or self.case.doubts),
+            needs_review=bool(doubts or lacking or study.warnings or self.case.doubts),
             labels=mask.target.convention,
             mask_grid=study.reference.sequence,
             inputs=self.inputs,
+            coverage=coverage,
             steps=tuple(steps),
             model=model,
             grade=found.grade,

@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
+from SlicerPrepAblation.data.coverage import Coverage
 from SlicerPrepAblation.data.grid import Grid, bounding_box
 from SlicerPrepAblation.data.labels import ENHANCING, LESIONS, NECROSIS, Region
 from SlicerPrepAblation.data.masks import Mask
@@ -32,29 +33,38 @@ class Lesion(Schema):
     volume_ml: float
     largest_mm: float
     centre_ras_mm: tuple[float, ...]
+    is_lower_bound: bool = False
 
 
 class Measurements(Schema):
-    """What is not assessable has the volume `None`, and no diameters or parts. Only MS masks have `lesions`."""
+    """What is not assessable has the volume `None`, and no diameters or parts. Only MS masks have `lesions`.
+
+    `lower_bounds` are the regions that may go on where the scans show nothing.
+    """
 
     volumes_ml: dict[Region, float | None]
     segment_volumes_ml: dict[str, float | None]
     diameters: dict[Region, Diameters]
     parts: dict[Region, int]
     lesions: tuple[Lesion, ...] | None = None
+    lower_bounds: tuple[Region, ...] = ()
 
     @property
     def not_assessable(self) -> tuple[Region, ...]:
         return tuple(region for region, volume in self.volumes_ml.items() if volume is None)
 
 
-def measure(mask: Mask, sequences: Collection[Sequence] = tuple(Sequence)) -> Measurements:
+def measure(
+    mask: Mask, sequences: Collection[Sequence] = tuple(Sequence), coverage: Coverage | None = None
+) -> Measurements:
     """The measurements of a mask that was made from `sequences`."""
 
     def volume_ml(inside: np.ndarray) -> float:
         return round(int(np.count_nonzero(inside)) * mask.grid.voxel_ml, 3)
 
-    mask = mask.cropped()
+    coverage, mask = (coverage or Coverage()).within(mask.grid), mask.cropped()
+    # Any region may lie in the part of a lesion that is cut off, whether or not it reaches the cut itself.
+    is_lower_bound = coverage.is_partial or coverage.cuts_through(mask.positions_mm())
     regions, unseen = mask.regions(), mask.not_assessable(sequences)
     # A core whose enhancement can't be seen has no known non-enhancing part either.
     unknown = (ENHANCING, NECROSIS) if unseen else ()
@@ -66,20 +76,22 @@ def measure(mask: Mask, sequences: Collection[Sequence] = tuple(Sequence)) -> Me
         },
         diameters={region: diameters for region, (diameters, _) in shapes.items()},
         parts={region: parts for region, (_, parts) in shapes.items()},
-        lesions=_lesions(mask) if mask.target == LESIONS else None,
+        lesions=_lesions(mask, coverage) if mask.target == LESIONS else None,
+        lower_bounds=tuple(shapes) if is_lower_bound else (),
     )
 
 
-def _lesions(mask: Mask) -> tuple[Lesion, ...]:
+def _lesions(mask: Mask, coverage: Coverage) -> tuple[Lesion, ...]:
     """Largest first."""
     lesions = []
     for indices in ndimage.value_indices(parts_of(mask.labels > 0)[0], ignore_value=0).values():
-        points = mask.grid.positions_mm(np.transpose(indices[::-1])) * (-1, -1, 1)
+        points = mask.grid.positions_mm(np.transpose(indices[::-1]))
         lesions.append(
             Lesion(
                 volume_ml=round(len(points) * mask.grid.voxel_ml, 4),
                 largest_mm=round(float(np.linalg.norm(_longest_line(points))), 1),
-                centre_ras_mm=points.mean(axis=0).round(1).tolist(),
+                centre_ras_mm=(points.mean(axis=0) * (-1, -1, 1)).round(1).tolist(),
+                is_lower_bound=coverage.cuts_through(points),
             )
         )
     return tuple(sorted(lesions, key=lambda lesion: -lesion.volume_ml))

@@ -16,6 +16,8 @@ from SlicerPrepAblation.preprocessing.plausibility import BRAIN_ML, doubt_about
 # Brain fills 0.75 or more of what publishers leave after stripping, and about 0.45 of a head whose air is blanked.
 STRIPPED_BRAIN_SHARE = 0.65
 MASKED_SHARE = 0.2
+# Ringing and noise leave fewer voxels than this below the background, or less of the range of values.
+SIGNED_SHARE = 0.1
 
 
 class Scan:
@@ -58,10 +60,29 @@ class Scan:
         """Everything that is not blank, with whatever it encloses."""
         return filled(sitk.GetArrayViewFromImage(self.image) != self.background)
 
+    @cached_property
+    def unsigned(self) -> "Scan":
+        """The scan with a dark background. Z-scores of the brain alone leave it at 0, amid the tissue's values."""
+        voxels = sitk.GetArrayViewFromImage(self.image)
+        sample = voxels[::3, ::3, ::3]
+        tissue = sample[sample != self.background]
+        if not self.is_masked or np.count_nonzero(tissue < self.background) <= SIGNED_SHARE * tissue.size:
+            return self
+        darkest, low, high = np.percentile(tissue, (0.01, 1, 99)).tolist()
+        if self.background - low < SIGNED_SHARE * (high - low):
+            return self
+        shifted = np.maximum(voxels - darkest, (high - low) / 1000)
+        return self.with_image(self.grid.image(np.where(self.foreground, shifted, 0).astype(np.float32)))
+
     @property
     def brain(self) -> sitk.Image:
         """The probability of brain, on a grid of its own."""
         return self.brain_from.brain if self.brain_from else self._own_brain
+
+    @property
+    def has_been_searched(self) -> bool:
+        """Whether a step has looked for its brain. A recipe without such a step may be for any part of the body."""
+        return "_own_brain" in vars(self)
 
     @cached_property
     def _own_brain(self) -> sitk.Image:
@@ -86,6 +107,7 @@ class Scan:
 def find_brain(scan: Scan) -> sitk.Image:
     from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
 
+    scan = scan.unsigned
     probability = brain_probability(scan.image)
     if doubt := doubt_about(probability, scan.image, scan.background):
         raise InputError(

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat
 
+from SlicerPrepAblation.data.coverage import Coverage
 from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.sequences import Sequence
@@ -59,6 +60,7 @@ class Result(Measurements):
     labels: str
     mask_grid: Sequence
     inputs: dict[Sequence, InputRecord]
+    coverage: Coverage = Coverage()
     steps: tuple[StepRecord, ...]
     model: ModelRecord
     grade: Grade | None = None

@@ -23,7 +23,12 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         console.tell("There is no report, because the case was segmented without --save-aligned.")
     if options.json:
         console.json(
-            [{"folder": folder, **result.model_dump(mode="json", include={"case", "volumes_ml", "correction"})}]
+            [
+                {
+                    "folder": folder,
+                    **result.model_dump(mode="json", include={"case", "volumes_ml", "lower_bounds", "correction"}),
+                }
+            ]
         )
     console.tell(f"Saved {folder}")
     return 1, 0

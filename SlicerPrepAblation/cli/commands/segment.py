@@ -51,6 +51,7 @@ def _show_outcomes(outcomes: list[CaseOutcome], output: Path, console: Console) 
 
 
 def _cells(outcome: CaseOutcome) -> list[str]:
-    volumes = [NOT_ASSESSABLE if ml is None else f"{ml:.1f}" for ml in (outcome.volumes_ml or {}).values()]
+    sign = "at least " if outcome.lower_bounds else ""
+    volumes = [NOT_ASSESSABLE if ml is None else f"{sign}{ml:.1f}" for ml in (outcome.volumes_ml or {}).values()]
     confidence = "" if outcome.confidence is None else f"{outcome.confidence:.2f}"
     return [outcome.case, outcome.status, *volumes, confidence + " (review)" * outcome.needs_review]
