@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -54,3 +55,9 @@ def test_a_thick_slice_flair_with_its_skull_is_enough(tmp_path):
     folder = DATA / "ms" / "clinical2d_3"
     (outcome,) = api.segment(folder, tmp_path, model="ms")
     assert api.evaluate(tmp_path, folder).scores[outcome.case]["lesion"].dice > 0.6
+
+
+def test_the_report_cites_only_the_patients_behind_its_figures(raw_result):
+    """Four of the nine have a T1."""
+    report = (raw_result / "report.html").read_text(encoding="utf-8")
+    assert re.findall(r"On (\d+) validation patients", report) in ([], ["4"])

@@ -119,7 +119,11 @@ def test_the_patients_name_and_birth_date_reach_no_log_report_or_file_name(tmp_p
     study = tmp_path / "Quillfeather Ottoline 19610423"
     for number, (sequence, path) in enumerate(files_of(SMALL_CASE).items(), 1):
         image = sitk.ReadImage(path)
-        tags = {"PatientID": "230461-1234", "SeriesDescription": "QUILLFEATHER 23.04.1961 head", **PROTOCOLS[sequence]}
+        tags = {
+            "PatientID": "230461-1234",
+            "SeriesDescription": "QUILLFEATHER 23.04.1961 head 2304611234",
+            **PROTOCOLS[sequence],
+        }
         voxels = sitk.GetArrayFromImage(image).T.astype(np.int16)
         save_series(study, make_series(number, voxels, Grid.of(image).ijk_to_ras, **tags))
 
@@ -132,7 +136,7 @@ def test_the_patients_name_and_birth_date_reach_no_log_report_or_file_name(tmp_p
     written = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     text = [path.read_text(errors="ignore") for path in written if path.suffix != ".dcm"]
     everything = " ".join([*text, *map(str, written), *(run.out + run.err for run in runs)])
-    assert "[removed] [removed] head" in everything
+    assert "[removed] [removed] head [removed]" in everything
     assert not re.search("quillfeather|ottoline|19610423|230461|23.04.1961", everything, re.IGNORECASE)
 
 

@@ -35,7 +35,8 @@ def test_without_a_t1ce_enhancing_tumour_is_not_assessable_anywhere(tmp_path, pr
     assert result["needs_review"]
     assert any("Dice in TC" in warning for warning in result["mask_warnings"])
     assert 3 not in voxels_of(output / "a" / "mask.nii.gz")
-    assert "<b>not assessable</b>" in (output / "a" / "report.html").read_text(encoding="utf-8")
+    report = (output / "a" / "report.html").read_text(encoding="utf-8")
+    assert ("<b>not assessable</b>" in report, "FLAIR abnormality" in report, "Oedema" in report) == (True, True, False)
     (row,) = csv.DictReader((output / "results.csv").read_text(encoding="utf-8-sig").splitlines())
     assert (row["ET_ml"], row["sequences"], float(row["confidence"])) == ("", "flair", result["confidence"])
     scores = {

@@ -1,12 +1,12 @@
 """A result's report and DICOM SEG, which take longer than its masks and so may follow them."""
 
-import tempfile
+import shutil
 from pathlib import Path
 
 import filelock
 
 from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.files import file_digest, flush_all, rename, replacing
+from SlicerPrepAblation.data.files import digest, file_digest, flush_all, rename
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.stamps import Stamp
 from SlicerPrepAblation.data.volumes import ImageFile, Source
@@ -28,34 +28,40 @@ def complete(folder: Path, series: str = "") -> tuple[list[str], Result]:
     Returns the names of the new files, and the record as it then is.
     """
     folder = folder.resolve()
+    read_result(folder)
+    draft = folder.with_name(f".report-{digest(folder.name)[:8]}")
+    with filelock.FileLock(draft.with_name(draft.name + file_names.LOCK)):
+        shutil.rmtree(draft, ignore_errors=True)  # What a killed run left.
+        draft.mkdir()
+        try:
+            result = _write_lacking(folder, series, draft)
+            new = {path.name: file_digest(path) for path in sorted(draft.iterdir())}
+            if new:
+                result = result.model_copy(update={"files": result.files | new})
+                write_stored(result, draft / file_names.RESULT)
+                flush_all(draft)
+                # The record goes first: after a kill, a file that it lists and the folder lacks is made again.
+                for name in (file_names.RESULT, *new):
+                    rename(draft / name, folder / name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return list(new), result
+
+
+def _write_lacking(folder: Path, series: str, draft: Path) -> Result:
     result = read_result(folder)
     lacks_report = not (folder / file_names.REPORT).exists()
     lacks_seg = bool(series) and not (folder / file_names.DICOM_SEG).exists()
     if not (lacks_report or lacks_seg):
-        return [], result
-    scans = (folder.parents[1] if result.correction else folder) if lacks_report else None
+        return result
     mask, source = stored_mask(folder, result), None
     if lacks_seg:
         try:
             source = series_of(result, mask, NamedSeries(series))
         except InputError as error:  # The report needs no series.
             result = _with_seg_warnings(result, [f"{NO_SEG}: {error}"])
-    with tempfile.TemporaryDirectory(prefix=".", suffix=".draft", dir=folder.parent) as name:
-        draft = Path(name)
-        warnings = write_documents(result, mask, draft, scans, source).mask_warnings
-        flush_all(draft)
-        with filelock.FileLock(folder.parent / file_names.LOCK):
-            new = {
-                path.name: file_digest(path) for path in sorted(draft.iterdir()) if not (folder / path.name).exists()
-            }
-            result = read_result(folder)
-            result = result.model_copy(update={"mask_warnings": warnings, "files": result.files | new})
-            if new:  # The record goes first: after a kill, a file that it lists and the folder lacks is made again.
-                with replacing(folder / file_names.RESULT) as path:
-                    write_stored(result, path)
-            for file in new:
-                rename(draft / file, folder / file)
-    return list(new), result
+    scans = folder.parents[1] if result.correction else folder
+    return write_documents(result, mask, draft, scans if lacks_report else None, source)
 
 
 def write_documents(result: Result, mask: Mask, folder: Path, scans: Path | None, series: Source | None) -> Result:

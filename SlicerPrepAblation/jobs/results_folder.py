@@ -241,7 +241,8 @@ def _row_of(path: Path) -> dict[str, object]:
         **{f"{region}_ml": volume for region, volume in result.volumes_ml.items()},
         **{f"{region}_diameter_mm": size.largest_mm for region, size in result.diameters.items()},
         **({"lesion_count": result.parts[Region.LESION]} if Region.LESION in result.parts else {}),
-        "lower_bound": "yes" if result.lower_bounds else "no",
+        # The first release didn't look for them.
+        "lower_bound": "yes" if result.lower_bounds else "no" if "lower_bounds" in result.model_fields_set else "",
         "confidence": result.confidence,
         "needs_review": "yes" if result.needs_review else "no",
         "sequences": subset_name(result.inputs),

@@ -1,6 +1,14 @@
 """The one-page report on a segmented case."""
 
-from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, REGION_NAMES, UNDIVIDED_CORE, Region
+from SlicerPrepAblation.data.labels import (
+    FLAIR_ABNORMALITY,
+    NON_ENHANCING_MASS,
+    NOT_ASSESSABLE,
+    REGION_NAMES,
+    T2_ABNORMALITY,
+    UNDIVIDED_CORE,
+    Region,
+)
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.preprocessing.study import Study
@@ -32,6 +40,7 @@ def render_report(result: Result, mask: Mask, pictures: Pictures) -> str:
             else result.segment_volumes_ml[segment.key]
             for segment in mask.segments(result.inputs)
         },
+        masses=(FLAIR_ABNORMALITY, T2_ABNORMALITY, NON_ENHANCING_MASS),
         voxel_ml=mask.grid.voxel_ml,
         not_assessable=NOT_ASSESSABLE,
         listed_lesions=LISTED_LESIONS,
