@@ -72,8 +72,8 @@ def test_a_cohort_with_gaps_trains_only_a_model_that_may_lack_them_and_its_card_
 
 
 def test_a_sequence_that_is_there_but_in_doubt_is_asked_about_rather_than_left_out(tmp_path):
-    for name in ("flair", "t1ce", "t1gd"):
-        save_nifti(tmp_path / f"a_{name}.nii", noise(), np.eye(4))
+    for seed, name in enumerate(("flair", "t1ce", "t1gd")):
+        save_nifti(tmp_path / f"a_{name}.nii", noise(seed), np.eye(4))
     (case,) = find_cases(tmp_path)
     with pytest.raises(InputError, match=r"T1CE is in doubt.*a_t1gd.nii.*--sequences"):
         case.inputs(list(Sequence), [Sequence.FLAIR])
@@ -82,8 +82,8 @@ def test_a_sequence_that_is_there_but_in_doubt_is_asked_about_rather_than_left_o
 
 @pytest.mark.parametrize("names", [("flair", "t1ce", "t1gd"), ("flair", "T1-C")])
 def test_the_doubt_survives_a_saved_table(tmp_path, names):
-    for name in names:
-        save_nifti(tmp_path / f"a_{name}.nii", noise(), np.eye(4))
+    for seed, name in enumerate(names):
+        save_nifti(tmp_path / f"a_{name}.nii", noise(seed), np.eye(4))
     write_cohort_table(tmp_path / "found.csv", find_cases(tmp_path))
     (case,) = find_cases(tmp_path / "found.csv")
     assert [sequence for sequence in Sequence if case.is_in_doubt(sequence)] == [Sequence.T1CE]
