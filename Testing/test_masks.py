@@ -8,6 +8,8 @@ from SlicerPrepAblation.data.labels import CAVITY, GLIOMA, LESIONS, segment_call
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.stamps import Stamp, stamps_in
 from SlicerPrepAblation.errors import InputError
 
 GRID = Grid.from_affine(SHAPE, oblique_affine())
@@ -55,7 +57,8 @@ def test_labels_are_never_guessed(tmp_path, values, convention, cause):
 
 
 def test_slicer_reads_our_segmentation_and_we_read_what_it_saves(tmp_path, as_slicer_reads):
-    write_seg_nrrd(Mask(LABELS, GRID, GLIOMA), tmp_path / "a.seg.nrrd")
+    stamp = Stamp(tuple(Sequence), "5a" * 24)
+    write_seg_nrrd(Mask(LABELS, GRID, GLIOMA), tmp_path / "a.seg.nrrd", stamp=stamp.text)
 
     (segments,) = as_slicer_reads(tmp_path / "a.seg.nrrd")
 
@@ -65,6 +68,7 @@ def test_slicer_reads_our_segmentation_and_we_read_what_it_saves(tmp_path, as_sl
         {"name": "Enhancing tumour", "colour": [230, 75, 53], "type": "C113842"},
     ]
     assert np.array_equal(read_mask(tmp_path / "a.resaved.seg.nrrd").on(GRID).labels, LABELS)
+    assert stamps_in(tmp_path / "a.resaved.seg.nrrd") == [stamp]
 
 
 def save_segments(path, layers, segments):

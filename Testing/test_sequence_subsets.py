@@ -80,13 +80,15 @@ def test_a_sequence_that_is_there_but_in_doubt_is_asked_about_rather_than_left_o
     assert case.with_only([Sequence.FLAIR]).inputs(list(Sequence), [Sequence.FLAIR]) == (Sequence.FLAIR,)
 
 
-@pytest.mark.parametrize("names", [("flair", "t1ce", "t1gd"), ("flair", "T1-C")])
-def test_the_doubt_survives_a_saved_table(tmp_path, names):
+@pytest.mark.parametrize(
+    ("names", "in_doubt"), [(("flair", "t1ce", "t1gd"), ["t1ce"]), (("flair", "T1-C"), ["t1", "t1ce"])]
+)
+def test_the_doubt_survives_a_saved_table(tmp_path, names, in_doubt):
     for seed, name in enumerate(names):
         save_nifti(tmp_path / f"a_{name}.nii", noise(seed), np.eye(4))
     write_cohort_table(tmp_path / "found.csv", find_cases(tmp_path))
     (case,) = find_cases(tmp_path / "found.csv")
-    assert [sequence for sequence in Sequence if case.is_in_doubt(sequence)] == [Sequence.T1CE]
+    assert [sequence for sequence in Sequence if case.is_in_doubt(sequence)] == in_doubt
 
 
 def test_a_column_of_images_under_an_unusual_name_is_asked_about(tmp_path):

@@ -20,8 +20,8 @@ from SlicerPrepAblation.jobs.source_series import NamedSeries
 from SlicerPrepAblation.metrics.fit import edge_fit, is_traced
 from SlicerPrepAblation.reports.result import Result
 
-# Experts' masks reach 0.62 or more on their own FLAIR, and about one in twenty reaches this on another patient's.
-MIN_FIT = 0.5
+# Experts' masks reach 0.62 or more on their own FLAIR, and seldom 0.5 on another patient's.
+MIN_FIT, GOOD_FIT = 0.55, 0.7
 # No lesion fills so much of a scan.
 MAX_FIELD_SHARE = 0.2
 MIN_ENHANCING_ML = 2
@@ -86,13 +86,13 @@ def check_fit(mask: Mask, field: Grid, images: Iterable[tuple[Sequence | None, s
     if _is_a_lesion(mask, field):
         enhancing_ml = np.count_nonzero(mask.cropped().regions().get(Region.ET, 0)) * mask.grid.voxel_ml
         telling = {Sequence.FLAIR, Sequence.T2, *([Sequence.T1CE] if enhancing_ml >= MIN_ENHANCING_ML else [])}
-        is_refuted = False
+        best, could_show = 0.0, False
         for sequence, image in images:
             if (fit := edge_fit(mask, image)) is not None:
-                if fit >= MIN_FIT:
+                if (best := max(best, fit)) >= GOOD_FIT:
                     return []
-                is_refuted |= sequence in telling
-        if is_refuted:
+                could_show |= sequence in telling
+        if could_show and best < MIN_FIT:
             raise InputError(f"its outline follows nothing in the scans. {_IF_SURE}")
     return ["Nothing shows that the mask was drawn on these scans. Check that it is this patient's."]
 

@@ -7,14 +7,15 @@ from scipy.spatial import ConvexHull
 
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.shapes import largest_part, outline
+from SlicerPrepAblation.data.shapes import outline, parts_of
 
 STEP_MM = 2
 # With fewer points on an outline, a fit may be chance.
 MIN_POINTS = 150
 MIN_SHOWN_SHARE = 0.4
 MIN_CHANGING_SLICES = 0.4
-MAX_SOLIDITY = 0.97
+MAX_PLAIN_PARTS = 5
+MAX_DENTED_SHARE = 0.05
 
 
 def edge_fit(mask: Mask, image: sitk.Image) -> float | None:
@@ -49,6 +50,16 @@ def is_traced(mask: Mask) -> bool:
     if np.count_nonzero(inside) < MIN_POINTS:
         return False
     changes = [np.diff(inside, axis=axis).any(axis=tuple({0, 1, 2} - {axis})).mean() for axis in range(3)]
-    part = largest_part(inside)
-    hull = ConvexHull(np.argwhere(outline(part)), qhull_options="QJ").volume if part.sum() >= MIN_POINTS else np.inf
-    return bool(max(changes) > MIN_CHANGING_SLICES and np.count_nonzero(part) < MAX_SOLIDITY * hull)
+    parts, sizes = parts_of(inside)
+    is_irregular = len(sizes) > MAX_PLAIN_PARTS + 1 or _is_dented(parts == sizes.argmax())
+    return bool(max(changes) > MIN_CHANGING_SLICES and is_irregular)
+
+
+def _is_dented(part: np.ndarray) -> bool:
+    """Whether many of the voxels that border it lie inside its convex hull."""
+    if np.count_nonzero(part) < MIN_POINTS:
+        return False
+    planes = ConvexHull(np.argwhere(outline(part)), qhull_options="QJ").equations
+    around = np.argwhere(~part & ndimage.binary_dilation(part))
+    around = around[:: len(around) // 2000 + 1]
+    return bool(((around @ planes[:, :3].T + planes[:, 3]).max(axis=1) < -0.01).mean() > MAX_DENTED_SHARE)
