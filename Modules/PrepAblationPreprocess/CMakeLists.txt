@@ -1,2 +1,1 @@
-prepablation_list_files()
-slicerMacroBuildScriptedModule(NAME PrepAblationPreprocess SCRIPTS ${scripts} RESOURCES ${resources} WITH_GENERIC_TESTS)
+prepablation_add_module(PrepAblationPreprocess)

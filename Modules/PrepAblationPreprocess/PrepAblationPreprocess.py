@@ -1,43 +1,46 @@
 """A study before and after a recipe's steps."""
 
 import sys
+import tempfile
 from pathlib import Path
 
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+from slicer.i18n import tr as _
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
 _HERE = Path(__file__).resolve().parent
 if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
     sys.path.append(str(_HERE.parents[1]))
 
-from SlicerPrepAblation.bridge.panel_widget import PanelWidget
+from SlicerPrepAblation.bridge import module
+from SlicerPrepAblation.data import file_names
 
 
-class PrepAblationPreprocess(ScriptedLoadableModule):
+class PrepAblationPreprocess(module.Module):
     def __init__(self, parent: object) -> None:
         super().__init__(parent)
-        self.parent.title = "PrepAblation Preprocess"
-        self.parent.categories = ["Segmentation"]
-        self.parent.contributors = ["The SlicerPrepAblation developers"]
-        self.parent.helpText = (
-            "Choose and tune preprocessing steps, and compare a study before and after them. A research tool, not"
-            " a medical device."
-        )
-        self.parent.acknowledgementText = (
-            "The default atlas is ICBM152 2009a (Fonov et al.), as nilearn ships it. Brain masks come from deepbet."
+        self.describe(
+            _("PrepAblation Preprocess"),
+            _("Choose and tune preprocessing steps, and compare a study before and after them."),
+            section="preprocess",
+            credit=_("The atlas is nilearn's ICBM152 2009a (Fonov et al.). Brain masks come from deepbet."),
+            also_needs=["Plots"],
         )
 
 
-class PrepAblationPreprocessWidget(PanelWidget):
-    PANEL = "PrepAblationPreprocessLib.panel"
+class PrepAblationPreprocessLogic(module.Logic):
+    def preprocess(self, scans: module.Scans, recipe: Path | str = "stripped") -> dict:
+        """Take a case through a recipe, by its name or file. The outcome's `folder` has the processed scans."""
+        return self.run_on(scans, "preprocess", f"--recipe={recipe}", "--save-before")
 
 
-class PrepAblationPreprocessTest(ScriptedLoadableModuleTest):
-    def runTest(self) -> None:
-        self.test_demo_study_is_corrected_for_bias()
+class PrepAblationPreprocessWidget(module.PanelWidget):
+    LOGIC = PrepAblationPreprocessLogic
 
+
+class PrepAblationPreprocessTest(module.SelfTest):
     def test_demo_study_is_corrected_for_bias(self) -> None:
-        from PrepAblationPreprocessLib.self_test import run_self_test  # noqa: PLC0415
-
-        run_self_test(self)
-        self.delayDisplay("Test passed")
+        with tempfile.TemporaryDirectory() as folder:
+            options = ["--demo", "--recipe=n4", "--spacing=3", f"--output={folder}"]
+            (outcome,) = PrepAblationPreprocessLogic().run("preprocess", *options)
+            self.assertEqual([step["step"] for step in outcome["steps"]], ["align", "resample", "n4", "zscore"])
+            self.assertTrue((Path(outcome["folder"]) / file_names.bias_field("flair")).is_file())

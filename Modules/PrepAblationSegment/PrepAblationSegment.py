@@ -1,42 +1,108 @@
 """From a study to a mask, and from there to a corrected and exported one."""
 
 import sys
+import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+import slicer
+from slicer.i18n import tr as _
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
 _HERE = Path(__file__).resolve().parent
 if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
     sys.path.append(str(_HERE.parents[1]))
 
-from SlicerPrepAblation.bridge.panel_widget import PanelWidget
+from SlicerPrepAblation.bridge import hierarchy, installation, module, tasks
+
+if TYPE_CHECKING:
+    from PrepAblationSegmentLib.scene_result import SceneResult
 
 
-class PrepAblationSegment(ScriptedLoadableModule):
+class PrepAblationSegment(module.Module):
     def __init__(self, parent: object) -> None:
         super().__init__(parent)
-        self.parent.title = "PrepAblation Segment"
-        self.parent.categories = ["Segmentation"]
-        self.parent.contributors = ["The SlicerPrepAblation developers"]
-        self.parent.helpText = (
-            "Segments a glioma in a brain-MRI study. Choose a patient, press Segment, then Correct. "
-            "A research tool, not a medical device: check every mask."
+        self.describe(
+            _("PrepAblation Segment"),
+            _("Segments a glioma or MS lesions in a brain MRI. Choose a patient, press Segment, and check the mask."),
+            section="segmenting",
+            credit=_("Each model's card credits its training data. Brain masks come from deepbet."),
+            also_needs=["SampleData"],
         )
-        self.parent.acknowledgementText = "Each model's card credits its training data. Brain masks come from deepbet."
+
+    def setup(self) -> None:
+        import SampleData
+
+        super().setup()
+        SampleData.SampleDataLogic.registerCustomSampleDataSource(
+            category="PrepAblation",
+            sampleName=_("Synthetic glioma"),
+            uris=[],
+            fileNames=[],
+            thumbnailFileName=str(_HERE / "Resources" / "Icons" / "PrepAblationSegment.png"),
+            customDownloader=lambda _source: PrepAblationSegmentLogic().load_sample(),
+        )
+        plugin = _HERE / "PrepAblationSegmentLib" / "PrepAblationSegmentSubjectHierarchyPlugin.py"
+        slicer.qSlicerSubjectHierarchyScriptedPlugin(None).setPythonSource(plugin.as_posix())
 
 
-class PrepAblationSegmentWidget(PanelWidget):
-    PANEL = "PrepAblationSegmentLib.panel"
+class PrepAblationSegmentLogic(module.Logic):
+    def load_sample(self) -> dict:
+        """Load the synthetic study, and return its volumes by their sequence."""
+        from SlicerPrepAblation.bridge.sample_data import load_synthetic_study
+
+        return load_synthetic_study()
+
+    def segment(
+        self,
+        scans: module.Scans,
+        model: str = "glioma",
+        device: str = "auto",
+        grade: str = "",
+        folder: Path | None = None,
+    ) -> "SceneResult":
+        """Segment a case, and show the result. Its `node` is the segmentation, and its `folder` has the files."""
+        from PrepAblationSegmentLib import runs
+        from SlicerPrepAblation.bridge import cards, inputs, nesting, views
+
+        installation.install_missing(cards.read_card(model).needs, ask=True)
+        result = tasks.wait_for(runs.segment(tasks.wait_for(inputs.choice_of(scans)), model, device, grade, folder))
+        nesting.keep_nested()
+        views.show(result.reference, [result.node], reset=True)
+        return result
+
+    def save(self, result: "SceneResult") -> dict | None:
+        """Keep the mask as it now is, and return the correction's record; `None` if it is unchanged."""
+        from PrepAblationSegmentLib import saving
+
+        return tasks.wait_for(saving.save(result))
+
+    def export(self, result: "SceneResult", destination: Path | str, *, to_database: bool = True) -> Path:
+        """Save the mask, copy its files and report into a new folder in `destination`, and return that."""
+        from PrepAblationSegmentLib import saving
+
+        return tasks.wait_for(saving.export(result, Path(destination), to_database=to_database))
 
 
-class PrepAblationSegmentTest(ScriptedLoadableModuleTest):
-    def runTest(self) -> None:
-        self.test_demo_study_is_segmented_corrected_and_exported()
+class PrepAblationSegmentWidget(module.PanelWidget):
+    LOGIC = PrepAblationSegmentLogic
 
+
+class PrepAblationSegmentTest(module.SelfTest):
     def test_demo_study_is_segmented_corrected_and_exported(self) -> None:
-        from PrepAblationSegmentLib.self_test import run_self_test  # noqa: PLC0415
+        """It leaves the scene's other nodes alone, and removes its own."""
+        from SlicerPrepAblation.data.labels import ENHANCING
 
-        self.delayDisplay("Segmenting the demo study")
-        run_self_test(self)
-        self.delayDisplay("Test passed")
+        logic = PrepAblationSegmentLogic()
+        with tempfile.TemporaryDirectory() as scratch:
+            result = logic.segment(None, folder=Path(scratch) / "run")
+            try:
+                automatic = result.mask()
+                enhancing = automatic.labels == ENHANCING.value
+                self.assertAlmostEqual(enhancing.sum() * automatic.grid.voxel_ml, 16, delta=8, msg="enhancing, mL")
+
+                result.erase(enhancing)
+                self.assertEqual((logic.save(result) or {})["voxels_removed"]["ET"], enhancing.sum())
+                self.assertTrue((logic.export(result, scratch) / "report.html").is_file())
+            finally:
+                hierarchy.remove_with_subject(result.all_nodes())

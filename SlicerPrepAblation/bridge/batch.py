@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 from SlicerPrepAblation.bridge import database, installation, preferences
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge.process import REFUSED, Job
 from SlicerPrepAblation.errors import InputError
 
 POLL_SECONDS = 0.2
-REFUSED = 2
+INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,6 +60,9 @@ def _run_logged(options: argparse.Namespace, command: list[str], log: TextIO) ->
     except InputError as error:
         _tell(log, f"Error: {error}")
         return REFUSED
+    except KeyboardInterrupt:
+        _tell(log, "Stopped. Finished work is kept, and the same command goes on from there.")
+        return INTERRUPTED
 
 
 def _study_uids(options: argparse.Namespace) -> list[str]:

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.bridge.installation import Needs
 from SlicerPrepAblation.data.sequences import Sequence, either, listed
 from SlicerPrepAblation.errors import InputError
@@ -27,18 +29,26 @@ def read_card(name_or_path: str) -> CardSummary:
     try:
         return _summary(bundle_card(files.card) if files.kind == "bundle" else json.loads(files.card.read_bytes()))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"The card of the model {name_or_path} is damaged. Copy the model again.") from error
+        raise InputError(
+            _("The card of the model {name_or_path} is damaged. Copy the model again.").format(
+                name_or_path=name_or_path
+            )
+        ) from error
 
 
 def _summary(card: dict) -> CardSummary:
     about, sequences, recipe = card.get("about", {}), tuple(map(Sequence, card["sequences"])), card["recipe"]
-    scores = "It has not been validated here."
+    scores = _("It has not been validated here.")
     if validation := card.get("validation"):
         dice = ", ".join(f"{region} {scores['dice']:.2f}" for region, scores in validation["scores"].items())
-        scores = f"Mean Dice on {len(validation['patients'])} validation patients: {dice}."
+        scores = _("Mean Dice on {patients} validation patients: {dice}.").format(
+            patients=len(validation["patients"]), dice=dice
+        )
     steps = [recipe] if isinstance(recipe, str) else [step["step"] for step in recipe]
     needs_one_of = tuple(map(Sequence, card.get("needs_one_of", ())))
-    facts = f"Takes {listed(sequences)}, and needs {either(needs_one_of) or 'them all'}. Steps: {', '.join(steps)}."
+    facts = _("Takes {sequences}, and needs {needed}. Steps: {steps}.").format(
+        sequences=listed(sequences), needed=either(needs_one_of) or "them all", steps=", ".join(steps)
+    )
     if training := card.get("training"):
         earlier = ", with those of the model that it started from" * bool(training.get("started_from"))
         facts += f" Trained on {len(training['patients'])} patients{earlier}."

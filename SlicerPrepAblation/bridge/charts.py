@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import slicer
 import vtk
 
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge import views
+from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.data.choices import COLOURS
 
 
@@ -47,12 +48,12 @@ def new_chart(
 
 
 def show_chart(chart: Node) -> None:
+    views.use_layout(slicer.modules.plots.logic().GetLayoutWithPlot(views.present_layout()))
     slicer.modules.plots.logic().ShowChartInLayout(chart)
 
 
 def show_table(table: Node) -> None:
-    if layout := slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode"):
-        layout.SetViewArrangement(slicer.modules.tables.logic().GetLayoutWithTable(layout.GetViewArrangement()))
+    views.use_layout(slicer.modules.tables.logic().GetLayoutWithTable(views.present_layout()))
     slicer.app.applicationLogic().GetSelectionNode().SetActiveTableID(table.GetID())
     slicer.app.applicationLogic().PropagateTableSelection()
 

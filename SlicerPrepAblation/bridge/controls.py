@@ -1,6 +1,8 @@
 """Small Qt helpers. They use only calls that PythonQt and PySide treat alike; `docs/development.md` lists the rules."""
 
 import html
+import subprocess
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,9 @@ from typing import Any
 import ctk
 import qt
 import slicer
+from slicer.i18n import tr as _
+
+from SlicerPrepAblation.errors import InputError
 
 Widget = Any
 
@@ -24,6 +29,7 @@ def text_label(name: str) -> Widget:
     label.setObjectName(name)
     label.setTextFormat(qt.Qt.PlainText)
     label.setWordWrap(True)
+    label.setMinimumWidth(1)  # A long path must not widen the panel.
     return label
 
 
@@ -118,6 +124,26 @@ def column(*widgets: Widget) -> Widget:
     return container
 
 
+def page(*widgets: Widget) -> Widget:
+    """A column whose widgets stay at the top, however tall it is made."""
+    container = column(*widgets)
+    container.layout().addStretch(1)
+    return container
+
+
+def scrolling(content: Widget, height: int = 0) -> Widget:
+    """A frame of this height, or else of the room that it is given, which scrolls if `content` is taller."""
+    area = qt.QScrollArea()
+    area.setProperty("frameShape", "NoFrame")
+    area.setProperty("widgetResizable", True)
+    if height:
+        area.setFixedHeight(height)
+    else:
+        area.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Ignored)
+    area.setWidget(content)
+    return area
+
+
 def check_box(text: str, name: str, tool_tip: str, *, checked: bool = False) -> Widget:
     box = described(qt.QCheckBox(text), name, tool_tip)
     box.setChecked(checked)
@@ -168,5 +194,9 @@ def fill_table(view: Widget, headers: list[str], rows: list[list[str]]) -> None:
 
 
 def open_file(path: Path) -> None:
-    """In the program that the system has for it."""
-    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+    """Open a file in the system's program for it, which must not inherit Slicer's library paths."""
+    opener = {"win32": "explorer", "darwin": "open"}.get(sys.platform, "xdg-open")
+    try:
+        subprocess.Popen([opener, str(path.absolute())], env=slicer.util.startupEnvironment(), start_new_session=True)
+    except OSError as error:
+        raise InputError(_("No program could be started for it. Open {path} yourself.").format(path=path)) from error

@@ -1,16 +1,21 @@
 """Slicer's DICOM database."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import ctk
 import slicer
+from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.data.file_names import FILE_LIST_SUFFIX
 from SlicerPrepAblation.data.sequences import Sequence, listed
 from SlicerPrepAblation.errors import InputError
+
+# The attribute by which Slicer ties a volume to its DICOM files.
+INSTANCES = "DICOM.instanceUIDs"
 
 
 class Patient(NamedTuple):
@@ -20,11 +25,19 @@ class Patient(NamedTuple):
     patient_id: str
     name: str
 
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.patient_id})"
+
 
 class DicomStudy(NamedTuple):
     uid: str
     date: str
     description: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.date} {self.description}".strip()
 
 
 def is_open() -> bool:
@@ -34,7 +47,7 @@ def is_open() -> bool:
 
 def check_open() -> None:
     if not is_open():
-        raise InputError("Slicer's DICOM database is not open. Create or update it in the DICOM module.")
+        raise InputError(_("There is no DICOM database yet, or it needs an update. Open Slicer's DICOM module."))
 
 
 def _database() -> "ctk.ctkDICOMDatabase":
@@ -52,7 +65,8 @@ def patient_of(study_uid: str) -> Patient:
 
 def _patient(row: str) -> Patient:
     database = _database()
-    return Patient(row, database.fieldForPatient("PatientID", row), database.nameForPatient(row))
+    name = database.displayedNameForPatient(row) or database.nameForPatient(row)
+    return Patient(row, database.fieldForPatient("PatientID", row), name.strip())
 
 
 def studies_of(patient_row: str) -> list[DicomStudy]:
@@ -62,7 +76,20 @@ def studies_of(patient_row: str) -> list[DicomStudy]:
 
 def study(uid: str) -> DicomStudy:
     database = _database()
-    return DicomStudy(uid, database.fieldForStudy("StudyDate", uid), database.descriptionForStudy(uid))
+    return DicomStudy(uid, shown_date(database.fieldForStudy("StudyDate", uid)), database.descriptionForStudy(uid))
+
+
+def shown_date(text: str) -> str:
+    """A DICOM date as Slicer's browser shows it."""
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
+
+
+def has_study(uid: str) -> bool:
+    return bool(uid and is_open() and _database().patientForStudy(uid))
+
+
+def instances_of(series_uid: str) -> list[str]:
+    return list(_database().instancesForSeries(series_uid)) if is_open() else []
 
 
 def files_of(study_uid: str) -> list[str]:
@@ -77,7 +104,7 @@ def tag_of(study_uid: str, tag: str) -> str:
 
 def files_behind(volume: Node) -> list[str]:
     """The files that a volume was loaded from; none unless the database still has them all."""
-    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    uids = (volume.GetAttribute(INSTANCES) or "").split()
     files = [_database().fileForInstance(uid) for uid in dict.fromkeys(uids)] if is_open() else []
     return files if all(files) else []
 
@@ -90,7 +117,11 @@ def check_one_visit(volumes: Mapping[Sequence, Node]) -> None:
             uid = _database().studyForSeries(_database().seriesForFile(files[0]))
             visits[sequence] = (patient_of(uid).row, study(uid).date)
     if len(set(visits.values())) > 1:
-        raise InputError(f"{listed(visits)} are not all from one patient and day. Choose the volumes of one visit.")
+        raise InputError(
+            _("{visits} are not all from one patient and day. Choose the volumes of one visit.").format(
+                visits=listed(visits)
+            )
+        )
 
 
 def write_file_list(files: Iterable[str], folder: Path) -> Path:
@@ -106,4 +137,4 @@ def add_file(path: Path) -> None:
     indexer.addFile(database, str(path), True)
     indexer.waitForImportFinished()
     if not database.fileForInstance(database.fileValue(str(path), "0008,0018")):
-        raise InputError("The DICOM database did not take the segmentation. Check that it may be written to.")
+        raise InputError(_("The DICOM database did not take the segmentation. Check that it may be written to."))

@@ -1,64 +1,112 @@
 """Slicer's Segment Editor inside a panel, so that the panel's own figures stay in view while the user edits."""
 
 import slicer
+from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge import controls, nesting, scene
+from SlicerPrepAblation.bridge.controls import Widget
+from SlicerPrepAblation.bridge.scene import Node
 
 _UNDO_STATES = 20
 # The events of a vtkSegmentation that an edit or its undoing may bring.
 EDITS = ("SegmentModified", "SourceRepresentationModified", "SegmentAdded", "SegmentRemoved")
 # A longer pause between two edits counts as only this much editing time.
 IDLE_SECONDS = 60
+# In the order of the keys 1 to 9. The Segment Editor module has the rest.
+_EFFECTS = (
+    "Paint",
+    "Erase",
+    "Draw",
+    "Scissors",
+    "Level tracing",
+    "Islands",
+    "Margin",
+    "Smoothing",
+    "Threshold",
+)
+_HIDDEN_PARTS = (
+    "segmentationNodeSelector",
+    "sourceVolumeNodeSelector",
+    "specifyGeometryButton",
+    "addRemoveSegmentButtons",
+    "show3DButton",
+    "switchToSegmentationsButton",
+    "maskingSection",
+)
+_SEGMENT_TABLE_HEIGHT = 112
 
 
 class Editor:
+    """`widget` has the effects. `history` has Undo and Redo, for the panel to place where they stay in view."""
+
     def __init__(self, module_name: str) -> None:
         self._tag = module_name
-        self.widget = slicer.qMRMLSegmentEditorWidget()
-        self.widget.setObjectName("editor")
-        self.widget.setProperty("maximumNumberOfUndoStates", _UNDO_STATES)
-        for part in ("segmentationNodeSelector", "sourceVolumeNodeSelector", "specifyGeometryButton"):
-            self.widget.setProperty(f"{part}Visible", False)
-        self.widget.setProperty("autoShowSourceVolumeNode", False)
+        nesting.keep_nested()
+        self._editor = editor = slicer.qMRMLSegmentEditorWidget()
+        editor.setObjectName("editor")
         self._settings()
-        self.widget.setMRMLScene(slicer.mrmlScene)
+        editor.setProperty("maximumNumberOfUndoStates", _UNDO_STATES)
+        for part in _HIDDEN_PARTS:
+            editor.setProperty(f"{part}Visible", False)
+        editor.setProperty("autoShowSourceVolumeNode", False)
+        editor.setProperty("unorderedEffectsVisible", False)
+        editor.setEffectNameOrder(_EFFECTS)
+        self._part("SegmentsTableResizableFrame").setFixedHeight(_SEGMENT_TABLE_HEIGHT)
+        self._part("UndoRedoGroupBox").setVisible(False)
+        editor.layout().setContentsMargins(0, 0, 0, 0)
+        self.history = controls.row(self._part("UndoButton"), self._part("RedoButton"))
+        self._keeps_inner = controls.check_box(
+            _("Keep the inner segments"),
+            "keep_inner",
+            _("Oedema never takes voxels from the core, nor necrosis from enhancing tumour. Turn it off to relabel"),
+            checked=True,
+        )
+        self._keeps_inner.clicked.connect(self._on_keeps_inner)
+        editor.setMRMLScene(slicer.mrmlScene)
+        self.widget = controls.scrolling(controls.page(self._keeps_inner, editor))
         self.is_open = False
         self.widget.setVisible(False)
 
+    def _part(self, name: str) -> Widget:
+        return slicer.util.findChild(self._editor, name)
+
     def _settings(self) -> Node:
         """Our own editor node, so that the Segment Editor module keeps the user's settings."""
-        node = slicer.mrmlScene.GetSingletonNode(self._tag, "vtkMRMLSegmentEditorNode")
-        if node is None:
-            node = slicer.vtkMRMLSegmentEditorNode()
-            node.SetSingletonTag(self._tag)
-            node = slicer.mrmlScene.AddNode(node)
-        self.widget.setMRMLSegmentEditorNode(node)
+        self._editor.setMRMLSegmentEditorNode(node := scene.editor_settings(self._tag))
         return node
 
-    def open(self, segmentation: Node, source: Node) -> None:
-        settings = self._settings()
+    def _on_keeps_inner(self, *_arguments: object) -> None:
+        self._settings().SetAttribute(nesting.OVERWRITES_INNER, "" if self._keeps_inner.isChecked() else "1")
+
+    def hold(self, segmentation: Node, source: Node) -> None:
+        """Work on a segmentation, whether or not the effects are shown. Taking up another starts the history anew."""
+        if self._settings().GetSegmentationNode() is not segmentation:
+            self._keeps_inner.setChecked(True)
+            self._on_keeps_inner()
         # The order matters: a source is ignored while there is no segmentation.
-        self.widget.setSegmentationNode(segmentation)
-        self.widget.setSourceVolumeNode(source)
-        # Painting one segment takes the voxels from the others, which keeps them disjoint.
-        settings.SetOverwriteMode(settings.OverwriteAllSegments)
+        self._editor.setSegmentationNode(segmentation)
+        self._editor.setSourceVolumeNode(source)
+
+    def open(self, segmentation: Node, source: Node) -> None:
+        self.hold(segmentation, source)
+        self._keeps_inner.setVisible(segmentation.GetSegmentation().GetNumberOfSegments() > 1)
         self.is_open = True
         self.widget.setVisible(True)
-        self.widget.installKeyboardShortcuts()
+        self._editor.installKeyboardShortcuts()
 
     def close(self) -> None:
         """Give the views and the keyboard back."""
         self.is_open = False
-        self.widget.setActiveEffectByName("")
-        self.widget.uninstallKeyboardShortcuts()
-        self.widget.removeViewObservations()
+        self._editor.setActiveEffectByName("")
+        self._editor.uninstallKeyboardShortcuts()
+        self._editor.removeViewObservations()
         self.widget.setVisible(False)
 
     def release(self) -> None:
         """Let go of the scene. Reloading a module only hides its widgets, and this one would go on taking strokes."""
         self.close()
-        self.widget.setMRMLSegmentEditorNode(None)
-        self.widget.setMRMLScene(None)
+        self._editor.setMRMLSegmentEditorNode(None)
+        self._editor.setMRMLScene(None)
 
     def remember_for_undo(self) -> None:
-        self.widget.saveStateForUndo()
+        self._editor.saveStateForUndo()

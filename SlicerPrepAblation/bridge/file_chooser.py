@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.runner import JobRunner
 
@@ -25,7 +27,7 @@ class FileChooser:
         self._otherwise = otherwise
 
         def ask() -> None:
-            self.choose(controls.ask_for_file(self.widget, tool_tip, "Files", suffixes))
+            self.choose(controls.ask_for_file(self.widget, tool_tip, _("Files"), suffixes))
             on_change()
 
         self.widget = runner.button(otherwise, name, tool_tip, ask)

@@ -1,9 +1,10 @@
 """Places in the subject hierarchy."""
 
 import slicer
+import vtk
 
-from SlicerPrepAblation.bridge import database
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge import database, scene
+from SlicerPrepAblation.bridge.scene import Node
 
 # Slicer's DICOM export reads these, and its loaders fill them in only on items that they create.
 _PATIENT_TAGS = {
@@ -35,18 +36,60 @@ def parent_of(node: Node) -> int:
     return _hierarchy().GetItemParent(_item(node))
 
 
+def study_of(node: Node) -> int:
+    """The item of the study that a node is filed under, or else a segmentation's scan; 0 if there is none."""
+    if study := study_above(_hierarchy().GetItemByDataNode(node)):
+        return study
+    scan = scene.scan_behind(node) if node.IsA("vtkMRMLSegmentationNode") else None
+    return 0 if scan is None else study_of(scan)
+
+
+def study_above(item: int) -> int:
+    """The item itself if it is a study, else the study that holds it; 0 if there is none."""
+    return _at_level(item, "Study")
+
+
+def study_at(item: int) -> int:
+    """The study that an item stands for: the one that it is or lies in, or a patient's only one. Otherwise 0."""
+    studies = [child for child in _children(item) if study_above(child)]
+    return study_above(item) or (studies[0] if len(studies) == 1 and _at_level(item, "Patient") else 0)
+
+
+def patient_of(study: int) -> int:
+    """A study that is filed under no patient stands for its own."""
+    return _at_level(study, "Patient") or study
+
+
+def _at_level(item: int, level: str) -> int:
+    hierarchy = _hierarchy()
+    while item and item != hierarchy.GetSceneItemID():
+        if hierarchy.GetItemLevel(item) == level:
+            return item
+        item = hierarchy.GetItemParent(item)
+    return 0
+
+
+def dicom_uid(study: int) -> str:
+    return _hierarchy().GetItemUID(study, "DICOM") if study else ""
+
+
+def loaded_study(study_uid: str) -> int:
+    """The item of a study in the database, or 0 if nothing of it is in the scene."""
+    return _hierarchy().GetItemByUID("DICOM", study_uid)
+
+
 def study_item(study_uid: str) -> int:
     """The item of a study in the database. It has the UIDs by which Slicer's DICOM loaders find it too."""
     hierarchy, names = _hierarchy(), slicer.vtkMRMLSubjectHierarchyConstants
-    if item := hierarchy.GetItemByUID(names.GetDICOMUIDName(), study_uid):
+    if item := loaded_study(study_uid):
         return item
     patient, study = database.patient_of(study_uid), database.study(study_uid)
     patient_uid = patient.patient_id or f"Patient-{study_uid}"
     if not (patient_item := hierarchy.GetItemByUID(names.GetDICOMUIDName(), patient_uid)):
-        patient_item = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), f"{patient.name} ({patient.patient_id})")
+        patient_item = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), patient.title)
         hierarchy.SetItemUID(patient_item, names.GetDICOMUIDName(), patient_uid)
         _copy_tags(patient_item, _PATIENT_TAGS, study_uid)
-    item = hierarchy.CreateStudyItem(patient_item, f"{study.description} ({study.date})")
+    item = hierarchy.CreateStudyItem(patient_item, study.title)
     hierarchy.SetItemUID(item, names.GetDICOMUIDName(), study_uid)
     _copy_tags(item, _STUDY_TAGS, study_uid)
     return item
@@ -58,19 +101,33 @@ def _copy_tags(item: int, tags: dict[str, str], study_uid: str) -> None:
         _hierarchy().SetItemAttribute(item, name, database.tag_of(study_uid, tag))
 
 
-def owners_of(node: Node) -> list[str]:
-    """The names of the patient and study above a node. They are for the screen only."""
-    hierarchy, item = _hierarchy(), parent_of(node)
-    names: list[str] = []
-    while item and item != hierarchy.GetSceneItemID():
-        names.insert(0, hierarchy.GetItemName(item))
-        item = hierarchy.GetItemParent(item)
-    return list(dict.fromkeys(names))
+def title_of(study: int) -> str:
+    """Whose study it is, by name. It is for the screen only."""
+    if database.has_study(uid := dicom_uid(study)):
+        return f"{database.patient_of(uid).title}\n{database.study(uid).title}"
+    return "\n".join(dict.fromkeys(_hierarchy().GetItemName(item) for item in (patient_of(study), study)))
 
 
-def new_study_item(name: str) -> int:
+def node_prefix(study: int) -> str:
+    """Whose study it is, for the names of nodes. Slicer makes file names of those, so it is the ID, never the name."""
     hierarchy = _hierarchy()
-    return hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), name), name)
+    if not dicom_uid(study):
+        return hierarchy.GetItemName(study)
+    patient_id = hierarchy.GetItemAttribute(patient_of(study), "DICOM.PatientID")
+    date = database.shown_date(hierarchy.GetItemAttribute(study, "DICOM.StudyDate"))
+    return f"{patient_id} {date}".strip() or f"Study {dicom_uid(study)[-8:]}"
+
+
+def new_study_item(name: str, parent: int = 0) -> int:
+    hierarchy = _hierarchy()
+    return hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(parent or hierarchy.GetSceneItemID(), name), name)
+
+
+def gather(nodes: list[Node], name: str) -> int:
+    """The study of the first of these nodes that has one, else a new one. Those that have none are filed under it."""
+    study = next(filter(None, map(study_of, nodes)), 0) or new_study_item(name, parent_of(nodes[0]))
+    file_under(study, [node for node in nodes if not study_above(_item(node))])
+    return study
 
 
 def file_under(parent: int, nodes: list[Node]) -> None:
@@ -79,12 +136,23 @@ def file_under(parent: int, nodes: list[Node]) -> None:
 
 
 def remove_with_subject(nodes: list[Node]) -> None:
-    """Remove all the nodes of a study, then the study and its subject.
-
-    One by one, as a recursive `RemoveItem` never returns if nothing else removes the nodes' items.
-    """
-    hierarchy, study = _hierarchy(), parent_of(nodes[0])
-    for item in (*map(_item, nodes), study, hierarchy.GetItemParent(study)):
-        hierarchy.RemoveItem(item, False, False)
+    """Remove the nodes of a study, then the study and its subject if nothing else is under them."""
+    study = study_of(nodes[0])
     for node in nodes:
         slicer.mrmlScene.RemoveNode(node)
+    remove_if_empty(study)
+
+
+def remove_if_empty(study: int) -> None:
+    """Remove a study, and then its patient, if nothing is under them. The scene may have lost them already."""
+    hierarchy = _hierarchy()
+    if study in _children(hierarchy.GetSceneItemID(), at_any_depth=True):
+        for item in dict.fromkeys([study, patient_of(study)]):
+            if not _children(item):
+                hierarchy.RemoveItem(item, False, False)
+
+
+def _children(item: int, *, at_any_depth: bool = False) -> list[int]:
+    found = vtk.vtkIdList()
+    _hierarchy().GetItemChildren(item, found, at_any_depth)
+    return [found.GetId(number) for number in range(found.GetNumberOfIds())]

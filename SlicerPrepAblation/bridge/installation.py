@@ -1,4 +1,4 @@
-"""Installing what the child process needs, without moving Slicer's own packages."""
+"""Installing what the child process needs, without moving any package that is installed."""
 
 import importlib
 import subprocess
@@ -8,25 +8,11 @@ from importlib import metadata
 from pathlib import Path
 
 import slicer.packaging
+from slicer.i18n import tr as _
 
 from SlicerPrepAblation.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
-# Slicer's own packages, and torch, whose build the PyTorch extension chose for this computer.
-HELD = (
-    "numpy",
-    "scipy",
-    "simpleitk",
-    "pydicom",
-    "highdicom",
-    "pillow",
-    "vtk",
-    "pyjpegls",
-    "dcmqi",
-    "requests",
-    "packaging",
-    "torch",
-)
 
 
 class Needs(IntEnum):
@@ -52,14 +38,19 @@ def install_missing(needs: Needs = Needs.SEGMENTING, *, ask: bool) -> None:
     if not (missing := missing_packages(needs)):
         return
     requirements = _requirements(needs)
+    if old := [need for need in requirements if need.name in missing and slicer.packaging.pip_check(need.name)]:
+        raise InputError(
+            _(
+                "PrepAblation needs another version of {name}, and changes no package that other extensions may use. "
+                "To change it yourself, type this in the Python console: {command}"
+            ).format(name=old[0].name, command=f"slicer.util.pip_install('{old[0].name}{old[0].specifier}')")
+        )
     try:
         if "torch" in missing:
             _install_torch(next(str(need.specifier) for need in requirements if need.name == "torch"), ask)
         with tempfile.TemporaryDirectory() as folder:
-            # Read after torch is in: on macOS, its installation has to change numpy.
-            held = {(one.name or "").lower(): one.version for one in metadata.distributions()}
-            constraints = Path(folder) / "constraints.txt"
-            constraints.write_text("".join(f"{name}=={held[name]}\n" for name in HELD if name in held))
+            # Written after torch is in: on macOS, its installation has to change numpy.
+            (constraints := Path(folder) / "constraints.txt").write_text(_constraints())
             slicer.packaging.pip_ensure(
                 requirements,
                 constraints=constraints,
@@ -68,15 +59,26 @@ def install_missing(needs: Needs = Needs.SEGMENTING, *, ask: bool) -> None:
                 prompt_restart=ask,
                 show_progress=ask,
             )
-    except (RuntimeError, subprocess.CalledProcessError) as error:
+    except RuntimeError as error:  # The user declined, or another installation is under way.
         raise InputError(
-            f"The Python packages that PrepAblation needs were not installed ({error}). "
-            "Try again, with an internet connection."
+            _("Nothing was installed ({cause}). Start again when you want the packages.").format(cause=error)
+        ) from error
+    except subprocess.CalledProcessError as error:
+        raise InputError(
+            _("pip could not install the packages. Check the internet connection; Slicer's log has pip's reason.")
         ) from error
     if missing := missing_packages(needs):
         raise InputError(
-            f"These Python packages are still missing: {', '.join(missing)}. Restart Slicer and try again."
+            _("These Python packages are still missing: {names}. Restart Slicer and try again.").format(
+                names=", ".join(missing)
+            )
         )
+
+
+def _constraints() -> str:
+    """Every installed package at its version. Slicer has no compiler, so an older wheel beats a newer source."""
+    names = sorted({one.name for one in metadata.distributions() if one.name})
+    return "".join(["--prefer-binary\n", *(f"{name}=={metadata.version(name)}\n" for name in names)])
 
 
 def _install_torch(versions: str, ask: bool) -> None:
@@ -84,9 +86,9 @@ def _install_torch(versions: str, ask: bool) -> None:
         import PyTorchUtils  # noqa: PLC0415 (it belongs to another extension, which may be absent)
     except ModuleNotFoundError as error:
         raise InputError(
-            "PrepAblation needs the PyTorch extension. Install it in the Extensions Manager, and restart Slicer."
+            _("PrepAblation needs the PyTorch extension. Install it in the Extensions Manager, and restart Slicer.")
         ) from error
     if PyTorchUtils.PyTorchUtilsLogic().installTorch(askConfirmation=ask, torchVersionRequirement=versions) is None:
         raise InputError(
-            "PyTorch was not installed, and PrepAblation needs it. Try again, and accept the installation."
+            _("PyTorch was not installed, and PrepAblation needs it. Try again, and accept the installation.")
         )

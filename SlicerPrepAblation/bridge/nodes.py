@@ -2,23 +2,22 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 import slicer
 import vtk
 from scipy import ndimage
+from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
+from SlicerPrepAblation.bridge.scene import OURS, Node, is_present
+from SlicerPrepAblation.data import itk_files
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.seg_header import with_segments
 from SlicerPrepAblation.errors import InputError
 
-Node = Any
-# Marks the nodes that we loaded, so that they are not taken for a new case's scans.
-OURS = "PrepAblation.Loaded"
 BRAIN_COLOUR = (0.0, 0.86, 0.67)
 _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -27,10 +26,37 @@ def load_volume(path: Path, name: str) -> Node:
     return _detached(slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.stem, 0), path, name)
 
 
+def read_image(path: Path) -> sitk.Image:
+    """Unlike Slicer's readers, this may be called in any thread."""
+    with itk_files.reading(path) as name:
+        return sitk.ReadImage(name)
+
+
+def new_volume(image: sitk.Image, name: str) -> Node:
+    """A volume of an image that has been read already. Like Slicer's own reader, it makes the axes right-handed."""
+    voxels, ijk_to_ras = sitk.GetArrayViewFromImage(image), Grid.of(image).ijk_to_ras
+    if np.linalg.det(ijk_to_ras) < 0:
+        backwards = np.diag([1.0, 1, -1, 1])
+        backwards[2, 3] = len(voxels) - 1
+        voxels, ijk_to_ras = voxels[::-1], ijk_to_ras @ backwards
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", slicer.mrmlScene.GenerateUniqueName(name))
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras))
+    slicer.util.updateVolumeFromArray(node, voxels)
+    node.AddDefaultStorageNode()
+    return node
+
+
+def set_window(volume: Node, low: float, high: float) -> None:
+    volume.CreateDefaultDisplayNodes()
+    volume.GetDisplayNode().SetAutoWindowLevel(False)
+    volume.GetDisplayNode().SetWindowLevelMinMax(low, high)
+
+
 def load_segmentation(path: Path, name: str, reference: Node) -> Node:
     node = _detached(slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(path)), path, name)
     node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
     node.CreateDefaultDisplayNodes()
+    node.SetDisplayVisibility(False)  # Until its own scan is in the views.
     return node
 
 
@@ -46,7 +72,7 @@ def load_outline(path: Path, name: str, reference: Node, colour: tuple[float, ..
 def _detached(node: Node, path: Path, name: str) -> Node:
     """A loaded node without its link to the file, which saving the scene would otherwise overwrite."""
     if node is None:
-        raise InputError(f"Slicer could not load {path.name}. Its error log has the reason.")
+        raise InputError(_("Slicer could not load {name}. Its error log has the reason.").format(name=path.name))
     storage = node.GetStorageNode()
     node.SetAndObserveStorageNodeID(None)
     slicer.mrmlScene.RemoveNode(storage)
@@ -75,7 +101,7 @@ def world_position(volume: Node, kji: tuple[int, ...]) -> list[float]:
 def save_volume(volume: Node, path: Path) -> None:
     """Write a volume as it is shown: Slicer's writer alone would ignore its parent transform."""
     if volume.GetImageData() is None:
-        raise InputError("One of the chosen volumes is empty. Choose another.")
+        raise InputError(_("One of the chosen volumes is empty. Choose another."))
     clone = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
     try:
         clone.CopyContent(volume)
@@ -88,18 +114,22 @@ def save_volume(volume: Node, path: Path) -> None:
 
 def save_array(array: np.ndarray, grid: Grid, path: Path) -> None:
     try:
-        sitk.WriteImage(grid.image(array), str(path))
+        with itk_files.writing(path) as name:
+            sitk.WriteImage(grid.image(array), name)
     except RuntimeError as error:
-        raise InputError(f"{path.name} could not be written. Check that the disk has space.") from error
+        raise InputError(
+            _("{name} could not be written. Check that the disk has space.").format(name=path.name)
+        ) from error
 
 
 def save_mask(mask: Mask, path: Path) -> None:
     """As a `.seg.nrrd`, which is read back: ITK's writers don't always notice a full disk."""
     with suppress(RuntimeError):
-        sitk.WriteImage(with_segments(mask), str(path), useCompression=True, compressionLevel=1)
-        if np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(str(path))), mask.labels):
+        with itk_files.writing(path) as name:
+            sitk.WriteImage(with_segments(mask), name, useCompression=True, compressionLevel=1)
+        if np.array_equal(sitk.GetArrayFromImage(read_image(path)), mask.labels):
             return
-    raise InputError("The mask could not be written. Check that the disk has space.")
+    raise InputError(_("The mask could not be written. Check that the disk has space."))
 
 
 def segment_ids(segmentation: Node) -> list[str]:
@@ -119,7 +149,7 @@ def segment_array(segmentation: Node, segment_id: str, reference: Node) -> np.nd
     if labelmap.IsEmpty():
         return np.zeros(grid_of(reference).shape, bool)
     if labelmap.GetExtent() != reference.GetImageData().GetExtent():
-        raise InputError("Slicer could not place a segment on the scan's grid. Harden its transform and try again.")
+        raise InputError(_("Slicer could not place a segment on the scan's grid. Harden its transform and try again."))
     return numpy_support.vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(grid_of(reference).shape) > 0
 
 
@@ -148,11 +178,13 @@ def erase_from_segment(segmentation: Node, segment_id: str, reference: Node, vox
         values[inside[hit]] = 0
         own.Modified()
         slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(own, segmentation, segment_id)
+        if not values.any():  # Slicer sends no event for a segment that is emptied, so views and undo would miss it.
+            segmentation.GetSegmentation().InvokeEvent(slicer.vtkSegmentation.SourceRepresentationModified)
 
 
 def remove(node: Node) -> None:
     """With its display and storage nodes."""
     helpers = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())] + [node.GetStorageNode()]
     for one in (node, *helpers):
-        if one is not None and slicer.mrmlScene.IsNodePresent(one):
+        if is_present(one):
             slicer.mrmlScene.RemoveNode(one)

@@ -10,11 +10,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.progress import Progress
 
 WORKER = Path(__file__).parent / "scripts" / "worker.py"
-SOME_FAILED = 1
+SOME_FAILED, REFUSED = 1, 2
 
 
 class Job:
@@ -29,7 +31,7 @@ class Job:
 
     def __init__(self, arguments: list[str]) -> None:
         if (python := shutil.which("PythonSlicer")) is None:
-            raise InputError("Slicer's own Python, PythonSlicer, can't be found. Reinstall Slicer.")
+            raise InputError(_("Slicer's own Python, PythonSlicer, can't be found. Reinstall Slicer."))
         self.status: int | None = None
         self.progress: Progress | None = None
         self.messages: list[str] = []
@@ -41,7 +43,7 @@ class Job:
         with (self._folder / "out").open("wb") as out, (self._folder / "err").open("wb") as err:
             self._process = subprocess.Popen(
                 [python, str(WORKER), *arguments],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # The child ends when this closes.
                 stdout=out,
                 stderr=err,
                 env=os.environ | {"PYTHONUTF8": "1"},
@@ -62,6 +64,8 @@ class Job:
         if status is not None:
             self.output = (self._folder / "out").read_text(encoding="utf-8", errors="replace")
             shutil.rmtree(self._folder, ignore_errors=True)
+            assert self._process.stdin
+            self._process.stdin.close()
             self.status = status
         return told
 
@@ -96,10 +100,19 @@ class Job:
     def rows(self) -> list[dict]:
         """What a command printed for `--json`. Raises `InputError` with the real cause if it did nothing."""
         if self.was_cancelled:
-            raise InputError("Cancelled.")
-        if self.status == 0 or (self.status == SOME_FAILED and self.output):
+            raise InputError(_("Cancelled."))
+        errors = [text.removeprefix("Error: ") for text in self.messages if text.startswith("Error: ")]
+        if self.status == 0 or (
+            self.output and (self.status == SOME_FAILED or (self.status == REFUSED and not errors))
+        ):
             return json.loads(self.output or "[]")
-        if errors := [text.removeprefix("Error: ") for text in self.messages if text.startswith("Error: ")]:
+        if errors:
             raise InputError("\n".join(errors))
-        last_words = self._stray_lines[-1] if self._stray_lines else "It said nothing; it may have run out of memory."
-        raise InputError(f"The job ended unexpectedly, with status {self.status}. {last_words}")
+        last_words = (
+            self._stray_lines[-1] if self._stray_lines else _("It said nothing; it may have run out of memory.")
+        )
+        raise InputError(
+            _("The job ended unexpectedly, with status {status}. {last_words}").format(
+                status=self.status, last_words=last_words
+            )
+        )

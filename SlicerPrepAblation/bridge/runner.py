@@ -1,51 +1,55 @@
-"""What every panel has: a status line, and a progress bar with Cancel for the job that it runs."""
+"""What every panel has: a status line, and a progress bar with Cancel for the task that it runs."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import qt
-import slicer
+from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge import controls, tasks
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.errors import InputError
 
-POLL_MS = 100
 _BAR_STEPS = 1000
+_BAR_HEIGHT = 6
+_STATUS_HEIGHT = 48
 
 
 class JobRunner:
-    """Runs one job at a time while the GUI stays live. `on_change` is called when a job starts or ends.
+    """Runs one task at a time while the GUI stays live. `on_change` is called when a task starts or ends.
 
-    With `logs`, what a job says goes to Slicer's log.
+    With `logs`, what a child process says goes to Slicer's log. The widget's height never changes, so nothing near it
+    moves.
     """
 
     def __init__(self, on_change: Callable[[], None], *, logs: bool = True) -> None:
         self._on_change, self._logs = on_change, logs
         self.shows_problem = False
-        self._job: Job | None = None
-        self._on_end: Callable[[Job], None] | None = None
-        self._timer = controls.timer(POLL_MS, self._poll)
+        self.after_each_task: list[Callable[[], None]] = []
+        self._running: tasks.Running | None = None
         self._status = controls.text_label("status")
-        self._bar = controls.described(qt.QProgressBar(), "progress", "How far the job is")
+        self._bar = controls.described(qt.QProgressBar(), "progress", _("How far the job is"))
         self._bar.setTextVisible(False)
-        self._running = controls.row(self._bar, self.button("Cancel", "cancel", "Stop the job", self.cancel))
-        self.widget, layout = controls.form()
-        layout.addRow(self._running)
-        layout.addRow(self._status)
-        self._running.setVisible(False)
+        self._bar.setFixedHeight(_BAR_HEIGHT)
+        self._cancel = self.button(_("Cancel"), "cancel", _("Stop the job"), self.cancel)
+        status = controls.row(controls.scrolling(self._status, _STATUS_HEIGHT), self._cancel, stretch_first=True)
+        track = controls.column(self._bar)
+        track.setFixedHeight(_BAR_HEIGHT)
+        self.widget = controls.column(track, status)
+        self.widget.layout().setSpacing(0)
+        self._show_progress(False)
 
     @property
     def is_busy(self) -> bool:
-        return self._job is not None
+        return self._running is not None
 
     @property
     def messages(self) -> list[str]:
-        """What the running job has told its user so far."""
-        return self._job.messages if self._job else []
+        """What the running child process has told its user so far."""
+        return self._running.job.messages if self._running and self._running.job else []
 
     def button(self, text: str, name: str, tool_tip: str, action: Callable[[], None]) -> Widget:
         button = controls.described(qt.QPushButton(text), name, tool_tip)
@@ -55,7 +59,7 @@ class JobRunner:
     def on(self, signal: Widget, action: Callable[[], None]) -> None:
         """Run `action` on a signal, with its failures shown in the status line."""
 
-        def slot(*_: object) -> None:
+        def slot(*_arguments: object) -> None:
             with self.reporting():
                 action()
 
@@ -68,9 +72,11 @@ class JobRunner:
         except InputError as error:
             self.say(str(error), is_problem=True)
         except OSError as error:
-            self.say(f"{error}. Check that the folder may be written to and the disk has space.", is_problem=True)
+            advice = _("Check that the folder may be written to and the disk has space.")
+            self.say(f"{error}. {advice}", is_problem=True)
         except Exception as error:
-            self.say(f"Unexpected {type(error).__name__}: {error}. Please report this.", is_problem=True)
+            advice = _("This was unexpected. Please report it.")
+            self.say(f"{type(error).__name__}: {error}. {advice}", is_problem=True)
             raise
 
     def say(self, text: str, *, is_problem: bool = False) -> None:
@@ -78,51 +84,50 @@ class JobRunner:
         self._status.setText(text)
         self._status.setStyleSheet("color: #d9480f; font-weight: bold" if is_problem else "")
 
+    def run(self, title: str, task: Task[str | None]) -> None:
+        """Start a task, in place of any other. The status line then shows its progress, and what it returns."""
+        self.cancel()
+        self._running = running = tasks.Running(self._reported(task), self._on_step)
+        self._bar.setRange(0, 0)
+        self._show_progress(True)
+        self.say(f"{title}…")
+        self._on_change()
+        running.step()
+
     def start(self, title: str, arguments: list[str], on_end: Callable[[Job], None]) -> None:
         """Run the command line. `on_end` gets the job however it ended; its `rows` raises if it failed."""
-        self.cancel()
-        self._job, self._on_end = Job(arguments), on_end
-        self._bar.setRange(0, 0)
-        self._running.setVisible(True)
-        self.say(f"{title}…")
-        self._timer.start()
-        self._on_change()
+
+        def task() -> Task[None]:
+            job = yield from tasks.command(arguments)
+            self.say("")
+            on_end(job)
+
+        self.run(title, task())
 
     def cancel(self) -> None:
-        if self._job:
-            self._job.cancel()
-            self._poll()
+        if self._running:
+            self._running.cancel()
 
-    def _poll(self) -> None:
-        job, on_end = self._job, self._on_end
-        if not (job and on_end):
-            return
-        for line in job.poll():
-            if self._logs:
-                logging.getLogger("PrepAblation").info(line)
-        if job.status is None:
-            if progress := job.progress:
-                self._bar.setRange(0, _BAR_STEPS)
-                self._bar.setValue(int(_BAR_STEPS * (progress.done + progress.share_done) / max(progress.total, 1)))
-                count = f", {progress.done} of {progress.total}" if progress.total > 1 else ""
-                self.say(f"{progress.stage or progress.task}{count}…")
-            return
-        self._job = self._on_end = None
-        self._timer.stop()
-        self._running.setVisible(False)
-        self.say("")
+    def _reported(self, task: Task[str | None]) -> Task[None]:
         try:
             with self.reporting():
-                on_end(job)
+                if (outcome := (yield from task)) is not None:
+                    self.say(outcome)
         finally:
-            self._on_change()
+            self._running = None
+            self._show_progress(False)
+            for call in (*self.after_each_task, self._on_change):
+                call()
 
+    def _show_progress(self, is_shown: bool) -> None:
+        for widget in (self._bar, self._cancel):
+            widget.setVisible(is_shown)
 
-def ended(arguments: list[str]) -> Job:
-    """Run the command line and wait for it, for scripts and self-tests."""
-    job = Job(arguments)
-    while job.status is None:
-        slicer.app.processEvents()
-        time.sleep(POLL_MS / 1000)
-        job.poll()
-    return job
+    def _on_step(self, lines: list[str]) -> None:
+        for line in lines if self._logs else ():
+            logging.getLogger("PrepAblation").info(line)
+        if self._running and self._running.job and (progress := self._running.job.progress):
+            self._bar.setRange(0, _BAR_STEPS)
+            self._bar.setValue(int(_BAR_STEPS * (progress.done + progress.share_done) / max(progress.total, 1)))
+            count = f", {progress.done}/{progress.total}" if progress.total > 1 else ""
+            self.say(f"{progress.stage or progress.task}{count}…")

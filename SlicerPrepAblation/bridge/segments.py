@@ -3,7 +3,7 @@
 import numpy as np
 
 from SlicerPrepAblation.bridge import nodes
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.data.labels import Segment, Target, segment_called
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.errors import InputError
@@ -20,7 +20,7 @@ def meanings(node: Node, target: Target) -> dict[str, Segment | None]:
     for segment_id in nodes.segment_ids(node):
         try:
             named = segment_called(name_of(node, segment_id))
-            found[segment_id] = named if named in ours.values() else None
+            found[segment_id] = named if named in ours.values() else named and ours.get(segment_id)
         except InputError:
             found[segment_id] = ours.get(segment_id)
     return found

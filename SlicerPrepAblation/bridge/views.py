@@ -1,22 +1,147 @@
-"""The slice views. Without a main window there are none, and nothing happens."""
+"""The slice views and the 3D view. Without a main window there are none, and nothing happens."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
 import slicer
 
-from SlicerPrepAblation.bridge.nodes import OURS, Node
+from SlicerPrepAblation.bridge import hierarchy, scene
+from SlicerPrepAblation.bridge.current_study import current
+from SlicerPrepAblation.bridge.scene import Node
+
+FOUR_UP = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+_FOUR_SLICES = slicer.vtkMRMLLayoutNode.SlicerLayoutTwoOverTwoView
+_FOUR_SLICE_NAMES = ("Red", "Yellow", "Green", "Slice4")
+# The 3D view is this many times as tall as the lesions' bounding box is long.
+_3D_ROOM = 1.3
+_MIN_3D_HEIGHT_MM = 60
 
 
-def show_volume(volume: Node, *, reset: bool = False) -> None:
-    """Put a volume in every view. `reset` also turns the views to its planes and fits it in."""
-    slicer.util.setSliceViewerLayers(background=volume, foreground=None, label=None)
+@dataclass
+class _Changes:
+    """What has to be put back: the user's layout, each view's orientation and linking, and the 3D view's box."""
+
+    layout: int
+    views: dict[str, tuple[str, bool]]
+    our_layout: int = 0
+    boxed: list[Node] = field(default_factory=list)
+
+
+_changes: list[_Changes] = []
+
+
+def show(scan: Node, masks: Sequence[Node] = (), *, reset: bool = False) -> None:
+    """Put a scan in every view, with these masks over it. `reset` also turns the views to its planes and fits it in.
+
+    Any other mask is hidden, unless it is the user's own of the same study.
+    """
+    _put_back_views()
+    slicer.util.setSliceViewerLayers(background=scan, foreground=None, label=None)
+    current().show(scan, masks[0] if masks else None)
+    study = hierarchy.study_of(scan)
+    for mask in scene.segmentations():
+        if mask in masks or scene.is_ours(mask) or hierarchy.study_of(mask) != study:
+            mask.SetDisplayVisibility(mask in masks)
     if reset:
-        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-            view.RotateToVolumePlane(volume)
-        slicer.util.setSliceViewerLayers(fit=True)
+        fit(scan)
+
+
+def fit(scan: Node) -> None:
+    for view in _slice_nodes():
+        view.RotateToVolumePlane(scan)
+    slicer.util.setSliceViewerLayers(fit=True)
+
+
+def show_side_by_side(scans: Sequence[Node]) -> None:
+    """Give each of up to four scans of one study an axial view, and link the views."""
+    use_layout(_FOUR_SLICES)
+    lead = _slice_node("Red")
+    found = {name: view for name in _FOUR_SLICE_NAMES if (view := _slice_node(name)) is not None}
+    for number, (name, view) in enumerate(found.items()):
+        _changes[0].views.setdefault(name, (view.GetOrientation(), bool(_layers(view).GetLinkedControl())))
+        _layers(view).SetBackgroundVolumeID(scans[number].GetID() if number < len(scans) else None)
+        view.GetSliceToRAS().DeepCopy(lead.GetSliceToRAS())
+        view.SetFieldOfView(*_field_of_view_like(view, lead))
+        view.UpdateMatrices()
+    for view in found.values():  # Last, or a view that is still being set up would move the others.
+        _layers(view).SetLinkedControl(True)
+
+
+def _layers(view: Node) -> Node:
+    return slicer.mrmlScene.GetSingletonNode(view.GetLayoutName(), "vtkMRMLSliceCompositeNode")
+
+
+def _field_of_view_like(view: Node, lead: Node) -> tuple[float, float, float]:
+    (width, height, _depth), (_width, tall, deep) = view.GetDimensions(), lead.GetFieldOfView()
+    return tall * width / height, tall, deep
+
+
+def use_layout(layout: int) -> None:
+    """Change the layout until `put_back` is called."""
+    if (node := _layout_node()) is not None:
+        if not _changes:
+            _changes.append(_Changes(node.GetViewArrangement(), {}))
+        _changes[0].our_layout = layout
+        node.SetViewArrangement(layout)
+
+
+def present_layout() -> int:
+    return node.GetViewArrangement() if (node := _layout_node()) is not None else FOUR_UP
+
+
+def put_back() -> None:
+    """Return to the layout and views that the user had, unless they have since chosen another layout themselves."""
+    _put_back_views()
+    if _changes:
+        changes = _changes.pop()
+        for view in changes.boxed:
+            view.SetBoxVisible(True)
+        if changes.our_layout == present_layout():
+            _layout_node().SetViewArrangement(changes.layout)
+
+
+def _put_back_views() -> None:
+    if _changes:
+        before, _changes[0].views = _changes[0].views, {}
+        for name, (_orientation, was_linked) in before.items():
+            _layers(_slice_node(name)).SetLinkedControl(was_linked)
+        for name, (orientation, _was_linked) in before.items():
+            view = _slice_node(name)
+            view.SetOrientation(orientation if orientation != "Reformat" else view.GetDefaultOrientation())
 
 
 def centre_on(ras: list[float]) -> None:
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+    for view in _slice_nodes():
         view.JumpSliceByCentering(*ras)
+
+
+def go_to(ras: list[float]) -> None:
+    """Move each view to the slice through a point. It pans only if the point would be out of its frame."""
+    for view in _slice_nodes():
+        view.JumpSliceByOffsetting(*ras)
+        pixel = np.linalg.solve(slicer.util.arrayFromVTKMatrix(view.GetXYToRAS()), [*ras, 1])[:2]
+        if (pixel < 0).any() or (pixel > view.GetDimensions()[:2]).any():
+            view.JumpSliceByCentering(*ras)
+
+
+def look_at(points: list[list[float]]) -> None:
+    """Aim the 3D view at the box around some points in RAS."""
+    if (layout := slicer.app.layoutManager()) is not None:
+        low, high = np.min(points, axis=0), np.max(points, axis=0)
+        view = layout.threeDWidget(0).threeDView()
+        view.resetFocalPoint()
+        if _changes and view.mrmlViewNode().GetBoxVisible():  # From this close, its edges would cross the lesion.
+            _changes[0].boxed.append(view.mrmlViewNode())
+            view.mrmlViewNode().SetBoxVisible(False)
+        camera = view.cameraNode().GetCamera()
+        height = max(_3D_ROOM * float(np.linalg.norm(high - low)), _MIN_3D_HEIGHT_MM)
+        distance = height / 2 / np.tan(np.radians(camera.GetViewAngle() / 2))
+        backwards = -np.array(camera.GetDirectionOfProjection())
+        camera.SetFocalPoint((low + high) / 2)
+        camera.SetPosition((low + high) / 2 + distance * backwards)
+        camera.SetParallelScale(height / 2)
+        view.cameraNode().ResetClippingRange()
 
 
 def shows_only(volumes: list[Node]) -> bool:
@@ -27,8 +152,13 @@ def shows_only(volumes: list[Node]) -> bool:
     )
 
 
-def show_segmentations(wanted: list[Node]) -> None:
-    """Of the segmentations that we loaded, show only these: the others may be another patient's."""
-    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if node.GetAttribute(OURS):
-            node.SetDisplayVisibility(node in wanted)
+def _slice_nodes() -> list[Node]:
+    return slicer.util.getNodesByClass("vtkMRMLSliceNode")
+
+
+def _slice_node(name: str) -> Node:
+    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+
+
+def _layout_node() -> Node:
+    return slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
-from SlicerPrepAblation.data.files import new_folder
+from SlicerPrepAblation.data.files import cached_folder
 from SlicerPrepAblation.data.grades import Grade
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.volumes import write_transform
+from SlicerPrepAblation.data.volumes import read_transform, write_transform
 from SlicerPrepAblation.preprocessing.prepared import Prepared, Warp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
@@ -49,7 +48,7 @@ class Example:
             steps=tuple(steps),
             warnings=tuple(warnings),
         )
-        with new_folder(self.folder) as draft:
+        with cached_folder(self.folder) as draft:
             np.save(draft / "voxels.npy", voxels)
             np.save(draft / "centres.npy", centres.astype(np.int16))
             np.savez_compressed(draft / "masks.npz", inside=prepared.inside, brain=brain & prepared.inside)
@@ -78,7 +77,7 @@ class Example:
     def prepared(self) -> Prepared:
         channels = np.moveaxis(self.voxels[*_WITHIN_BORDER, : -len(self.record.regions)], -1, 0)
         paths = [self.folder / f"{name}.h5" for name in Warp._fields]
-        warp = Warp(*(sitk.ReadTransform(str(path)) for path in paths)) if paths[0].exists() else None
+        warp = Warp(*(read_transform(path) for path in paths)) if paths[0].exists() else None
         return Prepared(
             channels.astype(np.float32, order="C"),
             self._mask("inside"),

@@ -58,6 +58,8 @@ def test_cmake_installs_every_file_once(installed):
     expected += [name for module in (REPOSITORY / "Modules").iterdir() for name in files_in(module)]
     expected += [f"Resources/Studies/{name}" for name in files_in(REPOSITORY / "Resources" / "Studies")]
     assert sorted(files_in(installed)) == sorted(expected)
+    tests = "".join(path.read_text() for path in installed.parent.rglob("CTestTestfile.cmake"))
+    assert all(f"py_{module.name}" in tests for module in (REPOSITORY / "Modules").iterdir())
     assert {path.stem for path in installed.glob("*.py")} == {path.name for path in (REPOSITORY / "Modules").iterdir()}
 
 

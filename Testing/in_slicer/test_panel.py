@@ -3,13 +3,15 @@
 import shutil
 import subprocess
 import sys
+import time
+from importlib import metadata
 
 import numpy as np
 import pytest
 import slicer
 from PySide6 import QtWidgets
 from support.dicom_files import T1, T1CE, make_series, save_series, save_study
-from support.real_data import needs_data
+from support.real_data import REPOSITORY, needs_data
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def test_the_self_test_passes_and_leaves_the_scene_as_it_was(panel):
 def test_every_control_has_a_tool_tip(open_panel, module):
     q, window = QtWidgets, open_panel(module).window
     kinds = (q.QAbstractButton, q.QComboBox, q.QAbstractSpinBox, q.QLineEdit, q.QPlainTextEdit)
-    slicers_own = ("", "undo", "redo", "qt_spinbox_lineedit", "qt_tableview_cornerbutton")
+    slicers_own = ("", "qt_spinbox_lineedit", "qt_tableview_cornerbutton")
     ours = [widget for kind in kinds for widget in window.findChildren(kind) if widget.objectName() not in slicers_own]
     assert len(ours) > 8
     assert [widget.objectName() for widget in ours if not widget.toolTip()] == []
@@ -58,7 +60,17 @@ def test_a_missing_sequence_is_said_before_anything_starts(panel, study):
 def test_a_closed_database_is_said(host, panel):
     host.database.isOpen = False
     panel.widget.enter()
-    assert "database is not open" in panel.text("hint")
+    assert "no DICOM database yet" in panel.text("hint")
+
+
+def test_as_the_start_up_module_it_lists_the_patients_once_the_database_is_open(host, open_panel, tmp_path):
+    save_study(tmp_path / "pacs")
+    host.import_dicom(tmp_path / "pacs")
+    host.database.isOpen = False
+    panel = open_panel("Segment")
+    host.database.isOpen = True
+    host.application.startupCompleted.emit()
+    assert (panel["patient"].count(), panel.text("hint")[:16]) == (2, "Choose a patient")
 
 
 def test_the_users_own_series_is_used_and_a_failure_shows_its_cause(host, panel, study, tmp_path, caplog):
@@ -119,7 +131,7 @@ def test_stopping_ends_the_launcher_and_its_child(host, panel, stop):
     panel.click("cancel") if stop == "cancel" else slicer.mrmlScene.Clear(0)
 
     panel.wait(until=lambda: not workers(host))
-    assert panel.text("status") == "Cancelled."
+    assert panel.text("status") == ("Cancelled." if stop == "cancel" else "")
     assert panel.usable("segment")
     assert runs(host) == []
 
@@ -137,6 +149,7 @@ def test_a_crashed_worker_shows_its_last_words(panel, tmp_path, monkeypatch):
 def test_an_added_model_is_remembered_and_used_and_its_loss_is_said(host, panel, volumes, small_model, tmp_path):
     host.path_answers += [tmp_path, shutil.copytree(small_model, tmp_path / "mine")]
     panel.pick("source", "Loaded volumes")
+    panel.open_sections()
     panel.click("add_model")
     assert "is not a model" in panel.text("status")
     panel.click("add_model")
@@ -151,24 +164,59 @@ def test_an_added_model_is_remembered_and_used_and_its_loss_is_said(host, panel,
     assert not panel["volume_WT"].isVisible()
     assert not panel.usable("correct_brain")
     shutil.rmtree(tmp_path / "mine")
-    panel.widget.enter()
+    panel.click("back")
     assert (panel.usable("segment"), "is not a model" in panel.text("hint")) == (False, True)
 
 
-def test_first_use_offers_to_install_torch_first_and_holds_slicers_packages(host, panel, study):
+def test_only_a_start_offers_to_install_and_every_installed_package_is_held(host, panel, study):
     host.packaging.absent, host.packaging.user_accepts = {"torch", "deepbet"}, False
     panel.pick("patient", "Quillfeather")
+    assert (panel.text("status"), "when you start" in panel.text("hint")) == ("", True)
+    panel.click("segment")
     assert "PyTorch was not installed" in panel.text("status")
+    host.packaging.absent = {"deepbet"}
+    panel.click("segment")
+    assert ("declined" in panel.text("status"), "internet" in panel.text("status")) == (True, False)
     assert host.packaging.installs == []
 
-    host.packaging.user_accepts = True
-    panel.pick("patient", "Quillfeather")
+    host.packaging.absent, host.packaging.user_accepts = {"torch", "deepbet"}, True
+    panel.click("segment", wait=False)
+    panel.wait(until=lambda: panel.text("series_t1ce") == "series 2")
 
     torch, rest = host.packaging.installs
     assert (torch["names"], rest["names"]) == (["torch>=2.2"], ["deepbet"])
-    held = {line.partition("==")[0] for line in rest["held"]}
-    assert held >= {"numpy", "scipy", "simpleitk", "pydicom", "highdicom", "pillow", "torch"}
-    assert panel.usable("segment")
+    assert {f"{name}=={metadata.version(name)}" for name in ("typing_extensions", "numpy", "torch")} < set(rest["held"])
+
+
+def test_an_installed_package_that_is_too_old_is_named_and_left_alone(host, panel):
+    host.packaging.too_old = {"pydantic"}
+    panel.pick("source", "Demo")
+    panel.click("segment")
+    assert ("pip_install('pydantic>=2.7')" in panel.text("status"), host.packaging.installs) == (True, [])
+
+
+def test_a_killed_slicer_takes_its_worker_with_it(host, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    script = REPOSITORY / "SlicerPrepAblation" / "bridge" / "scripts" / "headless.py"
+    command = [
+        sys.executable,
+        "-m",
+        "slicer_host",
+        home,
+        tmp_path / "no DICOM",
+        script,
+        "demo",
+        "--output",
+        home / "out",
+    ]
+    with subprocess.Popen(command, cwd=REPOSITORY / "Testing", stderr=subprocess.DEVNULL) as killed:
+        while len(workers(host)) < 2:
+            assert killed.poll() is None
+            time.sleep(0.05)
+        killed.kill()
+    while workers(host):
+        time.sleep(0.05)
+    assert not list(home.rglob("result.json"))
 
 
 def test_a_missing_pytorch_extension_is_named(host, panel, monkeypatch):

@@ -161,6 +161,7 @@ def test_torchscript_runs_from_the_segment_panel_but_a_scene_cannot_name_one(
     prepablation("models", "export", "glioma", "--output", tmp_path / "glioma.ts")
     host.path_answers.append(tmp_path / "glioma.ts")
     panel.pick("source", "Loaded volumes")
+    panel.open_sections()
     panel.click("add_torchscript")
 
     panel.click("segment")
@@ -169,6 +170,7 @@ def test_torchscript_runs_from_the_segment_panel_but_a_scene_cannot_name_one(
     assert float(panel.text("volume_WT").split()[0]) == pytest.approx(eager, rel=0.005)
     host.settings.clear()
     panel.click("correct_brain")
+    panel.click("correct")
     panel.click("rerun")
     assert "that you haven't added" in panel.text("status")
 
@@ -186,15 +188,19 @@ def test_the_audit_panel_examines_a_volume_a_database_and_raw_kspace(host, open_
     ((case, _, padding, lossy, *_),) = panel.rows("findings")
     assert (case, padding[:5], lossy, "The step 'unpad'" in panel.text("notes")) == ("volume", "? x 2", "no sign", True)
     panel.click("picture")
+    panel.wait(until=lambda: host.opened_files)
     assert Image.open(host.opened_files[0]).format == "PNG"
     panel.pick("source", "DICOM")
+    panel.pick("patient", "All")
     panel.click("audit")
     assert "The header shows JPEG" in panel.text("evidence")
 
     panel.pick("source", "A file")
     host.path_answers.append(DATA / "spectra" / "raw_kspace_t1.npy")
+    panel.open_sections()
     for button in ("choose_file", "method_modl", "method_dictionary", "padding", "crimes", "report"):
         panel.click(button)
+    panel.wait(until=lambda: host.opened_files[1:])
     scores = pandas.read_csv(Path(host.opened_files[1]).with_name("scores.csv"))
     plotted = slicer.util.arrayFromTableColumn(shown_chart().GetNthPlotSeriesNode(0).GetTableNode(), "y")
     assert (plotted.tolist(), "at JPEG quality 75" in panel.text("notes")) == (scores.nrmse.tolist(), True)
@@ -202,6 +208,7 @@ def test_the_audit_panel_examines_a_volume_a_database_and_raw_kspace(host, open_
 
 @pytest.mark.parametrize("name", ["Preprocess", "Fusion", "Study", "Review", "Audit"])
 def test_each_modules_self_test_passes_and_adds_nothing_to_the_scene(open_panel, name):
-    module, before = open_panel(name).module, slicer.mrmlScene.GetNumberOfNodes()
+    (panel := open_panel(name)).wait()
+    module, before = panel.module, slicer.mrmlScene.GetNumberOfNodes()
     getattr(module, f"PrepAblation{name}Test")().runTest()
     assert slicer.mrmlScene.GetNumberOfNodes() == before

@@ -221,7 +221,7 @@ def test_a_rater_comments_goes_back_and_corrects(host, panel, tmp_path, prepabla
     give(panel, "2")
     panel.click("correct")
     assert np.array_equal(shown_voxels(), first | corner)
-    panel["editor"].stroke("lesion", first, in_view()[0], erase=True)
+    panel["editor"].stroke("lesion", first, in_view()[0], mode="Remove")
     slicer.mrmlScene.Clear(0)
     assert not panel.usable("place")
     panel.pick("rater", "One")
@@ -229,7 +229,7 @@ def test_a_rater_comments_goes_back_and_corrects(host, panel, tmp_path, prepabla
     give(panel, "1")
     assert ("Not recorded" in panel.text("status"), panel.text("place")) == (True, "Mask 2 of 4. 1 done.")
     panel.click("stop")
-    assert {node.GetID() for node in slicer.mrmlScene.GetNodes()} <= before
+    assert {node.GetID() for node in slicer.mrmlScene.GetNodes() if not node.GetSingletonTag()} <= before
 
     (summary,) = prepablation("review", "summary", key, "--json").rows
     ((rating,), (effort,)) = summary["ratings"], summary["corrections"]
@@ -277,6 +277,7 @@ def test_one_action_fine_tunes_and_the_model_can_be_adopted(host, open_panel, tm
     segment, panel = open_panel("Segment"), open_panel("Review")
     open_folder(host, panel, key)
     host.path_answers += [small_model, tmp_path / "returned"]
+    panel.open_sections()
     panel.click("add_model", wait=False)
     panel.click("add_copy", wait=False)
     panel["steps"].setText("2")

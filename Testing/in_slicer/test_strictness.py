@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import slicer
-from PySide6 import QtWidgets
+from PySide6 import QtCore, QtWidgets
 from slicer_host import strict
 from slicer_host.application import DIALOGS
 from support.real_data import REPOSITORY
@@ -18,7 +18,8 @@ def unlike_calls(source):
     """Uses of Qt that aren't known to behave alike, even in lines that no test reaches."""
     qt = sys.modules["qt"]
     kinds = [getattr(QtWidgets, name) for name in vars(qt) if name.startswith("Q") and hasattr(QtWidgets, name)]
-    kinds.remove(QtWidgets.QTableWidgetItem)  # It is no QObject, and its getters are calls in both bindings.
+    # What is no QObject has getters that are calls in both bindings.
+    kinds = [kind for kind in kinds if issubclass(kind, QtCore.QObject)]
     properties = set().union(*map(strict.properties_of, kinds))
     alike = {*" ".join(strict.ALIKE.values()).split(), *DIALOGS}
     # Our own names are in snake case, so a Qt member in camel case can only be Qt's.
@@ -32,7 +33,7 @@ def unlike_calls(source):
             case ast.Attribute(value=owner, attr=name, ctx=ast.Store()) if name in properties:
                 if ast.unparse(owner) != "self":
                     yield ast.unparse(node)
-            case ast.Call(func=ast.Attribute(attr=name), args=[]) if name in properties:
+            case ast.Call(func=ast.Attribute(attr=name), args=[], keywords=[]) if name in properties:
                 yield ast.unparse(node)
             case ast.Call(func=ast.Attribute(attr="connect"), args=[_, _]):
                 yield ast.unparse(node)

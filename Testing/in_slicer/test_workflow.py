@@ -69,13 +69,17 @@ def test_from_the_database_to_an_exported_correction(host, panel, tmp_path, nema
     reference, voxel_ml = reference_of(node), 0.820312**2 * 6 / 1000
     assert np.array_equal(labels_of(node), automatic)
     assert panel.text("volume_WT") == f"{np.count_nonzero(automatic) * voxel_ml:.2f} mL"
-    assert "SCT^79654002^Edema" in node.GetSegmentation().GetSegment("oedema").GetTerminology()
+    assert "SCT^4147007^Mass" in node.GetSegmentation().GetSegment("oedema").GetTerminology()
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     study = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node))
     assert (hierarchy.GetItemUID(study, "DICOM"),) == host.database.select("StudyInstanceUID")
-    assert "MF-0000020" in panel.text("owner")
+    assert panel.text("owner") == "Brain, RFrontalTumorWSpectro (MF-0000020)\n2006-12-19 Brain"
+    assert node.GetName() == "MF-0000020 2006-12-19 mask"
+    assert host.database.fileForInstance(reference.GetAttribute("DICOM.instanceUIDs"))
     assert hierarchy.GetItemAttribute(study, "DICOM.StudyDate") == "20061219"
-    r, a, s = (host.views["Axial"].GetSliceNode().GetSliceToRAS().GetElement(row, 3) for row in range(3))
+    planes = np.array([slicer.util.arrayFromVTKMatrix(v.GetSliceNode().GetSliceToRAS()) for v in host.views.values()])
+    normals, origins = planes[:, :3, 2], planes[:, :3, 3]
+    r, a, s = np.linalg.solve(normals, (normals * origins).sum(axis=1))
     assert automatic[sitk.ReadImage(nema_result / "mask.nii.gz").TransformPhysicalPointToIndex((-r, -a, s))[::-1]]
 
     panel.click("correct")
@@ -91,10 +95,10 @@ def test_from_the_database_to_an_exported_correction(host, panel, tmp_path, nema
     added = block(automatic.shape, slice(10, 12), slice(150, 160), slice(170, 180))
     assert not automatic[added].any()
     editor.stroke("enhancing", added, reference)
-    editor.stroke("oedema", automatic == 2, reference, erase=True)
+    editor.stroke("oedema", automatic == 2, reference, mode="Remove")
     panel.wait()
     assert panel.text("volume_WT") == panel.text("volume_TC")
-    panel.click("undo")
+    panel.click("UndoButton")
     corrected = np.where(added, 3, automatic)
     assert panel.text("volume_WT") == f"{np.count_nonzero(corrected) * voxel_ml:.2f} mL"
 
@@ -149,7 +153,7 @@ def test_no_arrangement_of_segments_shifts_a_label_and_every_version_is_kept(pan
     assert np.array_equal(saved(panel, node, 1), first)
     assert "'Cyst' is not counted" in panel.text("notes")
 
-    panel["editor"].stroke("enhancing", automatic == 3, reference_of(node), erase=True)
+    panel["editor"].stroke("enhancing", automatic == 3, reference_of(node), mode="Remove")
     second = np.where(first == 3, 0, first)
     assert np.array_equal(saved(panel, node, 2), second)
 
@@ -182,9 +186,9 @@ def test_a_false_lesion_is_dropped_in_one_action_and_work_survives_reopening_the
     node.SetAndObserveTransformNodeID(None)
     panel.wait()
     assert np.array_equal(labels_of(node), automatic)
-    assert not panel.usable("drop_lesion")
+    assert panel.text("lesion").startswith("Lesion 1 of")
     assert not panel.usable("save")
-    panel.click("undo")
+    panel.click("UndoButton")
     edited, volume = np.where(false, 3, automatic), panel.text("volume_ET")
     assert np.array_equal(labels_of(node), edited)
 
@@ -197,12 +201,13 @@ def test_a_false_lesion_is_dropped_in_one_action_and_work_survives_reopening_the
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"))
     panel.wait()
 
-    assert panel.text("volume_ET") == volume
+    assert (panel.usable("correct"), panel.text("volume_ET")) == (True, volume)
     folder.rename(tmp_path / "away")
     panel.click("save")
     assert "edits are still in the scene" in panel.text("status")
     (tmp_path / "away").rename(folder)
     panel.click("report")
+    panel.wait(until=lambda: host.opened_files)
     assert host.opened_files == [str(folder / "corrections" / "001" / "report.html")]
     assert np.array_equal(voxels_of(folder / "corrections" / "001" / "mask.nii.gz"), edited)
 
@@ -212,17 +217,20 @@ def test_a_mask_stays_with_its_own_scan_and_a_corrected_brain_mask_gives_a_new_r
     slicer.util.setSliceViewerLayers(background=volumes["t2"])
     slicer.mrmlScene.RemoveNode(reference_of(node))
     panel.wait()
-    assert not node.GetDisplayVisibility()
+    assert "was removed from the scene" in panel.text("status")
     panel.click("correct")
     assert node.GetDisplayVisibility()
     assert host.views["Axial"].GetSliceCompositeNode().GetBackgroundVolumeID() == reference_of(node).GetID()
 
+    panel.click("correct")
+    panel.open_sections()
     panel.click("correct_brain")
     brain = panel["editor"].logic.GetSegmentationNode()
     level = int(np.argwhere(automatic)[:, 0].mean())
     cut = block(automatic.shape, slice(level, level + 2))
-    panel["editor"].stroke(brain.GetSegmentation().GetNthSegmentID(0), cut, reference_of(node), erase=True)
+    panel["editor"].stroke(brain.GetSegmentation().GetNthSegmentID(0), cut, reference_of(node), mode="Remove")
 
+    panel.click("correct")
     panel.click("rerun")
 
     new = shown_result(panel)
@@ -274,9 +282,10 @@ def test_volumes_loaded_from_the_database_get_a_seg_unless_they_were_moved(
         volume.HardenTransform()
     host.path_answers += [small_model, tmp_path]
     panel.pick("source", "Loaded volumes")
+    panel.open_sections()
     for button in ("add_model", "segment", "export"):
         panel.click(button)
 
     segs = host.database.select("file", Modality="SEG")
-    assert ("not as a DICOM SEG: the mask was not made on series 1" in panel.text("status")) == is_moved
+    assert ("not as a DICOM SEG" in panel.text("status") and "not made on series 1" in panel.text("status")) == is_moved
     assert [pydicom.dcmread(seg).ContentLabel for seg in segs] == ([] if is_moved else ["AUTOMATIC"])

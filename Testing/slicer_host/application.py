@@ -5,24 +5,31 @@ import sys
 import types
 
 import slicer
+import vtk
 from PySide6 import QtCore, QtGui, QtWidgets
 
 from slicer_host import dicom, scripted, widgets
 from slicer_host.packages import Packaging
-from slicer_host.strict import Strict, StrictClass
+from slicer_host.strict import Strict, StrictClass, real
 
 # Like the real one, this launcher stays alive as the parent of the Python that does the work.
 _LAUNCHER = '#!/bin/sh\n"{python}" "$@"\nexit $?\n'
+# These note the files that they are given, but only where they get the environment from before Slicer started.
+_OPENERS = dict.fromkeys(("xdg-open", "open"), '#!/bin/sh\necho "$1" >> "$OPENED_FILES"\n')
 _LOGICS = ("Volumes", "Terminologies", "Segmentations", "SubjectHierarchy", "Tables", "Plots")
 DIALOGS = ("getExistingDirectory", "getOpenFileName", "getSaveFileName")
 
 
-class qSlicerApplication:
+class qSlicerApplication(QtCore.QObject):
     """qSlicerCoreApplication.h and qSlicerApplication.h, as with no layout."""
 
-    EXPOSED = "applicationLogic defaultScenePath layoutManager processEvents userSettings"
+    EXPOSED = (
+        "applicationLogic defaultScenePath layoutManager processEvents startupCompleted topLevelWidgets userSettings"
+    )
+    startupCompleted = QtCore.Signal()
 
     def __init__(self, host):
+        super().__init__()
         self._host = host
 
     @property
@@ -35,11 +42,28 @@ class qSlicerApplication:
     def layoutManager(self):
         return None
 
+    def topLevelWidgets(self):
+        return ()
+
     def processEvents(self):
         QtWidgets.QApplication.processEvents()
 
     def userSettings(self):
         return self._host.settings
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _add_item(scene, _event, node):
+    """As qSlicerSubjectHierarchyPluginLogic.cxx."""
+    if (node.IsA("vtkMRMLVolumeNode") or node.IsA("vtkMRMLSegmentationNode")) and not scene.IsImporting():
+        tree = scene.GetSubjectHierarchyNode()
+        tree.CreateItem(tree.GetSceneItemID(), node)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_item(scene, _event, node):
+    if not scene.IsClosing() and (item := scene.GetSubjectHierarchyNode().GetItemByDataNode(node)):
+        scene.GetSubjectHierarchyNode().RemoveItem(item, False, False)
 
 
 class Host:
@@ -51,9 +75,9 @@ class Host:
         self.packaging = Packaging()
         self._boot_scene(folder)
         self._provide_modules()
-        launcher = folder / "PythonSlicer"
-        launcher.write_text(_LAUNCHER.format(python=sys.executable))
-        launcher.chmod(0o755)
+        for name, script in (("PythonSlicer", _LAUNCHER.format(python=sys.executable)), *_OPENERS.items()):
+            (folder / name).write_text(script)
+            (folder / name).chmod(0o755)
         os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
         self.new_session(folder)
 
@@ -64,8 +88,22 @@ class Host:
         self.database = dicom.ctkDICOMDatabase(home / "database")
         slicer.dicomDatabase = Strict(self.database)
         self.packaging.__init__()
-        self.path_answers, self.opened_files = [], []
+        self.path_answers = []
+        (home / "opened").touch()
         slicer.mrmlScene.Clear(0)
+
+    @property
+    def opened_files(self):
+        return (self.home / "opened").read_text().splitlines()
+
+    def open_segment_editor(self):
+        """What the Segment Editor module works on once it is entered, after SegmentEditor.py and its widget."""
+        settings = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+        if settings.GetSegmentationNode() is None:
+            settings.SetAndObserveSegmentationNode(first := slicer.util.getNodesByClass("vtkMRMLSegmentationNode")[0])
+            settings.SetAndObserveSourceVolumeNode(first.GetNodeReference("referenceImageGeometryRef"))
+        slicer.util.setSliceViewerLayers(background=settings.GetSourceVolumeNode())
+        return settings
 
     def import_dicom(self, folder):
         for path in sorted(folder.rglob("*")):
@@ -96,6 +134,10 @@ class Host:
             setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
         logics["Colors"].AddDefaultColorNodes()
 
+        for event, action in ((scene.NodeAddedEvent, _add_item), (scene.NodeAboutToBeRemovedEvent, _remove_item)):
+            scene.AddObserver(event, action)
+        self.layouts = slicer.vtkMRMLLayoutLogic()
+
         self.views = {}
         for name, orientation in (("Red", "Axial"), ("Green", "Coronal"), ("Yellow", "Sagittal")):
             view = self.views[orientation] = slicer.vtkMRMLSliceLogic()
@@ -103,6 +145,7 @@ class Host:
             view.SetMRMLScene(scene)
             slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
             view.AddSliceNode(name).SetOrientation(orientation)
+        self.layouts.SetMRMLScene(scene)
 
     def _provide_modules(self):
         def module(name, **members):
@@ -120,12 +163,13 @@ class Host:
             "QPlainTextEdit",
             "QProgressBar",
             "QPushButton",
+            "QScrollArea",
             "QTableWidget",
             "QTableWidgetItem",
             "QVBoxLayout",
             "QWidget",
         )
-        view = QtWidgets.QAbstractItemView
+        view, sizes = QtWidgets.QAbstractItemView, QtWidgets.QSizePolicy
         policy = QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon
         module(
             "qt",
@@ -135,8 +179,8 @@ class Host:
             QKeySequence=StrictClass(QtGui.QKeySequence),
             QComboBox=StrictClass(QtWidgets.QComboBox, AdjustToMinimumContentsLengthWithIcon=policy),
             QTimer=StrictClass(QtCore.QTimer),
-            QUrl=StrictClass(None, fromLocalFile=QtCore.QUrl.fromLocalFile),
-            QDesktopServices=StrictClass(None, openUrl=lambda url: self.opened_files.append(url.toLocalFile())),
+            QAction=StrictClass(QtGui.QAction),
+            QSizePolicy=StrictClass(None, Preferred=sizes.Preferred, Ignored=sizes.Ignored),
             QAbstractItemView=StrictClass(None, NoEditTriggers=view.NoEditTriggers, SelectRows=view.SelectRows),
             # PythonQt returns the path alone, where PySide would add the filter.
             QFileDialog=StrictClass(None, **dict.fromkeys(DIALOGS, lambda *_: str(self.path_answers.pop(0)))),
@@ -154,4 +198,8 @@ class Host:
         slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = scripted
         slicer.qMRMLNodeComboBox = StrictClass(widgets.qMRMLNodeComboBox)
         slicer.qMRMLSegmentEditorWidget = StrictClass(widgets.qMRMLSegmentEditorWidget)
-        slicer.app = Strict(qSlicerApplication(self))
+        slicer.i18n = module("slicer.i18n", tr=lambda text: text, translate=lambda _context, text: text)
+        slicer.util.findChild = lambda owner, name: Strict(real(owner).findChild(QtWidgets.QWidget, name))
+        slicer.util.startupEnvironment = lambda: os.environ | {"OPENED_FILES": str(self.home / "opened")}
+        self.application = qSlicerApplication(self)
+        slicer.app = Strict(self.application)

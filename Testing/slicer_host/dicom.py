@@ -12,8 +12,9 @@ class ctkDICOMDatabase:
     """ctkDICOMDatabase.h. Lists come back as tuples, every value is a string, and files are in no useful order."""
 
     EXPOSED = (
-        "descriptionForStudy fieldForPatient fieldForStudy fileForInstance fileValue filesForSeries isOpen "
-        "nameForPatient patientForStudy patients seriesForFile seriesForStudy studiesForPatient studyForSeries"
+        "descriptionForStudy displayedNameForPatient fieldForPatient fieldForStudy fileForInstance fileValue "
+        "filesForSeries instancesForSeries isOpen nameForPatient patientForStudy patients seriesForFile "
+        "seriesForStudy studiesForPatient studyForSeries"
     )
 
     def __init__(self, folder):
@@ -67,6 +68,12 @@ class ctkDICOMDatabase:
 
     def nameForPatient(self, patient):
         return self._one("PatientName", patient=patient)
+
+    def displayedNameForPatient(self, patient):
+        return self.nameForPatient(patient).replace("^", ", ", 1).replace("^", " ")
+
+    def instancesForSeries(self, series):
+        return self.select("SOPInstanceUID", SeriesInstanceUID=series)
 
     def descriptionForStudy(self, study):
         return self._one("StudyDescription", StudyInstanceUID=study)

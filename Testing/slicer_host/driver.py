@@ -10,6 +10,8 @@ from slicer_host import scripted, widgets
 from slicer_host.strict import Strict
 
 PATIENCE_SECONDS = 180
+# What Slicer leaves a module in a window of 1600 x 1000, below its help.
+PANEL_SIZE = (480, 630)
 
 
 def load_module(folder, name):
@@ -30,7 +32,7 @@ class Driver:
             (Strict(self.window), Strict(QtWidgets.QVBoxLayout(self.window)))
         )
         self.widget.setup()
-        self.window.resize(460, 600)
+        self.window.resize(*PANEL_SIZE)
         self.window.show()
         self.widget.enter()
 
@@ -55,6 +57,15 @@ class Driver:
 
     def usable(self, name):
         return self[name].isVisible() and self[name].isEnabled()
+
+    def is_in_view(self, name):
+        """Whether all of a widget could be seen in Slicer without scrolling."""
+        corner = self[name].mapTo(self.window, self[name].rect().bottomRight())
+        return self[name].isVisible() and corner.x() < PANEL_SIZE[0] and corner.y() < PANEL_SIZE[1]
+
+    def open_sections(self):
+        for section in self.window.findChildren(widgets.ctkCollapsibleButton):
+            section.setProperty("collapsed", False)
 
     def click(self, name, *, wait=True):
         assert self.usable(name), f"{name} can't be clicked; the status is: {self.text('status')}"
@@ -92,12 +103,16 @@ class Driver:
         box.activated.emit(index)
         self.wait()
 
+    def _is_idle(self):
+        hint = self.window.findChild(QtWidgets.QLabel, "hint")
+        return not self.widget.panel.runner.is_busy and not (hint and hint.text().startswith("Recognising"))
+
     def wait(self, until=None):
         """Run the event loop until no job is left and timers have fired, or until a condition holds."""
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (until() if until else not self["progress"].isVisible()):
+        while not (until() if until else self._is_idle()):
             assert time.monotonic() < deadline, self.text("status")
             QtTest.QTest.qWait(20)
         if not until:
-            QtTest.QTest.qWait(250)
+            QtTest.QTest.qWait(200)
             QtWidgets.QApplication.processEvents()

@@ -9,12 +9,17 @@ from packaging.requirements import Requirement
 class Packaging:
     def __init__(self):
         self.absent, self.user_accepts, self.installs = set(), True, []
+        self.too_old = set()
 
     def load_requirements(self, path):
         return [Requirement(line) for line in Path(path).read_text().splitlines() if line and not line.startswith("#")]
 
     def pip_check(self, req):
-        return req.name not in self.absent and metadata.version(req.name) in req.specifier
+        if isinstance(req, str):
+            return req not in self.absent
+        if req.marker and not req.marker.evaluate():
+            return True
+        return req.name not in self.absent | self.too_old and metadata.version(req.name) in req.specifier
 
     def pip_ensure(
         self,

@@ -2,6 +2,8 @@
 
 import unittest
 
+import slicer
+
 
 class ScriptedLoadableModule:
     def __init__(self, parent):
@@ -11,9 +13,20 @@ class ScriptedLoadableModule:
 class ScriptedLoadableModuleWidget:
     def __init__(self, parent):
         self.parent, self.layout = parent
+        self.moduleName = type(self).__name__.removesuffix("Widget")
 
     def setup(self):
         """Slicer adds its Reload and Test section here, in developer mode."""
+
+
+class ScriptedLoadableModuleLogic:
+    def getParameterNode(self):
+        name = type(self).__name__.removesuffix("Logic")
+        if (node := slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLScriptedModuleNode")) is None:
+            node = slicer.vtkMRMLScriptedModuleNode()
+            node.SetSingletonTag(name)
+            node = slicer.mrmlScene.AddNode(node)
+        return node
 
 
 class ScriptedLoadableModuleTest(unittest.TestCase):

@@ -15,22 +15,27 @@ violations = []
 # have it, and so is every overloaded signal but the combo box's, whose first form is the same in both.
 ALIKE = {
     "QObject": "blockSignals property setObjectName setProperty",
-    "QWidget": "clearFocus setEnabled setStyleSheet setToolTip setVisible",
+    "QWidget": (
+        "clearFocus layout setEnabled setFixedHeight setFixedWidth setMinimumWidth setSizePolicy setStyleSheet "
+        "setToolTip setVisible"
+    ),
     "QLabel": "setText setTextFormat setWordWrap",
-    "QAbstractButton": "clicked isChecked setChecked setText",
+    "QAbstractButton": "clicked isChecked setCheckable setChecked setText",
     "QComboBox": "activated addItem clear currentIndexChanged findData itemData setCurrentIndex setSizeAdjustPolicy",
-    "QDoubleSpinBox": "setDecimals setRange setSuffix setValue",
-    "QLineEdit": "returnPressed setPlaceholderText setText",
+    "QDoubleSpinBox": "setDecimals setRange setSuffix setValue valueChanged",
+    "QLineEdit": "returnPressed setPlaceholderText setText textEdited",
     "QShortcut": "activated setAutoRepeat setContext setEnabled setKey",
     "QPlainTextEdit": "setPlainText toPlainText",
     "QAbstractItemView": "setEditTriggers setSelectionBehavior",
     "QTableView": "resizeColumnsToContents verticalHeader",
     "QTableWidget": "cellClicked currentRow setColumnCount setHorizontalHeaderLabels setItem setRowCount",
     "QProgressBar": "setRange setTextVisible setValue",
-    "QLayout": "addWidget setContentsMargins",
-    "QBoxLayout": "addStretch",
+    "QLayout": "addWidget setContentsMargins setSpacing",
+    "QBoxLayout": "addStretch insertWidget",
+    "QScrollArea": "setWidget",
+    "QAction": "setVisible triggered",
     "QFormLayout": "addRow",
-    "QTimer": "setInterval setSingleShot start stop timeout",
+    "QTimer": "isActive setInterval setSingleShot start stop timeout",
     "QSettings": "setValue value",
 }
 _TEXT_ONLY = (

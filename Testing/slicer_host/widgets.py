@@ -33,6 +33,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     EXPOSED = "currentNode currentNodeIDChanged setCurrentNodeID setMRMLScene"
     currentNodeIDChanged = QtCore.Signal(str)
+    currentNodeID = QtCore.Property(str, lambda self: self._current)
     nodeTypes = stored_property("QStringList", "nodeTypes", [])
     noneEnabled = stored_property(bool, "noneEnabled", False)
     addEnabled = stored_property(bool, "addEnabled", True)
@@ -85,25 +86,34 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
     """
 
     EXPOSED = (
-        "installKeyboardShortcuts removeViewObservations saveStateForUndo setActiveEffectByName setMRMLScene "
-        "setMRMLSegmentEditorNode setSegmentationNode setSourceVolumeNode uninstallKeyboardShortcuts"
+        "installKeyboardShortcuts removeViewObservations saveStateForUndo setActiveEffectByName setEffectNameOrder "
+        "setMRMLScene setMRMLSegmentEditorNode setSegmentationNode setSourceVolumeNode uninstallKeyboardShortcuts"
     )
     maximumNumberOfUndoStates = stored_property(int, "maximumNumberOfUndoStates", 10)
     segmentationNodeSelectorVisible = stored_property(bool, "segmentationNodeSelectorVisible", True)
     sourceVolumeNodeSelectorVisible = stored_property(bool, "sourceVolumeNodeSelectorVisible", True)
     autoShowSourceVolumeNode = stored_property(bool, "autoShowSourceVolumeNode", True)
     specifyGeometryButtonVisible = stored_property(bool, "specifyGeometryButtonVisible", True)
+    addRemoveSegmentButtonsVisible = stored_property(bool, "addRemoveSegmentButtonsVisible", True)
+    show3DButtonVisible = stored_property(bool, "show3DButtonVisible", True)
+    switchToSegmentationsButtonVisible = stored_property(bool, "switchToSegmentationsButtonVisible", True)
+    maskingSectionVisible = stored_property(bool, "maskingSectionVisible", True)
+    unorderedEffectsVisible = stored_property(bool, "unorderedEffectsVisible", True)
 
     def __init__(self):
         super().__init__()
         self.logic = slicer.vtkSlicerSegmentEditorLogic()
         self.has_shortcuts = False
-        layout = QtWidgets.QHBoxLayout(self)
-        layout.addWidget(QtWidgets.QLabel("(Slicer's Segment Editor is here)"))
+        self.setMinimumHeight(532)  # As in the application, with Paint chosen.
+        layout, history = QtWidgets.QHBoxLayout(self), QtWidgets.QFrame(objectName="UndoRedoGroupBox")
+        layout.addWidget(QtWidgets.QFrame(objectName="SegmentsTableResizableFrame"))
+        layout.addWidget(history)
         for name, action in (("Undo", self.logic.Undo), ("Redo", self.logic.Redo)):
-            button = QtWidgets.QPushButton(name, objectName=name.lower())
+            button = QtWidgets.QPushButton(name, history, objectName=f"{name}Button", toolTip=name)
             button.clicked.connect(lambda *_, action=action: action())
-            layout.addWidget(button)
+
+    def setEffectNameOrder(self, names):
+        """There are no effects to order."""
 
     def on_property_changed(self):
         self.logic.SetMaximumNumberOfUndoStates(self.maximumNumberOfUndoStates)
@@ -137,8 +147,11 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
     def removeViewObservations(self):
         """There are none without effects."""
 
-    def stroke(self, segment_id, voxels, reference, *, erase=False):
-        """Paint or erase `voxels` of the reference volume's grid, as one step that can be undone."""
+    def stroke(self, segment_id, voxels, reference, *, mode="Add"):
+        """Paint `voxels` of the reference volume's grid, as one step that can be undone.
+
+        The `mode` is Add for Paint, Remove for Erase, and Set for effects such as Margin.
+        """
         assert self.isVisible()
         brush, ijk_to_ras = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
         reference.GetIJKToRASMatrix(ijk_to_ras)
@@ -147,5 +160,5 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
         brush.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.astype("uint8").ravel(), deep=True))
         self.logic.SetCurrentSegmentID(segment_id)
         self.logic.SaveStateForUndo()
-        mode = self.logic.ModificationModeRemove if erase else self.logic.ModificationModeAdd
+        mode = getattr(self.logic, f"ModificationMode{mode}")
         self.logic.ModifySegmentByLabelmap(self.logic.GetSegmentationNode(), segment_id, brush, mode, False, False)

@@ -2,25 +2,27 @@
 
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data.choices import ANSWERS
 
 _COLUMNS = {
-    "lossy_compression": "Lossy",
-    "skull_stripped": "Stripped",
-    "resampled": "Resampled",
-    "normalised": "Normalised",
+    "lossy_compression": _("Lossy"),
+    "skull_stripped": _("Stripped"),
+    "resampled": _("Resampled"),
+    "normalised": _("Normalised"),
 }
 
 
 class FindingsTable:
     def __init__(self, runner: JobRunner) -> None:
-        self._table = controls.table("findings", "Click a volume to see its evidence")
+        self._table = controls.table("findings", _("Click a volume to see its evidence"))
         self._words = controls.text_label("evidence")
         runner.on(self._table.cellClicked, lambda: self._choose(self._table.currentRow()))
         self._picture = runner.button(
-            "Picture of the evidence", "picture", "The spectrum, the block grid and more", self._open
+            _("Picture of the evidence"), "picture", _("The spectrum, the block grid and more"), self._open
         )
         self.widget = controls.column(self._table, self._words, self._picture)
         self._folder, self._chosen = Path(), 0
@@ -28,7 +30,9 @@ class FindingsTable:
 
     def present(self, rows: list[dict], folder: Path) -> None:
         self._rows, self._folder = rows, folder
-        controls.fill_table(self._table, ["Case", "Volume", "Padding", *_COLUMNS.values()], list(map(_cells, rows)))
+        controls.fill_table(
+            self._table, [_("Case"), _("Volume"), _("Padding"), *_COLUMNS.values()], list(map(_cells, rows))
+        )
         self._choose(0)
 
     def _choose(self, number: int) -> None:

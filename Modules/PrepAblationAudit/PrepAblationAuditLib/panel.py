@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from PrepAblationAuditLib.findings import FindingsTable
 from PrepAblationAuditLib.source_selector import SourceSelector
 from SlicerPrepAblation.bridge import charts, controls, installation, preferences
 from SlicerPrepAblation.bridge.installation import Needs
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data import file_names
@@ -15,55 +18,62 @@ from SlicerPrepAblation.errors import InputError
 
 
 class Panel:
-    def __init__(self) -> None:
+    def __init__(self, parameters: Parameters) -> None:
         self.runner = runner = JobRunner(self._update)
-        self._source, self._findings = SourceSelector(runner, self._update), FindingsTable(runner)
+        self._source, self._findings = SourceSelector(runner, parameters, self._update), FindingsTable(runner)
         self._hint, self._notes = controls.text_label("hint"), controls.text_label("notes")
-        self._audit = runner.button("Audit", "audit", "Look for earlier processing and duplicates", self._start_audit)
+        self._audit = runner.button(
+            _("Audit"), "audit", _("Look for earlier processing and duplicates"), self._start_audit
+        )
 
         self._methods = {
-            name: controls.check_box(title, f"method_{name}", f"Reconstruct by {title}", checked=True)
+            name: controls.check_box(
+                title, f"method_{name}", _("Reconstruct by {title}").format(title=title), checked=True
+            )
             for name, title in RECONSTRUCTIONS.items()
         }
         self._padding = controls.check_box(
-            "Zero-padding", "padding", "Pad by 1.25 to 2, at three densities", checked=True
+            _("Zero-padding"), "padding", _("Pad by 1.25 to 2, at three densities"), checked=True
         )
-        self._jpeg = controls.check_box("JPEG", "jpeg", "Compress at the qualities 75, 50 and 20", checked=True)
+        self._jpeg = controls.check_box("JPEG", "jpeg", _("Compress at the qualities 75, 50 and 20"), checked=True)
         self._crimes = runner.button(
-            "Run experiments", "crimes", "All of them take about ten minutes", self._start_crimes
+            _("Run experiments"), "crimes", _("All of them take about ten minutes"), self._start_crimes
         )
-        experiments = controls.column(
-            controls.row(*self._methods.values()), controls.row(self._padding, self._jpeg), self._crimes
-        )
+        for box in (*self._methods.values(), self._padding, self._jpeg):
+            parameters.keep_check(box)
+        experiments = controls.column(*self._methods.values(), controls.row(self._padding, self._jpeg), self._crimes)
 
         self._inputs = controls.column(
-            controls.section("Scans", self._source.widget),
-            self._hint,
+            controls.section(_("Scans"), self._source.widget),
             self._audit,
-            controls.section("How processing flatters reconstruction", experiments),
+            self._hint,
+            controls.section(_("How processing flatters reconstruction"), experiments, collapsed=True),
         )
-        report = runner.button("Report", "report", "Open the whole report in a browser", self._open_report)
-        self._result = controls.section("Result", controls.column(self._notes, report, self._findings.widget))
-        self.widget = controls.column(self._inputs, runner.widget, self._result)
+        report = runner.button(_("Report"), "report", _("Open the whole report in a browser"), self._open_report)
+        self._result = controls.section(_("Result"), controls.column(self._notes, report, self._findings.widget))
+        self.widget = controls.page(self._inputs, runner.widget, self._result)
         self._result.setVisible(False)
         self._output = Path()
-        self.enter()
+        self._audited: object = None
 
     def enter(self) -> None:
         with self.runner.reporting():
-            self._source.refresh()
+            self._source.enter()
 
     def exit(self) -> None:
         """A job goes on while another module is open."""
+        self._source.exit()
 
     def cleanup(self) -> None:
         self.runner.cancel()
+        self._source.exit()
 
     def _update(self) -> None:
         self._hint.setText(self._source.obstacle)
         self._hint.setVisible(bool(self._source.obstacle))
         for button in (self._audit, self._crimes):
             button.setEnabled(not self._source.obstacle)
+        self._result.setVisible(self._audited == self._source.chosen)
         self._inputs.setEnabled(not self.runner.is_busy)
 
     def _start_audit(self) -> None:
@@ -76,7 +86,7 @@ class Panel:
             option for option, box in (("--padding", self._padding), ("--quality", self._jpeg)) if not box.isChecked()
         ]
         if not methods or len(left_out) == 2:
-            raise InputError("Tick at least one method and one experiment.")
+            raise InputError(_("Tick at least one method and one experiment."))
         installation.install_missing(Needs.CRIMES, ask=True)
         self._start(["crimes", "--methods", *methods, *left_out], _plot)
 
@@ -86,14 +96,16 @@ class Panel:
 
         def on_end(job: Job) -> None:
             rows, self._output = job.rows(), folder / verb
-            self._notes.setText("\n\n".join(job.notes) or "No sign of earlier processing was found.")
+            self._notes.setText("\n\n".join(job.notes) or _("No sign of earlier processing was found."))
             present(rows)
             self._findings.widget.setVisible(verb == "audit")
-            self._result.setVisible(True)
+            self._audited = chosen
 
-        self._result.setVisible(False)
+        chosen, self._audited = self._source.chosen, None
         self.runner.start(
-            "Starting", [verb, str(self._source.stage(folder)), *options, f"--output={folder / verb}", "--json"], on_end
+            _("Starting"),
+            [verb, str(self._source.stage(folder)), *options, f"--output={folder / verb}", "--json"],
+            on_end,
         )
 
     def _open_report(self) -> None:
@@ -109,5 +121,5 @@ def _plot(rows: list[dict]) -> None:
             curve = series.setdefault(RECONSTRUCTIONS[row["method"]], {"x": [], "y": []})
             curve["x"].append(row["padding"] if is_padded else row["quality"] or 100)
             curve["y"].append(row["nrmse"])
-    across = "Padding factor" if is_padded else "JPEG quality, with 100 for none"
-    charts.show_chart(charts.new_chart("Error against the processed image", across, "NRMSE", series, lines=True))
+    across = _("Padding factor") if is_padded else _("JPEG quality, with 100 for none")
+    charts.show_chart(charts.new_chart(_("Error against the processed image"), across, "NRMSE", series, lines=True))

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import slicer
+from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls, database, nodes
+from SlicerPrepAblation.bridge import controls, database, hierarchy, nodes, views
+from SlicerPrepAblation.bridge.current_study import Follower, Study, current
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.errors import InputError
 
@@ -14,51 +17,95 @@ _SUFFIXES = (*COHORT_SUFFIXES, ".nii", ".nii.gz", ".nrrd", ".mha", ".dcm", ".npy
 
 
 class SourceSelector:
-    def __init__(self, runner: JobRunner, on_change: Callable[[], None]) -> None:
+    def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change, self._path = on_change, Path()
-        self._source = controls.combo_box("source", "Where the scans come from")
-        sources = [("A loaded volume", "volume"), ("DICOM database", "database"), ("A file, table or folder", "path")]
+        self._source = controls.combo_box("source", _("Where the scans come from"))
+        sources = [
+            (_("A loaded volume"), "volume"),
+            ("DICOM database", "database"),
+            (_("A file, table or folder"), "path"),
+        ]
         controls.fill(self._source, sources)
-        self._volume = controls.node_box("volume", "The volume to examine", "vtkMRMLScalarVolumeNode")
+        self._volume = controls.node_box("volume", _("The volume to examine"), "vtkMRMLScalarVolumeNode")
         self._volume.setMRMLScene(slicer.mrmlScene)
-        self._patient = controls.combo_box("patient", "A patient in Slicer's DICOM database, or all of them")
+        self._patient = controls.combo_box("patient", _("A patient in Slicer's DICOM database, or all of them"))
         self._name = controls.text_label("path")
         self._pages = {
             "volume": self._volume,
             "database": self._patient,
             "path": controls.row(
                 self._name,
-                runner.button("File…", "choose_file", "An image, a cohort table or raw k-space", self._choose_file),
                 runner.button(
-                    "Folder…", "choose_folder", "A folder of cases, DICOM or raw k-space", self._choose_folder
+                    _("File…"), "choose_file", _("An image, a cohort table or raw k-space"), self._choose_file
+                ),
+                runner.button(
+                    _("Folder…"), "choose_folder", _("A folder of cases, DICOM or raw k-space"), self._choose_folder
                 ),
                 stretch_first=True,
             ),
         }
-        runner.on(self._source.activated, self.refresh)
+        runner.on(self._source.currentIndexChanged, self.refresh)
         for signal in (self._volume.currentNodeIDChanged, self._patient.activated):
             runner.on(signal, on_change)
+        runner.on(self._volume.currentNodeIDChanged, self._show_volume)
+        runner.on(self._patient.activated, self._show_patient)
+        parameters.keep_combo(self._source)
+        parameters.keep_node(self._volume)
+        self._follower = Follower(runner, self._follow, is_paused=lambda: runner.is_busy)
         self.widget = controls.column(self._source, *self._pages.values())
+
+    def enter(self) -> None:
+        self.refresh()
+        self._follower.start()
+
+    def exit(self) -> None:
+        self._follower.stop()
+
+    def _follow(self) -> None:
+        """Choose the volume in the views, and its patient if the database has them."""
+        scan, uid = current().scan, current().study.uid
+        self._volume.setCurrentNodeID("" if scan is None else scan.GetID())
+        if database.has_study(uid):
+            self._patient.setCurrentIndex(self._patient.findData(database.patient_of(uid).row))
+            if controls.chosen_key(self._source) == "volume":
+                self._source.setCurrentIndex(self._source.findData("database"))
+        elif controls.chosen_key(self._patient) != "all":
+            self._patient.setCurrentIndex(0)
+        self._on_change()
+
+    def _show_volume(self) -> None:
+        if (volume := self._volume.currentNode()) is not None and volume is not current().scan:
+            views.show(volume, reset=True)
+            self._follower.skip()
+
+    def _show_patient(self) -> None:
+        if (patient := controls.chosen_key(self._patient)) not in ("", "all"):
+            uid = database.studies_of(patient)[0].uid
+            current().turn_to(Study(hierarchy.loaded_study(uid), uid))
+
+    @property
+    def chosen(self) -> object:
+        """Tells one choice from another."""
+        kinds = {"volume": self._volume.currentNode(), "database": controls.chosen_key(self._patient)}
+        return controls.chosen_key(self._source), kinds.get(controls.chosen_key(self._source), self._path)
 
     def refresh(self) -> None:
         for name, page in self._pages.items():
             page.setVisible(name == controls.chosen_key(self._source))
         patients = database.patients() if database.is_open() else []
-        entries = [(f"{patient.name} ({patient.patient_id})", patient.row) for patient in patients]
-        controls.fill(
-            self._patient, [*entries, ("All patients", "all")] if entries else [], controls.chosen_key(self._patient)
-        )
+        entries = [(_("Choose a patient"), ""), *((one.title, one.row) for one in patients), (_("All patients"), "all")]
+        controls.fill(self._patient, entries, controls.chosen_key(self._patient))
         self._on_change()
 
     @property
     def obstacle(self) -> str:
         match controls.chosen_key(self._source):
             case "volume" if self._volume.currentNode() is None:
-                return "Choose a volume."
+                return _("Choose a volume.")
             case "database" if not controls.chosen_key(self._patient):
-                return "The DICOM database is empty. Import a study in the DICOM module."
+                return _("Choose a patient. To add one, import them in the DICOM module.")
             case "path" if not self._path.name:
-                return "Choose a file or a folder."
+                return _("Choose a file or a folder.")
         return ""
 
     def stage(self, folder: Path) -> Path:
@@ -76,16 +123,16 @@ class SourceSelector:
             return database.write_file_list(files, folder)
         volume = self._volume.currentNode()
         if volume.GetImageData() is None:
-            raise InputError("That volume is empty. Choose another.")
+            raise InputError(_("That volume is empty. Choose another."))
         # Its own voxels: hardening a transform could itself resample them.
         nodes.save_array(slicer.util.arrayFromVolume(volume), nodes.grid_of(volume), folder / "volume.nrrd")
         return folder / "volume.nrrd"
 
     def _choose_file(self) -> None:
-        self._take(controls.ask_for_file(self.widget, "Choose a file", "Images, tables and k-space", _SUFFIXES))
+        self._take(controls.ask_for_file(self.widget, _("Choose a file"), _("Images, tables and k-space"), _SUFFIXES))
 
     def _choose_folder(self) -> None:
-        self._take(controls.ask_for_folder(self.widget, "Choose a folder", Path.home()))
+        self._take(controls.ask_for_folder(self.widget, _("Choose a folder"), Path.home()))
 
     def _take(self, path: Path | None) -> None:
         if path:

@@ -4,26 +4,33 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from PrepAblationPreprocessLib.comparison import Comparison
 from PrepAblationPreprocessLib.step_controls import StepControls
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.case_panel import CasePanel
 from SlicerPrepAblation.bridge.inputs import Choice
 from SlicerPrepAblation.bridge.installation import Needs
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.data.files import replacing
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 
 
 class Panel(CasePanel):
-    def __init__(self) -> None:
-        super().__init__()
-        self._steps, self._comparison = StepControls(self.runner, self.update), Comparison(self.runner)
+    def __init__(self, parameters: Parameters) -> None:
+        super().__init__(parameters)
+        self._steps, self._comparison = StepControls(self.runner, parameters, self.update), Comparison(self.runner)
         save = self.runner.button(
-            "Save recipe…", "save_recipe", "Save these steps, for a cohort or a study", self._save
+            _("Save recipe…"), "save_recipe", _("Save these steps, for a cohort or a study"), self._save
         )
-        options = controls.section("Steps", controls.column(self._steps.widget, save))
-        self.assemble(options, "Preprocess", "Take the study through these steps", self._comparison.widget)
+        self._options = controls.section(_("Steps"), controls.column(self._steps.widget, save))
+        self.assemble(self._options, _("Preprocess"), _("Take the study through these steps"), self._comparison.widget)
+
+    def update(self) -> None:
+        self._steps.show_state()
+        super().update()
 
     @property
     def needs(self) -> Needs:
@@ -31,11 +38,11 @@ class Panel(CasePanel):
 
     def sequences(self, choice: Choice) -> Collection[Sequence]:
         if not choice.sequences:
-            raise InputError("Choose at least one sequence.")
+            raise InputError(_("Choose at least one sequence."))
         if not self._steps.steps:
-            raise InputError("Choose at least one step.")
+            raise InputError(_("Choose at least one step."))
         if "histogram" in self._steps.steps and not self._steps.cohort.path:
-            raise InputError("Choose a cohort for histogram matching to learn from.")
+            raise InputError(_("Choose a cohort for histogram matching to learn from."))
         return choice.sequences
 
     def command(self, folder: Path) -> list[str]:
@@ -43,8 +50,9 @@ class Panel(CasePanel):
         fit_on = [f"--fit-on={self._steps.cohort.path}"] if "histogram" in self._steps.steps else []
         return ["preprocess", f"--recipe={recipe}", "--save-before", *fit_on]
 
-    def present(self, outcome: dict, parent_item: int) -> None:
-        self._comparison.present(outcome, parent_item)
+    def present(self, outcome: dict, study: int) -> None:
+        self._comparison.present(outcome, study)
+        self._options.setProperty("collapsed", True)
 
     def _write_recipe(self, path: Path) -> None:
         with replacing(path) as draft:
@@ -53,9 +61,11 @@ class Panel(CasePanel):
             )
 
     def _save(self) -> None:
-        if path := controls.ask_for_file(self.widget, "Save the recipe", "Recipes", [".json"], to_save=True):
+        if path := controls.ask_for_file(self.widget, _("Save the recipe"), _("Recipes"), [".json"], to_save=True):
             # The dialog asked about replacing only the name that it returned.
             if path.suffix.lower() != ".json" and (path := path.with_name(f"{path.name}.json")).exists():
-                raise InputError(f"{path.name} already exists. Choose it in the dialog to replace it.")
+                raise InputError(
+                    _("{name} already exists. Choose it in the dialog to replace it.").format(name=path.name)
+                )
             self._write_recipe(path)
-            self.runner.say(f"Saved {path}. Give it as --recipe, or as an arm's recipe in a study.")
+            self.runner.say(_("Saved {path}. Give it as --recipe, or as an arm's recipe in a study.").format(path=path))

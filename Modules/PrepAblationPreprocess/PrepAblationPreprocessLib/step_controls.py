@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES, FileChooser
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data.choices import DEFAULT_RECIPE, RECIPES
 
@@ -26,72 +29,82 @@ class Option(NamedTuple):
     values: tuple[str, ...]
 
 
-_SIZE = "Voxels from right to left, from front to back, and upwards"
+_SIZE = _("Voxels from right to left, from front to back, and upwards")
 STEPS: dict[str, tuple[str, str, list[Number | Option]]] = {
-    "unpad": ("Remove zero-padding", "Give each scan its true voxel size, by cropping its empty k-space", []),
-    "align": ("Align", "Register each sequence rigidly to the T1CE, else the FLAIR", []),
+    "unpad": (_("Remove zero-padding"), _("Give each scan its true voxel size, by cropping its empty k-space"), []),
+    "align": (_("Align"), _("Register each sequence rigidly to the T1CE, else the FLAIR"), []),
     "atlas": (
-        "Register to an atlas",
-        "Give every patient the same pose, size or shape",
+        _("Register to an atlas"),
+        _("Give every patient the same pose, size or shape"),
         [
             Option(
                 "transform",
-                "What may change: the pose, the size too, or the shape too",
+                _("What may change: the pose, the size too, or the shape too"),
                 ("rigid", "affine", "deformable"),
             )
         ],
     ),
-    "resample": ("Resample", "One voxel size for all", [Number("spacing_mm", "The voxel size", 1.0, (0.25, 8), " mm")]),
-    "resize": ("Resize", "One image size for all", [Number("size", _SIZE, (240, 240, 155), (16, 768))]),
+    "resample": (
+        _("Resample"),
+        _("One voxel size for all"),
+        [Number("spacing_mm", _("The voxel size"), 1.0, (0.25, 8), " mm")],
+    ),
+    "resize": (_("Resize"), _("One image size for all"), [Number("size", _SIZE, (240, 240, 155), (16, 768))]),
     "n4": (
-        "Remove the bias field",
+        _("Remove the bias field"),
         "N4 correction of slow changes in brightness",
         [
-            Number("levels", "Each level doubles the field's detail", 4, (1, 5), " levels"),
-            Option("within", "Fit it in all that is not blank, or within Otsu's threshold", ("tissue", "otsu")),
+            Number("levels", _("Each level doubles the field's detail"), 4, (1, 5), " levels"),
+            Option("within", _("Fit it in all that is not blank, or within Otsu's threshold"), ("tissue", "otsu")),
         ],
     ),
     "susan": (
-        "Reduce noise",
+        _("Reduce noise"),
         "SUSAN smoothing, which keeps edges",
         [
-            Number("threshold", "Larger differences, in the scan's own units, are kept as edges", 80.0, (0.01, 1e5)),
-            Number("sigma", "How far it smooths", 0.5, (0.2, 5), " voxels"),
+            Number("threshold", _("Larger differences, in the scan's own units, are kept as edges"), 80.0, (0.01, 1e5)),
+            Number("sigma", _("How far it smooths"), 0.5, (0.2, 5), " voxels"),
         ],
     ),
-    "strip": ("Strip the skull", "Blank all but the brain, and crop to it", []),
-    "crop": ("Crop", "A fixed number of voxels around the brain", [Number("size", _SIZE, (128, 128, 128), (16, 768))]),
-    "histogram": ("Match histograms", "Nyul's landmarks, fitted on a cohort's training patients", []),
-    "zscore": ("Z-score", "Mean 0 and standard deviation 1 for each sequence", []),
+    "strip": (_("Strip the skull"), _("Blank all but the brain, and crop to it"), []),
+    "crop": (
+        _("Crop"),
+        _("A fixed number of voxels around the brain"),
+        [Number("size", _SIZE, (128, 128, 128), (16, 768))],
+    ),
+    "histogram": (_("Match histograms"), _("Nyul's landmarks, fitted on a cohort's training patients"), []),
+    "zscore": ("Z-score", _("Mean 0 and standard deviation 1 for each sequence"), []),
 }
 _ATLAS_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
 
 
 class StepControls:
-    def __init__(self, runner: JobRunner, on_change: Callable[[], None]) -> None:
+    def __init__(self, runner: JobRunner, kept: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        self._preset = controls.combo_box("recipe", "Start from one of the eight recipes")
+        self._preset = controls.combo_box("recipe", _("Start from one of the eight recipes"))
         self.atlas = FileChooser(
-            runner, "atlas_file", "Another atlas, such as SRI24", "ICBM152…", _ATLAS_SUFFIXES, on_change
+            runner, "atlas_file", _("Another atlas, such as SRI24"), "ICBM152…", _ATLAS_SUFFIXES, on_change
         )
         self.cohort = FileChooser(
-            runner, "fit_on", "The cohort table whose patients to fit on", "Cohort…", COHORT_SUFFIXES, on_change
+            runner, "fit_on", _("The cohort table whose patients to fit on"), _("Cohort…"), COHORT_SUFFIXES, on_change
         )
         self.widget, layout = controls.form()
-        layout.addRow("Recipe:", self._preset)
+        layout.addRow(_("Recipe:"), self._preset)
         self._boxes: dict[str, Widget] = {}
         self._rows: dict[str, Widget] = {}
         self._editors: dict[tuple[str, str], list[Widget]] = {}
         for step, (text, tool_tip, parameters) in STEPS.items():
             self._boxes[step] = controls.check_box(text, f"step_{step}", tool_tip)
-            runner.on(self._boxes[step].clicked, self._on_step_clicked)
-            self._editors |= {(step, one.parameter): _editors(step, one) for one in parameters}
+            runner.on(self._boxes[step].clicked, on_change)
+            kept.keep_check(self._boxes[step])
+            self._editors |= {(step, one.parameter): _editors(step, one, kept) for one in parameters}
             chooser = {"atlas": [self.atlas.widget], "histogram": [self.cohort.widget]}.get(step, [])
             self._rows[step] = controls.row(
                 *(w for one in parameters for w in self._editors[step, one.parameter]), *chooser
             )
             layout.addRow(self._boxes[step], self._rows[step])
         runner.on(self._preset.activated, self._on_preset_chosen)
+        self._preset.activated.connect(kept.store)
         self._tick(DEFAULT_RECIPE)
 
     @property
@@ -117,11 +130,11 @@ class StepControls:
     def _tick(self, recipe: str) -> None:
         for step, box in self._boxes.items():
             box.setChecked(step in ("align", *RECIPES[recipe], "zscore"))
-        self._show_state()
+        self.show_state()
 
-    def _show_state(self) -> None:
+    def show_state(self) -> None:
         named = next((name for name, steps in RECIPES.items() if self.steps == ["align", *steps, "zscore"]), "")
-        own = [] if named else [("Your own", "")]
+        own = [] if named else [(_("Your own"), "")]
         controls.fill(self._preset, [*own, *((name, name) for name in RECIPES)], named)
         for step, row in self._rows.items():
             row.setEnabled(step in self.steps)
@@ -131,21 +144,18 @@ class StepControls:
             self._tick(recipe)
             self._on_change()
 
-    def _on_step_clicked(self) -> None:
-        self._show_state()
-        self._on_change()
 
-
-def _editors(step: str, parameter: Number | Option) -> list[Widget]:
+def _editors(step: str, parameter: Number | Option, kept: Parameters) -> list[Widget]:
     name = f"{step}_{parameter.parameter}"
     if isinstance(parameter, Option):
         box = controls.combo_box(name, parameter.tool_tip)
         controls.fill(box, [(value, value) for value in parameter.values])
+        kept.keep_combo(box)
         return [box]
     boxes = []
     for value in parameter.default if isinstance(parameter.default, tuple) else [parameter.default]:
-        boxes.append(
-            controls.number_box(name, parameter.tool_tip, value, parameter.limits, 2 * isinstance(value, float))
-        )
+        own_name, decimals = f"{name}_{len(boxes)}" if boxes else name, 2 * isinstance(value, float)
+        boxes.append(controls.number_box(own_name, parameter.tool_tip, value, parameter.limits, decimals))
         boxes[-1].setSuffix(parameter.unit)
+        kept.keep_number(boxes[-1])
     return boxes

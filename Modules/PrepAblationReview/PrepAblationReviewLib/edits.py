@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from PrepAblationReviewLib.sitting import Sitting
 from PrepAblationReviewLib.stage import DIFFERENCE, Stage
@@ -26,7 +27,7 @@ class Edits(slicer.util.VTKObservationMixin):
     def start_clock(self) -> None:
         self._last = time.monotonic()
 
-    def _on_edit(self, *_: object) -> None:
+    def _on_edit(self, *_arguments: object) -> None:
         now = time.monotonic()
         self._seconds += min(now - (self._last or now), IDLE_SECONDS)
         self._last, self.is_touched = now, True
@@ -37,8 +38,10 @@ class Edits(slicer.util.VTKObservationMixin):
         for own, meaning in segments.meanings(stage.mask, target).items() if self._may_differ else ():
             if meaning is None and nodes.segment_array(stage.mask, own, stage.home).any():
                 raise InputError(
-                    f"'{segments.name_of(stage.mask, own)}' can't be saved. Name it "
-                    f"{' or '.join(segment.key for segment in target.segments)}, or remove it."
+                    _("'{own}' can't be saved. Name it {segments}, or remove it.").format(
+                        own=segments.name_of(stage.mask, own),
+                        segments=" or ".join(segment.key for segment in target.segments),
+                    )
                 )
 
     @property

@@ -3,40 +3,43 @@
 from pathlib import Path
 
 import slicer
+from slicer.i18n import tr as _
 
 from PrepAblationReviewLib.rating_section import RatingSection
 from PrepAblationReviewLib.result_section import ResultSection
 from PrepAblationReviewLib.set_up import SetUp
 from PrepAblationReviewLib.sitting import Sitting
 from SlicerPrepAblation.bridge import controls, preferences
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.review.packet import KEY, PACKET, QUEUE_SHARE, Packet
 
 
 class Panel(slicer.util.VTKObservationMixin):
-    def __init__(self) -> None:
+    def __init__(self, parameters: Parameters) -> None:
         super().__init__()
         # Jobs name the sources, and a rater may be the next to open Slicer's log.
         self.runner = runner = JobRunner(self._update, logs=False)
         self._packet: Packet | None = None
-        self._name, self._rater = controls.text_label("folder"), controls.combo_box("rater", "Your own name")
+        self._name, self._rater = controls.text_label("folder"), controls.combo_box("rater", _("Your own name"))
         runner.on(self._rater.activated, self._begin)
-        tip = "Open the raters' folder to rate or to resume, or the key's folder for the results"
-        self._close = runner.button("Stop", "stop", "Close this review. All that was done is saved", self._stop)
+        tip = _("Open the raters' folder to rate or to resume, or the key's folder for the results")
+        self._close = runner.button(_("Stop"), "stop", _("Close this review. All that was done is saved"), self._stop)
         self._opening = controls.row(
-            self._name, runner.button("Open…", "open", tip, self._choose), self._close, stretch_first=True
+            self._name, runner.button(_("Open…"), "open", tip, self._choose), self._close, stretch_first=True
         )
         self._rating, self._results, self._set_up = (
             RatingSection(runner),
-            ResultSection(runner),
-            SetUp(runner, self._open),
+            ResultSection(runner, parameters),
+            SetUp(runner, parameters, self._open),
         )
-        self._creating = controls.section("New review", self._set_up.widget)
-        self._parts = controls.column(
-            self._opening, self._rater, self._rating.widget, self._creating, self._results.widget
-        )
-        self.widget = controls.column(self._parts, runner.widget)
+        self._creating = controls.section(_("New review"), self._set_up.widget)
+        self._parts = controls.page(self._opening, self._rater, self._creating, self._results.widget)
+        self._parts.layout().insertWidget(2, self._rating.widget, 1000)
+        self.widget = controls.column()
+        self.widget.layout().addWidget(self._parts, 1)
+        self.widget.layout().addWidget(runner.widget)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._on_scene_closing)
         self._stop()
 
@@ -54,7 +57,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._rating.release()
         self.removeObservers()
 
-    def _on_scene_closing(self, *_: object) -> None:
+    def _on_scene_closing(self, *_arguments: object) -> None:
         self._rater.setCurrentIndex(0)
         with self.runner.reporting():
             self._rating.end(must=True)
@@ -73,12 +76,12 @@ class Panel(slicer.util.VTKObservationMixin):
         self._close.setEnabled(is_open)
         self._creating.setVisible(not is_open)
         controls.fill(
-            self._rater, [("Choose your name", ""), *((one, one) for one in (packet.orders if packet else ()))]
+            self._rater, [(_("Choose your name"), ""), *((one, one) for one in (packet.orders if packet else ()))]
         )
         self._rater.setVisible(packet is not None)
 
     def _choose(self) -> None:
-        if folder := controls.ask_for_folder(self.widget, "Choose a review's folder", preferences.results_folder()):
+        if folder := controls.ask_for_folder(self.widget, _("Choose a review's folder"), preferences.results_folder()):
             self._open(folder)
 
     def _open(self, folder: Path) -> None:
@@ -87,7 +90,11 @@ class Panel(slicer.util.VTKObservationMixin):
         has_key = (folder / KEY).is_file()
         share = folder / QUEUE_SHARE if has_key else folder
         if not (has_key or (folder / PACKET).is_file()):
-            raise InputError(f"{folder} holds no review. Choose the folder with {PACKET} to rate, or with {KEY}.")
+            raise InputError(
+                _("{folder} holds no review. Choose the folder with {packet} to rate, or with {key}.").format(
+                    folder=folder, packet=PACKET, key=KEY
+                )
+            )
         packet = Packet.read(share) if (share / PACKET).is_file() else None
         self._set_up.forget()
         self._results.present(folder if has_key else None)

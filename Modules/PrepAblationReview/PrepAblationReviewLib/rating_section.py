@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from slicer.i18n import tr as _
+
 from PrepAblationReviewLib.edits import Edits
 from PrepAblationReviewLib.sitting import Sitting
 from PrepAblationReviewLib.stage import DIFFERENCE, Stage
@@ -34,11 +36,11 @@ class RatingSection:
         button, on = self._runner.button, self._runner.on
         self._place, self._caption = controls.text_label("place"), controls.text_label("caption")
         self._place.setStyleSheet("font-weight: bold")
-        self._sequence = controls.combo_box("shown_sequence", "The sequence in the views")
-        self._masks = controls.combo_box("shown_mask", "The mask in the views, which is also the one to correct")
-        self._overlay = controls.check_box("Mask", "show_mask", "Show the mask over the scan", checked=True)
+        self._sequence = controls.combo_box("shown_sequence", _("The sequence in the views"))
+        self._masks = controls.combo_box("shown_mask", _("The mask in the views, which is also the one to correct"))
+        self._overlay = controls.check_box(_("Mask"), "show_mask", _("Show the mask over the scan"), checked=True)
         self._comment = controls.text_box(
-            "comment", "Saved with the answer. Enter gives the keys back", "Comment (optional)"
+            "comment", _("Saved with the answer. Enter gives the keys back"), _("Comment (optional)")
         )
         on(self._sequence.activated, self._show)
         on(self._overlay.clicked, self._show)
@@ -47,24 +49,29 @@ class RatingSection:
         self._choices, self._keys = [], []
         for choice in range(1, _MOST_CHOICES + 1):
             give = partial(self._give, choice)
-            self._choices.append(button("", f"choice_{choice}", f"Record this and go on. Key: {choice}", give))
+            self._choices.append(
+                button("", f"choice_{choice}", _("Record this and go on. Key: {choice}").format(choice=choice), give)
+            )
             # The editor has the same keys, and gets them while these buttons are disabled.
             self._keys.append(controls.shortcut(self._choices[-1], str(choice)))
             on(self._keys[-1].activated, give)
-        self._back = button("Back", "back", "Go to the one before, to look again or change it", lambda: self._step(-1))
-        self._next = button("Next", "next", "Go to the one after, without answering", lambda: self._step(1))
-        self._correct = button("", "correct", "Edit the mask in the Segment Editor, once it is rated", self._edit)
-        self._save = button("Save correction", "save", "Keep the edits beside the mask, and go on", self._go_on)
-        content = controls.column(
+        self._back = button(
+            _("Back"), "back", _("Go to the one before, to look again or change it"), lambda: self._step(-1)
+        )
+        self._next = button(_("Next"), "next", _("Go to the one after, without answering"), lambda: self._step(1))
+        self._correct = button("", "correct", _("Edit the mask in the Segment Editor, once it is rated"), self._edit)
+        self._save = button(_("Save correction"), "save", _("Keep the edits beside the mask, and go on"), self._go_on)
+        controls_above = controls.page(
             self._place,
             self._caption,
             controls.row(self._sequence, self._masks, self._overlay),
             self._comment,
             controls.row(*self._choices),
             controls.row(self._back, self._next, self._correct, self._save),
-            self._editor.widget,
+            self._editor.history,
         )
-        self.widget = controls.section("Rating", content)
+        self.widget = controls.column(controls_above)
+        self.widget.layout().addWidget(self._editor.widget, 1)
 
     @property
     def sitting(self) -> Sitting:
@@ -116,7 +123,7 @@ class RatingSection:
     def _keep(self) -> None:
         self.sitting.note(self._comment.property("text").strip())
         if self._edits and self._edits.save():
-            self._runner.say("The correction is saved. The rating stays that of the mask as it came.")
+            self._runner.say(_("The correction is saved. The rating stays that of the mask as it came."))
 
     def _leave(self, *, checked: bool = True) -> None:
         if self._sitting and self._edits:
@@ -150,7 +157,7 @@ class RatingSection:
         sequences = [(sequence.upper(), sequence) for sequence in item.sequences]
         controls.fill(self._sequence, sequences, controls.chosen_key(self._sequence) or usual)
         masks = [("Both masks", DIFFERENCE)] * bool(item.difference) + list(item.masks.items())
-        controls.fill(self._masks, masks + [("Reference", item.reference)] * bool(item.reference))
+        controls.fill(self._masks, masks + [(_("Reference"), item.reference)] * bool(item.reference))
         self._overlay.setChecked(True)
         self._stage = Stage(sitting.packet, item)
         try:
@@ -172,7 +179,7 @@ class RatingSection:
         sequence = controls.chosen_key(self._sequence)
         self.stage.show(sequence, with_mask=self._overlay.isChecked(), centre=centre)
         if self._editor.is_open:
-            self._editor.widget.setSourceVolumeNode(self.stage.scan(sequence))
+            self._editor.hold(self.stage.mask, self.stage.scan(sequence))
 
     def _switch_mask(self) -> None:
         self._keep()
@@ -191,7 +198,7 @@ class RatingSection:
         assert self._edits
         if self._edits.is_touched or not self.stage.is_in_view():
             self._go_to(self.sitting.position)
-            raise InputError("Not recorded: the views had changed. They now show the mask as it came; answer again.")
+            raise InputError(_("Not recorded: the views had changed. They now show the mask as it came; answer again."))
         self.sitting.give(choice, self._comment.property("text").strip())
         if self.sitting.next_open(0) is None:
             self._update()
@@ -233,12 +240,20 @@ class RatingSection:
         if (sitting := self._sitting) is None:
             return
         item, choices, is_editing = sitting.item, CHOICES[sitting.packet.kind], self._editor.is_open
-        noun, count = "Case" if item.difference else "Mask", len(sitting.order)
+        noun, count = _("Case") if item.difference else _("Mask"), len(sitting.order)
         given = f": {choices[sitting.answer.choice - 1]}" if sitting.answer else ""
-        done = "All are done and saved." if len(sitting.answers) == count else f"{len(sitting.answers)} done."
-        self._place.setText(f"{noun} {sitting.position + 1} of {count}{given}. {done}")
+        done = (
+            _("All are done and saved.")
+            if len(sitting.answers) == count
+            else _("{answers} done.").format(answers=len(sitting.answers))
+        )
+        self._place.setText(
+            _("{noun} {position} of {count}{given}. {done}").format(
+                noun=noun, position=sitting.position + 1, count=count, given=given, done=done
+            )
+        )
         if item.difference:
-            legend = "Blue: only {}. Orange: only {}. Green: both. What is the cause?".format(*item.masks)
+            legend = _("Blue: only {0}. Orange: only {1}. Green: both. What is the cause?").format(*item.masks)
             self._caption.setText(f"{item.caption} {legend}")
         for widget in (self._caption, self._masks):
             widget.setVisible(bool(item.difference))
@@ -251,7 +266,12 @@ class RatingSection:
         self._next.setEnabled(sitting.position < count - 1)
         position = self._to_correct()
         is_earlier = position is not None and position != sitting.position
-        self._correct.setText(f"Correct {noun.lower()} {(position or 0) + 1}" if is_earlier else "Correct")
+        self._correct.setText(
+            _("Correct {lower} {position}").format(lower=noun.lower(), position=(position or 0) + 1)
+            if is_earlier
+            else _("Correct")
+        )
         self._correct.setEnabled(position is not None)
         self._correct.setVisible(not is_editing)
         self._save.setVisible(is_editing)
+        self._editor.history.setVisible(is_editing)

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.bridge import controls, installation, preferences
 from SlicerPrepAblation.bridge.model_selector import ModelSelector
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data.file_names import REPORT
@@ -15,40 +18,55 @@ from SlicerPrepAblation.review.packet import KEY, reading
 
 
 class ResultSection:
-    def __init__(self, runner: JobRunner) -> None:
+    def __init__(self, runner: JobRunner, parameters: Parameters) -> None:
         self._runner, button = runner, runner.button
         self._folder: Path | None = None
         self._shares: list[Path] = []
         self._outcomes: dict[str, dict] = {}
         self._summary, self._verdict = controls.text_label("summary"), controls.text_label("verdict")
-        self._report = button("Report", "report", "Open the whole summary in a browser", lambda: self._open("summary"))
+        self._report = button(
+            _("Report"), "report", _("Open the whole summary in a browser"), lambda: self._open("summary")
+        )
         summarising = controls.row(
-            button("Summarise", "summarise", "Unblind the ratings so far, or count the causes", self._summarise),
+            button(_("Summarise"), "summarise", _("Unblind the ratings so far, or count the causes"), self._summarise),
             self._report,
-            button("Add copy…", "add_copy", "A raters' folder that was moved, or a copy that came back", self._add),
-            button("Export cohort…", "export", "Write the accepted and corrected masks as a cohort", self._export),
+            button(
+                _("Add copy…"), "add_copy", _("A raters' folder that was moved, or a copy that came back"), self._add
+            ),
+            button(
+                _("Export cohort…"), "export", _("Write the accepted and corrected masks as a cohort"), self._export
+            ),
         )
         self._model = ModelSelector(runner, lambda: None)
-        self._steps = controls.text_box("steps", "The budget in optimisation steps", "The usual for fine-tuning")
-        self._scores = controls.table("scores", "Dice of the cases that were kept out of the training")
+        parameters.keep_combo(self._model.device_box)
+        self._steps = controls.text_box("steps", _("The budget in optimisation steps"), _("The usual for fine-tuning"))
+        self._scores = controls.table("scores", _("Dice of the cases that were kept out of the training"))
         self._scores.setProperty("minimumHeight", 130)
         self._judgement = controls.column(
             self._verdict,
             self._scores,
             controls.row(
-                button("Report", "comparison", "Open the whole comparison in a browser", lambda: self._open("retrain")),
-                button("Adopt", "adopt", "Put the fine-tuned model in the lists of models", self._adopt),
+                button(
+                    _("Report"),
+                    "comparison",
+                    _("Open the whole comparison in a browser"),
+                    lambda: self._open("retrain"),
+                ),
+                button(_("Adopt"), "adopt", _("Put the fine-tuned model in the lists of models"), self._adopt),
             ),
         )
         tuning, layout = controls.form()
         layout.addRow(self._model.widget)
-        layout.addRow("Steps:", self._steps)
-        tip = "Fine-tune the model on the accepted and corrected masks, and score it on patients kept out of that"
-        layout.addRow(button("Retrain and compare", "retrain", tip, self._retrain))
+        layout.addRow(_("Steps:"), self._steps)
+        tip = _("Fine-tune the model on the accepted and corrected masks, and score it on patients kept out of that")
+        layout.addRow(button(_("Retrain and compare"), "retrain", tip, self._retrain))
         layout.addRow(self._judgement)
+        layout.addRow(
+            controls.section(_("Advanced"), controls.column(self._model.headline, self._model.advanced), collapsed=True)
+        )
         self.widget = controls.column(
-            controls.section("Summary", controls.column(summarising, self._summary)),
-            controls.section("Retrain", tuning),
+            controls.section(_("Summary"), controls.column(summarising, self._summary)),
+            controls.section(_("Retrain"), tuning),
         )
         self.present(None)
 
@@ -69,14 +87,14 @@ class ResultSection:
         for score in retrained["scores"] if retrained else ():
             rows.setdefault((score["case"], score["region"]), []).append(f"{score['dice']:.3f}")
         cells = [[*names, *dice] for names, dice in rows.items()]
-        controls.fill_table(self._scores, ["Case", "Region", "Before", "After"], cells)
+        controls.fill_table(self._scores, [_("Case"), _("Region"), _("Before"), _("After")], cells)
 
     def _run(self, action: str, options: list[str], on_end: Callable[[Job], None] | None = None) -> None:
         installation.install_missing(installation.Needs.RESEARCH, ask=True)
 
         def keep(job: Job) -> None:
             if job.was_cancelled and action == "retrain":
-                raise InputError("Cancelled. With the same masks and settings, fine-tuning goes on from there.")
+                raise InputError(_("Cancelled. With the same masks and settings, fine-tuning goes on from there."))
             (self._outcomes[action],) = job.rows()
             self._update()
 
@@ -84,7 +102,7 @@ class ResultSection:
         self._update()
         shares = [f"--share={share}" for share in self._shares]
         self._runner.start(
-            "Starting", ["review", action, str(self._folder), *shares, *options, "--json"], on_end or keep
+            _("Starting"), ["review", action, str(self._folder), *shares, *options, "--json"], on_end or keep
         )
 
     def _summarise(self) -> None:
@@ -92,22 +110,24 @@ class ResultSection:
 
     def _retrain(self) -> None:
         if (steps := self._steps.property("text").strip()) and not steps.isdecimal():
-            raise InputError("Give the steps as a whole number, or leave them empty.")
+            raise InputError(_("Give the steps as a whole number, or leave them empty."))
         budget = [f"--steps={steps}"] if steps else []
         self._run("retrain", [f"--from={self._model.model}", *budget, f"--device={self._model.device}"])
 
     def _export(self) -> None:
-        if folder := controls.ask_for_folder(self.widget, "Choose an empty folder", preferences.results_folder()):
+        if folder := controls.ask_for_folder(self.widget, _("Choose an empty folder"), preferences.results_folder()):
             self._run(
                 "cohort",
                 [f"--output={folder}"],
-                lambda job: self._runner.say(f"{len(job.rows())} cases are in {folder}."),
+                lambda job: self._runner.say(
+                    _("{rows} cases are in {folder}.").format(rows=len(job.rows()), folder=folder)
+                ),
             )
 
     def _add(self) -> None:
-        if folder := controls.ask_for_folder(self.widget, "Choose a raters' folder", preferences.results_folder()):
+        if folder := controls.ask_for_folder(self.widget, _("Choose a raters' folder"), preferences.results_folder()):
             self._shares = list(dict.fromkeys([*self._shares, folder]))
-            self._runner.say("\n".join(["Answers are now read from only:", *map(str, self._shares)]))
+            self._runner.say("\n".join([_("Answers are now read from only:"), *map(str, self._shares)]))
 
     def _open(self, action: str) -> None:
         controls.open_file(Path(self._outcomes[action]["folder"]) / REPORT)
@@ -116,7 +136,9 @@ class ResultSection:
         model = Path(self._outcomes["retrain"]["model"])
         preferences.add_model(model)
         self._model.refresh()
-        self._runner.say(f"{model.name} is now in the lists of models. It lies in {model.parent}.")
+        self._runner.say(
+            _("{name} is now in the lists of models. It lies in {parent}.").format(name=model.name, parent=model.parent)
+        )
 
 
 def _usual_model(folder: Path) -> str:

@@ -4,8 +4,11 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.bridge import controls, installation, preferences
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES, FileChooser
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data import file_names
@@ -18,40 +21,56 @@ from SlicerPrepAblation.models.locations import bundled_models
 class SetUp:
     """`on_created` gets the key's folder."""
 
-    def __init__(self, runner: JobRunner, on_created: Callable[[Path], None]) -> None:
+    def __init__(self, runner: JobRunner, parameters: Parameters, on_created: Callable[[Path], None]) -> None:
         self._runner, self._on_created, button = runner, on_created, runner.button
         self._sources: dict[str, tuple[str, str]] = {}
-        self._cohort = FileChooser(runner, "cohort", "The table of cases", "Choose…", COHORT_SUFFIXES, self._update)
-        self._adder = controls.combo_box("add_source", "Add a source of masks. A study's folder adds each of its arms")
+        self._cohort = FileChooser(
+            runner, "cohort", _("The table of cases"), _("Choose…"), COHORT_SUFFIXES, self._update
+        )
+        self._adder = controls.combo_box(
+            "add_source", _("Add a source of masks. A study's folder adds each of its arms")
+        )
         runner.on(self._adder.activated, self._add)
-        self._table = controls.table("sources", "The sources of masks, whose names raters of a study never see")
+        self._table = controls.table("sources", _("The sources of masks, whose names raters of a study never see"))
         self._table.setProperty("minimumHeight", 110)
         self._table.setProperty("maximumHeight", 130)
         self._remove = button(
-            "Remove", "remove_source", "Take the selected source, or the last, off the list", self._remove_source
+            _("Remove"), "remove_source", _("Take the selected source, or the last, off the list"), self._remove_source
         )
-        self._raters = controls.text_box("raters", "Who will rate, with commas between", "Names, with commas between")
+        self._raters = controls.text_box(
+            "raters", _("Who will rate, with commas between"), _("Names, with commas between")
+        )
         self._align = controls.check_box(
-            "Align the sequences", "align", "Turn this off for scans that are aligned already", checked=True
+            _("Align the sequences"), "align", _("Turn this off for scans that are aligned already"), checked=True
         )
-        self._region = controls.combo_box("region", "The region in which the two masks are compared")
+        self._region = controls.combo_box("region", _("The region in which the two masks are compared"))
         regions = [(name, region.value) for region, name in REGION_NAMES.items()]
-        controls.fill(self._region, [("Tumour core, or lesion", ""), *regions])
-        self._below = controls.number_box("below", "Queue cases with a lower Dice", DEFAULT_AGREEMENT, (0.01, 1), 2)
+        controls.fill(self._region, [(_("Tumour core, or lesion"), ""), *regions])
+        self._below = controls.number_box("below", _("Queue cases with a lower Dice"), DEFAULT_AGREEMENT, (0.01, 1), 2)
         self._create = button(
-            "Create reading study…", "create", "Asks for two new folders: the key's and the raters'", self._start_study
+            _("Create reading study…"),
+            "create",
+            _("Asks for two new folders: the key's and the raters'"),
+            self._start_study,
         )
         self._queue = button(
-            "Queue disagreements…", "queue", "Of two sources, the worst first. Asks for a new folder", self._start_queue
+            _("Queue disagreements…"),
+            "queue",
+            _("Of two sources, the worst first. Asks for a new folder"),
+            self._start_queue,
         )
+        # The sources are never kept: a rater may be the next to open the scene.
+        parameters.keep_check(self._align)
+        parameters.keep_combo(self._region)
+        parameters.keep_number(self._below)
         self.widget, layout = controls.form()
-        layout.addRow("Cohort:", self._cohort.widget)
-        layout.addRow("Masks:", controls.row(self._adder, self._remove, stretch_first=True))
+        layout.addRow(_("Cohort:"), self._cohort.widget)
+        layout.addRow(_("Masks:"), controls.row(self._adder, self._remove, stretch_first=True))
         layout.addRow(self._table)
-        layout.addRow("Raters:", self._raters)
+        layout.addRow(_("Raters:"), self._raters)
         layout.addRow(self._align)
         layout.addRow(self._create)
-        layout.addRow("Dice under:", controls.row(self._below, self._region))
+        layout.addRow(_("Dice under:"), controls.row(self._below, self._region))
         layout.addRow(self._queue)
         self._update()
 
@@ -62,15 +81,18 @@ class SetUp:
 
     def _update(self) -> None:
         kinds = [
-            ("Add…", ""),
-            ("Manual: the cohort's own", "cohort"),
-            ("Manual: a table…", "table"),
-            ("Manual: a folder…", "manual"),
-            ("Automatic: a folder of results or masks, a study or a model…", "automatic"),
+            (_("Add…"), ""),
+            (_("Manual: the cohort's own"), "cohort"),
+            (_("Manual: a table…"), "table"),
+            (_("Manual: a folder…"), "manual"),
+            (_("Automatic: a folder of results or masks, a study or a model…"), "automatic"),
         ]
-        controls.fill(self._adder, kinds + [(f"Automatic: the model {name}", f":{name}") for name in bundled_models()])
+        controls.fill(
+            self._adder,
+            kinds + [(_("Automatic: the model {name}").format(name=name), f":{name}") for name in bundled_models()],
+        )
         rows = [[name, kind, Path(address).name] for name, (kind, address) in self._sources.items()]
-        controls.fill_table(self._table, ["Source", "Kind", "From"], rows)
+        controls.fill_table(self._table, [_("Source"), _("Kind"), _("From")], rows)
         self._remove.setEnabled(bool(rows))
         self._create.setEnabled(bool(self._cohort.path and rows))
         self._queue.setEnabled(bool(self._cohort.path) and len(rows) == 2)
@@ -82,13 +104,15 @@ class SetUp:
             self._list(wish[1:], "automatic", wish[1:])
         elif wish == "cohort":
             if self._cohort.path is None:
-                raise InputError("Choose the cohort first.")
+                raise InputError(_("Choose the cohort first."))
             self._list("reference", "manual", str(self._cohort.path))
         elif wish == "table":
-            if table := controls.ask_for_file(self.widget, "Choose the table of masks", "Tables", COHORT_SUFFIXES):
+            if table := controls.ask_for_file(
+                self.widget, _("Choose the table of masks"), _("Tables"), COHORT_SUFFIXES
+            ):
                 self._list(table.stem, "manual", str(table))
         elif wish and (
-            folder := controls.ask_for_folder(self.widget, "Choose the masks", preferences.results_folder())
+            folder := controls.ask_for_folder(self.widget, _("Choose the masks"), preferences.results_folder())
         ):
             if (folder / file_names.STUDY).is_file():
                 for arm in json.loads((folder / file_names.STUDY).read_bytes())["arms"]:
@@ -113,7 +137,7 @@ class SetUp:
 
     def _start_study(self) -> None:
         if not self._rater_options():
-            raise InputError("Name at least one rater.")
+            raise InputError(_("Name at least one rater."))
         if (output := self._ask("the key, out of the raters' reach")) and (share := self._ask("the raters")):
             self._start(output, ["create", f"--share={share}"])
 
@@ -126,7 +150,7 @@ class SetUp:
 
     def _ask(self, purpose: str) -> Path | None:
         return controls.ask_for_folder(
-            self.widget, f"Choose an empty folder for {purpose}", preferences.results_folder()
+            self.widget, _("Choose an empty folder for {purpose}").format(purpose=purpose), preferences.results_folder()
         )
 
     def _start(self, output: Path, action: list[str]) -> None:
@@ -135,10 +159,13 @@ class SetUp:
         def on_end(job: Job) -> None:
             (made,) = job.rows()
             self._on_created(output)
-            what = "Masks to rate" if action[0] == "create" else "Cases in the queue"
-            lines = [f"{what}: {made['items']}. Raters open {made['share']}.", *made["notices"]]
+            what = _("Masks to rate") if action[0] == "create" else _("Cases in the queue")
+            lines = [
+                _("{what}: {items}. Raters open {share}.").format(what=what, items=made["items"], share=made["share"]),
+                *made["notices"],
+            ]
             self._runner.say("\n".join(lines), is_problem=bool(made["notices"]))
 
         options = [f"--{kind}={name}={address}" for name, (kind, address) in self._sources.items()]
         options += [*self._rater_options(), *["--no-align"] * (not self._align.isChecked()), f"--output={output}"]
-        self._runner.start("Starting", ["review", *action, str(self._cohort.path), *options, "--json"], on_end)
+        self._runner.start(_("Starting"), ["review", *action, str(self._cohort.path), *options, "--json"], on_end)

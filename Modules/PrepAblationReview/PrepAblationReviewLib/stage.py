@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import slicer
+from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import nodes, views
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge import hierarchy, nodes, views
+from SlicerPrepAblation.bridge.scene import Node, is_present
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.review.packet import BOTH, ONLY_FIRST, ONLY_SECOND, Item, Packet
@@ -24,12 +24,14 @@ class Stage:
         self.mask: Node = None
         self.mask_name = ""
         self.file = Path()
+        self._study = hierarchy.new_study_item("Review")
 
     def scan(self, sequence: str) -> Node:
-        if not _is_present(self._scans.get(sequence)):
+        if not is_present(self._scans.get(sequence)):
             file = _checked(self._packet.scan_file(self._item.scans, sequence))
             self._scans[sequence] = nodes.load_volume(file, "Review")
             self._scans[sequence].SetName(f"Review {sequence.upper()}")
+            hierarchy.file_under(self._study, [self._scans[sequence]])
             self._grids[sequence] = nodes.grid_of(self._scans[sequence])
         return self._scans[sequence]
 
@@ -41,16 +43,18 @@ class Stage:
     def check_unmoved(self) -> None:
         if not nodes.grid_of(self.home).matches(self._grids[self._item.sequences[0]]):
             raise InputError(
-                "The scan has been moved or resampled, so the mask can't be placed in the patient. Undo that, or "
-                "remove the mask from the scene to go on without these edits."
+                _(
+                    "The scan has been moved or resampled, so the mask can't be placed in the patient. Undo that, or "
+                    "remove the mask from the scene to go on without these edits."
+                )
             )
 
     @property
     def has_mask(self) -> bool:
-        return _is_present(self.mask)
+        return is_present(self.mask)
 
     def is_in_view(self) -> bool:
-        scans = list(filter(_is_present, self._scans.values()))
+        scans = list(filter(is_present, self._scans.values()))
         return self.has_mask and bool(scans) and views.shows_only(scans)
 
     def load_mask(self, name: str, correction: Path | None = None) -> None:
@@ -60,6 +64,7 @@ class Stage:
         self.mask_name, self.file = name, _checked(correction or own)
         self.mask = nodes.load_segmentation(self.file, "Review", self.home)
         self.mask.SetName("Review mask")
+        hierarchy.file_under(self._study, [self.mask])
         self.mask.GetDisplayNode().SetOpacity2DFill(0.4 if name == DIFFERENCE else 0.2)
         if name == DIFFERENCE:
             first, second = self._item.masks
@@ -69,28 +74,26 @@ class Stage:
                 segment.SetColor(*_COLOURS[segment.GetLabelValue()])
 
     def show(self, sequence: str, *, with_mask: bool, centre: bool = False) -> None:
-        """Every other mask is hidden: over these scans, it would be taken for this one."""
-        views.show_volume(self.scan(sequence), reset=centre)
-        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-            node.SetDisplayVisibility(with_mask and node is self.mask)
+        views.show(self.scan(sequence), [self.mask] if with_mask and self.has_mask else [], reset=centre)
         if centre:
             views.centre_on(self._item.centre_ras)
 
     def clear(self) -> None:
         for node in (self.mask, *self._scans.values()):
             _remove(node)
-
-
-def _is_present(node: Node) -> bool:
-    return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
+        hierarchy.remove_if_empty(self._study)
 
 
 def _remove(node: Node) -> None:
-    if _is_present(node):
+    if is_present(node):
         nodes.remove(node)
 
 
 def _checked(file: Path) -> Path:
     if not file.is_file():
-        raise InputError(f"{file.name} is missing from the raters' folder. Reconnect its drive, or copy it again.")
+        raise InputError(
+            _("{name} is missing from the raters' folder. Reconnect its drive, or copy it again.").format(
+                name=file.name
+            )
+        )
     return file

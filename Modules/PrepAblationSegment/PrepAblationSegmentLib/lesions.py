@@ -1,7 +1,10 @@
 """The separate lesions of a mask, and which of them the user is looking at."""
 
+import itertools
+
 import numpy as np
 
+from SlicerPrepAblation.data.grid import bounding_box
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.shapes import deepest_voxel, parts_of
 
@@ -10,30 +13,46 @@ class Lesions:
     """Largest first. The current one is known by a voxel inside it, so an edit can't make it another."""
 
     def __init__(self, mask: Mask, anchor: tuple[int, ...] | None = None) -> None:
-        self._grid = mask.grid
-        self._parts, self._sizes = parts_of(mask.labels > 0)
+        self._grid, inside = mask.grid, mask.labels > 0
+        self._box = bounding_box(inside, 1) if inside.any() else (slice(0, 1),) * 3
+        self._corner = np.array([side.start for side in self._box])
+        self._parts, self._sizes = parts_of(inside[self._box])
         self._order = (np.argsort(-self._sizes[1:], kind="stable") + 1).tolist()
-        self.anchor = anchor if anchor and self._parts[anchor] else None
+        self.anchor = anchor if anchor and np.less(anchor, inside.shape).all() and inside[anchor] else None
 
     def __len__(self) -> int:
         return len(self._order)
 
     @property
+    def _part(self) -> int:
+        return int(self._parts[tuple(np.array(self.anchor) - self._corner)])
+
+    @property
     def position(self) -> int | None:
-        return self._order.index(self._parts[self.anchor]) if self.anchor else None
+        return self._order.index(self._part) if self.anchor else None
 
     @property
     def voxels(self) -> np.ndarray:
-        return self._parts == self._parts[self.anchor]
+        """The current lesion, on the mask's whole grid."""
+        voxels = np.zeros(self._grid.shape, bool)
+        voxels[self._box] = self._parts == self._part
+        return voxels
+
+    @property
+    def corners(self) -> list[tuple[int, ...]]:
+        """Of the box around all the lesions, as voxels."""
+        return list(itertools.product(*((side.start, side.stop) for side in self._box)))
 
     @property
     def volume_ml(self) -> float:
-        return float(self._sizes[self._parts[self.anchor]]) * self._grid.voxel_ml
+        return float(self._sizes[self._part]) * self._grid.voxel_ml
 
     def step(self, by: int) -> None:
         """Go to the next (1) or previous (-1) lesion, round and round; from none, to the first or last."""
-        position = min(by, 0) if self.position is None else self.position + by
+        self.go_to(min(by, 0) if self.position is None else self.position + by)
+
+    def go_to(self, position: int) -> None:
         self.anchor = None
         if self._order:
             inside = self._parts == self._order[position % len(self)]
-            self.anchor = deepest_voxel(inside, self._grid.spacing_mm)
+            self.anchor = tuple((deepest_voxel(inside, self._grid.spacing_mm) + self._corner).tolist())

@@ -1,105 +1,150 @@
-"""The module's panel: what to segment, with what, and then the result."""
+"""The module's panel. It shows one step at a time: choosing a study, or reviewing the current study's result."""
 
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
-from PrepAblationSegmentLib.result_section import ResultSection
-from PrepAblationSegmentLib.runs import Run, needed_sequences
-from SlicerPrepAblation.bridge import controls, installation, preferences
+from PrepAblationSegmentLib import runs, saving
+from PrepAblationSegmentLib.choose_step import ChooseStep
+from PrepAblationSegmentLib.review_step import ReviewStep
+from PrepAblationSegmentLib.scene_result import SceneResult, adopt_results, results_of
+from SlicerPrepAblation.bridge import controls, installation, scene, views
 from SlicerPrepAblation.bridge.cards import read_card
-from SlicerPrepAblation.bridge.case_selector import CaseSelector
-from SlicerPrepAblation.bridge.model_selector import ModelSelector
-from SlicerPrepAblation.bridge.nodes import OURS, Node
+from SlicerPrepAblation.bridge.current_study import Follower, current
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.bridge.tasks import Task
 
 
 class Panel(slicer.util.VTKObservationMixin):
-    def __init__(self) -> None:
+    def __init__(self, parameters: Parameters) -> None:
         super().__init__()
-        self.runner = JobRunner(self._update)
-        self._cases = CaseSelector(self.runner, self._update)
-        self._models = ModelSelector(self.runner, self._update)
-        self._result = ResultSection(self.runner, self._segment_with_brain_mask, self._fold_inputs)
-        self._segment = self.runner.button("Segment", "segment", "Align, strip and segment the scans", self._start)
-        self._hint, self._folder = controls.text_label("hint"), controls.text_label("results_folder")
-        change = self.runner.button("Change…", "change_folder", "Choose where results are kept", self._change_folder)
+        self.runner = runner = JobRunner(self._update)
+        self._is_entered = False
+        self._choosing = ChooseStep(runner, parameters, self._start, self._review_current)
+        self._reviewing = ReviewStep(runner, parameters, self.choose, self._start_again)
+        self._follower = Follower(runner, self._follow)
+        parameters.on_restored = self._update
+        self.widget = controls.column(self._choosing.widget, self._reviewing.widget)
 
-        self._inputs, inputs = controls.form()
-        inputs.addRow(self._cases.widget)
-        inputs.addRow(self._models.widget)
-        inputs.addRow("Results in:", controls.row(self._folder, change, stretch_first=True))
-        inputs.addRow(self._hint)
-        inputs.addRow(self._segment)
-        self._input_section = controls.section("Scans", self._inputs)
-        self.widget = controls.column(self._input_section, self.runner.widget, self._result.widget)
-
-        scene = slicer.mrmlScene
+        mrml = slicer.mrmlScene
         # A scene in the middle of a change can't be read, so the panel catches up when the event loop next runs.
-        self._refresh_soon = controls.timer(0, self.enter, once=True)
-        self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing)
-        for event in (scene.EndImportEvent, scene.EndCloseEvent):
-            self.addObserver(scene, event, self._on_scene_changed)
-        self.addObserver(scene, scene.NodeRemovedEvent, self._on_node_removed)
-        self.enter()
+        self._refresh_soon = controls.timer(0, self._refresh, once=True)
+        self.addObserver(mrml, mrml.StartCloseEvent, self._on_scene_closing)
+        self.addObserver(mrml, mrml.EndImportEvent, self._on_scene_loaded)
+        self.addObserver(mrml, mrml.NodeRemovedEvent, self._on_node_removed)
+        self._show_step()
 
     def enter(self) -> None:
+        self._is_entered = True
         with self.runner.reporting():
-            self._models.refresh()
-            self._cases.refresh()
-            self._result.refresh()
+            adopt_results()
+            self._choosing.models.refresh()
+            self._choosing.cases.enter()
+            self._follower.start()
+        self._refresh()
 
     def exit(self) -> None:
-        self._result.stop_editing()
+        self._is_entered = False
+        self._follower.stop()
+        self._choosing.cases.exit()
+        with self.runner.reporting():
+            self._reviewing.leave()
 
     def cleanup(self) -> None:
         self.runner.cancel()
+        saving.cancel_follow_ups()
         self._refresh_soon.stop()
-        self._result.cleanup()
+        self._follower.stop()
+        self._choosing.cases.cleanup()
+        self._reviewing.cleanup()
         self.removeObservers()
 
-    def _on_scene_closing(self, *_: object) -> None:
-        self.runner.cancel()
-        self._result.stop_editing()
+    def choose(self) -> None:
+        """Go to the first step."""
+        self._reviewing.leave()
+        self._reviewing.close()
+        if not self.runner.is_busy:
+            self.runner.say("")
+        self._show_step()
 
-    def _on_scene_changed(self, *_: object) -> None:
-        self._refresh_soon.start()
+    def present(self, result: SceneResult) -> Task[str]:
+        """Go to the second step, with a new result filling the views."""
+        if self._is_entered:
+            views.use_layout(views.FOUR_UP)
+            yield None  # The views take their new size before the head is fitted into them.
+        self._review(result, afresh=True)
+        return ""
+
+    def _review(self, result: SceneResult, *, afresh: bool = False) -> None:
+        try:
+            self._reviewing.open(result, afresh=afresh)
+        finally:
+            self._follower.skip()
+            self._show_step()
+
+    def _review_current(self) -> None:
+        results = results_of(current().study.item)
+        self._review(max(results, key=lambda result: result.node.GetDisplayVisibility()))
+
+    def _follow(self) -> None:
+        """Another study is in the views. If it was chosen in the first step, the user is not taken from there."""
+        self._choosing.models.forget_grade()
+        held, is_chosen_here = self._reviewing.result, current().is_from_a_panel
+        if held and scene.is_present(held.node) and held.study == current().study.item:
+            return
+        if not self.runner.is_busy:
+            self.runner.say("")
+        if results_of(current().study.item) and not is_chosen_here and (held or not self.runner.is_busy):
+            self._review_current()
+        else:
+            self.choose()
+
+    def _show_step(self) -> None:
+        is_reviewing = self._reviewing.result is not None
+        step = self._reviewing if is_reviewing else self._choosing
+        step.place_status(self.runner.widget)
+        self._choosing.widget.setVisible(not is_reviewing)
+        self._reviewing.widget.setVisible(is_reviewing)
+        self._update()
+
+    def _update(self) -> None:
+        self._choosing.update()
+        self._reviewing.update_controls()
+
+    def _refresh(self) -> None:
+        with self.runner.reporting():
+            if (held := self._reviewing.result) and not scene.is_present(held.node):
+                self.choose()
+            self._reviewing.refresh()
+            self._update()
+
+    def _on_scene_closing(self, *_arguments: object) -> None:
+        self.runner.cancel()
+        self._reviewing.close()
+        self.runner.say("")
+        self._show_step()
+        views.put_back()
+
+    def _on_scene_loaded(self, *_arguments: object) -> None:
+        adopt_results()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _on_node_removed(self, _scene: Node, _event: str, node: Node) -> None:
-        if node.GetAttribute(OURS):
+        if scene.is_ours(node):
             self._refresh_soon.start()
 
-    def _update(self) -> None:
-        """Say what is missing before anything starts."""
-        try:
-            needed_sequences(self._cases.choice(), self._models.model)
-            obstacle = ""
-        except InputError as error:
-            obstacle = str(error)
-        self._hint.setText(obstacle)
-        self._hint.setVisible(bool(obstacle) and not self.runner.is_busy)
-        self._segment.setEnabled(not obstacle)
-        self._inputs.setEnabled(not self.runner.is_busy)
-        self._folder.setText(str(preferences.results_folder()))
-        self._result.update_controls()
-
-    def _fold_inputs(self) -> None:
-        self._input_section.setProperty("collapsed", True)
-
-    def _change_folder(self) -> None:
-        if folder := controls.ask_for_folder(self.widget, "Keep results in", preferences.results_folder()):
-            preferences.set_results_folder(folder)
-            self._update()
-
     def _start(self) -> None:
-        models = self._models
-        installation.install_missing(read_card(models.model).needs, ask=True)
-        self._run(Run.of(self._cases.choice(), models.model, models.device, grade=models.take_grade()))
+        installation.install_missing(read_card(self._choosing.models.model).needs, ask=True)
+        self._run(self._choosing.segmenting())
 
-    def _segment_with_brain_mask(self) -> None:
+    def _start_again(self) -> None:
         installation.install_missing(ask=True)
-        self._run(Run.with_brain_mask_of(self._result.current(), self._models.device))
+        self._run(runs.segment_again(self._reviewing.current(), self._choosing.models.device))
 
-    def _run(self, run: Run) -> None:
-        self.runner.start("Starting", run.arguments, lambda job: self._result.present(run.finish(job)))
+    def _run(self, segmenting: Task[SceneResult]) -> None:
+        def task() -> Task[str]:
+            return (yield from self.present((yield from segmenting)))
+
+        self.runner.run(_("Starting"), task())

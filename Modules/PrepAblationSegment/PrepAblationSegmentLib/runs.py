@@ -1,14 +1,15 @@
-"""Starting a segmentation, and bringing its result into the scene. No widgets, so scripts can use it too."""
+"""Segmenting a case, and bringing its result into the scene. No widgets, so scripts can use it too."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
+from PrepAblationSegmentLib.loading import load_result
 from PrepAblationSegmentLib.scene_result import Origin, SceneResult
-from SlicerPrepAblation.bridge import hierarchy, nodes, preferences
+from SlicerPrepAblation.bridge import database, inputs, nodes, preferences
 from SlicerPrepAblation.bridge.cards import read_card
-from SlicerPrepAblation.bridge.inputs import Choice, only_outcome, staged
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge.inputs import Choice
+from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.data.sequences import Sequence, either, listed
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
@@ -19,50 +20,38 @@ def needed_sequences(choice: Choice, model: str) -> tuple[Sequence, ...]:
     card = read_card(model)
     missing = [sequence for sequence in card.sequences if sequence not in choice.sequences]
     if missing and not card.needs_one_of:
-        raise InputError(f"Choose the {listed(missing)}: the model needs {listed(card.sequences)}.")
+        raise InputError(
+            _("Choose the {missing}: the model needs {sequences}.").format(
+                missing=listed(missing), sequences=listed(card.sequences)
+            )
+        )
     if card.needs_one_of and set(card.needs_one_of) <= set(missing):
-        raise InputError(f"Choose the {either(card.needs_one_of)}: the model can't do without.")
+        raise InputError(
+            _("Choose the {needs_one_of}: the model can't do without.").format(needs_one_of=either(card.needs_one_of))
+        )
     return tuple(sequence for sequence in card.sequences if sequence not in missing)
 
 
-@dataclass(frozen=True)
-class Run:
-    """Give `arguments` to a `Job`, and the ended job to `finish`."""
+def segment(choice: Choice, model: str, device: str, grade: str = "", folder: Path | None = None) -> Task[SceneResult]:
+    """The result's files go into `folder`, by default a new one among the user's results."""
+    needed, folder = needed_sequences(choice, model), folder or preferences.new_run_folder()
+    staged = yield from inputs.staged(choice, needed, folder)
+    command = ["segment", *staged.arguments] if staged.arguments else ["demo"]
+    command += ["--sequences", *needed, f"--model={model}", *[f"--grade={grade}"] * bool(grade)]
+    outcome = yield from inputs.outcome_of([*command, f"--device={device}", "--save-aligned"], folder)
+    origin = Origin(command, staged.series)
+    return (yield from load_result(Path(outcome["folder"]), origin, choice.study_item(), staged.instances))
 
-    folder: Path
-    origin: Origin
-    options: list[str]
-    parent_item: Callable[[], int]
 
-    @classmethod
-    def of(cls, choice: Choice, model: str, device: str, folder: Path | None = None, grade: str = "") -> "Run":
-        needed = needed_sequences(choice, model)
-        folder, (case, series) = staged(choice, needed, folder)
-        command = ["segment", *case] if case else ["demo"]
-        command += ["--sequences", *needed, f"--model={model}", *[f"--grade={grade}"] * bool(grade)]
-        return cls(folder, Origin(command, series), [f"--device={device}"], choice.parent_item)
-
-    @classmethod
-    def with_brain_mask_of(cls, result: SceneResult, device: str) -> "Run":
-        """The run that made `result` once more, with its brain mask as it now is."""
-        _check_trusted(result.origin)
-        brain, grid, parent = result.brain_mask(), result.patient_grid, hierarchy.parent_of(result.node)
-        folder = preferences.new_run_folder()
-        nodes.save_array(brain, grid, folder / "brain.nrrd")
-        return cls(
-            folder, result.origin, [f"--device={device}", f"--brain-mask={folder / 'brain.nrrd'}"], lambda: parent
-        )
-
-    @property
-    def arguments(self) -> list[str]:
-        return [*self.origin.command, *self.options, f"--output={self.folder}", "--save-aligned", "--json"]
-
-    def finish(self, job: Job) -> SceneResult:
-        """Load the result. A run that failed or was cancelled leaves no folder behind."""
-        outcome = only_outcome(job, self.folder)
-        result = SceneResult.load(Path(outcome["folder"]), self.origin)
-        hierarchy.file_under(self.parent_item(), result.all_nodes())
-        return result
+def segment_again(result: SceneResult, device: str) -> Task[SceneResult]:
+    """The run that made `result` once more, with its brain mask as it now is."""
+    _check_trusted(result.origin)
+    brain, grid, instances = result.brain_mask(), result.patient_grid, result.reference.GetAttribute(database.INSTANCES)
+    origin, study, folder = result.origin, result.study, preferences.new_run_folder()
+    nodes.save_array(brain, grid, folder / "brain.nrrd")
+    options = [f"--device={device}", f"--brain-mask={folder / 'brain.nrrd'}", "--save-aligned"]
+    outcome = yield from inputs.outcome_of([*origin.command, *options], folder)
+    return (yield from load_result(Path(outcome["folder"]), origin, study, instances or ""))
 
 
 def _check_trusted(origin: Origin) -> None:
@@ -70,5 +59,5 @@ def _check_trusted(origin: Origin) -> None:
     for value in (argument.partition("=")[2] or argument for argument in origin.command):
         if Path(value).suffix.lower() in TORCHSCRIPT_SUFFIXES and value not in preferences.own_models():
             raise InputError(
-                "This result was made with a TorchScript file that you haven't added. Add it, if you trust it."
+                _("This result was made with a TorchScript file that you haven't added. Add it, if you trust it.")
             )

@@ -3,84 +3,70 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import qt
 import slicer
+from slicer.i18n import tr as _
 
 from PrepAblationSegmentLib import saving
 from PrepAblationSegmentLib.scene_result import SceneResult
-from SlicerPrepAblation.bridge import controls, database, installation
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.errors import about
 
 
 class SaveControls:
     """`take_result` gives the result to act on. Report and Export save it first, so they never show an older mask."""
 
-    def __init__(self, runner: JobRunner, take_result: Callable[[], SceneResult], on_saved: Callable[[], None]) -> None:
-        self._runner, self._take_result, self._on_saved = runner, take_result, on_saved
-        button = runner.button
-        self._save = button("Save correction", "save", "Keep this version beside the earlier ones", self._save_then)
-        report = button("Report", "report", "Save, and open the report", lambda: self._save_then(_open_report))
-        export = button("Export…", "export", "Save, and copy the mask and report to a folder", self._export)
-        self._to_database = controls.described(
-            qt.QCheckBox("Export to the DICOM database too"), "to_database", "Add the DICOM SEG to the study"
+    def __init__(self, runner: JobRunner, parameters: Parameters, take_result: Callable[[], SceneResult]) -> None:
+        self._runner, self._take_result, button = runner, take_result, runner.button
+        self._save = button(_("Save"), "save", _("Keep this correction beside the earlier versions"), self._on_save)
+        self._report = button(_("Report"), "report", _("Save, and open the report"), self._on_report)
+        self._export = button(
+            _("Export…"), "export", _("Save, and copy the mask and report to a folder"), self._on_export
         )
-        self._to_database.setChecked(True)
-        self.widget, layout = controls.form()
-        layout.addRow(controls.row(self._save, report, export))
-        layout.addRow(self._to_database)
+        self.buttons = (self._save, self._report, self._export)
+        self.to_database = controls.check_box(
+            _("Export to the DICOM database too"), "to_database", _("Add the DICOM SEG to the study"), checked=True
+        )
+        parameters.keep_check(self.to_database)
 
-    def update(self, result: SceneResult | None, is_saved: bool) -> None:
-        self.widget.setEnabled(not self._runner.is_busy)
-        self._save.setEnabled(not is_saved)
-        self._to_database.setVisible(result is not None and bool(result.origin.series))
+    def update(self, result: SceneResult, is_saved: bool) -> None:
+        for button in self.buttons:
+            button.setEnabled(not self._runner.is_busy and not (is_saved and button is self._save))
+        self.to_database.setEnabled(bool(result.origin.series))
 
-    def _save_then(self, then: Callable[[SceneResult], None] = lambda _: None) -> None:
-        """Save the mask if it has changed, and go on once it is on the disk."""
+    def _on_save(self) -> None:
+        self._runner.run(_("Saving the correction"), _saving(self._take_result()))
+
+    def _on_report(self) -> None:
+        self._runner.run(_("Writing the report"), _reporting(self._take_result()))
+
+    def _on_export(self) -> None:
         result = self._take_result()
-        if result.is_saved(result.mask()):
-            then(result)
-            return
-        installation.install_missing(ask=True)
-        save = saving.Saving.of(result)
-
-        def on_end(job: Job) -> None:
-            record = save.finish(job)
-            added, removed = (next(iter(record[key].values())) for key in ("voxels_added", "voxels_removed"))
-            done = f"Saved correction {record['number']}: {added} voxels added, {removed} removed."
-            self._runner.say("\n".join([done, *(text for text in job.messages if text.startswith("Warning"))]))
-            self._on_saved()
-            then(result)
-
-        self._runner.start("Saving the correction", save.arguments, on_end)
-
-    def _export(self) -> None:
-        if destination := controls.ask_for_folder(self.widget, "Export to", Path(slicer.app.defaultScenePath)):
-            self._save_then(lambda result: self._export_to(result, destination))
-
-    def _export_to(self, result: SceneResult, destination: Path) -> None:
-        folder = saving.export(result, destination)
-
-        def finish(job: Job | None = None) -> None:
-            with about(f"Exported to {folder}, but not as a DICOM SEG"):
-                if job:
-                    job.rows()
-            done = f"Exported to {folder}."
-            if not result.origin.series:
-                done += " There is no DICOM SEG: that needs the scans to be in the DICOM database."
-            elif self._to_database.isChecked():
-                database.add_file(folder / file_names.DICOM_SEG)
-                done += " The DICOM SEG is in the database too."
-            self._runner.say(done)
-
-        if result.origin.series and not (folder / file_names.DICOM_SEG).exists():
-            installation.install_missing(ask=True)
-            self._runner.start("Writing the DICOM SEG", saving.seg_arguments(result, folder), finish)
-        else:
-            finish()
+        if destination := controls.ask_for_folder(self._export, _("Export to"), Path(slicer.app.defaultScenePath)):
+            self._runner.run(_("Exporting"), _exporting(result, destination, self.to_database.isChecked()))
 
 
-def _open_report(result: SceneResult) -> None:
-    controls.open_file(saving.saved_folder(result) / file_names.REPORT)
+def _saving(result: SceneResult) -> Task[str]:
+    if (record := (yield from saving.save(result))) is None:
+        return ""
+    added, removed = (next(iter(record[key].values())) for key in ("voxels_added", "voxels_removed"))
+    return _("Saved correction {number}: {added} voxels added, {removed} removed.").format(
+        number=record["number"], added=added, removed=removed
+    )
+
+
+def _reporting(result: SceneResult) -> Task[str]:
+    said = yield from _saving(result)
+    controls.open_file((yield from saving.saved_file(result, file_names.REPORT)))
+    return said
+
+
+def _exporting(result: SceneResult, destination: Path, to_database: bool) -> Task[str]:
+    folder = yield from saving.export(result, destination, to_database=to_database)
+    if not result.origin.series:
+        more = _("There is no DICOM SEG: that needs the scans to be in the DICOM database.")
+    else:
+        more = _("The DICOM SEG is in the database too.") if to_database else ""
+    return _("Exported to {folder}. {more}").format(folder=folder, more=more).strip()

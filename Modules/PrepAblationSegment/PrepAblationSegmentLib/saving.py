@@ -3,15 +3,17 @@
 import filecmp
 import shutil
 import tempfile
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from PrepAblationSegmentLib.scene_result import SceneResult
-from SlicerPrepAblation.bridge import nodes
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge import database, installation, nodes, tasks
+from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.data.files import new_folder
+from SlicerPrepAblation.errors import InputError, about
 
 _EXPORTED = (
     file_names.MASK,
@@ -21,73 +23,113 @@ _EXPORTED = (
     file_names.REPORT,
     file_names.RESULT,
 )
+# The reports that are being written behind a saved correction, by its folder.
+_following: dict[Path, tasks.Running] = {}
 
 
-@dataclass(frozen=True)
-class Saving:
-    """The mask as it was when saving began. Give `arguments` to a `Job`, and the ended job to `finish`."""
+def save(result: SceneResult) -> Task[dict | None]:
+    """Keep the mask as a new correction, and return its record; `None` if the mask is unchanged.
 
-    result: SceneResult
-    mask: Mask
-    file: Path
-
-    @classmethod
-    def of(cls, result: SceneResult) -> "Saving":
-        _check_folder(result.folder)
-        grid = result.patient_grid
-        saving = cls(result, result.mask(), Path(tempfile.mkdtemp(prefix="prepablation-")) / "corrected.nrrd")
-        nodes.save_array(saving.mask.labels, grid, saving.file)
-        return saving
-
-    @property
-    def arguments(self) -> list[str]:
-        options = [f"--seconds={self.result.editing_seconds:.1f}", f"--series={self.result.origin.series}", "--json"]
-        return ["correct", str(self.result.folder), str(self.file), *options]
-
-    def finish(self, job: Job) -> dict:
-        """The record of the correction."""
-        shutil.rmtree(self.file.parent, ignore_errors=True)
-        (saved,) = job.rows()
-        self.result.mark_saved(self.mask, Path(saved["folder"]).name)
-        return saved["correction"]
+    The report and the DICOM SEG follow in the background.
+    """
+    if result.is_saved(mask := result.mask()):
+        return None
+    _check_folder(result.folder)
+    installation.install_missing(ask=True)
+    with tempfile.TemporaryDirectory(prefix="prepablation-") as scratch:
+        nodes.save_array(mask.labels, result.patient_grid, file := Path(scratch) / "corrected.nrrd")
+        options = [f"--seconds={result.editing_seconds:.1f}", "--mask-only", "--same-scan", "--json"]
+        (saved,) = (yield from tasks.command(["correct", str(result.folder), str(file), *options])).rows()
+    folder = Path(saved["folder"])
+    result.mark_saved(mask, folder.name)
+    _following[folder] = tasks.Running(_follow_up(folder, result.origin.series), lambda _lines: None)
+    _following[folder].step()
+    return saved["correction"]
 
 
-def saved_folder(result: SceneResult) -> Path:
+def _follow_up(folder: Path, series: str) -> Task[None]:
+    """What fails here is tried again, and explained, when it is asked for."""
+    try:
+        with suppress(InputError):
+            yield from tasks.command(["report", str(folder), f"--series={series}"])
+    finally:
+        del _following[folder]
+
+
+def cancel_follow_ups() -> None:
+    for running in list(_following.values()):
+        running.cancel()
+
+
+def saved_file(result: SceneResult, name: str) -> Task[Path]:
+    """The report or the DICOM SEG of the latest saved mask, which is written now if it isn't there."""
+    folder = _saved_folder(result)
+    while folder in _following:
+        yield None
+    if not (folder / name).exists():
+        installation.install_missing(ask=True)
+        series = result.origin.series if name == file_names.DICOM_SEG else ""
+        job = yield from tasks.command(["report", str(folder), f"--series={series}", "--json"])
+        if not (folder / name).exists():
+            raise InputError(job.rows()[0]["message"])
+    return folder / name
+
+
+def export(result: SceneResult, destination: Path, *, to_database: bool) -> Task[Path]:
+    """Save the mask, copy its files into a folder of their own in `destination`, and return that.
+
+    If the scan is in the DICOM database, there is a SEG among them, which `to_database` adds to the study too.
+    """
+    yield from save(result)
+    yield from saved_file(result, file_names.REPORT)
+    refusal = None
+    try:
+        if result.origin.series:
+            yield from saved_file(result, file_names.DICOM_SEG)
+    except tasks.CancelledError:
+        raise
+    except InputError as error:
+        refusal = error
+    folder = _copy(result, destination)
+    with about(_("Exported to {folder}, but not as a DICOM SEG").format(folder=folder)):
+        if refusal:
+            raise refusal
+    if result.origin.series and to_database:
+        database.add_file(folder / file_names.DICOM_SEG)
+    return folder
+
+
+def _copy(result: SceneResult, destination: Path) -> Path:
+    source = _saved_folder(result)
+    names = [name for name in _EXPORTED if (source / name).exists()]
+    version = f"correction-{result.correction}" if result.correction else "automatic"
+    if (target := destination / f"{result.folder.name}-{version}").exists():
+        if filecmp.cmpfiles(source, target, names, shallow=False)[0] != names:
+            raise InputError(
+                _("{target} exists with other content, and is never overwritten. Choose another folder.").format(
+                    target=target
+                )
+            )
+        return target
+    with new_folder(target) as draft:
+        for name in names:
+            shutil.copyfile(source / name, draft / name)
+    return target
+
+
+def _saved_folder(result: SceneResult) -> Path:
     """The folder of the latest correction, or of the automatic mask if there is none."""
     return _check_folder(
         result.folder / file_names.CORRECTIONS / result.correction if result.correction else result.folder
     )
 
 
-def export(result: SceneResult, destination: Path) -> Path:
-    """Copy the latest saved mask's files into a folder of their own in `destination`, and return that."""
-    source = saved_folder(result)
-    names = [name for name in _EXPORTED if (source / name).exists()]
-    target = (
-        destination / f"{result.folder.name}-{f'correction-{result.correction}' if result.correction else 'automatic'}"
-    )
-    if target.exists():
-        if filecmp.cmpfiles(source, target, names, shallow=False)[0] != names:
-            raise InputError(f"{target} exists with other content, and is never overwritten. Choose another folder.")
-        return target
-    with tempfile.TemporaryDirectory(prefix=".prepablation-", dir=destination) as scratch:
-        draft = Path(scratch) / "draft"
-        draft.mkdir()
-        for name in names:
-            shutil.copyfile(source / name, draft / name)
-        return draft.rename(target)
-
-
-def seg_arguments(result: SceneResult, exported: Path) -> list[str]:
-    """The command that adds a DICOM SEG to an export that has none, as when loaded volumes were segmented."""
-    options = [f"--series={result.origin.series}", f"--output={exported / file_names.DICOM_SEG}"]
-    return ["export", str(exported / file_names.MASK), *options]
-
-
 def _check_folder(folder: Path) -> Path:
     if not (folder / file_names.RESULT).is_file():
         raise InputError(
-            f"The result's folder, {folder}, is not there. Put it back or reconnect its drive. "
-            "Your edits are still in the scene, and Slicer's Save keeps them."
+            _(
+                "The result's folder, {folder}, is not there. Put it back or reconnect its drive. Your edits are"
+                " still in the scene, and Slicer's Save keeps them."
+            ).format(folder=folder)
         )
     return folder

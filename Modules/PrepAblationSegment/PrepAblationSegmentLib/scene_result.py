@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import hierarchy, nodes, segments
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge import hierarchy, nodes, scene, segments
+from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import TARGETS, Region, Segment, Target
@@ -33,25 +34,17 @@ class SceneResult:
     def __init__(self, node: Node) -> None:
         self.node = node
         if self._state["format_version"] != STATE_VERSION:
-            raise InputError("This result was saved by a later release. Upgrade PrepAblation.")
+            raise InputError(_("This result was saved by a later release. Upgrade PrepAblation."))
 
     @classmethod
-    def load(cls, folder: Path, origin: Origin) -> "SceneResult":
-        record = json.loads((folder / file_names.RESULT).read_bytes())
-        case = record["case"]
-        volumes = {
-            s: nodes.load_volume(folder / file_names.aligned_scan(s), f"{case} {s.upper()}") for s in record["inputs"]
-        }
+    def create(cls, node: Node, volumes: dict[str, Node], folder: Path, origin: Origin, record: dict) -> "SceneResult":
+        """Make a loaded mask a result, given its aligned scans by sequence and the content of `result.json`."""
         reference = volumes[record["mask_grid"]]
-        node = nodes.load_segmentation(folder / file_names.SEGMENTATION, f"{case} mask", reference)
-        node.GetDisplayNode().SetOpacity2DFill(0.2)
         for sequence, volume in volumes.items():
             node.SetNodeReferenceID(_role(sequence), volume.GetID())
-        if (folder / file_names.BRAIN_MASK).exists():
-            node.SetNodeReferenceID(_BRAIN, _load_brain(folder, case, reference).GetID())
         state = {
             "format_version": STATE_VERSION,
-            "case": case,
+            "case": record["case"],
             "folder": str(folder),
             "origin": origin,
             "regions": list(record["volumes_ml"]),
@@ -76,8 +69,9 @@ class SceneResult:
         self.node.SetAttribute(STATE, json.dumps(self._state | changes))
 
     @property
-    def case(self) -> str:
-        return self._state["case"]
+    def study(self) -> int:
+        """Its study's item in the subject hierarchy."""
+        return hierarchy.study_of(self.node)
 
     @property
     def folder(self) -> Path:
@@ -135,7 +129,9 @@ class SceneResult:
     def reference(self) -> Node:
         sequence = self.reference_sequence
         if sequence not in self.volumes:
-            raise InputError(f"This result's {sequence.name} was removed from the scene. Correct brings it back.")
+            raise InputError(
+                _("This result's {name} was removed from the scene. Correct brings it back.").format(name=sequence.name)
+            )
         return self.volumes[sequence]
 
     @property
@@ -147,8 +143,10 @@ class SceneResult:
         """Where `grid`'s voxels lie in the patient, even if a transform has since been hardened into the scan."""
         if _digest(slicer.util.arrayFromVolume(self.reference)) != self._state["scan"]:
             raise InputError(
-                f"This result's {self.reference_sequence.name} has been changed or resampled, so the mask can't be "
-                "placed in the patient. Undo that, or export the mask from the Segmentations module."
+                _(
+                    "This result's {name} has been changed or resampled, so the mask can't be placed in the patient."
+                    " Undo that, or export the mask from the Segmentations module."
+                ).format(name=self.reference_sequence.name)
             )
         return Grid.from_affine(self.grid.size, np.array(self._state["ijk_to_lps"]))
 
@@ -156,9 +154,29 @@ class SceneResult:
         """Load the scan that gives the mask its grid again, if it was removed from the scene."""
         sequence = self.reference_sequence
         if sequence not in self.volumes:
-            volume = nodes.load_volume(self.folder / file_names.aligned_scan(sequence), f"{self.case} {sequence.name}")
+            name = f"{hierarchy.node_prefix(self.study)} {sequence.name}"
+            volume = nodes.load_volume(self.folder / file_names.aligned_scan(sequence), name)
             self.node.SetNodeReferenceID(_role(sequence), volume.GetID())
-            hierarchy.file_under(hierarchy.parent_of(self.node), [volume])
+            self.node.SetNodeReferenceID(self.node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
+            hierarchy.file_under(self.study, [volume])
+
+    @property
+    def has_brain(self) -> bool:
+        return self.brain is not None or (self.folder / file_names.BRAIN_MASK).exists()
+
+    def load_brain(self) -> Node:
+        """The brain mask, which comes into the scene when it is first asked for."""
+        if self.brain is None:
+            name = f"{hierarchy.node_prefix(self.study)} brain mask"
+            brain = nodes.load_segmentation(self.folder / file_names.BRAIN_MASK, name, self.reference)
+            segment = brain.GetSegmentation().GetNthSegment(0)
+            segment.SetName("Brain")
+            segment.SetColor(*nodes.BRAIN_COLOUR)
+            brain.GetDisplayNode().SetOpacity2DFill(0.1)
+            brain.SetAndObserveTransformNodeID(self.reference.GetTransformNodeID())
+            hierarchy.file_under(self.study, [brain])
+            self.node.SetNodeReferenceID(_BRAIN, brain.GetID())
+        return self.brain
 
     @property
     def brain(self) -> Node:
@@ -169,7 +187,7 @@ class SceneResult:
 
     def brain_mask(self) -> np.ndarray:
         inside = np.zeros(self.grid.shape, bool)
-        for segment_id in nodes.segment_ids(self.brain):
+        for segment_id in nodes.segment_ids(self.load_brain()):
             inside |= nodes.segment_array(self.brain, segment_id, self.reference)
         return inside
 
@@ -187,19 +205,25 @@ class SceneResult:
             nodes.erase_from_segment(self.node, segment_id, self.reference, voxels)
 
 
+def results_of(study: int) -> list[SceneResult]:
+    """The results under an item of the subject hierarchy, the latest first."""
+    return [SceneResult(node) for node in reversed(_result_nodes()) if study and hierarchy.study_of(node) == study]
+
+
+def adopt_results() -> None:
+    """Give a study to each result that has none, as in a scene whose results were made from plain files."""
+    for node in _result_nodes():
+        if not hierarchy.study_of(node):
+            hierarchy.gather(SceneResult(node).all_nodes(), node.GetName().removesuffix(" mask"))
+
+
+def _result_nodes() -> list[Node]:
+    return [node for node in scene.segmentations() if node.GetAttribute(STATE)]
+
+
 def _role(sequence: str) -> str:
     return f"PrepAblation.{sequence}"
 
 
 def _digest(voxels: np.ndarray) -> str:
     return hashlib.sha256(voxels.data).hexdigest()
-
-
-def _load_brain(folder: Path, case: str, reference: Node) -> Node:
-    brain = nodes.load_segmentation(folder / file_names.BRAIN_MASK, f"{case} brain mask", reference)
-    segment = brain.GetSegmentation().GetNthSegment(0)
-    segment.SetName("Brain")
-    segment.SetColor(*nodes.BRAIN_COLOUR)
-    brain.GetDisplayNode().SetOpacity2DFill(0.1)
-    brain.SetDisplayVisibility(False)
-    return brain

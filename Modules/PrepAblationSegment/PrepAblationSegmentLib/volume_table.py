@@ -1,33 +1,47 @@
-"""The table of volumes."""
-
-from collections.abc import Collection
+"""The volumes, side by side in large figures, with the model's confidence."""
 
 import numpy as np
-import qt
+from slicer.i18n import tr as _
 
+from PrepAblationSegmentLib.scene_result import SceneResult
 from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, REGION_NAMES
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import Sequence
+
+_HEIGHT = 42
 
 
 class VolumeTable:
-    """A line for each region. Labels in a form take just the height they need, which a table widget doesn't."""
-
     def __init__(self) -> None:
-        self.widget, layout = controls.form()
-        self._lines = {}
-        for region, name in REGION_NAMES.items():
-            title, value = qt.QLabel(f"{name}:"), controls.text_label(f"volume_{region}")
-            value.setStyleSheet("font-weight: bold")
-            layout.addRow(title, value)
-            self._lines[region] = (title, value)
+        self._figures = {region: _figure(name, f"volume_{region}") for region, name in REGION_NAMES.items()}
+        confidence, self._confidence = _figure(_("Confidence"), "confidence")
+        confidence.setToolTip(_("The Dice that the model expects of its own mask. The true one is usually lower"))
+        self.widget = controls.row(*(column for column, _value in self._figures.values()), confidence)
+        self.widget.setFixedHeight(_HEIGHT)
 
-    def show(self, mask: Mask | None, sequences: Collection[Sequence] = ()) -> None:
-        regions = mask.regions() if mask else {}
-        for region, (title, value) in self._lines.items():
-            for label in (title, value):
-                label.setVisible(region in regions)
-            if mask and region in regions:
-                volume = f"{np.count_nonzero(regions[region]) * mask.grid.voxel_ml:.2f} mL"
-                value.setText(NOT_ASSESSABLE if region in mask.not_assessable(sequences) else volume)
+    def show(self, result: SceneResult, mask: Mask | None) -> None:
+        """Without a mask, as when its scan was removed, there are no figures."""
+        self._confidence.setText("" if result.confidence is None else f"{result.confidence:.2f}")
+        for region, (column, value) in self._figures.items():
+            column.setVisible(region in result.target.regions)
+            value.setText("")
+        if mask:
+            part = mask.cropped()
+            unseen = part.not_assessable(result.sequences)
+            for region, voxels in part.regions().items():
+                volume = f"{np.count_nonzero(voxels) * mask.grid.voxel_ml:.2f} mL"
+                self._figures[region][1].setText(NOT_ASSESSABLE if region in unseen else volume)
+
+
+def _figure(title: str, name: str) -> tuple[Widget, Widget]:
+    """A column with a caption over a value, and that value's label."""
+    caption, value = controls.text_label(""), controls.text_label(name)
+    caption.setText(title)
+    value.setStyleSheet("font-weight: bold; font-size: 11pt")
+    for label in (caption, value):
+        label.setWordWrap(False)
+        label.setMinimumWidth(0)
+    column = controls.column(caption, value)
+    column.layout().setSpacing(0)
+    return column, value

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from PrepAblationStudyLib import study_file
 from PrepAblationStudyLib.result_section import ResultSection
 from PrepAblationStudyLib.results import Results
 from SlicerPrepAblation.bridge import controls, installation, preferences
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES
+from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.data import file_names
@@ -17,59 +19,65 @@ from SlicerPrepAblation.errors import InputError
 
 
 class Panel(slicer.util.VTKObservationMixin):
-    def __init__(self) -> None:
+    def __init__(self, parameters: Parameters) -> None:
         super().__init__()
         self.runner = runner = JobRunner(self._update)
         self._folder: Path | None = None
         self._cohort: Path | None = None
         self._templates = study_file.templates()
-        self._template = controls.combo_box("template", "Replace the text below with a paper's experiment")
+        self._template = controls.combo_box("template", _("Replace the text below with a paper's experiment"))
         controls.fill(self._template, [(title, title) for title in self._templates])
         runner.on(self._template.activated, self._use_template)
         self._text = controls.described(
-            qt.QPlainTextEdit(), "study_text", "The study file: edit the arms and settings here"
+            qt.QPlainTextEdit(), "study_text", _("The study file: edit the arms and settings here")
         )
         self._folder_name, self._expected = controls.text_label("study_folder"), controls.text_label("expected")
         choose = runner.button(
-            "Choose…", "choose_folder", "A new folder, or an earlier study's to open it", self._choose_folder
+            _("Choose…"), "choose_folder", _("A new folder, or an earlier study's to open it"), self._choose_folder
         )
-        self._run = runner.button("Run", "run", "Run whatever of the study is not yet done", self._start)
+        self._run = runner.button(_("Run"), "run", _("Run whatever of the study is not yet done"), self._start)
         self._estimate = runner.button(
-            "Estimate", "estimate", "Only find out the time and disk it needs", self._start_estimate
+            _("Estimate"), "estimate", _("Only find out the time and disk it needs"), self._start_estimate
         )
         self._set_up, layout = controls.form()
-        layout.addRow("Folder:", controls.row(self._folder_name, choose, stretch_first=True))
-        layout.addRow("Template:", self._template)
+        layout.addRow(_("Folder:"), controls.row(self._folder_name, choose, stretch_first=True))
+        layout.addRow(_("Template:"), self._template)
         layout.addRow(
-            "Cohort:",
-            runner.button("Choose…", "choose_cohort", "A table of cases with reference masks", self._choose_cohort),
+            _("Cohort:"),
+            runner.button(
+                _("Choose…"), "choose_cohort", _("A table of cases with reference masks"), self._choose_cohort
+            ),
         )
         layout.addRow(self._text)
         layout.addRow(controls.row(self._estimate, self._run))
-        self._section, self._results = controls.section("Set-up", self._set_up), ResultSection(runner)
-        self.widget = controls.column(self._section, runner.widget, self._expected, self._results.widget)
+        self._section, self._results = controls.section(_("Set-up"), self._set_up), ResultSection(runner)
+        self.widget = controls.page(self._section, runner.widget, self._expected, self._results.widget)
         self._show_messages = controls.timer(500, self._show_expected)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._on_scene_closing)
+        parameters.keep("study_folder", lambda: str(self._folder or ""), self._restore_folder)
+        runner.after_each_task.append(parameters.store)
         self._use_template()
         self._update()
 
     def enter(self) -> None:
-        """Nothing here follows the scene or the database."""
+        self._results.patient.follower.start()
 
     def exit(self) -> None:
         """A study goes on while another module is open, and when the scene is closed."""
+        self._results.patient.follower.stop()
 
     def cleanup(self) -> None:
         self.runner.cancel()
         self._show_messages.stop()
+        self._results.patient.follower.stop()
         self.removeObservers()
 
-    def _on_scene_closing(self, *_: object) -> None:
+    def _on_scene_closing(self, *_arguments: object) -> None:
         self._results.patient.forget()
 
     def _update(self) -> None:
-        self._folder_name.setText(str(self._folder or "Choose where the study is kept."))
-        self._run.setText("Resume" if self._folder and (self._folder / "work").is_dir() else "Run")
+        self._folder_name.setText(str(self._folder or _("Choose where the study is kept.")))
+        self._run.setText(_("Resume") if self._folder and (self._folder / "work").is_dir() else _("Run"))
         for button in (self._run, self._estimate):
             button.setEnabled(self._folder is not None)
         for part in (self._set_up, self._results.widget):
@@ -80,21 +88,29 @@ class Panel(slicer.util.VTKObservationMixin):
         self._text.setPlainText(study_file.with_cohort(text, self._cohort) if self._cohort else text)
 
     def _choose_cohort(self) -> None:
-        if cohort := controls.ask_for_file(self.widget, "Choose the cohort table", "Tables", COHORT_SUFFIXES):
+        if cohort := controls.ask_for_file(self.widget, _("Choose the cohort table"), _("Tables"), COHORT_SUFFIXES):
             self._cohort = cohort
             self._text.setPlainText(study_file.with_cohort(self._text.toPlainText(), cohort))
 
     def _choose_folder(self) -> None:
-        if folder := controls.ask_for_folder(self.widget, "Choose the study's folder", preferences.results_folder()):
-            self._folder = folder
-            if (text := study_file.read(folder)) is not None:
-                self._text.setPlainText(text)
-            elif (folder / file_names.STUDY).is_file():
-                self._text.setPlainText("# This study's file is not in its folder. To go on with it, paste it here.\n")
-            self._update()
-            self._results.present(None)
-            if (folder / file_names.STUDY).is_file():
-                self._present(folder)
+        if folder := controls.ask_for_folder(self.widget, _("Choose the study's folder"), preferences.results_folder()):
+            self._open(folder)
+
+    def _restore_folder(self, folder: str) -> None:
+        if folder and Path(folder).is_dir() and not self.runner.is_busy:
+            with self.runner.reporting():
+                self._open(Path(folder))
+
+    def _open(self, folder: Path) -> None:
+        self._folder = folder
+        if (text := study_file.read(folder)) is not None:
+            self._text.setPlainText(text)
+        elif (folder / file_names.STUDY).is_file():
+            self._text.setPlainText("# This study's file is not in its folder. To go on with it, paste it here.\n")
+        self._update()
+        self._results.present(None)
+        if (folder / file_names.STUDY).is_file():
+            self._present(folder)
 
     def _arguments(self) -> list[str]:
         assert self._folder
@@ -111,10 +127,10 @@ class Panel(slicer.util.VTKObservationMixin):
             job.rows()
             self._expected.setText(job.messages[0])
 
-        self.runner.start("Starting", [*self._arguments(), "--estimate"], on_end)
+        self.runner.start(_("Starting"), [*self._arguments(), "--estimate"], on_end)
 
     def _start(self) -> None:
-        self.runner.start("Starting", self._arguments(), self._on_end)
+        self.runner.start(_("Starting"), self._arguments(), self._on_end)
         self._results.present(None)
         self._show_messages.start()
 
@@ -127,7 +143,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._show_messages.stop()
         self._expected.setText("")
         if job.was_cancelled:
-            raise InputError("Cancelled. Finished work is kept, and Resume goes on from there.")
+            raise InputError(_("Cancelled. Finished work is kept, and Resume goes on from there."))
         job.rows()
         self._present(self._folder)
 

@@ -6,12 +6,14 @@ import tempfile
 from pathlib import Path
 
 import slicer
+from slicer.i18n import tr as _
 
 from PrepAblationStudyLib.results import Results
 from SlicerPrepAblation.bridge import controls, hierarchy, installation, nodes, views
-from SlicerPrepAblation.bridge.nodes import Node
+from SlicerPrepAblation.bridge.current_study import Follower, current
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.labels import GLIOMA, LESIONS, Region
 from SlicerPrepAblation.data.shapes import deepest_voxel
@@ -25,10 +27,10 @@ class PatientView:
 
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
-        self._sequence = controls.combo_box("shown_sequence", "The sequence in the views")
-        self._arm = controls.combo_box("shown_arm", "The arm whose mask is shown")
+        self._sequence = controls.combo_box("shown_sequence", _("The sequence in the views"))
+        self._arm = controls.combo_box("shown_arm", _("The arm whose mask is shown"))
         self._outline = controls.check_box(
-            "Reference", "show_reference", "Outline the reference mask in white", checked=True
+            _("Reference"), "show_reference", _("Outline the reference mask in white"), checked=True
         )
         self._name = controls.text_label("shown_case")
         for signal in (self._sequence.activated, self._arm.activated, self._outline.clicked):
@@ -37,11 +39,14 @@ class PatientView:
         self._nodes: list[Node] = []
         self._reference: Node = None
         self._state: list = []
+        self.follower = Follower(runner, self._follow)
         self.widget.setVisible(False)
 
     def open(self, results: Results, case: str) -> None:
         if not results.record["cases"][case]["masks"]:
-            raise InputError(f"{case} failed in every arm, so it has no masks. The report gives the cause.")
+            raise InputError(
+                _("{case} failed in every arm, so it has no masks. The report gives the cause.").format(case=case)
+            )
         installation.install_missing(ask=True)
         folder = Path(tempfile.mkdtemp(prefix="prepablation-"))
         recipe = [{"step": step} for step in ("align", "zscore") if step != "align" or results.record["aligns"]]
@@ -59,7 +64,11 @@ class PatientView:
             f"--labels={results.record['design']['labels']}",
         ]
         options = [f"--recipe={folder / 'steps.json'}", "--save-before", f"--output={folder}", "--json"]
-        self._runner.start("Opening the patient", ["preprocess", *cohort, *options], on_end)
+        self._runner.start(_("Opening the patient"), ["preprocess", *cohort, *options], on_end)
+
+    def _follow(self) -> None:
+        """The controls are offered only while their patient is in the views."""
+        self.widget.setVisible(current().scan in self._nodes)
 
     def forget(self) -> None:
         self._nodes = []
@@ -92,8 +101,9 @@ class PatientView:
             [(arm, mask.GetID()) for arm, mask in masks.items()],
             masks[results.baseline].GetID() if results.baseline in masks else "",
         )
-        self._name.setText(f"{case} is in the views:")
+        self._name.setText(_("{case} is in the views:").format(case=case))
         self.widget.setVisible(True)
+        views.put_back()  # From a table or a plot.
         self._show(reset=True)
         lesion = sum(nodes.segment_array(self._reference, one, scan) for one in nodes.segment_ids(self._reference))
         if not isinstance(lesion, int) and lesion.any():
@@ -117,9 +127,8 @@ class PatientView:
     def _show(self, *, reset: bool = False) -> None:
         volume, mask = (slicer.mrmlScene.GetNodeByID(controls.chosen_key(box)) for box in (self._sequence, self._arm))
         if volume is None or mask is None:
-            raise InputError("That was removed from the scene. Click the patient again.")
-        views.show_volume(volume, reset=reset)
-        views.show_segmentations([mask, self._reference] if self._outline.isChecked() else [mask])
+            raise InputError(_("That was removed from the scene. Click the patient again."))
+        views.show(volume, [mask, self._reference] if self._outline.isChecked() else [mask], reset=reset)
 
 
 def _name_segments(mask: Node, results: Results, *, coloured: bool) -> None:

@@ -3,12 +3,13 @@
 import math
 
 import slicer
+from slicer.i18n import tr as _
 
 from PrepAblationStudyLib.patient_view import PatientView
 from PrepAblationStudyLib.results import Results
 from SlicerPrepAblation.bridge import charts, controls
-from SlicerPrepAblation.bridge.nodes import Node
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.data import file_names
 
 
@@ -20,22 +21,24 @@ class ResultSection:
         self.patient = PatientView(runner)
         self._advice, self._notices = controls.text_label("recommendation"), controls.text_label("notices")
         self._advice.setStyleSheet("font-weight: bold")
-        self._region = controls.combo_box("region", "The region that the tables and the plot are of")
-        self._verdicts = controls.table("verdicts", "Each arm's mean Dice, and its difference from the baseline's")
-        self._patients = controls.table("patients", "Each case's Dice, the worst first. Click one to open its masks")
+        self._region = controls.combo_box("region", _("The region that the tables and the plot are of"))
+        self._verdicts = controls.table("verdicts", _("Each arm's mean Dice, and its difference from the baseline's"))
+        self._patients = controls.table("patients", _("Each case's Dice, the worst first. Click one to open its masks"))
         runner.on(self._region.activated, self._fill)
         runner.on(self._patients.cellClicked, self._open_patient)
         buttons = controls.row(
-            runner.button("Report", "report", "Open the whole report in a browser", self._open_report),
+            runner.button(_("Report"), "report", _("Open the whole report in a browser"), self._open_report),
             runner.button(
-                "Tables", "tables", "Put the comparison and all scores into Slicer tables", self._show_tables
+                _("Tables"), "tables", _("Put the comparison and all scores into Slicer tables"), self._show_tables
             ),
-            runner.button("Plot", "plot", "Plot each case's Dice in every arm against the baseline's", self._show_plot),
+            runner.button(
+                _("Plot"), "plot", _("Plot each case's Dice in every arm against the baseline's"), self._show_plot
+            ),
         )
         content = controls.column(
             self._advice, self._notices, buttons, self._region, self._verdicts, self._patients, self.patient.widget
         )
-        self.widget = controls.section("Result", content)
+        self.widget = controls.section(_("Result"), content)
         self.present(None)
 
     def present(self, results: Results | None) -> None:
@@ -60,12 +63,12 @@ class ResultSection:
             for row in results.comparisons
             if row["region"] == region
         ]
-        controls.fill_table(self._verdicts, ["Arm", "n", "Dice", "Difference", "Verdict"], verdicts)
+        controls.fill_table(self._verdicts, [_("Arm"), "n", _("Dice"), _("Difference"), _("Verdict")], verdicts)
         dice = results.dice(region)
         arms = sorted(results.arms, key=lambda arm: arm != results.baseline)
         self._cases = sorted(dice, key=lambda case: min(-1 if math.isnan(one) else one for one in dice[case].values()))
         rows = [[case, *(_shown(dice[case].get(arm, math.nan)) for arm in arms)] for case in self._cases]
-        controls.fill_table(self._patients, ["Case", *arms], rows)
+        controls.fill_table(self._patients, [_("Case"), *arms], rows)
 
     def _open_patient(self) -> None:
         self.patient.open(self.results, self._cases[self._patients.currentRow()])
@@ -99,7 +102,7 @@ class ResultSection:
                     "y": [dice[c][arm] for c in cases],
                     "label": cases,
                 }
-        chart = charts.new_chart(f"{region} Dice", results.baseline, "Each other arm", series, lines=False)
+        chart = charts.new_chart(f"{region} Dice", results.baseline, _("Each other arm"), series, lines=False)
         self._replace("plot", charts.parts_of(chart))
         charts.show_chart(chart)
 

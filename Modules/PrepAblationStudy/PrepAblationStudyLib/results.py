@@ -6,6 +6,8 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
+from slicer.i18n import tr as _
+
 from SlicerPrepAblation.data import file_names
 from SlicerPrepAblation.data.cells import unguarded
 from SlicerPrepAblation.errors import InputError
@@ -20,13 +22,15 @@ class Results:
         try:
             self.record = json.loads((folder / file_names.STUDY).read_bytes())
             if self.record["format_version"] != FORMAT_VERSION:
-                raise InputError("This study was run by a later release. Upgrade PrepAblation.")
+                raise InputError(_("This study was run by a later release. Upgrade PrepAblation."))
             self.scores, self.comparisons = (
                 _rows(folder / name) for name in (file_names.SCORES, file_names.COMPARISON_TABLE)
             )
             self.regions = list(dict.fromkeys(row["region"] for row in self.comparisons))
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError("This study's tables are missing or were edited. Run it again to rewrite them.") from error
+            raise InputError(
+                _("This study's tables are missing or were edited. Run it again to rewrite them.")
+            ) from error
         self.baseline: str = self.record["baseline"]
         self.arms: list[str] = list(self.record["arms"])
 

@@ -1,0 +1,280 @@
+"""The panel's second step, in which a result is looked at, corrected and sent on.
+
+Everything above the editor has a fixed height, so no button moves and the figures stay in view.
+"""
+
+import time
+from collections.abc import Callable
+
+import slicer
+from slicer.i18n import tr as _
+
+from PrepAblationSegmentLib.display import Display
+from PrepAblationSegmentLib.lesions import Lesions
+from PrepAblationSegmentLib.save_controls import SaveControls
+from PrepAblationSegmentLib.scene_result import SceneResult, results_of
+from PrepAblationSegmentLib.volume_table import VolumeTable
+from SlicerPrepAblation.bridge import controls, hierarchy, nodes, scene, views
+from SlicerPrepAblation.bridge.controls import Widget
+from SlicerPrepAblation.bridge.current_study import current
+from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS, Editor
+from SlicerPrepAblation.bridge.parameters import Parameters
+from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.errors import InputError
+
+MEASURE_DELAY_MS = 150
+_OWNER_HEIGHT, _NOTES_HEIGHT = 36, 76
+_WARNING = "background: #fff3d6; color: #7a4100; padding: 3px"
+
+
+class ReviewStep(slicer.util.VTKObservationMixin):
+    """`result` is the one in hand, if any. `on_back` returns to the first step, and `on_rerun` segments again."""
+
+    def __init__(
+        self, runner: JobRunner, parameters: Parameters, on_back: Callable[[], None], on_rerun: Callable[[], None]
+    ) -> None:
+        super().__init__()
+        self.result: SceneResult | None = None
+        self._runner = runner
+        self._lesions: Lesions | None = None
+        self._edited: Node = None
+        self._is_saved = True
+        self._last_edit: float | None = None
+        self._measure_soon = controls.timer(MEASURE_DELAY_MS, self._after_edit, once=True)
+        self._editor, self._table = Editor("PrepAblationSegment"), VolumeTable()
+        self._display, self._saving = Display(runner, self._on_display), SaveControls(runner, parameters, self._take)
+        runner.after_each_task.append(self._measure)
+        self._build(on_back, on_rerun)
+
+    def _build(self, on_back: Callable[[], None], on_rerun: Callable[[], None]) -> None:
+        button = self._runner.button
+        self._owner, self._notes, self._lesion = map(controls.text_label, ("owner", "notes", "lesion"))
+        self._owner.setStyleSheet("font-weight: bold")
+        self._owner.setWordWrap(False)
+        self._lesion.setWordWrap(False)
+        self._back = button(
+            _("Other study"), "back", _("Choose another study, or other settings for this one"), on_back
+        )
+        heading, notes = (
+            controls.row(self._owner, self._back, stretch_first=True),
+            controls.scrolling(self._notes, _NOTES_HEIGHT),
+        )
+        heading.setFixedHeight(_OWNER_HEIGHT)
+
+        steps = []
+        for text, name, tool_tip, key, action in (
+            ("<", "previous_lesion", _("Go to the previous lesion. Key: P"), "P", lambda: self._step(-1)),
+            (">", "next_lesion", _("Go to the next lesion. Key: N"), "N", lambda: self._step(1)),
+        ):
+            steps.append(button(text, name, tool_tip, action))
+            steps[-1].setFixedWidth(30)
+            self._runner.on(controls.shortcut(steps[-1], key).activated, action)
+        self._drop = button(_("Drop"), "drop_lesion", _("Erase this lesion, and go on to the next"), self._drop_lesion)
+        self._correct = button(_("Correct"), "correct", _("Open or close the Segment Editor here"), self._toggle_editor)
+        self._correct.setCheckable(True)
+
+        self._box = controls.combo_box("result", _("This study's results"))
+        self._runner.on(self._box.activated, self._on_result_chosen)
+        edit_brain = button(_("Correct"), "correct_brain", _("Edit the brain mask"), self._correct_brain)
+        rerun = button(_("Segment again with it"), "rerun", _("Make a new result with this brain mask"), on_rerun)
+        self._brain_row = controls.row(edit_brain, rerun)
+        more, layout = controls.form()
+        layout.addRow(_("Result:"), self._box)
+        layout.addRow(_("Brain mask:"), self._brain_row)
+        layout.addRow(self._saving.to_database)
+        self._more = controls.scrolling(controls.page(controls.section(_("Advanced"), more, collapsed=True)))
+
+        upper_part = controls.column(
+            heading,
+            notes,
+            self._table.widget,
+            controls.row(self._lesion, *steps, self._drop, stretch_first=True),
+            controls.row(self._display.widget, self._editor.history, stretch_first=True),
+            controls.row(self._correct, *self._saving.buttons),
+        )
+        self.widget = controls.column(upper_part)
+        for lower_part in (self._editor.widget, self._more):
+            self.widget.layout().addWidget(lower_part, 1)
+
+    def place_status(self, status: Widget) -> None:
+        self.widget.layout().insertWidget(1, status)
+
+    def current(self) -> SceneResult:
+        if self.result is None:
+            raise InputError(_("There is no result yet. Segment a study first."))
+        return self.result
+
+    def open(self, result: SceneResult, *, afresh: bool = False) -> None:
+        """Take up a result, and put it in the views. `afresh` also frames the head and goes to the largest lesion."""
+        self.close()
+        self.result, self._edited = result, result.node
+        for event in EDITS:
+            self.addObserver(result.node.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
+        self._owner.setText(hierarchy.title_of(result.study))
+        entries = [(one.node.GetName(), one.node.GetID()) for one in results_of(result.study)]
+        controls.fill(self._box, entries, result.node.GetID())
+        self._display.offer(result, None if afresh else current().scan)
+        self._show()
+        self._measure()
+        if self._lesions:
+            views.look_at([nodes.world_position(result.reference, corner) for corner in self._lesions.corners])
+        if afresh:
+            views.fit(result.reference)
+            self._step(1)
+
+    def close(self) -> None:
+        self.stop_editing()
+        self._measure_soon.stop()
+        self.removeObservers()
+        self.result = self._lesions = self._edited = None
+
+    def leave(self) -> None:
+        """Another module is being opened."""
+        self.stop_editing()
+        if self.result and scene.is_present(self.result.node) and current().study.item == self.result.study:
+            self._display.leave_side_by_side()
+
+    def refresh(self) -> None:
+        """Catch up with nodes that were removed."""
+        if self.result and not scene.is_present(self._edited):
+            self._edited = self.result.node
+            self.stop_editing()
+        self._measure()
+
+    def stop_editing(self) -> None:
+        self._editor.close()
+        self._last_edit = None
+        self.update_controls()
+
+    def cleanup(self) -> None:
+        self.close()
+        self._editor.release()
+
+    def update_controls(self) -> None:
+        if (result := self.result) is None:
+            return
+        lesions, idle = self._lesions, not self._runner.is_busy
+        self._correct.setChecked(self._editor.is_open)
+        self._more.setVisible(not self._editor.is_open)
+        self._box.setEnabled(idle)
+        self._back.setEnabled(idle)
+        self._saving.update(result, self._is_saved)
+        self._brain_row.setEnabled(idle and result.has_brain)
+        self._drop.setEnabled(lesions is not None and lesions.position is not None)
+        if lesions is None:
+            self._lesion.setText("")
+        elif lesions.position is not None:
+            self._lesion.setText(
+                _("Lesion {position} of {lesions}: {volume_ml:.2f} mL").format(
+                    position=lesions.position + 1, lesions=len(lesions), volume_ml=lesions.volume_ml
+                )
+            )
+        else:
+            self._lesion.setText(
+                _("Lesions: {lesions}").format(lesions=len(lesions)) if lesions else _("The mask is empty")
+            )
+
+    def _on_result_chosen(self) -> None:
+        self.open(SceneResult(slicer.mrmlScene.GetNodeByID(controls.chosen_key(self._box))))
+
+    def _show(self, *, to_work_on: bool = False) -> None:
+        """Show the result's mask over its own scan, and keep the editor on both."""
+        result = self.current()
+        result.restore_reference()
+        for moved in (result.node, result.reference):
+            if not self.hasObserver(moved, moved.TransformModifiedEvent, self._on_edit):
+                self.addObserver(moved, moved.TransformModifiedEvent, self._on_edit)
+        self._display.show(result, list(dict.fromkeys([result.node, self._edited])), to_work_on=to_work_on)
+        self._editor.hold(self._edited, self._display.scan(result))
+
+    def _on_display(self) -> None:
+        was_reframed = self._display.is_reframing
+        self._show()
+        if was_reframed and self._lesions and self._lesions.anchor:
+            self._display.go_to(self.current(), self._lesions.anchor)
+
+    def _on_edit(self, *_arguments: object) -> None:
+        self._measure_soon.start()
+
+    def _after_edit(self) -> None:
+        now = time.monotonic()
+        if self.result and self._last_edit is not None:
+            self.result.add_editing_time(min(now - self._last_edit, IDLE_SECONDS))
+        self._last_edit = now
+        self._measure()
+        if self._lesions is not None and not (self._is_saved or self._runner.is_busy or self._runner.shows_problem):
+            self._runner.say("")
+
+    def _measure(self) -> None:
+        if (result := self.result) is None or not scene.is_present(result.node):
+            return
+        self._lesions, anchor = None, self._lesions.anchor if self._lesions is not None else None
+        self._table.show(result, None)
+        self._show_notes(result)
+        with self._runner.reporting():
+            mask = result.mask()
+            self._table.show(result, mask)
+            self._lesions, self._is_saved = Lesions(mask, anchor), result.is_saved(mask)
+        self.update_controls()
+
+    def _show_notes(self, result: SceneResult) -> None:
+        names = " or ".join(segment.key for segment in result.target.segments)
+        notes = [
+            _("'{name}' is not counted or saved. To count it, name it {names}.").format(
+                name=result.segment_name(own), names=names
+            )
+            for own, meaning in result.meanings().items()
+            if meaning is None
+        ] + result.warnings
+        self._notes.setText(
+            "\n".join(f"• {note}" for note in notes) or _("No warnings. Check every slice all the same.")
+        )
+        self._notes.setStyleSheet(_WARNING if notes else "")
+
+    def _step(self, by: int) -> None:
+        if self._lesions is not None:
+            self._lesions.step(by)
+            self._go_to_lesion()
+
+    def _go_to_lesion(self) -> None:
+        if self._lesions is not None and self._lesions.anchor:
+            self._display.go_to(self.current(), self._lesions.anchor)
+        self.update_controls()
+
+    def _drop_lesion(self) -> None:
+        result = self._take()
+        self._measure()
+        if self._lesions is not None and (position := self._lesions.position) is not None:
+            self._editor.remember_for_undo()
+            result.erase(self._lesions.voxels)
+            self._measure()
+            self._lesions.go_to(position)
+            self._go_to_lesion()
+
+    def _toggle_editor(self) -> None:
+        if self._editor.is_open:
+            self.stop_editing()
+        else:
+            self._edit(self.current().node)
+            self._last_edit = time.monotonic()
+
+    def _correct_brain(self) -> None:
+        self.current().restore_reference()
+        self._edit(self.current().load_brain())
+
+    def _edit(self, segmentation: Node) -> None:
+        self._edited = segmentation
+        try:
+            self._show(to_work_on=True)
+            self._editor.open(segmentation, self._display.scan(self.current()))
+        finally:
+            self._measure()
+
+    def _take(self) -> SceneResult:
+        """What is about to be changed, saved or exported is put in view."""
+        if self._edited is not self.current().node:
+            self._edited = self.current().node
+            self.stop_editing()
+        self._show(to_work_on=True)
+        return self.current()

@@ -1,0 +1,120 @@
+"""What each of our modules gives Slicer: a description, a logic for scripts, a widget and a self test.
+
+Slicer imports this as it starts, so the panels and what they need are imported only when they are first used.
+"""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+from SlicerPrepAblation.bridge import installation, scene, tasks, views
+from SlicerPrepAblation.bridge.current_study import current
+from SlicerPrepAblation.bridge.parameters import Parameters
+
+# A script's case: a study's UID in the DICOM database, volumes by their sequence, or `None` for the demo study.
+Scans = str | Mapping[str, scene.Node] | None
+HOME_PAGE = "https://github.com/SlicerPrepAblation/SlicerPrepAblation"
+# Slicer makes its dock as wide as a module asks for. Asking for just this keeps it from following our texts.
+_PANEL_WIDTH = 450
+_DEPENDENCIES = ("DICOM", "SegmentEditor", "Segmentations", "SubjectHierarchy", "Volumes")
+
+
+class Module(ScriptedLoadableModule):
+    def describe(self, title: str, purpose: str, *, section: str, credit: str, also_needs: Sequence[str] = ()) -> None:
+        """`section` is the heading in the manual that the help links to, and `also_needs` are Slicer's modules."""
+        link = f'<a href="{HOME_PAGE}/blob/main/docs/slicer.md#{section}">{_("The manual")}</a>'
+        self.parent.title = title
+        self.parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
+        self.parent.dependencies = [*_DEPENDENCIES, *also_needs]
+        self.parent.contributors = ["The SlicerPrepAblation developers"]
+        self.parent.helpText = f"{purpose} {_('A research tool, not a medical device.')} {link}"
+        self.parent.acknowledgementText = credit
+
+    def setup(self) -> None:
+        """Called by Slicer once the module is loaded. A saved scene needs our rules even if no panel is opened."""
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, _on_scene_loaded)
+
+
+def _on_scene_loaded(*_arguments: object) -> None:
+    if any(map(scene.is_ours, scene.segmentations())):
+        from SlicerPrepAblation.bridge.nesting import keep_nested  # noqa: PLC0415
+
+        current()
+        keep_nested()
+
+
+class Logic(ScriptedLoadableModuleLogic):
+    """A module's work without its panel. Each call returns when the work is done, or raises `InputError`."""
+
+    NEEDS = installation.Needs.RESEARCH
+
+    def run(self, *arguments: str | Path) -> list[dict]:
+        """Run the command line in Slicer's Python, and return what it prints for `--json`."""
+        installation.install_missing(self.NEEDS, ask=True)
+        return tasks.wait_for(tasks.command([*map(str, arguments), "--json"])).rows()
+
+    def run_on(self, scans: Scans, *command: str | Path) -> dict:
+        """Run a command on one case, in a new results folder, and return its outcome."""
+        from SlicerPrepAblation.bridge import inputs  # noqa: PLC0415
+
+        installation.install_missing(self.NEEDS, ask=True)
+        choice = tasks.wait_for(inputs.choice_of(scans))
+        return tasks.wait_for(inputs.run_on(choice, choice.sequences, list(map(str, command))))
+
+
+class PanelWidget(ScriptedLoadableModuleWidget):
+    """Holds the class `Panel` from the file `panel.py` in the module's `Lib` folder."""
+
+    LOGIC: type[Logic]
+
+    def setup(self) -> None:
+        super().setup()
+        self.logic, self._is_entered = self.LOGIC(), False
+        self.parameters = Parameters(self.logic.getParameterNode)
+        self.panel = importlib.import_module(f"{self.moduleName}Lib.panel").Panel(self.parameters)
+        self.parameters.restore()
+        self.panel.widget.setMinimumWidth(_PANEL_WIDTH)
+        self.panel.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+        self.layout.addWidget(self.panel.widget, 1)
+        # The start-up module is built before the DICOM database is opened.
+        slicer.app.startupCompleted.connect(self._on_started)
+
+    def _on_started(self) -> None:
+        if self._is_entered:
+            self.panel.enter()
+
+    def enter(self) -> None:
+        self._is_entered = True
+        self.panel.enter()
+
+    def exit(self) -> None:
+        self._is_entered = False
+        self.panel.exit()
+        self.parameters.store()
+        views.put_back()
+
+    def cleanup(self) -> None:
+        self._is_entered = False
+        self.parameters.release()
+        self.panel.cleanup()
+
+
+class SelfTest(ScriptedLoadableModuleTest):
+    """What Reload and Test, and CTest, run: every method whose name begins with `test`."""
+
+    def runTest(self) -> None:  # noqa: N802
+        for name in dir(self):
+            if name.startswith("test"):
+                getattr(self, name)()
+        self.delayDisplay("Test passed")

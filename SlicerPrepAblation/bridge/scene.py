@@ -1,0 +1,42 @@
+"""Small questions about the scene. Unlike `nodes`, this is light enough to import as Slicer starts."""
+
+from typing import Any
+
+import slicer
+
+Node = Any
+# Marks the nodes that we loaded, so that they are not taken for a new case's scans.
+OURS = "PrepAblation.Loaded"
+
+
+def is_present(node: Node) -> bool:
+    return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
+
+
+def is_ours(node: Node) -> bool:
+    return bool(node.GetAttribute(OURS))
+
+
+def scans() -> list[Node]:
+    """The scalar volumes, without label maps."""
+    kind = "vtkMRMLScalarVolumeNode"
+    return [node for node in slicer.util.getNodesByClass(kind) if node.GetClassName() == kind]
+
+
+def segmentations() -> list[Node]:
+    return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
+def scan_behind(segmentation: Node) -> Node:
+    """The volume that gives a segmentation its grid, if it is in the scene."""
+    return segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())
+
+
+def editor_settings(module_name: str) -> Node:
+    """The node that holds what a module's Segment Editor works on. It is made if there is none."""
+    node = slicer.mrmlScene.GetSingletonNode(module_name, "vtkMRMLSegmentEditorNode")
+    if node is None:
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag(module_name)
+        node = slicer.mrmlScene.AddNode(node)
+    return node

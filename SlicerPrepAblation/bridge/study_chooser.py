@@ -1,0 +1,168 @@
+"""Choosing a study in the DICOM database, and the series to use as each sequence."""
+
+from collections.abc import Callable
+from functools import partial
+
+from slicer.i18n import tr as _
+
+from SlicerPrepAblation.bridge import controls, database, hierarchy, inputs, installation
+from SlicerPrepAblation.bridge.current_study import Study, current
+from SlicerPrepAblation.bridge.inputs import DatabaseChoice
+from SlicerPrepAblation.bridge.parameters import Parameters
+from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.tasks import Task
+from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
+
+
+class StudyChooser:
+    """The sequences are recognised in the background, as soon as the packages for that are installed."""
+
+    def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
+        self._on_change, self._recogniser = on_change, JobRunner(on_change)
+        self._patients: list[database.Patient] = []
+        self._found: list[dict] = []
+        self._wished: dict[Sequence, str] = {}
+        self._problem = self.notes = ""
+        self._search = controls.text_box("search", _("Show only patients with this in their name or ID"), _("Search"))
+        self._patient = controls.combo_box("patient", _("A patient in Slicer's DICOM database"))
+        self._study = controls.combo_box("study", _("One of the patient's studies"))
+        self._series = {s: controls.combo_box(f"series_{s}", _role(s)) for s in Sequence}
+        self.widget, layout = controls.form()
+        self._search.setFixedWidth(90)
+        layout.addRow(_("Patient:"), controls.row(self._patient, self._search, stretch_first=True))
+        layout.addRow(_("Study:"), self._study)
+        runner.on(self._search.textEdited, self._on_search)
+        # `activated` also comes when the same entry is picked again, which retries after a failure.
+        runner.on(self._patient.activated, self._on_patient)
+        runner.on(self._study.activated, self._on_study)
+        parameters.keep("study", lambda: self.study_uid, self._restore, self._study.activated)
+        for sequence, box in self._series.items():
+            layout.addRow(f"{sequence.name}:", box)
+            runner.on(box.currentIndexChanged, on_change)
+            parameters.keep(
+                f"series_{sequence}", partial(self._kept_series, sequence), partial(self._wish, sequence), box.activated
+            )
+
+    @property
+    def study_uid(self) -> str:
+        return controls.chosen_key(self._study)
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether a study is chosen whose sequences are still to be recognised."""
+        return bool(self.study_uid and not self._found and not self._problem)
+
+    def refresh(self) -> None:
+        """Catch up with the database."""
+        self._patients = database.patients() if database.is_open() else []
+        self.choose(self.study_uid)
+
+    def choose(self, study_uid: str) -> None:
+        """Choose a study, or with an empty or unknown UID, none."""
+        is_known, before = database.has_study(study_uid), self.study_uid
+        if study_uid != before:
+            self._search.setText("")
+        self._list_patients(database.patient_of(study_uid).row if is_known else "")
+        self._list_studies(study_uid)
+        if self.study_uid != before:
+            self._recognise()
+
+    def choice(self) -> DatabaseChoice:
+        database.check_open()
+        if not self._found:
+            raise InputError(self._problem or _("Choose a patient. To add one, import them in the DICOM module."))
+        series = {s: uid for s, box in self._series.items() if (uid := controls.chosen_key(box))}
+        return DatabaseChoice(self.study_uid, series)
+
+    def recognised(self) -> Task[None]:
+        """Wait until the chosen study's sequences are known."""
+        if self.is_pending and not self._recogniser.is_busy:
+            self._recognise()
+        while self._recogniser.is_busy:
+            yield None
+
+    def cancel(self) -> None:
+        self._recogniser.cancel()
+
+    def _list_patients(self, chosen: str) -> None:
+        words = self._search.property("text").casefold().replace(",", " ").split()
+        listed = [one for one in self._patients if all(word in one.title.casefold() for word in words)]
+        prompt = _("{count} found").format(count=len(listed)) if words else _("Choose a patient")
+        if words and len(listed) == 1:
+            chosen = listed[0].row
+        controls.fill(self._patient, [(prompt, ""), *((one.title, one.row) for one in listed)], chosen)
+
+    def _list_studies(self, chosen: str) -> None:
+        patient = controls.chosen_key(self._patient)
+        studies = database.studies_of(patient) if patient else []
+        controls.fill(self._study, [(study.title, study.uid) for study in studies], chosen)
+
+    def _on_search(self) -> None:
+        self._list_patients(before := controls.chosen_key(self._patient))
+        if controls.chosen_key(self._patient) != before:
+            self._on_patient()
+
+    def _on_patient(self) -> None:
+        self._list_studies("")
+        self._on_study()
+
+    def _on_study(self) -> None:
+        self._recognise()
+        self._turn_views()
+
+    def _restore(self, study_uid: str) -> None:
+        self.refresh()
+        self.choose(study_uid)
+        self._turn_views()
+
+    def _turn_views(self) -> None:
+        if uid := self.study_uid:
+            current().turn_to(Study(hierarchy.loaded_study(uid), uid))
+
+    def _kept_series(self, sequence: Sequence) -> str:
+        """Empty until it is known, and `none` if the sequence is left out."""
+        return (
+            (controls.chosen_key(self._series[sequence]) or "none") if self._found else self._wished.get(sequence, "")
+        )
+
+    def _wish(self, sequence: Sequence, series_uid: str) -> None:
+        self._wished[sequence] = series_uid
+        if self._found and series_uid:
+            self._series[sequence].setCurrentIndex(max(self._series[sequence].findData(series_uid), 0))
+
+    def _recognise(self) -> None:
+        self._recogniser.cancel()
+        self._problem, self.notes, self._wished = "", "", {}
+        self._show_series([])
+        if self.study_uid and installation.missing_packages():
+            self.notes = _("The sequences are recognised when you start, after an offer to install Python packages.")
+        elif self.study_uid:
+            self._recogniser.run("", self._recognising())
+        self._on_change()
+
+    def _recognising(self) -> Task[None]:
+        self.notes = _("Recognising the sequences…")
+        try:
+            job = yield from inputs.recognise(self.study_uid)
+        except (InputError, OSError) as error:
+            self._problem, self.notes = str(error), ""
+        else:
+            self._show_series(job.rows())
+            self._problem = "" if self._found else _("This study has no scans. Choose another.")
+            self.notes = "\n".join(job.messages)
+
+    def _show_series(self, found: list[dict]) -> None:
+        self._found = found
+        unusable = " " + _("(unusable)")
+        entries = [(row["description"] + unusable * bool(row["problem"]), row["series_uid"]) for row in found]
+        for sequence, box in self._series.items():
+            best = next((row for row in found if row["chosen"] and row["sequence"] == sequence), None)
+            chosen = self._wished.get(sequence) or (best["series_uid"] if best else "")
+            controls.fill(box, [(_("None"), ""), *entries] if found else [], chosen)
+            why = _("Recognised: {description}, by {reason}").format(**best) if best else ""
+            box.setToolTip(controls.plain_tool_tip(f"{_role(sequence)}. {why}"))
+
+
+def _role(sequence: Sequence) -> str:
+    return _("The series to use as {sequence}").format(sequence=sequence.name)
