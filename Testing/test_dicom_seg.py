@@ -40,7 +40,8 @@ def test_highdicom_finds_each_slice_by_its_source_image_with_standard_codes(tmp_
 
     seg = highdicom.seg.segread(tmp_path / "seg.dcm")
 
-    read = seg.get_pixels_by_source_instance([frame.instance_uid for frame in frames], combine_segments=True)
+    uids = [pydicom.dcmread(frame.path).SOPInstanceUID for frame in frames]
+    read = seg.get_pixels_by_source_instance(uids, combine_segments=True)
     assert np.array_equal(read, mask.labels)
     assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == series.uid
     described = [seg.get_segment_description(number) for number in (1, 2, 3)]

@@ -112,6 +112,7 @@ def test_a_dicom_study_needs_no_hints_and_its_seg_has_the_masks_voxels(nema_resu
     frames = seg.get_pixels_by_source_frame(source.SOPInstanceUID, range(1, 25), combine_segments=True)
     assert np.array_equal(frames, voxels_of(nema_result / "mask.nii.gz"))
     assert np.linalg.norm(centre_ras_mm(nema_result / "mask.nii.gz") - (20, 45, 42)) < 15
+    assert json.loads((nema_result / "result.json").read_text())["lower_bounds"] == [], "it ends a slice from the top"
 
 
 @needs_data

@@ -22,7 +22,7 @@ class Coverage(Schema):
     def within(self, grid: Grid) -> "Coverage":
         """With the six faces of a mask's grid as cuts too."""
         axes = np.reshape(grid.direction, (3, 3)).T
-        low, high = grid.positions_mm([(0.5, 0.5, 0.5), np.subtract(grid.size, 1.5)])
+        low, high = grid.positions_mm(np.array([(0.5, 0.5, 0.5), np.subtract(grid.size, 1.5)]))
         faces = [(-axis, low) for axis in axes] + [(axis, high) for axis in axes]
         cuts = (Cut(outwards=tuple(outwards), from_mm=outwards @ at) for outwards, at in faces)
         return Coverage(cuts=(*self.cuts, *cuts), is_partial=self.is_partial)

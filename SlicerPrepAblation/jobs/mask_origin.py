@@ -68,7 +68,7 @@ def check_correction(mask: Mask, automatic: Mask, images: Iterable[tuple[Sequenc
     """For a mask without a stamp, on the automatic one's grid. Returns a warning if there is no telling."""
     new, old = mask.labels > 0, automatic.labels > 0
     agreement = dice(new, old)
-    containment = np.count_nonzero(new & old) / max(min(np.count_nonzero(new), np.count_nonzero(old)), 1)
+    containment = int(np.count_nonzero(new & old)) / (min(int(np.count_nonzero(one)) for one in (new, old)) or 1)
     if agreement >= EDIT_DICE or containment >= EDIT_CONTAINMENT or not new.any():
         return []
     if not (warnings := check_fit(mask, automatic.grid, images)):

@@ -1,7 +1,7 @@
 """The scan that a mask was drawn on, among those that `--series` may mean."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +22,7 @@ class NamedSeries:
     """The series at an address, or those of a folder with one study, of which the reference sequence comes first."""
 
     def __init__(self, address: str) -> None:
-        self._read = functools.cache(read_scan)
+        self._read: Callable[[Source], sitk.Image] = functools.cache(read_scan)
         self._study = _only_study(Path(address)) if Path(address).exists() else {}
         self._whole = Path(address.rpartition("#")[0] or address)
         self.candidates = list(self._study.values()) or [Addresses(Path()).source(address)]

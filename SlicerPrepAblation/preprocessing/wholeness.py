@@ -23,7 +23,8 @@ REACH_VOXELS = 3
 BLANK_SIGNAL, HEAD_SIGNAL = 0.15, 0.1
 MIN_HOLE_ML = 1
 # A brain's own surface tapers: its last slice has a far smaller share of the area three slices further in.
-CUT_ABRUPTNESS = 0.6
+# In a head the limit can be lower, as a scan that ends next to the brain is itself a sign.
+ABRUPT_IF_STRIPPED, ABRUPT_IN_A_HEAD = 0.6, 0.35
 MIN_CUT_CM2 = 3
 # A ball that is cut at this share of its widest section has lost a seventh of its volume.
 PARTIAL_SECTION = 0.72
@@ -143,12 +144,13 @@ def _cuts(study: Study, scan: Scan, grid: Grid, brain: np.ndarray) -> list[tuple
         thickness = STEP_MM * np.ceil(np.abs(axes @ outwards) @ scan.grid.spacing_mm / STEP_MM - 0.01)
         heights = inside @ outwards
         top = heights.max() + 0.01
-        sections = np.bincount(((top - heights) // thickness).astype(int), minlength=4)
-        area_cm2 = np.count_nonzero(at_ends @ outwards > top - thickness) * STEP_MM**2 / 100
-        is_abrupt = not is_stripped or sections[0] > CUT_ABRUPTNESS * sections[3]
+        slab = thickness if is_stripped else max(thickness, REACH_VOXELS * STEP_MM)
+        sections = np.bincount(((top - heights) // slab).astype(int), minlength=4)
+        area_cm2 = np.count_nonzero(at_ends @ outwards > top - slab) * STEP_MM**2 / 100
+        is_abrupt = sections[0] > (ABRUPT_IF_STRIPPED if is_stripped else ABRUPT_IN_A_HEAD) * sections[3]
         if area_cm2 >= MIN_CUT_CM2 and is_abrupt and all(outwards @ cut.outwards < 0.98 for cut, _ in cuts):
             cut = Cut(outwards=outwards.round(4).tolist(), from_mm=round(top - thickness - STEP_MM / 2, 1))
-            cuts.append((cut, sections[: max(2, int(10 // thickness))].max() / sections.max()))
+            cuts.append((cut, sections[: max(2, int(10 // slab))].max() / sections.max()))
     return cuts
 
 
