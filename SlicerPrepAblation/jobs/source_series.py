@@ -1,7 +1,6 @@
 """The scan that a mask was drawn on, among those that `--series` may mean."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +21,6 @@ class NamedSeries:
     """The series at an address, or those of a folder with one study, of which the reference sequence comes first."""
 
     def __init__(self, address: str) -> None:
-        self._read: Callable[[Source], sitk.Image] = functools.cache(read_scan)
         self._study = _only_study(Path(address)) if Path(address).exists() else {}
         self._whole = Path(address.rpartition("#")[0] or address)
         self.candidates = list(self._study.values()) or [Addresses(Path()).source(address)]
@@ -31,7 +29,7 @@ class NamedSeries:
 
     def with_signature(self, signature: str) -> Source:
         for source in self.candidates:
-            if signatures_match(signature, signature_of(self._read(source))):
+            if signatures_match(signature, signature_of(read_scan(source))):
                 return source
         raise self._other_scan()
 
@@ -40,7 +38,7 @@ class NamedSeries:
         if scan.signature:
             return self.with_signature(scan.signature)
         for source in self.candidates:
-            if fingerprint(self._read(source)) == scan.fingerprint:
+            if fingerprint(read_scan(source)) == scan.fingerprint:
                 return source
         if scan.description.startswith("series "):
             raise self._other_scan()
@@ -49,11 +47,11 @@ class NamedSeries:
     def study_images(self) -> Iterator[tuple[Sequence | None, sitk.Image]]:
         """The first series, and then the others that were recognised in its study, each with its sequence."""
         study, names = self._study or _only_study(self._whole), self.first.series_names
-        yield next((s for s, source in study.items() if source.series_names == names), None), self._read(self.first)
+        yield next((s for s, source in study.items() if source.series_names == names), None), read_scan(self.first)
         for sequence, source in study.items():
             if source.series_names != names and source.visit == self.first.visit:
                 with suppress(InputError):
-                    yield sequence, self._read(source)
+                    yield sequence, read_scan(source)
 
     def _other_scan(self) -> InputError:
         return InputError(
