@@ -11,6 +11,7 @@ from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs import evaluate as _evaluate
+from SlicerPrepAblation.jobs import scan as _scan
 from SlicerPrepAblation.jobs import segment as _segment
 from SlicerPrepAblation.jobs import study as _study
 from SlicerPrepAblation.jobs import train as _train
@@ -51,7 +52,10 @@ def segment(
 
     No other `sequences` are used than those named.
     """
-    cases, named = find_cases(Path(source), on_progress=on_progress), [*map(Sequence, sequences)]
+    cases, named = (
+        _scan.settled(find_cases(Path(source), on_progress=on_progress), on_progress),
+        [*map(Sequence, sequences)],
+    )
     return _segment.segment(cases, Path(output), model=model, sequences=named, device=device, on_progress=on_progress)
 
 

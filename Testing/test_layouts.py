@@ -151,6 +151,10 @@ LAYOUTS = {
     ),
     "unknown words": ("p/{t1_xyz,t1ce_subtraction,flair}", {"p": "?,,,flair,"}),
     "one scan in two files": ("p/{t1c,t1_gd}", {"p": ",t1_gd,,,"}),
+    "no separators": ("p/{P01T1,P01T1c,P01FLAIR}", {"P01": "T1,T1c,,FLAIR,"}),
+    "a numbered visit": ("p/flair{1,2}", {"p_1": ",,,flair1,", "p_2": ",,,flair2,"}),
+    "hints": ("p/{flair,postcontrast,myT2scan}", {"p": ",?,?,flair,"}),
+    "two sites": ("{x_t1/p/t1,y_flair/p/flair}", {"x_p": "t1,,,,", "y_p": ",,,flair,"}),
     "a patient called C": ("{b,c}_t1", {"b": "b_t1,,,,", "c": "c_t1,,,,"}),
     "a patient called tumor": ("tumor_{t1,flair}", {"tumor": "t1,,,flair,"}),
 }
@@ -202,6 +206,11 @@ def test_dcm2niix_output_is_recognised_by_its_sidecars(tmp_path, pattern):
         assert np.array_equal(sitk.GetArrayFromImage(case.scans[sequence].read()).T, noise(number))
     assert case.scans["t2"].description.endswith("_e2.nii")
     assert not case.scans["t1ce"].description.endswith("_ph.nii")
+
+
+def test_series_that_were_converted_into_folders_of_their_own_are_one_case(tmp_path):
+    convert(tmp_path / "p", "series{s}/{p}")
+    assert [(case.name, len(case.scans)) for case in find_cases(tmp_path)] == [("p", 4)]
 
 
 def test_two_converted_studies_in_one_folder_are_never_mixed(tmp_path):

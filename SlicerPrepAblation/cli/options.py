@@ -9,10 +9,15 @@ from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.inputs import find_cases, name_case
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.jobs.scan import settled
 from SlicerPrepAblation.models.locations import CARD, bundled_models
 
 
 def cases_from(options: Namespace, console: Console) -> list[Case]:
+    return settled(_cases_given(options, console), console.progress)
+
+
+def _cases_given(options: Namespace, console: Console) -> list[Case]:
     named = {sequence: address for sequence in Sequence if (address := getattr(options, sequence))}
     if getattr(options, "demo", False):
         if named or options.input:

@@ -108,7 +108,7 @@ def _is_unpacked_among(archive: Path, files: list[Path]) -> bool:
         if not twins or not (source := member.open()):
             return False
         with source:
-            return hashlib.file_digest(source, "sha256").hexdigest() in map(file_digest, twins)  # type: ignore[arg-type]
+            return hashlib.file_digest(source, "sha256").hexdigest() in map(file_digest, twins)  # type: ignore[call-overload]
 
     with _members(archive) as members:
         return all(is_there(member) for member in members if not any(map(is_litter, map(Path, member.name.split("/")))))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
+from SlicerPrepAblation.data.dicom.protocol import Candidate
 from SlicerPrepAblation.data.grades import Grade, grade_called
 from SlicerPrepAblation.data.grid import Grid, lps_view
 from SlicerPrepAblation.data.patients import patient_in
@@ -48,6 +49,8 @@ class Case:
         brain: A brain mask to use instead of finding one.
         doubts: Why its result must be reviewed, such as a file that was left out and may be a second visit.
         notes: What else a reader of its result should know about the choice of scans.
+        undecided: The T1-weighted volumes whose names and headers don't tell whether they had contrast.
+        unrecognised: The sequences that any other volume in doubt may be.
     """
 
     name: str
@@ -61,6 +64,8 @@ class Case:
     brain: Path | None = None
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    undecided: tuple[Candidate, ...] = ()
+    unrecognised: frozenset[Sequence] = frozenset()
 
     @property
     def patient(self) -> str:
@@ -113,7 +118,7 @@ class Case:
     def _lack_of(self, missing: Collection[Sequence], needed: str) -> InputError:
         reasons = [f"{s.name}: {self.reasons[s]}" for s in missing if s in self.reasons]
         return InputError(
-            " ".join([f"there is no {listed(missing)}, and the model needs {needed}.", *reasons])
+            " ".join([f"there is no {listed(missing)}, and the model needs {needed}.", *reasons, *self.notes])
             + f" Name the image with --{next(iter(missing))} or in a cohort table; "
             "'prepablation scan' shows what was found."
         )

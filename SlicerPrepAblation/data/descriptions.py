@@ -53,6 +53,7 @@ _LETTERS = str.maketrans({"ø": "oe", "æ": "ae", "ł": "l", "\u0131": "i", "\u2
 
 _HEAD = r"brain|head|skull|kopf|schadel|hirn|cran|neuro|cere|tete|encef|enceph|hoofd|iac|orbit"
 _OTHER_PARTS = r"[ctl]?spine|cervical|lumbar|hws|bws|lws|neck|hals"
+_DIXON = r"m?dixon|vibe|flex|ideal"
 _SUPPRESSED = r"(?! ?(sat|sup|exc))"
 _OTHER_KINDS = {
     "a localizer": r"loc|lo[ck]ali[sz]\w*|\w*scout\w*|aahead|survey|smartbrain|3 ?pl(ane)?|calibration|reperage"
@@ -62,10 +63,11 @@ _OTHER_KINDS = {
     "an angiogram": r"tof|mra|mrv|angio\w*",
     "a projection or subtraction": r"mip|minip|sub|subs?tra[ck]\w*|soustr\w*|sottraz\w*|sustrac\w*",
     "a susceptibility scan": r"swi|swan|t2 ?star\w*|hemo|t2 (gre|ffe|fl2d)",
-    "a phase image or a map": r"(field|t[12]|r[12]|b[01])?map(s|ping)?|(?<!\bin )phase|pha?|ratio|mtr|qsm",
+    "a phase image or a map": r"(field|t[12]|r[12]|b[01])?map(s|ping)?|(?<!\bin )phase|pha?|ratio|mtr|qsm"
+    r"|mapit|mapp?a|karte|carte|relax\w*|t1 ?rho|t1 images|fat ?frac\w*|pdff",
     "a real or imaginary part": r"real|imag|imaginary",
-    "a fat or opposed-phase image": rf"^fat{_SUPPRESSED}|fat$|fat (only|image)"
-    rf"|m?dixon (\w+ )*(f|op|fat{_SUPPRESSED})|opp|(out|opp)(of)?phase|opposed",
+    "a fat or opposed-phase image": rf"^fat{_SUPPRESSED}|(?<!sat )(?<!no )f(at|ett)$|fat (only|image)"
+    rf"|({_DIXON}) (\w+ )*(f|op|fat{_SUPPRESSED})|opp|(out|opp)(of)?phase|opposed",
     "a picture": r"screen ?(save|shot)|pos ?disp|snapshot|thumbnail|key images?|overlay|fused|burn(ed|t) ?in",
     "another contrast": r"stir|fgatir|dir|psir|ciss|fiesta|trufi|bffe|inv ?[12]",
 }
@@ -101,7 +103,7 @@ def described_kind(text: str) -> str | None:
 
 
 def describes_water_image(text: str) -> bool:
-    return says(text, rf"water{_SUPPRESSED}|m?dixon (\w+ )*w$")
+    return says(text, rf"water{_SUPPRESSED}|({_DIXON}) (\w+ )*w$")
 
 
 def described_weighting(text: str) -> Sequence | None:

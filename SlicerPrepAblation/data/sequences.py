@@ -12,6 +12,7 @@ class Sequence(StrEnum):
     FLAIR = "flair"
 
 
+T1_WEIGHTED = (Sequence.T1, Sequence.T1CE)
 REFERENCE_ORDER = (Sequence.T1CE, Sequence.FLAIR, Sequence.T1, Sequence.T2)
 
 

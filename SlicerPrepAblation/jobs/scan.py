@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.sequences import T1_WEIGHTED, Sequence
 from SlicerPrepAblation.data.volumes import Source
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
@@ -23,6 +23,18 @@ class Found:
     spacing_mm: tuple[float, ...] | None = None
     affine_ras: list[list[float]] | None = None
     problem: str | None = None
+
+
+def settled(cases: list[Case], on_progress: OnProgress = ignore) -> list[Case]:
+    """The cases, with what only names and headers left in doubt about contrast decided by the pixels."""
+    doubtful = [case for case in cases if case.undecided and any(map(case.is_in_doubt, T1_WEIGHTED))]
+    decided = {}
+    for done, case in enumerate(doubtful):
+        from SlicerPrepAblation.preprocessing.enhancement import decided_by_pixels  # noqa: PLC0415 (slow, seldom needed)
+
+        on_progress(Progress("Looking for contrast", done, len(doubtful), case.name))
+        decided[case.name] = decided_by_pixels(case)
+    return [decided.get(case.name, case) for case in cases]
 
 
 def scan(cases: list[Case], on_progress: OnProgress = ignore) -> list[Found]:

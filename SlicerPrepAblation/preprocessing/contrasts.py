@@ -1,63 +1,116 @@
-"""Whether the scans look like the sequences that they were given as. A swapped pair gives a plausible, wrong mask."""
+"""Whether the scans look like the sequences that they were given as. The wrong one gives a plausible, wrong mask."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.data.labels import ENHANCING, GLIOMA
 from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.sequences import T1_WEIGHTED, Sequence
 from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.preprocessing.appearance import Brain, Odds, odds_of
 from SlicerPrepAblation.preprocessing.study import Study
 
-# docs/pipeline.md has the hits and false alarms at these limits.
-MIN_ENHANCEMENT_RATIO = 0.4
-LESION_ENHANCEMENT_DOUBTFUL, LESION_ENHANCEMENT_WRONG = -0.9, -1.5
-FLUID_DOUBTFUL, FLUID_WRONG = -0.2, -0.7
-SPACING_MM = 3
-MIN_LESION_VOXELS = 100
+# Log-odds against what was given, from which a case is marked and refused. docs/pipeline.md has the hits and misses.
+PAIR_DOUBTFUL, PAIR_WRONG = 0.5, 4
+WEIGHTING_DOUBTFUL, WEIGHTING_WRONG = 2, 5
+CONTRAST_DOUBTFUL, CONTRAST_WRONG = 1.25, 4
+# The log-odds of a swap for each standard deviation by which a lesion is brighter in the T1 than in the T1CE.
+LESION_WEIGHT = 2
+MIN_LESION_VOXELS = 300
+MIN_ENHANCING_ML = 1
+
+_SEEN_IF_SWAPPED = {
+    T1_WEIGHTED: "the T1 shows more enhancement than the T1CE",
+    (Sequence.T2, Sequence.FLAIR): "fluid is brighter in the FLAIR than in the T2",
+}
 
 
-class _Sign(NamedTuple):
+class Sign(NamedTuple):
     seen: str
-    spare: Sequence
-    is_doubtful: bool
+    step: str
     is_wrong: bool
 
 
+class Lesion(NamedTuple):
+    """What the mask adds. `gain` is how much brighter its extremes are in the T1CE than in the T1."""
+
+    is_glioma: bool
+    enhances: bool
+    gain: float
+
+    @classmethod
+    def of(cls, mask: Mask, grid: Grid, scans: Mapping[Sequence, np.ndarray]) -> "Lesion":
+        labels, gain = grid.sample(mask.image(), nearest=True), 0.0
+        if scans.keys() >= set(T1_WEIGHTED):
+            known = ~np.isnan(scans[Sequence.T1] + scans[Sequence.T1CE])
+            if np.count_nonzero(inside := labels[known] > 0) >= MIN_LESION_VOXELS:
+                before, after = (scans[s][known] / (scans[s][known].std() or 1) for s in T1_WEIGHTED)
+                gain = float(np.percentile((after - before)[inside] - np.median(after - before), [2, 98]).sum())
+        enhances = np.count_nonzero(labels == ENHANCING.value) * grid.voxel_ml >= MIN_ENHANCING_ML
+        return cls(mask.target == GLIOMA, bool(enhances), gain)
+
+
 def check_contrasts(study: Study, mask: Mask) -> list[str]:
-    """Refuse an aligned and stripped study in which a pair is clearly swapped. Returns any lesser doubts."""
-    signs = [] if study.brain is None else list(_signs(study, mask))
+    """Refuse an aligned and stripped study in which a scan is clearly another sequence. Returns any lesser doubts."""
+    if study.brain is None:
+        return []
+    brain = Brain(study)
+    odds = {sequence: odds_of(measures) for sequence, measures in brain.measures().items()}
+    signs = signs_in(odds, Lesion.of(mask, brain.grid, brain.scans))
     if wrong := next((sign for sign in signs if sign.is_wrong), None):
-        raise InputError(
-            f"{wrong.seen}, so the two seem to be swapped. Give them the other way round or, "
-            f"if they are right, leave the {wrong.spare.name} out."
-        )
-    return [f"{sign.seen}. Check that the two are not swapped." for sign in signs if sign.is_doubtful]
+        raise InputError(f"{wrong.seen}. {wrong.step}")
+    return [f"{sign.seen}. Check that each scan is the sequence that it was given as." for sign in signs]
 
 
-def _signs(study: Study, mask: Mask) -> Iterator[_Sign]:
-    grid = study.grid.with_spacing(SPACING_MM)
-    brain = study.brain_on(grid)
-    voxels = np.stack([study.aligned(sequence, grid)[brain] for sequence in study.scans])
-    known = ~np.isnan(voxels).any(axis=0)
-    z = {s: (row - row.mean()) / (row.std() or 1) for s, row in zip(study.scans, voxels[:, known], strict=True)}
+def signs_in(odds: Mapping[Sequence, Odds], lesion: Lesion) -> list[Sign]:
+    signs: list[Sign] = []
+    unexplained = set(odds)
+    gains = {
+        pair: _for_a_swap(pair, odds, lesion) for pair in itertools.combinations(Sequence, 2) if set(pair) <= set(odds)
+    }
+    for pair in sorted(gains, key=gains.__getitem__, reverse=True):
+        if gains[pair] > PAIR_DOUBTFUL and set(pair) <= unexplained:
+            signs.append(_swap(*pair, is_wrong=gains[pair] > PAIR_WRONG))
+            unexplained -= set(pair)
+    alone = (_wrong_weighting(s, odds[s]) or _wrong_contrast(s, odds[s], lesion) for s in odds if s in unexplained)
+    return [*signs, *filter(None, alone)]
 
-    if {Sequence.T1, Sequence.T1CE} <= set(z):
-        gain = z[Sequence.T1CE] - z[Sequence.T1]
-        gain -= np.median(gain)
-        low, high = np.percentile(gain, [0.2, 99.8])
-        lesion = gain[grid.sample(mask.image(), nearest=True)[brain][known] > 0]
-        skew = np.percentile(lesion, [2, 98]).sum() if lesion.size >= MIN_LESION_VOXELS else 0
-        yield _Sign(
-            "the T1 shows more enhancement than the T1CE",
-            Sequence.T1,
-            is_doubtful=high < -MIN_ENHANCEMENT_RATIO * low or skew < LESION_ENHANCEMENT_DOUBTFUL,
-            is_wrong=skew < LESION_ENHANCEMENT_WRONG,
+
+def _for_a_swap(pair: tuple[Sequence, Sequence], odds: Mapping[Sequence, Odds], lesion: Lesion) -> float:
+    one, other = pair
+    gain = sum(odds[a].log_chance(b) - odds[a].log_chance(a) for a, b in ((one, other), (other, one)))
+    return gain - LESION_WEIGHT * lesion.gain if pair == T1_WEIGHTED else gain
+
+
+def _swap(one: Sequence, other: Sequence, *, is_wrong: bool) -> Sign:
+    seen = _SEEN_IF_SWAPPED.get((one, other), f"the {one.name} looks like a {other.name}, and the reverse")
+    step = f"Give them the other way round or, if they are right, leave the {one.name} out."
+    return Sign(f"{seen}, so the two seem to be swapped", step, is_wrong)
+
+
+def _wrong_weighting(given: Sequence, odds: Odds) -> Sign | None:
+    chances = {sequence: odds.log_chance(sequence) for sequence in Sequence}
+    chances |= dict.fromkeys(T1_WEIGHTED, float(np.logaddexp(chances[Sequence.T1], chances[Sequence.T1CE])))
+    likeliest = max(chances, key=chances.__getitem__)
+    if (against := chances[likeliest] - chances[given]) <= WEIGHTING_DOUBTFUL:
+        return None
+    seen = f"the scan that was given as the {given.name} looks like a {likeliest.name}"
+    return Sign(seen, "Give it as what it is, or leave it out.", against > WEIGHTING_WRONG)
+
+
+def _wrong_contrast(given: Sequence, odds: Odds, lesion: Lesion) -> Sign | None:
+    if given == Sequence.T1CE and odds.contrast < -CONTRAST_DOUBTFUL:
+        seen = "the T1CE shows no contrast agent in its vessels and sinuses"
+        step = "Give it with --t1 if it was taken without one, or leave it out."
+        return Sign(seen, step, odds.contrast < -CONTRAST_WRONG and not lesion.enhances)
+    # Public MS data sets give either as the T1, and their lesions are outlined on the FLAIR.
+    if given == Sequence.T1 and odds.contrast > CONTRAST_DOUBTFUL and lesion.is_glioma:
+        seen = "the T1 shows a contrast agent in its vessels and sinuses"
+        return Sign(
+            seen, "Give it with --t1ce if it was taken with one, or leave it out.", odds.contrast > CONTRAST_WRONG
         )
-    if {Sequence.T1, Sequence.T2, Sequence.FLAIR} <= set(z):
-        fluid = z[Sequence.T1] <= np.percentile(z[Sequence.T1], 15)
-        lead = np.median(z[Sequence.T2][fluid]) - np.median(z[Sequence.FLAIR][fluid])
-        yield _Sign(
-            "fluid is brighter in the FLAIR than in the T2", Sequence.T2, lead < FLUID_DOUBTFUL, lead < FLUID_WRONG
-        )
+    return None

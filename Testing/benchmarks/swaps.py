@@ -1,35 +1,62 @@
-"""The check for swapped sequences, on 78 glioma patients with their reference masks: as they are, and swapped."""
+"""The check of the sequences, on aligned cohorts with their reference masks: as they are, and given wrongly.
 
-from collections import Counter
+Without arguments it takes the 78 glioma patients at 2 mm.
+"""
 
-import numpy as np
-import SimpleITK as sitk
+import itertools
+import sys
+from collections import Counter, defaultdict
+from pathlib import Path
+
 from support.real_data import DATA
 from tabulate import tabulate
 
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.contrasts import check_contrasts
+from SlicerPrepAblation.preprocessing.appearance import Brain, odds_of
+from SlicerPrepAblation.preprocessing.contrasts import Lesion, signs_in
+from SlicerPrepAblation.preprocessing.strip import Strip
 from SlicerPrepAblation.preprocessing.study import Study
 
-SWAPS = {"none": (), "T1 and T1CE": (Sequence.T1, Sequence.T1CE), "T2 and FLAIR": (Sequence.T2, Sequence.FLAIR)}
+T1, T1CE, T2, FLAIR = Sequence
 
 
-def verdict(images, mask):
-    study = Study(images)
-    study.set_brain(np.asarray(sitk.GetArrayViewFromImage(study.reference.image)) != 0)
-    try:
-        return "marked" if check_contrasts(study, mask) else "passed"
-    except InputError:
-        return "refused"
+def stripped(case):
+    """The cohort's scans are aligned, so the reference alone says where the brain is."""
+    study = Study(case.read(list(case.scans)))
+    alone = Study({study.reference.sequence: study.reference.image})
+    Strip().apply(alone)
+    study.brain, study.grid = alone.brain, alone.grid
+    return study
+
+
+def assignments(present):
+    """Each mistake by name, with the true sequence of each scan that is then given."""
+    right = {sequence: sequence for sequence in present}
+    yield "nothing", right
+    for one, other in itertools.combinations(present, 2):
+        yield f"{one.name} and {other.name} swapped", right | {one: other, other: one}
+    for true, given in itertools.permutations(present, 2):
+        if {true, given} in ({T1, T1CE}, {T2, FLAIR}) or (true, given) == (T1, FLAIR):
+            yield f"{true.name} alone, as {given.name}", {s: s for s in present if s != true} | {given: true}
+
+
+def verdicts(study, mask):
+    """A plain T1 that stands for the T1CE is judged as if the model had still found the enhancing tumour."""
+    brain = Brain(study)
+    odds = {sequence: odds_of(measures) for sequence, measures in brain.measures().items()}
+    for mistake, truth in assignments(list(odds)):
+        lesion = Lesion.of(mask, brain.grid, {given: brain.scans[true] for given, true in truth.items()})
+        signs = signs_in({given: odds[true] for given, true in truth.items()}, lesion._replace(is_glioma=True))
+        yield mistake, "refused" if any(sign.is_wrong for sign in signs) else "marked" if signs else "passed"
 
 
 if __name__ == "__main__":
-    counts = {name: Counter(passed=0, marked=0, refused=0) for name in SWAPS}
-    for case in find_cases(DATA / "glioma_2mm" / "cohort.csv"):
-        images, mask = case.read(tuple(Sequence)), read_reference(case)
-        for name, pair in SWAPS.items():
-            counts[name][verdict(images | {a: images[b] for a, b in zip(pair, pair[::-1], strict=True)}, mask)] += 1
-    print(tabulate([{"swapped": name, **count} for name, count in counts.items()], "keys"))
+    for table in sys.argv[1:] or [DATA / "glioma_2mm" / "cohort.csv"]:
+        counts = defaultdict(lambda: Counter(passed=0, marked=0, refused=0))
+        for case in find_cases(Path(table)):
+            for mistake, verdict in verdicts(stripped(case), read_reference(case)):
+                counts[mistake][verdict] += 1
+                counts[mistake][f"validation, {verdict}"] += case.columns["split"] == "validation"
+        print(tabulate([{"wrong": mistake, **count} for mistake, count in counts.items()], "keys", missingval="0"))

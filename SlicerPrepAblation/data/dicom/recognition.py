@@ -6,11 +6,10 @@ from SlicerPrepAblation.data.cases import is_usable
 from SlicerPrepAblation.data.descriptions import described_contrast, described_kind, described_weighting, says
 from SlicerPrepAblation.data.dicom.acquisitions import acquisitions
 from SlicerPrepAblation.data.dicom.protocol import Candidate, Protocol
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.sequences import T1_WEIGHTED, Sequence
 
 # Scanners and planning systems make these; an original that is called so is a scan for planning.
 _DERIVED_WORDS = r"plan\w*|fusion|colou?r\w*|render\w*|vrt?|seg|segment\w*|mask|dose|contours?|synth\w*"
-_EITHER_T1 = (Sequence.T1, Sequence.T1CE)
 _WEIGHTING_TERMS = {"T1": Sequence.T1, "T2": Sequence.T2, "FLUID_ATTENUATED": Sequence.FLAIR}
 
 
@@ -114,7 +113,7 @@ def _contrast(candidate: Candidate, weighting: str, groups: list[list[Candidate]
     """`groups` has the T1-weighted volumes of each acquisition."""
 
     def verdict(sequence: Sequence | None, why: str) -> Verdict:
-        return Verdict(sequence, f"{weighting}; {why}", () if sequence else _EITHER_T1)
+        return Verdict(sequence, f"{weighting}; {why}", () if sequence else T1_WEIGHTED)
 
     # Some scanners write the study's contrast agent into every series, also those taken before the injection.
     tags_tell = len(groups) == 1 or not all(one.protocol.contrast_given for group in groups for one in group)
@@ -134,7 +133,7 @@ def _contrast(candidate: Candidate, weighting: str, groups: list[list[Candidate]
     if enhanced and not any(_acquired_before(other, own[0] if own else candidate) for other in enhanced):
         return verdict(Sequence.T1, "acquired before the series with contrast")
     if not own:
-        return Verdict(None, "derived, and not marked as before or after contrast", resembles=_EITHER_T1)
+        return Verdict(None, "derived, and not marked as before or after contrast", resembles=T1_WEIGHTED)
     if enhanced:
         return verdict(None, "not marked as enhanced, but acquired after a series that is")
     if len(groups) == 1:

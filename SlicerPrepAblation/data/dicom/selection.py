@@ -8,7 +8,7 @@ from SlicerPrepAblation.data.cases import NONE_FOUND, Case, Unused, is_usable
 from SlicerPrepAblation.data.descriptions import names_the_head
 from SlicerPrepAblation.data.dicom.protocol import Candidate
 from SlicerPrepAblation.data.dicom.recognition import Verdict
-from SlicerPrepAblation.data.sequences import Sequence, either
+from SlicerPrepAblation.data.sequences import T1_WEIGHTED, Sequence, either
 from SlicerPrepAblation.data.volumes import Source
 
 # Left to right, front to back, and foot to head.
@@ -64,7 +64,17 @@ def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
         for one, verdict in verdicts
         if (lacking := [sequence for sequence in verdict.resembles if sequence not in scans])
     ]
-    return Case(name, scans, reasons=reasons, others=tuple(others), notes=tuple(notes))
+    undecided = tuple(one for one, verdict in verdicts if verdict.may_be == T1_WEIGHTED)
+    unrecognised = frozenset(s for _, verdict in verdicts if verdict.may_be != T1_WEIGHTED for s in verdict.may_be)
+    return Case(
+        name,
+        scans,
+        reasons=reasons,
+        others=tuple(others),
+        notes=tuple(notes),
+        undecided=undecided,
+        unrecognised=unrecognised,
+    )
 
 
 def _merit(candidate: Candidate) -> Merit:

@@ -87,7 +87,9 @@ class Series:
         return Path(os.path.commonpath(list(map(lasting, {frame.path.parent for frame in self.frames}))))
 
     def candidate(self) -> Candidate:
-        is_picture = not self.first.is_grey or max(_planes(self.frames).values(), default=0) <= _MAX_PICTURES_IN_A_PLANE
+        planes = _planes(self.frames)
+        has_few = max(planes.values(), default=0) <= _MAX_PICTURES_IN_A_PLANE
+        is_picture = has_few or len(planes) >= 3 or not self.first.is_grey
         number = int(self.first.series_number) if self.first.series_number.isdecimal() else 0
         return Candidate(
             self, self.protocol, self.first.series_uid, number, self.first.acquired, self.started, is_picture

@@ -48,7 +48,14 @@ def case_of(name: str, files: dict[Path, Reading]) -> Case:
         if is_equidistant_copy(scan.address()[0])
     ]
     labels = public_sets.convention_of(name, seg.name if seg else "")
-    return replace(case, seg=seg, labels=labels, reasons=reasons, doubts=tuple(doubts))
+    return replace(
+        case,
+        seg=seg,
+        labels=labels,
+        reasons=reasons,
+        doubts=tuple(doubts),
+        unrecognised=case.unrecognised.union(rivals),
+    )
 
 
 def _is_clear(reading: Reading, sequence: Sequence) -> bool:
@@ -60,6 +67,8 @@ def _verdict(reading: Reading, best_rank: dict[Sequence, int], *, is_contested: 
         return Verdict(None, "a mask, but not clearly the reference")
     if reading.may_be:
         return Verdict(None, "its name doesn't tell whether it had contrast", reading.may_be)
+    if reading.resembles:
+        return Verdict(None, "its name hints at a sequence, but is not clear", (reading.resembles,))
     if not (sequence := reading.sequence):
         return Verdict(None, reading.kind or "its name is not that of a sequence")
     if reading.rest:
@@ -110,6 +119,6 @@ def _reference_mask(files: dict[Path, Reading]) -> Path | None:
 
 def _may_be_of_the_brain(mask: Path) -> bool:
     try:
-        return np.count_nonzero(read_volumes(mask).any(axis=0)) * read_header(mask)[0].voxel_ml > MAX_LESION_ML
+        return int(np.count_nonzero(read_volumes(mask).any(axis=0))) * read_header(mask)[0].voxel_ml > MAX_LESION_ML
     except InputError:
         return True

@@ -28,6 +28,7 @@ from SlicerPrepAblation.data.volumes import image_stem, read_header
 from SlicerPrepAblation.errors import InputError
 
 _ANY_IMAGE = r"image|img|volume|vol|data|scan|mri?|nifti|output"
+_SERIES_FOLDER = r"(series|se)[-_ ]?\d+"
 _STAGE_FOLDER = rf"({PROCESSING}|pre|images?|nifti)([-_ ]data)?"
 # The scan that a mask was drawn on, as the end of its owner. `t1_seg` is FSL's map of tissues.
 _DRAWN_ON = r"flair|t2w?|t1w?(ce?|gd)"
@@ -97,20 +98,24 @@ def _read_folder(paths: list[Path]) -> Files:
 
 def _out_of_role_folder(parts: tuple[str, ...], readings: Files) -> tuple[tuple[str, ...], Files]:
     """A folder that is named after the sequence or the masks in it belongs to no case's path."""
+    roles = {_role(one) for one in readings.values()} - {None}
+    numbers = {one.candidate.number for one in readings.values() if one.candidate}
     for depth in reversed(range(len(parts))):
-        (folder,) = read_names([public_sets.plain_name(image_stem(Path(parts[depth])) or parts[depth])])
-        roles = {_role(one) for one in readings.values()} - {None}
-        is_converted = any(one.candidate for one in readings.values())
-        if _role(folder) is None or not (roles <= {_role(folder)} or (folder.sequence and is_converted)):
+        name, is_last = parts[depth], depth == len(parts) - 1
+        (folder,) = read_names([public_sets.plain_name(image_stem(Path(name)) or name)])
+        said = "_".join(filter(None, (folder.owner, folder.rest)))
+        if len(numbers) == 1 and (folder.sequence or folder.kind or is_word(name, _SERIES_FOLDER)):
+            kept = re.sub(rf"(?<![^\W_])0*{min(numbers)}(?![^\W_])", "", said).strip(SEPARATORS)
+            return (*parts[:depth], *filter(None, [kept]), *parts[depth + 1 :]), readings
+        is_own = len(readings) == 1 and is_last
+        if _role(folder) is None or not roles <= {_role(folder)}:
             continue
-        # A folder whose name says more than that is one file's own, unless the files say the same.
-        is_own = len(readings) == 1 and depth == len(parts) - 1
-        if (folder.owner or folder.rest) and not (is_own or roles or is_converted):
-            continue
-        if folder.mask is not None and not roles and depth < len(parts) - 1:
+        if not roles and not (is_own or (not said and (is_last or folder.mask is None))):
             continue
         moved = {path: _in_role_folder(path, one, folder, is_own=is_own) for path, one in readings.items()}
-        return (*parts[:depth], *parts[depth + 1 :]), moved
+        # What else the folder's name says still keeps its patients apart from others.
+        kept = "" if all((one.owner, one.rest) == (folder.owner, folder.rest) for one in moved.values()) else said
+        return (*parts[:depth], *filter(None, [kept]), *parts[depth + 1 :]), moved
     return parts, readings
 
 
@@ -154,7 +159,7 @@ def _by_owner(found: Files, folder_name: str) -> dict[str, Files]:
             continue
         heads = [one for one in _heads(path.name) if one in owners]
         if heads or len(owners) == 1:
-            groups[max(heads or owners, key=len)][path] = Reading(kind=reading.kind)
+            groups[max(heads or owners, key=len)][path] = reading.as_stranger()
         elif reading.owner.casefold().endswith("brain") and reading.mask == Standing.ANY_MASK:
             groups[without_ending(reading.owner, "brain")][path] = Reading(kind="a brain mask")
         else:
@@ -191,7 +196,7 @@ def _by_rest(files: Files) -> dict[str, Files]:
     if len(groups) > 1 and not any(reading.is_scan for reading in groups.get("", {}).values()):
         unclaimed = groups.pop("", {})
         for own in groups.values():
-            own.update(unclaimed if len(groups) == 1 else {p: Reading(kind=one.kind) for p, one in unclaimed.items()})
+            own.update(unclaimed if len(groups) == 1 else {p: one.as_stranger() for p, one in unclaimed.items()})
     return groups
 
 
@@ -203,14 +208,15 @@ def _bring_masks_home(groups: dict[_Key, Files]) -> None:
             with_scans[key.owner].append(key)
     for key, own in list(groups.items()):
         masks = {path: reading for path, reading in own.items() if reading.mask is not None}
-        if not masks or key in with_scans[key.owner]:
+        if not masks or any(reading.is_scan for reading in own.values()):
             continue
         near = {
             other: len(os.path.commonprefix([key.home, other.home]))  # noqa: RUF071 (of tuples)
             for other in with_scans[key.owner]
             if key.owner or (other.home[:-1] == key.home and other.home and is_word(other.home[-1], _STAGE_FOLDER))
         }
-        takers = [o for o, depth in near.items() if depth == max(near.values()) and _share_a_grid(masks, groups[o])]
+        nearest = max(near.values(), default=0)
+        takers = [o for o, depth in near.items() if depth == nearest and _share_a_grid(masks, groups[o])]
         for other in takers:
             groups[other] = groups[other] | own
         if takers:

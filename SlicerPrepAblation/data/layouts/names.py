@@ -4,9 +4,15 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
-from SlicerPrepAblation.data.descriptions import T1_TECHNIQUES, described_contrast, described_kind, is_contrast_word
+from SlicerPrepAblation.data.descriptions import (
+    T1_TECHNIQUES,
+    described_contrast,
+    described_kind,
+    described_sequence,
+    is_contrast_word,
+)
 from SlicerPrepAblation.data.dicom.protocol import Candidate
-from SlicerPrepAblation.data.sequences import Sequence, sequence_called
+from SlicerPrepAblation.data.sequences import T1_WEIGHTED, Sequence, sequence_called
 
 SEPARATORS = "-_. "
 _PLANES = r"ax|axi|axial|tra|trans|transverse|sag|sagittal|cor|coronal|[23]d"
@@ -25,6 +31,12 @@ _FINAL = r"consensus|manuallycorrected"
 _MASK = rf"(manual|final|{_LESION})?({_SEGMENTATION}|masks?|roi)\d?|{_LESION}|{_FINAL}"
 _OF_A_MASK = rf"{_MASK}|ground|manual|final|expert"
 _VISIT = r"\d+|(time|timepoint|tp|visit|ses|session|week|month|study|scan|v|fu)\W?\d+|baseline|follow\W?up|before|after"
+
+# Besides at separators, words part between a sequence and a number: `P01FLAIR`, `flair2`.
+_WORD = (
+    r"(?i)dark[-_ ]fluid|(?<![a-z0-9])(ce|gd)[-_]t1w?(?![a-z0-9])|(flair|t1ce?|t1gd|t[12]w)(?=\d)"
+    r"|[^-_. ()]+?(?<!t[12])(?<=\d)(?=flair|t[12](?!\d))|[^-_. ()]+"
+)
 
 
 class Standing(IntEnum):
@@ -47,6 +59,7 @@ class Reading:
         spelling: The words for its sequence. Files that agree in them are forms or runs of one scan.
         rank: Of several files for a sequence, only those with the lowest compete.
         may_be: The sequences that it could be, if its name leaves a doubt.
+        resembles: The sequence that a name hints at, if it can't be taken apart.
         candidate: Set if a sidecar, not its name, is to tell its sequence.
     """
 
@@ -58,11 +71,16 @@ class Reading:
     spelling: str = ""
     rank: int = 0
     may_be: tuple[Sequence, ...] = ()
+    resembles: Sequence | None = None
     candidate: Candidate | None = None
 
     @property
     def is_scan(self) -> bool:
         return bool(self.sequence or self.may_be or self.candidate) and self.mask is None
+
+    def as_stranger(self) -> "Reading":
+        """The reading for a case that the file lies beside, but is not named as part of."""
+        return Reading(kind=self.kind, resembles=self.resembles)
 
 
 def is_word(word: str, pattern: str) -> bool:
@@ -96,7 +114,7 @@ def read_names(stems: list[str]) -> list[Reading]:
 class _Name:
     def __init__(self, stem: str) -> None:
         self.stem = stem
-        self.spans = list(re.finditer(r"(?i)dark[-_ ]fluid|(?<![a-z0-9])(ce|gd)[-_]t1w?(?![a-z0-9])|[^-_. ()]+", stem))
+        self.spans = list(re.finditer(_WORD, stem))
         self.words = [span[0].casefold() for span in self.spans]
         self.sequences = list(map(_sequence_in, self.words))
         if not any(self.sequences):
@@ -108,7 +126,8 @@ class _Name:
         if masks and (masks[-1] > last or (masks[-1] == last - 1 and not is_word(self.words[last - 1], _LESION))):
             return self._mask(masks[-1])
         if last < 0:
-            return Reading(kind=described_kind(self.words[-1]) or "" if self.words else "")
+            kind = described_kind("".join(self.words[-1:]))
+            return Reading(kind=kind) if kind else Reading(resembles=_hinted(self.stem))
         return self._scan(last, reach_back=reach_back, is_alone=is_alone)
 
     def _before(self, index: int) -> str:
@@ -134,7 +153,7 @@ class _Name:
         earlier = max((n for n in range(index) if not is_word(self.words[n], _TECHNIQUES)), default=index)
         before = self.sequences[earlier] if earlier < index else None
         is_technique = is_word(self.words[index], T1_TECHNIQUES)
-        if is_technique and before in (Sequence.T1, Sequence.T1CE):
+        if is_technique and before in T1_WEIGHTED:
             sequence, start, is_technique = before, earlier, False
         elif reach_back and sequence == Sequence.FLAIR and before == Sequence.T2:
             start = earlier
@@ -150,10 +169,10 @@ class _Name:
         if kind := described_kind(tail) or ("a fat image" if is_word(tail, r"[-_. ]f") else None):
             return Reading(owner, kind=kind)
         spelling = [self.words[index], *rest]
-        if sequence in (Sequence.T1, Sequence.T1CE):
+        if sequence in T1_WEIGHTED:
             said = described_contrast(text) | ({True} if sequence == Sequence.T1CE else set())
             if len(said) > 1 or text.casefold().endswith("-c"):  # The dash may be a minus.
-                return Reading(owner, may_be=(Sequence.T1, Sequence.T1CE))
+                return Reading(owner, may_be=T1_WEIGHTED)
             sequence = Sequence.T1CE if True in said else Sequence.T1
             rest = [word for word in rest if not (said and is_contrast_word(word))]
         # dcm2niix puts the study's time and then the series' number at the end.
@@ -163,6 +182,13 @@ class _Name:
         return Reading(
             owner, sequence, unknown, spelling=re.sub("^[23]d", "", spelt), rank=2 * is_processed + is_technique
         )
+
+
+def _hinted(stem: str) -> Sequence | None:
+    if glued := re.search(r"(?i:flair|mprage|t[12](w|ce?|gd|post|pre|se|tse|fse).*)|(?<![A-Z])T[12](?!\d).*", stem):
+        return described_sequence(glued[0]) or sequence_called(glued[0][:2])
+    is_only_about_contrast = all(map(is_contrast_word, re.split(r"[-_. ]+", stem)))
+    return Sequence.T1CE if is_only_about_contrast and len(stem) > 1 and described_contrast(stem) == {True} else None
 
 
 def _sequence_in(word: str) -> Sequence | None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from SlicerPrepAblation.data.dicom.protocol import Candidate, Protocol, names_an_agent
@@ -73,6 +74,9 @@ def read_converted(named: dict[Path, Reading]) -> dict[Path, Reading]:
 
     is_numbered = all(re.search(_number(sidecar), _stem(path)) for path, (sidecar, _) in converted.items())
     visits = {path: _visit(sidecar) for path, (sidecar, _) in converted.items()}
+    forms = defaultdict(list)
+    for path in converted:
+        forms[_stem(path)].append(path)
     for path, (sidecar, parts) in converted.items():
         before, after = parts or ("", f"_{_stem(path)}")
         words = after if parts or "SeriesDescription" not in sidecar else ""
@@ -83,7 +87,7 @@ def read_converted(named: dict[Path, Reading]) -> dict[Path, Reading]:
         others = (word for word in re.split(r"[\0_]", owner) if word.strip(SEPARATORS))
         visit = [visits[path]] if len(set(visits.values())) > 1 else []
         owner = "_".join([*others, *visit]).strip(SEPARATORS)
-        kind = _kind(path, named)
+        kind = _kind(path, forms[_stem(path)])
         readings[path] = Reading(owner, kind=kind, candidate=None if kind else _candidate(path, sidecar, words))
     return readings
 
@@ -97,8 +101,7 @@ def _stem(path: Path) -> str:
     return re.sub(_RESLICED, "", image_stem(path) or "")
 
 
-def _kind(path: Path, folder: dict[Path, Reading]) -> str:
-    forms = [other for other in folder if _stem(other) == _stem(path)]
+def _kind(path: Path, forms: list[Path]) -> str:
     if any(map(is_equidistant_copy, forms)):
         return "" if is_equidistant_copy(path) else "a stack of unevenly spaced slices"
     is_resliced = _stem(path) != image_stem(path)
