@@ -144,7 +144,7 @@ LAYOUTS = {
     "the sequence first": ("{t1,flair,seg}_{a7,b8}", {"a7": "t1_a7,,,flair_a7,seg_a7", "b8": "b8,,,b8,b8"}),
     "a second visit": ("p/{t1ce,flair}{,_2}", {"p": ",t1ce,,flair,", "p_2": ",t1ce_2,,flair_2,"}),
     "visits in front": ("{pre,post}_{t1,flair}", {"pre": "pre_t1,,,pre_flair,", "post": "post_t1,,,post_flair,"}),
-    "contrast in front": ("p/{pre_t1,post_t1,flair}", {"p": "pre_t1,post_t1,,flair,"}),
+    "contrast in front": ("p/{pre_t1,post_contrast_t1,flair}", {"p": "pre_t1,contrast_t1,,flair,"}),
     "descriptions": (
         "p/{AX_T1_FLAIR,SAG_T1_utan_Gd_map,3D_T1_med_Gd,t2_tse_tra,t2_tirm_tra_dark-fluid}",
         {"p": "T1_FLAIR,med_Gd,tse_tra,fluid,"},
@@ -155,6 +155,12 @@ LAYOUTS = {
     "a numbered visit": ("p/flair{1,2}", {"p_1": ",,,flair1,", "p_2": ",,,flair2,"}),
     "hints": ("p/{flair,postcontrast,myT2scan}", {"p": ",?,?,flair,"}),
     "two sites": ("{x_t1/p/t1,y_flair/p/flair}", {"x_p": "t1,,,,", "y_p": ",,,flair,"}),
+    "Siemens": (
+        "p/{t1_mprage_sag_p2_iso,t1_mprage_sag_p2_iso_KM,t2_spc_da-fl_sag_p2} p/maps/{adc,cbv}",
+        {"p": "iso,KM,,sag_p2,"},
+    ),
+    "Ljubljana's visits": ("p/{study1_FLAIR,study2_FLAIR,gt}", {"study1": ",,,1_FLAIR,", "study2": ",,,2_FLAIR,"}),
+    "a mask of one scan": ("{a,b}_{flair,flair_seg} b_seg", {"a": ",,,flair,flair_seg", "b": ",,,flair,b_seg"}),
     "a patient called C": ("{b,c}_t1", {"b": "b_t1,,,,", "c": "c_t1,,,,"}),
     "a patient called tumor": ("tumor_{t1,flair}", {"tumor": "t1,,,flair,"}),
 }

@@ -25,13 +25,13 @@ _WITH = r"with|w|mit|avec|con|com|met|med|m|cu|z|s|nach|apres|dopo|na|efter|ette
 _NEGATION = (
     r"pre|prae?|before|prior|no|non|not|wo|w o|w out|without|minus|vor|ohne|kein\w*|nicht|avant|sans|pas|ss|sin|antes"
     r"|sem|senza|prima|utan|ej|inte|icke|fore|innan|uten|uden|ikke|foer|zonder|geen|voor|ilman|ei|ennen|bez|brez|be"
-    r"|przed|pred|prije|fara|tanpa|khong|без|до|χωρισ|προ"
+    r"|sine|sense|ilma|excl|przed|pred|prije|fara|tanpa|khong|без|до|χωρισ|προ"
 )
 _FILLER = r"i ?v|e ?v|de|del|di|du|do|d|to|the|a|medio|meio|mezzo|produit|podan\w*|srodka|gabe|введения|в в"
 _AGENTS = rf"({_AGENT}|{_INITIALS}|enhanced)( (({_FILLER}) )*({_AGENT}|enhanced))*"
 _BEFORE = (
     rf"({_NEGATION}) (({_FILLER}) )*{_AGENTS}|(pre|prae?|vor|no|non|wo|ohne|sans|sin|sem|без)({_AGENT}|enhanced)"
-    rf"|[ou] ({_AGENT})|({_AGENT}) (nelkul|elott|oncesi|yok|neg|negative|free|none)|kontrast(siz|los)|бесконтраст\w*"
+    rf"|[ouv] ({_AGENT})|({_AGENT}) (nelkul|elott|oncesi|yok|neg|negative|free|none)|kontrast(siz|los)|бесконтраст\w*"
     r"|pre|prae?|nat[iy]i?[vfw]\w*|натив\w*|unenhanced|plain|blanco|simple"
 )
 _AFTER = rf"post({_AGENT})?|pos|pg|enh|enhanced|({_WITH}) (k|cm|kl|iv|i v)|(with|mit|avec|con|com|met|med)?({_AGENT})"
@@ -47,6 +47,8 @@ _NOT_ABOUT_CONTRAST = (
 _TRANSLATIONS = {
     r"[非无無未]\s*(造影|增强|增強)|(造影|增强|增強)\s*(前|なし|無し?)": " native ",
     r"平扫|平掃|単純|비조영|조영\s*(증강)?\s*전": " native ",
+    r"(gd|ce)\s*(前|なし|無し?)|[非无無未]\s*(gd|ce)": " native ",
+    r"\bm\W+d\W+c\b": "mdc",
     r"造影|增强|增強|强化|조영": " contrast ",
 }
 _LETTERS = str.maketrans({"ø": "oe", "æ": "ae", "ł": "l", "\u0131": "i", "\u2212": "-", "\u2013": "-"})
@@ -64,7 +66,7 @@ _OTHER_KINDS = {
     "a projection or subtraction": r"mip|minip|sub|subs?tra[ck]\w*|soustr\w*|sottraz\w*|sustrac\w*",
     "a susceptibility scan": r"swi|swan|t2 ?star\w*|hemo|t2 (gre|ffe|fl2d)",
     "a phase image or a map": r"(field|t[12]|r[12]|b[01])?map(s|ping)?|(?<!\bin )phase|pha?|ratio|mtr|qsm"
-    r"|mapit|mapp?a|karte|carte|relax\w*|t1 ?rho|t1 images|fat ?frac\w*|pdff",
+    r"|mapit|mapp?a|karte|carte|relax\w*|t1 ?rho|t1 images|pve|prob|probability|fat ?frac\w*|pdff",
     "a real or imaginary part": r"real|imag|imaginary",
     "a fat or opposed-phase image": rf"^fat{_SUPPRESSED}|(?<!sat )(?<!no )f(at|ett)$|fat (only|image)"
     rf"|({_DIXON}) (\w+ )*(f|op|fat{_SUPPRESSED})|opp|(out|opp)(of)?phase|opposed",

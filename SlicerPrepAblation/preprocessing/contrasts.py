@@ -18,6 +18,8 @@ from SlicerPrepAblation.preprocessing.study import Study
 PAIR_DOUBTFUL, PAIR_WRONG = 0.5, 4
 WEIGHTING_DOUBTFUL, WEIGHTING_WRONG = 2, 5
 CONTRAST_DOUBTFUL, CONTRAST_WRONG = 1.25, 4
+# A T1CE whose log-odds of contrast lead those of its T1 by this much needs no more than a faint sign of its own.
+CONVINCING_LEAD = 2.5
 # The log-odds of a swap for each standard deviation by which a lesion is brighter in the T1 than in the T1CE.
 LESION_WEIGHT = 2
 MIN_LESION_VOXELS = 300
@@ -76,7 +78,7 @@ def signs_in(odds: Mapping[Sequence, Odds], lesion: Lesion) -> list[Sign]:
         if gains[pair] > PAIR_DOUBTFUL and set(pair) <= unexplained:
             signs.append(_swap(*pair, is_wrong=gains[pair] > PAIR_WRONG))
             unexplained -= set(pair)
-    alone = (_wrong_weighting(s, odds[s]) or _wrong_contrast(s, odds[s], lesion) for s in odds if s in unexplained)
+    alone = (_wrong_weighting(s, odds[s]) or _wrong_contrast(s, odds, lesion) for s in odds if s in unexplained)
     return [*signs, *filter(None, alone)]
 
 
@@ -102,15 +104,18 @@ def _wrong_weighting(given: Sequence, odds: Odds) -> Sign | None:
     return Sign(seen, "Give it as what it is, or leave it out.", against > WEIGHTING_WRONG)
 
 
-def _wrong_contrast(given: Sequence, odds: Odds, lesion: Lesion) -> Sign | None:
-    if given == Sequence.T1CE and odds.contrast < -CONTRAST_DOUBTFUL:
-        seen = "the T1CE shows no contrast agent in its vessels and sinuses"
-        step = "Give it with --t1 if it was taken without one, or leave it out."
-        return Sign(seen, step, odds.contrast < -CONTRAST_WRONG and not lesion.enhances)
+def _wrong_contrast(given: Sequence, odds: Mapping[Sequence, Odds], lesion: Lesion) -> Sign | None:
     # Public MS data sets give either as the T1, and their lesions are outlined on the FLAIR.
-    if given == Sequence.T1 and odds.contrast > CONTRAST_DOUBTFUL and lesion.is_glioma:
-        seen = "the T1 shows a contrast agent in its vessels and sinuses"
-        return Sign(
-            seen, "Give it with --t1ce if it was taken with one, or leave it out.", odds.contrast > CONTRAST_WRONG
-        )
-    return None
+    if given not in T1_WEIGHTED or (given == Sequence.T1 and not lesion.is_glioma):
+        return None
+    against = odds[given].contrast * (1 if given == Sequence.T1 else -1)
+    has_pair = odds.keys() >= set(T1_WEIGHTED)
+    lead = odds[Sequence.T1CE].contrast - odds[Sequence.T1].contrast if has_pair else 0
+    if against <= (CONTRAST_WRONG if lead > CONVINCING_LEAD else CONTRAST_DOUBTFUL):
+        return None
+    if given == Sequence.T1:
+        step = "Give it with --t1ce if it was taken with one, or leave it out."
+        return Sign("the T1 shows a contrast agent in its vessels and sinuses", step, against > CONTRAST_WRONG)
+    step = "Give it with --t1 if it was taken without one, or leave it out."
+    is_wrong = against > CONTRAST_WRONG and not lesion.enhances
+    return Sign("the T1CE shows no contrast agent in its vessels and sinuses", step, is_wrong)

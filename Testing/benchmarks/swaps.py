@@ -1,4 +1,4 @@
-"""The check of the sequences, on aligned cohorts with their reference masks: as they are, and given wrongly.
+"""The check of the sequences, on cohorts with their reference masks: as they are, and given wrongly.
 
 Without arguments it takes the 78 glioma patients at 2 mm.
 """
@@ -14,8 +14,10 @@ from tabulate import tabulate
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.preprocessing.appearance import Brain, odds_of
 from SlicerPrepAblation.preprocessing.contrasts import Lesion, signs_in
+from SlicerPrepAblation.preprocessing.resample import Resample
 from SlicerPrepAblation.preprocessing.strip import Strip
 from SlicerPrepAblation.preprocessing.study import Study
 
@@ -23,11 +25,10 @@ T1, T1CE, T2, FLAIR = Sequence
 
 
 def stripped(case):
-    """The cohort's scans are aligned, so the reference alone says where the brain is."""
+    """As the bundled models' recipe leaves it."""
     study = Study(case.read(list(case.scans)))
-    alone = Study({study.reference.sequence: study.reference.image})
-    Strip().apply(alone)
-    study.brain, study.grid = alone.brain, alone.grid
+    for step in (Align(), Resample(spacing_mm=1), Strip()):
+        step.apply(study)
     return study
 
 

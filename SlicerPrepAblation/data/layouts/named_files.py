@@ -23,7 +23,7 @@ from SlicerPrepAblation.data.layouts.names import (
     without_ending,
 )
 from SlicerPrepAblation.data.layouts.sidecars import read_converted
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.sequences import Sequence, sequence_called
 from SlicerPrepAblation.data.volumes import image_stem, read_header
 from SlicerPrepAblation.errors import InputError
 
@@ -57,6 +57,7 @@ def find_named_cases(root: Path, images: list[Path]) -> list[Case]:
         for rest, own in _by_rest(owned).items()
     }
     _bring_masks_home(groups)
+    _bring_other_kinds_home(groups)
 
     def own_name(key: _Key) -> str:
         return "" if not key.owner and names_a_visit(key.rest) else "_".join(filter(None, key[1:]))
@@ -139,32 +140,34 @@ def _in_role_folder(path: Path, own: Reading, folder: Reading, *, is_own: bool) 
 def _by_owner(found: Files, folder_name: str) -> dict[str, Files]:
     """In a folder with one patient's scans, every other image is that patient's too."""
     owners = {reading.owner for reading in found.values() if reading.is_scan}
-    bare = {without_ending(owner, PROCESSING): owner for owner in owners} | {owner: owner for owner in owners}
-    masks = sum(reading.mask is not None for reading in found.values())
+    aliases = {without_ending(owner, PROCESSING): owner for owner in owners} | {owner: owner for owner in owners}
     groups: dict[str, Files] = defaultdict(dict)
     for path, reading in found.items():
-        owner = bare.get(reading.owner)
-        if reading.mask is not None and owner is None:
-            owner = bare.get(without_ending(reading.owner, _DRAWN_ON))
-            # One patient of BraTS 2020 has a mask under a hospital's name for it.
-            is_odd_one = masks == 1 and owners == {folder_name} and public_sets.convention_of(folder_name, "")
-            if (
-                owner is None
-                and len(owners) == 1
-                and (not reading.owner or (is_odd_one and "segm" in path.name.lower()))
-            ):
-                (owner,) = owners
-        if owner is not None:
-            groups[owner][path] = reading
-            continue
+        own = (
+            reading
+            if reading.mask is None or reading.owner in aliases
+            else _claimed(path, reading, aliases, folder_name)
+        )
         heads = [one for one in _heads(path.name) if one in owners]
-        if heads or len(owners) == 1:
-            groups[max(heads or owners, key=len)][path] = reading.as_stranger()
-        elif reading.owner.casefold().endswith("brain") and reading.mask == Standing.ANY_MASK:
-            groups[without_ending(reading.owner, "brain")][path] = Reading(kind="a brain mask")
+        is_nobodys = own.kind or (own.mask is not None and not own.owner and not own.rest)
+        if own.owner in aliases:
+            groups[aliases[own.owner]][path] = own
+        elif heads or len(owners) == 1 or (owners and is_nobodys):
+            groups[max(heads) if heads else min(owners)][path] = own.as_stranger()
+        elif own.owner.casefold().endswith("brain") and own.mask == Standing.ANY_MASK:
+            groups[without_ending(own.owner, "brain")][path] = Reading(kind="a brain mask")
         else:
-            groups[reading.owner][path] = reading
+            groups[own.owner][path] = own
     return groups
+
+
+def _claimed(path: Path, mask: Reading, aliases: dict[str, str], folder_name: str) -> Reading:
+    """A mask that is not named just as a folder's scans are, with their owner if it is theirs all the same."""
+    if (whose := without_ending(mask.owner, _DRAWN_ON)) in aliases:
+        return replace(mask, owner=whose, sequence=sequence_called(mask.owner.removeprefix(whose)))
+    owners = set(aliases.values())
+    is_odd_one = owners == {folder_name} and public_sets.is_misnamed_mask(path.name, folder_name)
+    return replace(mask, owner=min(owners)) if len(owners) == 1 and (not mask.owner or is_odd_one) else mask
 
 
 def _heads(name: str) -> list[str]:
@@ -221,6 +224,14 @@ def _bring_masks_home(groups: dict[_Key, Files]) -> None:
             groups[other] = groups[other] | own
         if takers:
             del groups[key]
+
+
+def _bring_other_kinds_home(groups: dict[_Key, Files]) -> None:
+    """A case's subfolder of maps, diffusion scans and the like is no case of its own."""
+    for key, own in list(groups.items()):
+        parent = key._replace(home=key.home[:-1])
+        if key.home[:-1] and parent in groups and all(reading.kind for reading in own.values()):
+            groups[parent] = groups[parent] | groups.pop(key)
 
 
 def _share_a_grid(masks: Files, others: Files) -> bool:

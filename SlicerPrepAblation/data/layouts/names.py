@@ -25,6 +25,7 @@ PROCESSING = (
     r"|skull|strip|(un|skull)?stripped|defaced|anon|isovox|mni\d*|sri\d*|norm|normali[sz]ed|resampled|denoised|raw|orig"
     r"|crop|cropped|on|middle"
 )
+_CONTRAST_IN_FRONT = r"(pre|post|non?)(gd|gad|contrast)?|gad|contrast|enhanced|native"
 _LESION = r"(ms|wm|whole)?(lesions?|tumou?r)|wmh"
 _SEGMENTATION = r"seg|segm|segmentations?|labels?|labelmap|gt|(ground)?truth|annotations?|glistrboost"
 _FINAL = r"consensus|manuallycorrected"
@@ -34,7 +35,7 @@ _VISIT = r"\d+|(time|timepoint|tp|visit|ses|session|week|month|study|scan|v|fu)\
 
 # Besides at separators, words part between a sequence and a number: `P01FLAIR`, `flair2`.
 _WORD = (
-    r"(?i)dark[-_ ]fluid|(?<![a-z0-9])(ce|gd)[-_]t1w?(?![a-z0-9])|(flair|t1ce?|t1gd|t[12]w)(?=\d)"
+    r"(?i)dark[-_ ]fluid|da-fl|(?<![a-z0-9])(ce|gd)[-_]t1w?(?![a-z0-9])|(flair|t1ce?|t1gd|t[12]w)(?=\d)"
     r"|[^-_. ()]+?(?<!t[12])(?<=\d)(?=flair|t[12](?!\d))|[^-_. ()]+"
 )
 
@@ -159,24 +160,27 @@ class _Name:
             start = earlier
         elif reach_back and sequence == Sequence.FLAIR and before == Sequence.T1 and not is_alone:
             sequence, start = before, earlier  # GE's name for a T1-weighted inversion recovery.
-        elif (
-            reach_back and sequence == Sequence.T1 and is_word(self.words[earlier], r"(pre|post)(gd|gad|contrast)?|gad")
-        ):
-            start = earlier
+        elif reach_back and sequence == Sequence.T1:
+            while start and is_word(self.words[start - 1], _CONTRAST_IN_FRONT):
+                start -= 1
 
         text, tail = self.stem[self.spans[start].start() :], self.stem[self.spans[index].end() :]
         owner, rest = self._before(start), self._unknown(index + 1, rf"{_TECHNIQUES}|{PROCESSING}")
+        if any(is_word(word, _TECHNIQUES) for word in self.words[index:]) or is_word(self.words[index], T1_TECHNIQUES):
+            rest = [word for word in rest if not is_word(word, r"p[2-4]")]  # Siemens's factor of acceleration.
         if kind := described_kind(tail) or ("a fat image" if is_word(tail, r"[-_. ]f") else None):
             return Reading(owner, kind=kind)
         spelling = [self.words[index], *rest]
         if sequence in T1_WEIGHTED:
             said = described_contrast(text) | ({True} if sequence == Sequence.T1CE else set())
-            if len(said) > 1 or text.casefold().endswith("-c"):  # The dash may be a minus.
+            if text.casefold().endswith("-c"):  # The dash may be a minus.
+                return Reading(owner, may_be=(Sequence.T1CE,))
+            if len(said) > 1:
                 return Reading(owner, may_be=T1_WEIGHTED)
             sequence = Sequence.T1CE if True in said else Sequence.T1
             rest = [word for word in rest if not (said and is_contrast_word(word))]
         # dcm2niix puts the study's time and then the series' number at the end.
-        unknown = re.sub(r"(^|_)(\d{14})_\d+[a-z]?$", r"\1\2", re.sub(r"^p\d_(?=\d{14})", "", "_".join(rest)))
+        unknown = re.sub(r"(^|_)(\d{14})_\d+[a-z]?$", r"\1\2", "_".join(rest))
         is_processed = any(is_word(word, PROCESSING) for word in self.words[index + 1 :])
         spelt = "".join(word for word in spelling if not word.isdecimal()).casefold()
         return Reading(
@@ -187,6 +191,8 @@ class _Name:
 def _hinted(stem: str) -> Sequence | None:
     if glued := re.search(r"(?i:flair|mprage|t[12](w|ce?|gd|post|pre|se|tse|fse).*)|(?<![A-Z])T[12](?!\d).*", stem):
         return described_sequence(glued[0]) or sequence_called(glued[0][:2])
+    if re.search(r"(?<![a-z])t1[a-z]", stem):
+        return Sequence.T1CE
     is_only_about_contrast = all(map(is_contrast_word, re.split(r"[-_. ]+", stem)))
     return Sequence.T1CE if is_only_about_contrast and len(stem) > 1 and described_contrast(stem) == {True} else None
 
@@ -195,4 +201,4 @@ def _sequence_in(word: str) -> Sequence | None:
     bare = re.sub(r"(?i)^([23]d|ax|sag|cor|s|e)(?=t[12]|flair)|(?<=w)i$", "", word)
     if is_word(bare, T1_TECHNIQUES):
         return Sequence.T1
-    return Sequence.FLAIR if is_word(bare, r"dark\W?_?fluid") else sequence_called(bare)
+    return Sequence.FLAIR if is_word(bare, r"dark\W?_?fluid|da-fl") else sequence_called(bare)

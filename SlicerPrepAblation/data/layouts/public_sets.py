@@ -20,6 +20,11 @@ def plain_name(stem: str) -> str:
     return stem
 
 
+def is_misnamed_mask(file_name: str, case_name: str) -> bool:
+    """BraTS 2020 has a mask under a hospital's name for the patient."""
+    return case_name.startswith("BraTS20_") and "_Segm." in file_name
+
+
 def is_side_folder(name: str) -> bool:
     return bool(re.fullmatch(_SIDE_FOLDERS, name))
 
