@@ -36,20 +36,20 @@ class Odds(NamedTuple):
 
 # `benchmarks.appearance` prints this table. Its columns are those of `Odds`.
 WEIGHTS = {
-    "constant": (7.91, 6.53, 17.28),
-    "deep level, 1%": (6.18, -0.35, -1.07),
-    "deep level, 75%": (1.68, 0.06, -0.48),
-    "deep level, 95%": (0.06, 7.16, 0.99),
-    "deep detail, 50%": (-67.69, -25.36, -18.61),
-    "middle level, 25%": (1.88, 5.77, 1.35),
-    "middle level, 50%": (-13.37, -44.09, 5.21),
-    "inner level, 75%": (1.2, -11.43, -4.64),
-    "base detail, 90%": (2.78, 10.07, -3.05),
-    "vault detail, skew": (0.67, -3.01, 1.23),
-    "cortex peaks, 99.8%": (-1.19, -3.19, 0.78),
-    "middle peaks, spread": (0.28, -1.03, 2.53),
-    "inner vessels": (0.76, 0.5, 1.27),
-    "deep vessels": (0.02, 0.07, 1.78),
+    "constant": (8.37, 6.09, 19.26),
+    "deep level, 1%": (6.29, -1.1, -1.29),
+    "deep level, 75%": (1.65, 0.31, -1.42),
+    "deep level, 95%": (-0.04, 6.67, -0.37),
+    "deep detail, 50%": (-66.69, -30.24, -12.71),
+    "middle level, 25%": (2.12, 6.61, 3.97),
+    "middle level, 50%": (-13.59, -42.46, -2.5),
+    "inner level, 75%": (1.04, -11.09, 0.13),
+    "base detail, 90%": (3.09, 10.54, -7.87),
+    "vault detail, skew": (0.83, -2.85, 1.41),
+    "cortex peaks, 99.8%": (-1.27, -3.65, 0.82),
+    "middle peaks, spread": (0.06, -1.04, 3.05),
+    "inner vessels": (0.72, 0.53, 0.94),
+    "deep vessels": (0.0, -0.03, 2.0),
 }
 
 

@@ -17,7 +17,7 @@ from SlicerPrepAblation.preprocessing.study import Study
 # Log-odds against what was given, from which a case is marked and refused. docs/pipeline.md has the hits and misses.
 PAIR_DOUBTFUL, PAIR_WRONG = 0.5, 4
 WEIGHTING_DOUBTFUL, WEIGHTING_WRONG = 2, 5
-CONTRAST_DOUBTFUL, CONTRAST_WRONG = 1.25, 4
+CONTRAST_DOUBTFUL, CONTRAST_WRONG = 1.4, 4
 # A T1CE whose log-odds of contrast lead those of its T1 by this much needs no more than a faint sign of its own.
 CONVINCING_LEAD = 2.5
 # The log-odds of a swap for each standard deviation by which a lesion is brighter in the T1 than in the T1CE.

@@ -49,4 +49,4 @@ def fitted(examples):
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     cases = [case for table in sys.argv[1:] for case in find_cases(Path(table)) if case.columns["split"] == "train"]
-    print(fitted([example for case in cases for example in examples_of(stripped(case), rng)]))
+    print(fitted([example for _, study in stripped(cases) for example in examples_of(study, rng)]))

@@ -14,6 +14,7 @@ from tabulate import tabulate
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.references import read_reference
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.preprocessing.align import Align
 from SlicerPrepAblation.preprocessing.appearance import Brain, odds_of
 from SlicerPrepAblation.preprocessing.contrasts import Lesion, signs_in
@@ -24,12 +25,17 @@ from SlicerPrepAblation.preprocessing.study import Study
 T1, T1CE, T2, FLAIR = Sequence
 
 
-def stripped(case):
-    """As the bundled models' recipe leaves it."""
-    study = Study(case.read(list(case.scans)))
-    for step in (Align(), Resample(spacing_mm=1), Strip()):
-        step.apply(study)
-    return study
+def stripped(cases):
+    """Each case with its study as the bundled models' recipe leaves it, unless that refuses it."""
+    for case in cases:
+        study = Study(case.read(list(case.scans)))
+        try:
+            for step in (Align(), Resample(spacing_mm=1), Strip()):
+                step.apply(study)
+        except InputError as error:
+            print(f"{case.name} is left out: {error}", file=sys.stderr)
+        else:
+            yield case, study
 
 
 def assignments(present):
@@ -56,8 +62,7 @@ def verdicts(study, mask):
 if __name__ == "__main__":
     for table in sys.argv[1:] or [DATA / "glioma_2mm" / "cohort.csv"]:
         counts = defaultdict(lambda: Counter(passed=0, marked=0, refused=0))
-        for case in find_cases(Path(table)):
-            for mistake, verdict in verdicts(stripped(case), read_reference(case)):
+        for case, study in stripped(find_cases(Path(table))):
+            for mistake, verdict in verdicts(study, read_reference(case)):
                 counts[mistake][verdict] += 1
-                counts[mistake][f"validation, {verdict}"] += case.columns["split"] == "validation"
-        print(tabulate([{"wrong": mistake, **count} for mistake, count in counts.items()], "keys", missingval="0"))
+        print(tabulate([{"wrong": mistake, **count} for mistake, count in counts.items()], "keys"))

@@ -173,9 +173,7 @@ class _Name:
         spelling = [self.words[index], *rest]
         if sequence in T1_WEIGHTED:
             said = described_contrast(text) | ({True} if sequence == Sequence.T1CE else set())
-            if text.casefold().endswith("-c"):  # The dash may be a minus.
-                return Reading(owner, may_be=(Sequence.T1CE,))
-            if len(said) > 1:
+            if len(said) > 1 or text.casefold().endswith("-c"):  # The dash may be a minus.
                 return Reading(owner, may_be=T1_WEIGHTED)
             sequence = Sequence.T1CE if True in said else Sequence.T1
             rest = [word for word in rest if not (said and is_contrast_word(word))]
