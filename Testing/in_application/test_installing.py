@@ -25,6 +25,9 @@ def test_the_dropped_folder_loads_every_module_and_segment_can_be_the_start_up_m
         app.settle()
         desktop.drag(app.ask("row(files, 'Modules')"), (800, 300))
         app.ask("files.close()")
+        app.until("qt.QApplication.activeModalWidget()")
+        app.ask("qt.QApplication.activeModalWidget().findChild(qt.QComboBox).setObjectName('reader')")
+        app.pick("reader", "Add Python scripted modules", wait=False)
         while not app.ask("hasattr(slicer.modules, 'prepablationsegment')"):
             app.until("qt.QApplication.activeModalWidget() or hasattr(slicer.modules, 'prepablationsegment')")
             if button := next((name for name in ("Yes", "OK") if app.usable(name)), None):

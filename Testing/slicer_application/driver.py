@@ -14,7 +14,7 @@ from slicer_application.desktop import SIZE
 
 VARIABLE = "PREPABLATION_SLICER"
 MODULES = sorted((REPOSITORY / "Modules").iterdir())
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 200
 # Stands in for the desktop's program that opens files. It notes each file, and the library path that it was given.
 _OPENER = '#!/bin/sh\necho "$1|$LD_LIBRARY_PATH" >> "$HOME/opened"\n'
 

@@ -41,7 +41,7 @@ def save(result: SceneResult) -> Task[dict | None]:
         options = [f"--seconds={result.editing_seconds:.1f}", "--mask-only", "--same-scan", "--json"]
         (saved,) = (yield from tasks.command(["correct", str(result.folder), str(file), *options])).rows()
     folder = Path(saved["folder"])
-    result.mark_saved(mask, folder.name)
+    result.mark_saved(mask, folder.name, saved["lower_bounds"])
     _following[folder] = tasks.Running(_follow_up(folder, result.origin.series), lambda _lines: None)
     _following[folder].step()
     return saved["correction"]

@@ -58,7 +58,7 @@ class SceneResult:
         }
         node.SetAttribute(STATE, json.dumps(state))
         result = cls(node)
-        result.mark_saved(result.mask(), correction="")
+        result.mark_saved(result.mask(), "", record["lower_bounds"])
         return result
 
     @property
@@ -90,6 +90,11 @@ class SceneResult:
         return self._state.get("confidence")
 
     @property
+    def lower_bounds(self) -> list[str]:
+        """The regions of the latest saved mask that may go on where the scans show nothing."""
+        return self._state.get("lower_bounds", [])
+
+    @property
     def sequences(self) -> list[Sequence]:
         """Those that the mask was made from."""
         return list(map(Sequence, self._state.get("sequences", Sequence)))
@@ -110,8 +115,8 @@ class SceneResult:
     def add_editing_time(self, seconds: float) -> None:
         self._update(editing_seconds=self.editing_seconds + seconds)
 
-    def mark_saved(self, mask: Mask, correction: str) -> None:
-        self._update(saved=_digest(mask.labels), correction=correction)
+    def mark_saved(self, mask: Mask, correction: str, lower_bounds: list[str]) -> None:
+        self._update(saved=_digest(mask.labels), correction=correction, lower_bounds=lower_bounds)
 
     def is_saved(self, mask: Mask) -> bool:
         return self._state["saved"] == _digest(mask.labels)

@@ -30,7 +30,8 @@ class VolumeTable:
             part = mask.cropped()
             unseen = part.not_assessable(result.sequences)
             for region, voxels in part.regions().items():
-                volume = f"{np.count_nonzero(voxels) * mask.grid.voxel_ml:.2f} mL"
+                at_least = "≥ " * (region in result.lower_bounds)
+                volume = f"{at_least}{np.count_nonzero(voxels) * mask.grid.voxel_ml:.2f} mL"
                 self._figures[region][1].setText(NOT_ASSESSABLE if region in unseen else volume)
 
 
