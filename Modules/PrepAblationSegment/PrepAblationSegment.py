@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import slicer
 from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
 _HERE = Path(__file__).resolve().parent
@@ -14,12 +15,13 @@ if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in 
     sys.path.append(str(_HERE.parents[1]))
 
 from SlicerPrepAblation.bridge import hierarchy, installation, module, tasks
+from SlicerPrepAblation.bridge.module import Module
 
 if TYPE_CHECKING:
     from PrepAblationSegmentLib.scene_result import SceneResult
 
 
-class PrepAblationSegment(module.Module):
+class PrepAblationSegment(Module, ScriptedLoadableModule):
     def __init__(self, parent: object) -> None:
         super().__init__(parent)
         self.describe(

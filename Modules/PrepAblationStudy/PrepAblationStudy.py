@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
 _HERE = Path(__file__).resolve().parent
@@ -12,9 +13,10 @@ if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in 
     sys.path.append(str(_HERE.parents[1]))
 
 from SlicerPrepAblation.bridge import module
+from SlicerPrepAblation.bridge.module import Module
 
 
-class PrepAblationStudy(module.Module):
+class PrepAblationStudy(Module, ScriptedLoadableModule):
     def __init__(self, parent: object) -> None:
         super().__init__(parent)
         self.describe(

@@ -31,6 +31,8 @@ _DEPENDENCIES = ("DICOM", "SegmentEditor", "Segmentations", "SubjectHierarchy", 
 
 
 class Module(ScriptedLoadableModule):
+    """A subclass must name `ScriptedLoadableModule` as a base too, or Slicer won't find it in a dropped folder."""
+
     def describe(self, title: str, purpose: str, *, section: str, credit: str, also_needs: Sequence[str] = ()) -> None:
         """`section` is the heading in the manual that the help links to, and `also_needs` are Slicer's modules."""
         link = f'<a href="{HOME_PAGE}/blob/main/docs/slicer.md#{section}">{_("The manual")}</a>'

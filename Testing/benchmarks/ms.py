@@ -88,6 +88,7 @@ def cross_validate(first, cases, synthetic, folder):
             "t1+flair": {Region.LESION: mean_by_patient(thin, whole, "dice")},
             "flair": {Region.LESION: mean_by_patient(cases, whole | flair, "dice")},
         },
+        subset_patients={"t1+flair": len({case.patient for case in thin}), "flair": len(patients)},
     )
 
 

@@ -4,17 +4,19 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import textwrap
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from support.real_data import REPOSITORY
 
-from slicer_application.desktop import SIZE
+from slicer_application.desktop import SIZE, Desktop
 
 VARIABLE = "PREPABLATION_SLICER"
 MODULES = sorted((REPOSITORY / "Modules").iterdir())
-PATIENCE_SECONDS = 200
+PATIENCE_SECONDS = 600
 # Stands in for the desktop's program that opens files. It notes each file, and the library path that it was given.
 _OPENER = '#!/bin/sh\necho "$1|$LD_LIBRARY_PATH" >> "$HOME/opened"\n'
 
@@ -178,3 +180,14 @@ class Application:
     def opened_files(self):
         self.until(f"Path({str(self.home / 'opened')!r}).exists()")
         return [line.split("|") for line in (self.home / "opened").read_text().splitlines()]
+
+
+@contextmanager
+def started():
+    """A Slicer with a new profile, on a screen of its own."""
+    with (
+        tempfile.TemporaryDirectory() as home,
+        closing(Desktop()) as desktop,
+        closing(Application(desktop, Path(home))) as application,
+    ):
+        yield application

@@ -1,5 +1,6 @@
 """Loads a module as Slicer does, and uses its panel as a person does."""
 
+import ast
 import importlib
 import sys
 import time
@@ -18,6 +19,9 @@ def load_module(folder, name):
     """As qSlicerScriptedLoadableModuleFactory.cxx: the folder joins the path, and a class is named like the file."""
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+    # A dropped folder is searched without importing anything: ModuleInfo.py of the Extension Wizard.
+    (own,) = (one for one in ast.parse((folder / f"{name}.py").read_bytes()).body if getattr(one, "name", "") == name)
+    assert "ScriptedLoadableModule" in [base.id for base in own.bases]
     module = importlib.import_module(name)
     description = scripted.qSlicerScriptedLoadableModule()
     getattr(module, name)(description)

@@ -152,7 +152,7 @@ def _editors(step: str, parameter: Number | Option, kept: Parameters) -> list[Wi
         controls.fill(box, [(value, value) for value in parameter.values])
         kept.keep_combo(box)
         return [box]
-    boxes = []
+    boxes: list[Widget] = []
     for value in parameter.default if isinstance(parameter.default, tuple) else [parameter.default]:
         own_name, decimals = f"{name}_{len(boxes)}" if boxes else name, 2 * isinstance(value, float)
         boxes.append(controls.number_box(own_name, parameter.tool_tip, value, parameter.limits, decimals))
