@@ -1,6 +1,6 @@
-"""A glioma model on its validation patients: with fewer sequences, with thick and moved slices, and without a tumour.
+"""A glioma model on its validation patients: as published, with fewer sequences, changed scans or no tumour; and raw heads.
 
-python -m benchmarks.glioma COHORT FOLDER [MODEL]
+python -m benchmarks.glioma COHORT HEADS FOLDER [MODEL]
 """
 
 import sys
@@ -16,12 +16,14 @@ from tabulate import tabulate
 from benchmarks.varied_cohort import acquired
 from SlicerPrepAblation.data.grid import Grid, in_lps_order
 from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.references import read_mask, read_reference
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import ImageFile
 from SlicerPrepAblation.jobs.evaluate import evaluate
 from SlicerPrepAblation.jobs.segment import segment
-from SlicerPrepAblation.metrics.scores import summarise
+from SlicerPrepAblation.metrics.scores import score, summarise
+from SlicerPrepAblation.preprocessing.n4 import N4
+from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.training.splits import split_cases
 
 SLICE_MM, MAX_DEGREES, MAX_SHIFT_MM = 5, 10, 10
@@ -49,6 +51,13 @@ def thick_and_moved(case, folder, rng):
     return saved(case, images, folder)
 
 
+def bias_corrected(case, folder):
+    """As a site's own N4 step would leave the scans."""
+    study = Study(case.read(tuple(Sequence)))
+    N4().apply(study)
+    return saved(case, {s: study.grid.image(np.nan_to_num(study.channel(s))) for s in study.scans}, folder)
+
+
 def without_tumour(case, folder):
     """The case with its healthy half mirrored onto the other; None if both have tumour."""
     images = {sequence: in_lps_order(image) for sequence, image in case.read(tuple(Sequence)).items()}
@@ -62,13 +71,33 @@ def without_tumour(case, folder):
     return None
 
 
-def main(cohort, folder, model="glioma"):
+def whole_heads(cases, folder, model):
+    """Their masks outline only the whole tumour."""
+    rows = []
+    for case, outcome in zip(cases, segment(cases, folder, model=model), strict=True):
+        assert outcome.folder, outcome.message
+        reference = read_reference(case)
+        found = read_mask(outcome.folder / "mask.seg.nrrd").on(reference.grid).labels > 0
+        scores = score(found, reference.labels > 0, reference.grid)
+        error = 100 * (scores.predicted_ml / scores.reference_ml - 1)
+        rows.append(
+            [case.name, scores.dice, error, outcome.confidence, outcome.needs_review, *outcome.volumes_ml.values()]
+        )
+    print(tabulate(rows, ["", "Dice", "volume error, %", "confidence", "marked", "WT", "TC", "ET"], floatfmt=".3f"))
+    dice, error = np.array([row[1:3] for row in rows]).T
+    print(
+        f"Heads: mean Dice {dice.mean():.3f}, median {np.median(dice):.3f}; median volume error {np.median(error):+.1f}%"
+    )
+
+
+def main(cohort, heads, folder, model="glioma"):
     cases, folder, rng = split_cases(find_cases(Path(cohort)))[1], Path(folder), np.random.default_rng(0)
     inputs = {
         "all four": cases,
         "FLAIR + T1CE": [case.with_only([Sequence.FLAIR, Sequence.T1CE]) for case in cases],
         "thick and moved": [thick_and_moved(case, folder / "thick scans", rng) for case in cases],
         "FLAIR alone": [case.with_only([Sequence.FLAIR]) for case in cases],
+        "after N4": [bias_corrected(case, folder / "corrected scans") for case in cases],
     }
     everything = []
     for name, given in inputs.items():
@@ -85,6 +114,8 @@ def main(cohort, folder, model="glioma"):
     print(f"\nConfidence against mean Dice, over all: Spearman {stats.spearmanr(confidence, dice).statistic:.2f}")
     for title, chosen in (("Marked", marked > 0), ("Not marked", marked == 0)):
         print(f"{title}: {chosen.sum()}, mean Dice {dice[chosen].mean():.3f}, {(dice[chosen] < 0.7).sum()} under 0.7")
+
+    whole_heads(split_cases(find_cases(Path(heads)))[1], folder / "heads", model)
 
     healthy = [one for case in cases if (one := without_tumour(case, folder / "healthy scans"))]
     healthy += [case for case in find_cases(DATA / "ms" / "cohort.csv") if case.name in FEW_LESIONS]

@@ -15,7 +15,7 @@ TIME_THE_TASKS = """
     runner = slicer.util.getModuleWidget("PrepAblationSegment").panel.runner
     marks = []
     for name in ("segment", "save", "report"):
-        button = slicer.util.getModuleGui("PrepAblationSegment").findChild(qt.QWidget, name)
+        button = slicer.util.mainWindow().findChild(qt.QPushButton, name)
         button.pressed.connect(lambda: marks.append(time.monotonic()))
     runner.after_each_task.append(lambda: marks.append(time.monotonic()))
 """

@@ -73,8 +73,10 @@ class Panel(slicer.util.VTKObservationMixin):
         """Go to the second step, with a new result filling the views."""
         if self._is_entered:
             views.use_layout(views.FOUR_UP)
-            yield None  # The views take their new size before the head is fitted into them.
+            yield None
         self._review(result, afresh=True)
+        yield None  # The views take their new size before the head is fitted into them.
+        self._reviewing.frame()
         return ""
 
     def _review(self, result: SceneResult, *, afresh: bool = False) -> None:

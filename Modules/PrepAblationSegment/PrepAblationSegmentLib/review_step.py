@@ -106,7 +106,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         return self.result
 
     def open(self, result: SceneResult, *, afresh: bool = False) -> None:
-        """Take up a result, and put it in the views. `afresh` also frames the head and goes to the largest lesion."""
+        """Take up a result, and put it in the views. `afresh` starts from the scan that the mask lies on."""
         self.close()
         self.result, self._edited = result, result.node
         for event in EDITS:
@@ -119,8 +119,11 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self._measure()
         if self._lesions:
             views.look_at([nodes.world_position(result.reference, corner) for corner in self._lesions.corners])
-        if afresh:
-            views.fit(result.reference)
+
+    def frame(self) -> None:
+        """Fit the head into the views, and go to the largest lesion."""
+        if self.result:
+            views.fit(self.result.reference)
             self._step(1)
 
     def close(self) -> None:
