@@ -5,9 +5,17 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError, ValidationInfo
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidationInfo,
+    model_serializer,
+)
 
 from SlicerPrepAblation.errors import InputError
 
@@ -18,6 +26,21 @@ class Schema(BaseModel):
     """Immutable, and strict about names, so that a misspelt setting can't be ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Extended(Schema):
+    """Settings that have gained fields since a release.
+
+    Checkpoints are named by a digest of their settings. A field in `ADDED` is written only if it differs from its
+    default, so that unfinished work keeps its name.
+    """
+
+    ADDED: ClassVar[tuple[str, ...]]
+
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, write: SerializerFunctionWrapHandler) -> dict[str, object]:
+        unused = [name for name in self.ADDED if getattr(self, name) == type(self).model_fields[name].default]
+        return {name: value for name, value in write(self).items() if name not in unused}
 
 
 # For a path that others may come to read.

@@ -14,7 +14,7 @@ from SlicerPrepAblation.models.network_specs import AnySpec, NetworkSpec, ZoomNe
 from SlicerPrepAblation.preprocessing.fusion import Fuse
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.resample import Spacing
-from SlicerPrepAblation.schema import WITHOUT_FOLDERS, Schema, folder_of
+from SlicerPrepAblation.schema import WITHOUT_FOLDERS, Extended, Schema, folder_of
 
 Share = Annotated[float, Field(ge=0, le=1)]
 DEFAULT_STEPS = 4000
@@ -23,7 +23,9 @@ FINE_TUNING_STEPS = 1000
 FINE_TUNING_RATE_SHARE = 0.2
 
 
-class Augmentation(Schema):
+class Augmentation(Extended):
+    ADDED = ("flattened_share",)
+
     mirror: Literal["none", "midline", "all"] = "none"
     warped_share: Share = Field(0, description="Of patches, which get the tilt, zoom, stretch and shear")
     tilt_degrees: float = Field(0, ge=0, le=180)
@@ -131,8 +133,10 @@ class Start(Schema):
     layers: Literal["all", "last"] = "all"
 
 
-class Settings(Schema):
+class Settings(Extended):
     """With a `start`, the sequences, recipe, network and prediction are that model's unless they are given."""
+
+    ADDED = ("binary_masks",)
 
     about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field((), description="By default, every sequence that the cohort has")
