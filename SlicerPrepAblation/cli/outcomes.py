@@ -31,8 +31,9 @@ def counted(outcomes: Sequence[Outcome]) -> tuple[int, int]:
 
 
 def processed_rows(outcomes: list[Processed]) -> list[dict]:
+    bookkeeping = {"format_version", "versions", "key", "code", "files"}
     return [
         {"case": one.case, "status": one.status, "message": one.message, "folder": one.folder}
-        | (one.record.model_dump(mode="json", exclude={"format_version", "versions", "key"}) if one.record else {})
+        | (one.record.model_dump(mode="json", exclude=bookkeeping) if one.record else {})
         for one in outcomes
     ]

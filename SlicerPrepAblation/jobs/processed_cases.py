@@ -1,5 +1,6 @@
 """What `preprocess` and `fuse` share: fitting a recipe, and a folder for each case that has been through it."""
 
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from pydantic import JsonValue
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.cases import Case, folder_name
-from SlicerPrepAblation.data.files import digest, file_digest, new_folder
+from SlicerPrepAblation.data.files import digest, file_digest, is_litter, new_folder, rename
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.volumes import fingerprint
 from SlicerPrepAblation.errors import InputError, cause_of, raise_shortage
@@ -20,11 +21,21 @@ from SlicerPrepAblation.preprocessing.study import Study
 from SlicerPrepAblation.progress import OnProgress, Progress
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.training.splits import has_stated_split, split_cases
-from SlicerPrepAblation.versions import versions
+from SlicerPrepAblation.versions import PROCESSING_CODE, code_digest, versions
+
+_REPLACED = ".replaced"
+_SPARED = (
+    "It was made by another version of PrepAblation, and is kept because its folder holds your edits. "
+    "To make it anew, choose another --output."
+)
 
 
 class Processing(Schema):
-    """The record in a case's folder. `key` is a digest of all that the folder depends on."""
+    """The record in a case's folder.
+
+    `key` is a digest of the scans, masks and recipe, and `code` one of the code that ran it. `files` has the SHA-256
+    of the other files.
+    """
 
     format_version: Literal[1] = 1
     case: str
@@ -32,6 +43,8 @@ class Processing(Schema):
     warnings: tuple[str, ...]
     versions: dict[str, str]
     key: str
+    code: str = ""
+    files: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -111,21 +124,56 @@ class Job:
             case.seg and case.seg.is_file() and file_digest(case.seg),
             case.labels,
         ]
-        key = digest([inputs, masks, recipe_key(self.recipe), self.variant, __version__])
-        if folder.exists():
-            with suppress(OSError, InputError):
-                if (record := read_stored(self.record_type, folder / self.record_name)).key == key:
-                    return Processed(case.name, "kept", " ".join(record.warnings), folder, record)
-            if not folder.is_dir() or any(folder.iterdir()):
-                raise InputError(
-                    "its folder in the output holds other files, which are never overwritten. Choose another --output."
-                )
+        request, code = [inputs, masks, recipe_key(self.recipe), self.variant], code_digest(PROCESSING_CODE)
+        if earlier := self._earlier(folder, request):
+            notes = [] if earlier.code == code else [_SPARED]
+            if earlier.code == code or self._was_edited(folder, earlier):
+                return Processed(case.name, "kept", " ".join([*earlier.warnings, *notes]), folder, earlier)
         study = Study(images, brain)
         steps = run_recipe(self.recipe, study, lambda stage: self.on_progress(replace(at, stage=stage)))
         record = Processing(
-            case=case.name, steps=tuple(steps), warnings=(*case.warnings, *study.warnings), versions=versions(), key=key
+            case=case.name,
+            steps=tuple(steps),
+            warnings=(*case.warnings, *study.warnings),
+            versions=versions(),
+            key=digest([*request, __version__]),
+            code=code,
         )
+        notes = [f"What another version of PrepAblation had made was moved to {_shelve(folder)}."] if earlier else []
         with new_folder(folder) as draft:
-            record = self.write(case, study, record, draft)
+            record = self.write(case, study, record, draft).model_copy(update={"files": self._digests(draft)})
             write_stored(record, draft / self.record_name)
-        return Processed(case.name, "done", " ".join(record.warnings), folder, record)
+        return Processed(case.name, "done", " ".join([*record.warnings, *notes]), folder, record)
+
+    def _earlier(self, folder: Path, request: list) -> Processing | None:
+        """The record of the same request, whichever code carried it out. A folder with anything else is refused."""
+        with suppress(OSError, InputError):
+            record = read_stored(self.record_type, folder / self.record_name)
+            if record.key == digest([*request, record.versions.get("SlicerPrepAblation")]):
+                return record
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(
+                "its folder in the output holds other files, which are never overwritten. Choose another --output."
+            )
+        return None
+
+    def _was_edited(self, folder: Path, record: Processing) -> bool:
+        if record.files:
+            return not self._digests(folder).items() <= record.files.items()
+        # Release 0.1.0 kept no digests, but wrote its record last.
+        written = (folder / self.record_name).stat().st_mtime
+        return any(path.stat().st_mtime > written for path in self._files(folder))
+
+    def _files(self, folder: Path) -> list[Path]:
+        found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not is_litter(path))
+        return [path for path in found if path != folder / self.record_name]
+
+    def _digests(self, folder: Path) -> dict[str, str]:
+        return {path.relative_to(folder).as_posix(): file_digest(path) for path in self._files(folder)}
+
+
+def _shelve(folder: Path) -> Path:
+    shelf = folder.parent / _REPLACED / f"{folder.name}-{uuid.uuid4().hex[:8]}"
+    shelf.parent.mkdir(exist_ok=True)
+    rename(folder, shelf)
+    return shelf

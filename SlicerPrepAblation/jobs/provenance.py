@@ -15,7 +15,7 @@ from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.models.card import Training
 from SlicerPrepAblation.models.folder import Model, open_model
-from SlicerPrepAblation.models.locations import BUNDLED, bundled_models
+from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.reports.result import InputRecord, Result
 from SlicerPrepAblation.schema import read_stored, write_stored
 from SlicerPrepAblation.traces.likeness import pattern_of, sketch_of, sketches_match
@@ -24,9 +24,7 @@ from SlicerPrepAblation.traces.likeness import pattern_of, sketch_of, sketches_m
 def remember_training(results: ResultsFolder, model: Model) -> None:
     """Keep the model's list of training patients with its results, which are scored without the model."""
     path = _record(results, model.fingerprint)
-    if not (model.files.card.is_relative_to(BUNDLED) or path.exists()) and (
-        training := model.card.shareable().training
-    ):
+    if not (model.is_bundled or path.exists()) and (training := model.card.shareable().training):
         path.parent.mkdir(exist_ok=True)
         with replacing(path) as draft:
             write_stored(training, draft)

@@ -34,10 +34,12 @@ from SlicerPrepAblation.data.volumes import read_header, read_volumes
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.reports.result import Result
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.versions import SEGMENTING_CODE, code_digest
 
 TABLE = "results.csv"
 # One stands in while another program holds the table, as Excel does on Windows.
 SPARE_TABLES = "results.newer-*.csv"
+OUTDATED = "It was made by another version of PrepAblation, whose masks and checks may differ."
 _MEASURED = ("_ml", "_mm", "_count")
 
 
@@ -92,6 +94,13 @@ class ResultsFolder:
         """The files of a result that someone has saved over."""
         return [path.name for path in self._changed_files(case) if not _is_lost(path)]
 
+    def users_files(self, case: str) -> list[str]:
+        """What people have added to a case's folder, corrections included, or have saved over."""
+        result = self.result(case)
+        ours = {RESULT, *result.files} if result else set()
+        added = [path.name for path in self.folder(case).iterdir() if path.name not in ours and not is_litter(path)]
+        return sorted(added) + self.edited_files(case)
+
     def _changed_files(self, case: str) -> list[Path]:
         result = self.result(case)
         written = {self.folder(case) / name: content for name, content in result.files.items()} if result else {}
@@ -104,9 +113,7 @@ class ResultsFolder:
             return
         if not folder.is_dir() or folder.is_symlink() or (result and result.case != case):
             raise FolderTakenError(f"its folder's name, {folder.name}, is taken. Choose another --output.")
-        ours = {RESULT, *result.files} if result else set()
-        added = [path.name for path in sorted(folder.iterdir()) if path.name not in ours and not is_litter(path)]
-        if theirs := added + self.edited_files(case):
+        if theirs := self.users_files(case):
             raise FolderTakenError(
                 f"its folder in the output holds {theirs[0]}, which this command didn't write and won't replace. "
                 "Choose another --output."
@@ -247,5 +254,5 @@ def _row_of(path: Path) -> dict[str, object]:
         "needs_review": "yes" if result.needs_review else "no",
         "sequences": subset_name(result.inputs),
         "model": result.model.name,
-        "message": " ".join(result.warnings),
+        "message": " ".join([*result.warnings, *[OUTDATED] * (result.code != code_digest(SEGMENTING_CODE))]),
     }

@@ -16,7 +16,7 @@ from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError, cause_of
 from SlicerPrepAblation.jobs.failures import survives
 from SlicerPrepAblation.jobs.provenance import remember_training
-from SlicerPrepAblation.jobs.results_folder import TABLE, ResultsFolder
+from SlicerPrepAblation.jobs.results_folder import OUTDATED, TABLE, ResultsFolder
 from SlicerPrepAblation.jobs.segment_case import CaseJob
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.folder import Model, open_model
@@ -27,11 +27,18 @@ from SlicerPrepAblation.reports.result import Result
 
 # Writing the table reads every result, so it gets a bounded share of the time rather than a turn after each case.
 TABLE_TIME_SHARE = 0.01
+_SPARED = (
+    f"{OUTDATED} It is kept because its folder holds your corrections or edits. "
+    "For a new result, segment the case into another --output."
+)
 
 
 @dataclass(frozen=True)
 class CaseOutcome:
-    """`kept` is a result from an earlier run that is still current. `message` is the cause of failure, or warnings."""
+    """`message` is the cause of failure, or warnings.
+
+    `kept` is an earlier run's result that is still current, or that is only of older code and holds someone's work.
+    """
 
     case: str
     status: Literal["done", "kept", "failed"]
@@ -155,9 +162,13 @@ class _Run:
     def _keep_or_make(self, job: CaseJob, on_stage: Callable[[str], None]) -> CaseOutcome:
         name, results = job.case.name, self.results
         status: Literal["done", "kept"]
-        if (result := results.result(name)) and job.would_repeat(result) and results.is_whole(name):
+        result = results.result(name)
+        is_current = result is not None and job.would_repeat(result)
+        is_spared = result is not None and job.would_update(result) and bool(results.users_files(name))
+        if result and (is_current or is_spared) and results.is_whole(name):
             status = "kept"
-            notes = [
+            notes = [] if is_current else [*(w for w in job.case.warnings if w not in result.warnings), _SPARED]
+            notes += [
                 f"{file} has been edited; the volumes are those of the automatic mask."
                 for file in results.edited_files(name)
             ]
@@ -167,7 +178,9 @@ class _Run:
                 result = job.run(self.predictor, folder, on_stage)
                 shelf = results.publish(folder, result)
             status = "done"
-            notes = [f"An earlier result, of other scans, model or options, was moved to {shelf}."] if shelf else []
+            notes = (
+                [f"An earlier result, of other scans, model, options or code, was moved to {shelf}."] if shelf else []
+            )
         message = " ".join([*result.warnings, *notes])
         return CaseOutcome(
             name,

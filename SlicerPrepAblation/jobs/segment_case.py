@@ -18,6 +18,7 @@ from SlicerPrepAblation.data.stamps import Stamp, signature_of
 from SlicerPrepAblation.data.volumes import fingerprint, write_image
 from SlicerPrepAblation.jobs.report import write_dicom_seg, write_report
 from SlicerPrepAblation.jobs.result_files import bound_warnings, now, write_masks, write_record
+from SlicerPrepAblation.jobs.visits import visit_record
 from SlicerPrepAblation.metrics.measurements import measure
 from SlicerPrepAblation.models.card import Card, Prediction
 from SlicerPrepAblation.models.certainty import NOTABLE_ML
@@ -30,7 +31,7 @@ from SlicerPrepAblation.preprocessing.wholeness import check_lesion_size, check_
 from SlicerPrepAblation.reports.case_report import take_pictures
 from SlicerPrepAblation.reports.result import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.traces.likeness import pattern_of, sketch_of
-from SlicerPrepAblation.versions import versions
+from SlicerPrepAblation.versions import SEGMENTING_CODE, code_digest, versions
 
 NOTABLE_DICE_LOSS = 0.1
 
@@ -44,20 +45,37 @@ class CaseJob:
         self.images, self.brain = case.read(model.card.inputs_for(case)), case.read_brain()
         self.inputs = {sequence: _input_record(case, sequence, image) for sequence, image in self.images.items()}
         self.reference = case.scans[reference_sequence(self.images)]
-        scans = [[record.fingerprint, record.description] for record in self.inputs.values()]
-        brain = None if self.brain is None else fingerprint(self.brain)
+        self.visit = visit_record(case, self.reference)
+        self._brain_fingerprint = None if self.brain is None else fingerprint(self.brain)
         self.grade = case.grade if model.card.grading else None
-        identity = [case.name, self.grade, self.reference.visit, self.reference.series_names]
-        self.key = digest([identity, scans, brain, model.fingerprint, save_aligned, __version__])
+        self.key = self._key(self.inputs, model.fingerprint, __version__)
         self._reading_seconds = time.perf_counter() - started
 
     def would_repeat(self, result: Result) -> bool:
-        """Whether a result is of these scans, each as the same sequence, and has every warning that they now get."""
+        """Whether this code and model made a result from these scans, with every warning that they now get."""
         return (
-            result.key == self.key
-            and result.fingerprints == {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
+            (result.key, result.code, result.visit) == (self.key, code_digest(SEGMENTING_CODE), self.visit)
+            and self._has_these_scans(result)
             and set(self.case.warnings) <= set(result.input_warnings)
         )
+
+    def would_update(self, result: Result) -> bool:
+        """Whether a result is of these scans and options, and only our code or our bundled model has changed since."""
+        used = result.model
+        if used.fingerprint == self.model.fingerprint:
+            is_ours = result.code != code_digest(SEGMENTING_CODE)
+        else:
+            is_ours = used.is_bundled and self.model.is_bundled and used.name == self.model.card.about.name
+        key_then = self._key(result.inputs, used.fingerprint, result.versions["SlicerPrepAblation"])
+        return is_ours and self._has_these_scans(result) and result.key == key_then
+
+    def _has_these_scans(self, result: Result) -> bool:
+        return result.fingerprints == {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
+
+    def _key(self, inputs: dict[Sequence, InputRecord], model_fingerprint: str, release: str) -> str:
+        identity = [self.case.name, self.grade, self.reference.visit, self.reference.series_names]
+        scans = [[record.fingerprint, record.description] for record in inputs.values()]
+        return digest([identity, scans, self._brain_fingerprint, model_fingerprint, self.save_aligned, release])
 
     def run(self, predictor: Predictor, folder: Path, on_stage: Callable[[str], None]) -> Result:
         """Write the case's result files into `folder`."""
@@ -92,6 +110,7 @@ class CaseJob:
         result = Result(
             **dict(measurements),
             case=self.case.name,
+            visit=self.visit,
             synthetic=self.case.synthetic,
             input_warnings=(*self.case.warnings, *self._lacks(), *study.warnings, *lacking),
             mask_warnings=(*doubts, *mask_warnings),
@@ -111,6 +130,7 @@ class CaseJob:
             seconds={},
             files={},
             key=self.key,
+            code=code_digest(SEGMENTING_CODE),
         )
         write_report(result, mask, pictures.result(), folder)
 
@@ -180,4 +200,5 @@ def _model_record(model: Model, sequences: list[Sequence]) -> ModelRecord:
         fingerprint=model.fingerprint,
         validation_patients=patients,
         validation_dice=dice,
+        bundled=model.is_bundled,
     )

@@ -7,7 +7,7 @@ from SlicerPrepAblation.data.files import digest, file_digest
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.bundles import bundle_card
 from SlicerPrepAblation.models.card import Card
-from SlicerPrepAblation.models.locations import ModelFiles, find_model
+from SlicerPrepAblation.models.locations import BUNDLED, ModelFiles, find_model
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
 from SlicerPrepAblation.preprocessing.recipe import recipe_key
 from SlicerPrepAblation.schema import read_settings, validated
@@ -20,6 +20,10 @@ class Model:
     card: Card
     files: ModelFiles
     fingerprint: str
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.files.card.is_relative_to(BUNDLED)
 
 
 def open_model(name_or_path: str | Path, card_file: Path | None = None) -> Model:

@@ -1,5 +1,6 @@
 """`result.json`: what was found in one case, and how."""
 
+import datetime
 from typing import Literal
 
 from pydantic import NonNegativeFloat
@@ -12,6 +13,12 @@ from SlicerPrepAblation.data.stamps import Stamp
 from SlicerPrepAblation.metrics.measurements import Measurements
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.schema import Schema
+
+# The models that came with release 0.1.0, whose results don't say that they were bundled.
+_FIRST_BUNDLED = (
+    "2cc1336b27a933617452f1118a06f0caa4f4e35a773646479669207976a66c67",
+    "4b1836d4dea9d78fc13c8b083f4954109a3500c46df789a226b6124ad3f9bc59",
+)
 
 
 class InputRecord(Schema):
@@ -34,6 +41,19 @@ class ModelRecord(Schema):
     fingerprint: str
     validation_patients: int
     validation_dice: dict[Region, float]
+    bundled: bool = False
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.bundled or self.fingerprint in _FIRST_BUNDLED
+
+
+class VisitRecord(Schema):
+    """Whose the scans are, when they were taken and in which DICOM study. `patient` and `study` are digests."""
+
+    patient: str | None
+    date: datetime.date | None
+    study: str | None
 
 
 class Correction(Schema):
@@ -46,13 +66,15 @@ class Correction(Schema):
 
 
 class Result(Measurements):
-    """`key` is a digest of all that the result depends on, and `files` has the SHA-256 of the other files.
+    """`key` is a digest of the scans, model and options, and `code` one of the code that made the result from them.
 
+    `files` has the SHA-256 of the other files.
     `confidence` and `needs_review` are those of the automatic mask, so a correction has neither.
     """
 
     format_version: Literal[1] = 1
     case: str
+    visit: VisitRecord | None = None
     synthetic: bool
     correction: Correction | None = None
     input_warnings: tuple[str, ...]
@@ -72,6 +94,7 @@ class Result(Measurements):
     created: str
     seconds: dict[str, float]
     key: str
+    code: str = ""
     files: dict[str, str]
 
     @property
