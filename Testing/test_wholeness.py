@@ -65,6 +65,16 @@ def test_a_volume_is_a_lower_bound_if_the_lesion_may_go_on_unseen(shown, height_
     assert found.lower_bounds == (("lesion",) if is_lower_bound else ())
 
 
+def test_tissue_that_equals_the_background_by_chance_is_no_hole():
+    grid = grid_of().with_spacing(2)
+    brain = grid.sample(grid_of().image(BRAIN.astype(np.float32))) > 0.5
+    scores = np.random.default_rng(0).normal(size=grid.shape).round().astype(np.float32)
+    study = Study({Sequence.FLAIR: grid.image(scores * brain)})
+    study.reference.find_brain = lambda _: grid.image(brain.astype(np.float32))
+    study.set_brain(brain)
+    assert examine(study).doubts == []
+
+
 def test_a_brain_of_impossible_size_is_refused_and_an_unusual_one_is_marked():
     assert examine(stripped()).doubts == []
     assert "unusual" in examine(stripped(spacing_mm=(4, 4, 5.6))).doubts[0]
@@ -88,6 +98,18 @@ def test_z_scores_of_the_brain_alone_have_the_same_brain():
     first, second = (sitk.GetArrayFromImage(scan.brain) > 0.5 for scan in scans)
     assert scans[1].is_stripped
     assert np.count_nonzero(first ^ second) < 0.02 * np.count_nonzero(first)
+
+
+def test_a_phase_sensitive_head_is_judged_with_its_background_in_place(monkeypatch):
+    """Fluid and grey matter are below the background, which bone and air have."""
+    radius = np.sqrt((X / 60) ** 2 + (Y / 74) ** 2 + (Z / 54) ** 2) + 0.08 * np.sin(Y / 20 + 1) * np.cos(Z / 25 + 1)
+    folds = np.tanh(ndimage.gaussian_filter(TISSUE - 100, 0.7))
+    voxels = np.select([radius < 1, radius < 1.15, radius < 1.25], [30 * folds - 10, 0, 60]).astype(np.float32)
+    brain = grid_of().image((radius < 1).astype(np.float32))
+    monkeypatch.setattr("SlicerPrepAblation.preprocessing.deepbet.brain_probability", lambda _: brain)
+    scan = Scan(Sequence.T1, grid_of().image(voxels))
+    assert "neither a skull" in doubt_about(brain, scan.unsigned.image, 0)
+    assert scan.brain is brain
 
 
 def test_a_lower_bound_is_marked_wherever_its_volume_is_given(tmp_path, prepablation, small_model):

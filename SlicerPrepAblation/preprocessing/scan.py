@@ -107,11 +107,12 @@ class Scan:
 def find_brain(scan: Scan) -> sitk.Image:
     from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
 
-    scan = scan.unsigned
-    probability = brain_probability(scan.image)
-    if doubt := doubt_about(probability, scan.image, scan.background):
-        raise InputError(
-            f"{scan.sequence.name}: no brain was found (the likeliest shape {doubt}). "
-            "Check that this is an MR scan of the whole head, with the right voxel size and orientation."
-        )
-    return probability
+    # A phase-sensitive T1 has tissue below its background too, but its bone shows only while that stays in place.
+    for form in dict.fromkeys((scan.unsigned, scan)):
+        probability = brain_probability(form.image)
+        if not (doubt := doubt_about(probability, form.image, form.background)):
+            return probability
+    raise InputError(
+        f"{scan.sequence.name}: no brain was found (the likeliest shape {doubt}). "
+        "Check that this is an MR scan of the whole head, with the right voxel size and orientation."
+    )

@@ -112,6 +112,8 @@ def _hole_ml(study: Study, scan: Scan, grid: Grid, core: np.ndarray) -> float:
     deep = blank & core
     if deep.any():
         deep &= np.any([_between(~blank & ~np.isnan(voxels), axis) for axis in range(3)], axis=0)
+        # Where the background lies amid the tissue's values, scattered voxels equal it by chance.
+        deep = np.any([ndimage.binary_opening(deep, np.ones(np.roll((1, 3, 3), axis))) for axis in range(3)], axis=0)
     if np.count_nonzero(deep) * grid.voxel_ml < MIN_HOLE_ML:
         return 0.0
     hole = largest_part(deep)
