@@ -188,3 +188,14 @@ def test_a_mask_from_elsewhere_must_follow_something_in_the_scan(tmp_path, prepa
     assert "Warning" not in export("own", own).err
     assert "follows nothing" in export("other", other).err
     assert export("other", other, "--same-scan").status == 0
+
+
+@pytest.mark.parametrize("slip", [0.015, 0.7])
+def test_a_seg_of_a_sheared_series_reads_back_to_the_same_voxels(tmp_path, slip):
+    affine = oblique_affine()
+    affine[:3, 2] += slip * (affine[:3, 1] - affine[:3, 0] / 3)
+    save_series(tmp_path / "study", make_series(affine_ras=affine, **T1CE))
+    series = Addresses(tmp_path).source("study")
+    mask = random_mask(series.stacked()[0]).on(series.grid())
+    write_seg(mask, series, tmp_path / "seg.dcm")
+    assert np.array_equal(read_mask(tmp_path / "seg.dcm", series=series).on(mask.grid).labels, mask.labels)

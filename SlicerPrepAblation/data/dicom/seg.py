@@ -11,12 +11,14 @@ from pydicom.sr.coding import Code
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.dicom.headers import Frame, quietly, visit_of
 from SlicerPrepAblation.data.dicom.series import Series
+from SlicerPrepAblation.data.dicom.stacking import POSITION_TOLERANCE_MM, SAME_SLICE_MM
 from SlicerPrepAblation.data.dicom.tidying import UTF_8, tidy_header
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import ALTERED_STRUCTURE, BRAIN, UNSEEN_ENHANCING, Concept, Segment
 from SlicerPrepAblation.data.limits import check_extent, check_voxel_count
 from SlicerPrepAblation.data.masks import Drawn, Mask
 from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.data.shear import rectangular, unsheared
 from SlicerPrepAblation.data.volumes import Source
 from SlicerPrepAblation.errors import InputError
 
@@ -85,7 +87,8 @@ def _source(path: Path, grid: Grid) -> pydicom.Dataset:
     if not header.get("FrameOfReferenceUID"):
         header.FrameOfReferenceUID = pydicom.uid.generate_uid(entropy_srcs=[header.SeriesInstanceUID])
     # highdicom copies the geometry from fixed places, where a scanner may have put nothing, or a wrong step.
-    header.SliceThickness = header.SpacingBetweenSlices = step_mm = round(grid.spacing_mm[2], 6)
+    step_mm = round(abs(float(np.linalg.det(np.reshape(grid.direction, (3, 3))))) * grid.spacing_mm[2], 6)
+    header.SliceThickness = header.SpacingBetweenSlices = step_mm
     if "PerFrameFunctionalGroupsSequence" in header:
         header.SharedFunctionalGroupsSequence = header.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
         shared = header.SharedFunctionalGroupsSequence[0]
@@ -123,20 +126,44 @@ def _is_of(seg: pydicom.Dataset, series: Series) -> bool:
     return visit_of(seg) == series.visit or visit_of(seg) == visit_of(tidy_header(series.frames[0].path))
 
 
+def _straighten(seg: pydicom.Dataset) -> np.ndarray:
+    """Move the frames of a sheared stack into line for highdicom. Returns the affine that moves them back."""
+    frames = seg.PerFrameFunctionalGroupsSequence
+    groups = (*seg.SharedFunctionalGroupsSequence, *frames)
+    plane = next(one.PlaneOrientationSequence[0] for one in groups if "PlaneOrientationSequence" in one)
+    normal = np.cross(*np.reshape(plane.ImageOrientationPatient, (2, 3)))
+    places = [frame.PlanePositionSequence[0] for frame in frames]
+    positions = np.array([place.ImagePositionPatient for place in places], float)
+    depths = positions @ normal
+    span, depth = positions[depths.argmax()] - positions[depths.argmin()], np.ptp(depths)
+    shear = np.eye(4)
+    if depth > SAME_SLICE_MM and np.linalg.norm(span - depth * normal) > 2 * POSITION_TOLERANCE_MM:
+        slip = span / depth - normal
+        shear[:3, :3] += np.outer(slip, normal)
+        for place, position in zip(places, positions - np.outer(depths, slip), strict=True):
+            place.ImagePositionPatient = position.round(6).tolist()
+    return shear
+
+
 def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[Drawn]]:
     """A SEG's segments, on the smallest grid that holds its frames. It must be of the visit of any `series`."""
     try:
         with quietly():
-            seg = hd.seg.segread(path)
+            dataset = pydicom.dcmread(path)
+            shear = _straighten(dataset)
+            seg = hd.seg.Segmentation.from_dataset(dataset, copy=False)
             if isinstance(series, Series) and not _is_of(seg, series):
                 raise InputError("it belongs to another patient or day than the scans. Give this study's mask.")
             geometry = seg.get_volume_geometry(atol=_SLICE_TOLERANCE)
             if geometry is None:
                 raise InputError("its frames are not on a regular grid. Export it again from Slicer.")
-            grid = Grid.from_affine(geometry.spatial_shape[::-1], geometry.affine[:, [2, 1, 0, 3]])
+            grid = Grid.from_affine(geometry.spatial_shape[::-1], shear @ geometry.affine[:, [2, 1, 0, 3]])
             check_voxel_count((*grid.size, seg.number_of_segments))
             check_extent(grid)
             voxels = np.moveaxis(seg.get_volume(atol=_SLICE_TOLERANCE).array, -1, 0) > 0.5
+            if not np.array_equal(shear, np.eye(4)):
+                voxels = np.stack([unsheared(one.astype(np.uint8), grid, nearest=True) > 0 for one in voxels])
+                grid = rectangular(grid)
             descriptions = [seg.get_segment_description(number) for number in seg.segment_numbers]
             return grid, [
                 Drawn(one.segment_label, one.segmented_property_type.value, one.segment_number, inside)
