@@ -80,6 +80,8 @@ def numbers(case):
         ("b1000", timing(["EP", "SE"], 6000, 90), None),
         ("TOF_3D", timing("GR", 22, 3.6), None),
         ("t2_tirm_cor", timing(["SE", "IR"], 5000, 70, 160), None),
+        ("AX T1 W/CON", T1, "t1ce"),
+        *((name, timing("GR", 8, 3), None) for name in ("(10/3)-(4/3)", "B-FFE", "MRCAT", "SenseRefScan", "Ktrans")),
         ("T1 post SUB", T1CE, None),
         ("Sag T2 C-spine", T2, None),
         ("T1", T1 | {"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, None),
@@ -144,6 +146,12 @@ def test_what_is_no_magnitude_anatomy_is_neither_chosen_nor_in_the_way(tmp_path,
     sequence = Sequence.T1 if protocol is T1 else Sequence.T1CE
     assert set(case.inputs(Sequence, [Sequence.FLAIR])) == {sequence, Sequence.FLAIR}
     assert np.array_equal(sitk.GetArrayFromImage(case.scans[sequence].read()).T, noise())
+
+
+def test_a_water_image_is_used_for_want_of_another_and_the_result_says_so(tmp_path):
+    case = case_with(tmp_path, T1CE | image_type("DERIVED PRIMARY DIXON WATER"))
+    assert numbers(case) == {"t1ce": 1}
+    assert "T1CE is a water-only" in case.warnings[0]
 
 
 def test_ge_parts_are_told_by_their_private_tag(tmp_path):

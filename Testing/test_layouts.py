@@ -161,6 +161,22 @@ LAYOUTS = {
     ),
     "Ljubljana's visits": ("p/{study1_FLAIR,study2_FLAIR,gt}", {"study1": ",,,1_FLAIR,", "study2": ",,,2_FLAIR,"}),
     "a mask of one scan": ("{a,b}_{flair,flair_seg} b_seg", {"a": ",,,flair,flair_seg", "b": ",,,flair,b_seg"}),
+    "series numbers in front": (
+        "p/{5_t1_mprage,3_t2_flair_tra,11_t1_mprage_KM,11_t1_mprage_KM_ph,7_ep2d_diff}",
+        {"p": "mprage,KM,,tra,"},
+    ),
+    "series numbers at the end": (
+        "p/{Ax_T1_2,Sag_CUBE_FLAIR_4,T2W_TSE_SENSE_501,+C_Ax_T1_10,seg}",
+        {"p": "T1_2,T1_10,501,FLAIR_4,seg"},
+    ),
+    "a number for each patient": ("{1_t1,2_flair}", {"1": "t1,,,,", "2": ",,,flair,"}),
+    "numbered patients of a scanner": ("{1_ax_t1,1_ax_flair,2_ax_t2}", {"1": "t1,,,flair,", "2": ",,t2,,"}),
+    "XNAT": ("p/{2-T1_MPRAGE/NIFTI/T1_MPRAGE,4-FLAIR/NIFTI/FLAIR}", {"p_NIFTI": "MPRAGE,,,FLAIR,"}),
+    "UCSF-ALPTDG": ("1_time1_{t1,t1ce,t1ce-t1}", {"1_time1": "1_t1,t1ce,,,"}),
+    "Yale": ("YG_7_{PRE,POST,FLAIR}", {"YG_7": "PRE,POST,,FLAIR,"}),
+    "only a word for contrast": ("p7_{post,flair}", {"p7": ",?,,flair,"}),
+    "registered to another": ("p/{t1,flair_to_t1,t2_in_t1_space}", {"p": "t1,,space,flair_to_t1,"}),
+    "folders of other kinds": ("t1/a-T1 IXI-PD/a-PD fg_mask/a_isovox_fg_mask", {"a": "T1,,,,"}),
     "a patient called C": ("{b,c}_t1", {"b": "b_t1,,,,", "c": "c_t1,,,,"}),
     "a patient called tumor": ("tumor_{t1,flair}", {"tumor": "t1,,,flair,"}),
 }
@@ -179,6 +195,11 @@ def test_layouts_of_public_data_sets_and_of_people(tmp_path, patterns, expected)
 def test_a_file_that_may_be_of_another_visit_marks_the_case(tmp_path):
     case = lay_out(tmp_path, ["p/t1.nii", "p/flair.nii", "p/flair_new.nii"])["p"]
     assert "flair_new.nii was left out" in case.doubts[0]
+
+
+def test_raw_and_preprocessed_scans_are_of_one_patient(tmp_path):
+    cases = lay_out(tmp_path, expanded("P{1,2}/{Raw_Data,Preprocessed_Data}/FLAIR.nii"))
+    assert sorted(case.patient for case in cases.values()) == ["P1", "P1", "P2", "P2"]
 
 
 def test_a_file_called_mask_is_no_reference_if_it_is_as_large_as_a_brain(tmp_path):
@@ -204,7 +225,7 @@ def convert(folder, pattern, time="0900"):
         save_nifti(folder / f"{stem}.nii", noise(number)).with_suffix(".json").write_text(json.dumps(sidecar))
 
 
-@pytest.mark.parametrize("pattern", ["DICOM_{p}_{t}_{s}", "{s}_{p}", "{p}", "s{s:03}"])
+@pytest.mark.parametrize("pattern", ["DICOM_{p}_{t}_{s}", "{s}_{p}", "{p}", "s{s:03}", "1.3.12.2.1107.5.{s}"])
 def test_dcm2niix_output_is_recognised_by_its_sidecars(tmp_path, pattern):
     convert(tmp_path, pattern)
     (case,) = find_cases(tmp_path)
@@ -229,7 +250,7 @@ def test_two_converted_studies_in_one_folder_are_never_mixed(tmp_path):
         case.check([Sequence.FLAIR])
 
 
-@pytest.mark.parametrize("kind", ["zip", "gztar"])
+@pytest.mark.parametrize("kind", ["zip", "gztar", "xztar"])
 @pytest.mark.parametrize("is_given_itself", [True, False])
 def test_an_archive_is_read_as_its_folder_and_a_table_can_point_into_it(tmp_path, kind, is_given_itself):
     save_study(tmp_path / "export" / "DICOM")

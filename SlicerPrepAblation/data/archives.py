@@ -3,6 +3,7 @@
 import atexit
 import functools
 import hashlib
+import lzma
 import os
 import shutil
 import tarfile
@@ -21,7 +22,7 @@ from SlicerPrepAblation.data.files import file_digest, files_below, is_litter
 from SlicerPrepAblation.data.limits import MAX_FILES
 from SlicerPrepAblation.errors import InputError, raise_shortage
 
-SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
+SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_NESTING = 3
 _SMALLEST_SCAN_BYTES = 2000
 _PREFIX = "prepablation-unpacked-"
@@ -157,7 +158,7 @@ def _members(archive: Path) -> Iterator[list[_Member]]:
                 yield [
                     _Member(one.name, one.size, functools.partial(tar.extractfile, one)) for one in tar if one.isfile()
                 ]
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError) as error:
         raise_shortage(error)
         # Archives are often named after patients, so its size has to tell which it is.
         raise InputError(

@@ -34,7 +34,10 @@ _BEFORE = (
     rf"|[ouv] ({_AGENT})|({_AGENT}) (nelkul|elott|oncesi|yok|neg|negative|free|none)|kontrast(siz|los)|бесконтраст\w*"
     r"|pre|prae?|nat[iy]i?[vfw]\w*|натив\w*|unenhanced|plain|blanco|simple"
 )
-_AFTER = rf"post({_AGENT})?|pos|pg|enh|enhanced|({_WITH}) (k|cm|kl|iv|i v)|(with|mit|avec|con|com|met|med)?({_AGENT})"
+_AFTER = (
+    rf"post({_AGENT})?|pos|pg|enh|enhanced|({_WITH}) (k|cm|kl|iv|i v|cont?r?)"
+    rf"|(with|mit|avec|con|com|met|med)?({_AGENT})"
+)
 _OF_THE_STUDY = (
     r"w ?(and )?wo|w (and )?w o|wo (and )?w|with (and )?without|without (and )?with|sans (et )?avec|ohne (und )?mit"
     r"|sin (y )?con|sem (e )?com"
@@ -49,6 +52,7 @@ _TRANSLATIONS = {
     r"平扫|平掃|単純|비조영|조영\s*(증강)?\s*전": " native ",
     r"(gd|ce)\s*(前|なし|無し?)|[非无無未]\s*(gd|ce)": " native ",
     r"\bm\W+d\W+c\b": "mdc",
+    r"\d\)\s*-\s*\(+\d": " subtraction ",  # GE's description is the formula: (10/3)-(4/3).
     r"造影|增强|增強|强化|조영": " contrast ",
 }
 _LETTERS = str.maketrans({"ø": "oe", "æ": "ae", "ł": "l", "\u0131": "i", "\u2212": "-", "\u2013": "-"})
@@ -58,11 +62,12 @@ _OTHER_PARTS = r"[ctl]?spine|cervical|lumbar|hws|bws|lws|neck|hals"
 _DIXON = r"m?dixon|vibe|flex|ideal"
 _SUPPRESSED = r"(?! ?(sat|sup|exc))"
 _OTHER_KINDS = {
-    "a localizer": r"loc|lo[ck]ali[sz]\w*|\w*scout\w*|aahead|survey|smartbrain|3 ?pl(ane)?|calibration|reperage"
-    r"|ref ?scan|plan ?scan",
+    "a localizer": r"loc|lo[ck]ali[sz]\w*|\w*scout\w*|aahead|\w*survey\w*|smartbrain|3 ?pl(ane)?|calibration|reperage"
+    r"|\w*ref ?scan|plan ?scan",
+    "an attenuation map or synthetic CT": r"mrac|mrcat|umap|(pseudo|synthetic) ?ct",
     "a diffusion scan": r"dwi|dti|e?adc|diff(usion)?|tracew?|tracto\w*",
-    "a perfusion scan": r"perf(usion)?|dsc|dce|p?c?asl|r?cb[fv]",
-    "an angiogram": r"tof|mra|mrv|angio\w*",
+    "a perfusion scan": r"perf(usion)?|dsc|dce|p?c?asl|r?cb[fv]|k ?trans|i?auc|vfa",
+    "an angiogram": r"tof|mra|mrv|angio\w*|inhance|venc|velocity|pca|veno(gra\w*)?",
     "a projection or subtraction": r"mip|minip|sub|subs?tra[ck]\w*|soustr\w*|sottraz\w*|sustrac\w*",
     "a susceptibility scan": r"swi|swan|t2 ?star\w*|hemo|t2 (gre|ffe|fl2d)",
     "a phase image or a map": r"(field|t[12]|r[12]|b[01])?map(s|ping)?|(?<!\bin )phase|pha?|ratio|mtr|qsm"
@@ -71,7 +76,7 @@ _OTHER_KINDS = {
     "a fat or opposed-phase image": rf"^fat{_SUPPRESSED}|(?<!sat )(?<!no )f(at|ett)$|fat (only|image)"
     rf"|({_DIXON}) (\w+ )*(f|op|fat{_SUPPRESSED})|opp|(out|opp)(of)?phase|opposed",
     "a picture": r"screen ?(save|shot)|pos ?disp|snapshot|thumbnail|key images?|overlay|fused|burn(ed|t) ?in",
-    "another contrast": r"stir|fgatir|dir|psir|ciss|fiesta|trufi|bffe|inv ?[12]",
+    "another contrast": r"stir|fgatir|dir|psir|ciss|fiesta|trufi|b ?[ft]fe|true ?fisp|b?ssfp|inv ?[12]",
 }
 
 

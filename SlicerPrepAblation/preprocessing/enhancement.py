@@ -32,7 +32,11 @@ def decided_by_pixels(case: Case) -> Case:
         scans={sequence: scans[sequence] for sequence in Sequence if sequence in scans},
         reasons={**case.reasons, **{sequence: found.reasons[sequence] for sequence in answered}},
         others=tuple(judged.get(one.source, one) for one in case.others if one.source not in scans.values()),
-        notes=(*case.notes, "The pixels decided which T1-weighted scans had contrast, as no name or header did."),
+        notes=(
+            *case.notes,
+            *found.notes,
+            "The pixels decided which T1-weighted scans had contrast, as no name or header did.",
+        ),
         undecided=found.undecided,
     )
 

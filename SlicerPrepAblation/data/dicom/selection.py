@@ -64,6 +64,11 @@ def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
         for one, verdict in verdicts
         if (lacking := [sequence for sequence in verdict.resembles if sequence not in scans])
     ]
+    notes += [
+        f"The {verdict.sequence.name} is a water-only Dixon image, as no usable one has fat as well."
+        for one, verdict in verdicts
+        if verdict.sequence and one.protocol.is_water_image and one.source == scans[verdict.sequence]
+    ]
     undecided = tuple(one for one, verdict in verdicts if verdict.may_be == T1_WEIGHTED)
     unrecognised = frozenset(s for _, verdict in verdicts if verdict.may_be != T1_WEIGHTED for s in verdict.may_be)
     return Case(

@@ -54,6 +54,7 @@ def case_of(name: str, files: dict[Path, Reading]) -> Case:
         labels=labels,
         reasons=reasons,
         doubts=tuple(doubts),
+        notes=(*case.notes, *dict.fromkeys(reading.note for reading in files.values() if reading.note)),
         unrecognised=case.unrecognised.union(rivals),
     )
 

@@ -22,7 +22,9 @@ from SlicerPrepAblation.data.layouts.names import (
     read_names,
     without_ending,
 )
+from SlicerPrepAblation.data.layouts.series_numbers import read_numbered, without_series_numbers
 from SlicerPrepAblation.data.layouts.sidecars import read_converted
+from SlicerPrepAblation.data.patients import patient_in
 from SlicerPrepAblation.data.sequences import Sequence, sequence_called
 from SlicerPrepAblation.data.volumes import image_stem, read_header
 from SlicerPrepAblation.errors import InputError
@@ -47,8 +49,10 @@ class _Key(NamedTuple):
 def find_named_cases(root: Path, images: list[Path]) -> list[Case]:
     """A case for each folder of images, or for each name in it that has images of its own."""
     homes: dict[tuple[str, ...], Files] = defaultdict(dict)
-    for folder, paths in _image_folders(root, images).items():
-        home, readings = _out_of_role_folder(archives.place_of(folder, root), _read_folder(paths))
+    folders = _image_folders(root, images)
+    places = without_series_numbers([archives.place_of(folder, root) for folder in folders])
+    for place, paths in zip(places, folders.values(), strict=True):
+        home, readings = _out_of_role_folder(place, _read_folder(paths))
         homes[home] |= readings
     groups = {
         _Key(home, owner, rest): own
@@ -63,6 +67,7 @@ def find_named_cases(root: Path, images: list[Path]) -> list[Case]:
         return "" if not key.owner and names_a_visit(key.rest) else "_".join(filter(None, key[1:]))
 
     uses = Counter(map(own_name, groups))
+    stages = Counter(key._replace(home=key.home[:-1]) for key in groups if _is_a_stage(key))
     cases = []
     for key, own in groups.items():
         name = own_name(key)
@@ -71,8 +76,16 @@ def find_named_cases(root: Path, images: list[Path]) -> list[Case]:
         case = case_of(printable(name), own)
         if names_a_visit(key.rest) and (_Key(*key[:2]) in groups or not key.rest.isdecimal()):
             case = replace(case, columns={"patient": case.name.removesuffix(f"_{key.rest}")})
+        elif _is_a_stage(key) and stages[key._replace(home=key.home[:-1])] > 1:
+            patient = "_".join(filter(None, (*(key.home[:-1] or [root.resolve().name]), *key[1:])))
+            case = replace(case, columns={"patient": patient_in(printable(patient))})
         cases.append(case)
     return cases
+
+
+def _is_a_stage(key: _Key) -> bool:
+    """Whether its folder is one such as `raw` or `preprocessed`."""
+    return bool(key.home) and is_word(key.home[-1], _STAGE_FOLDER)
 
 
 def _image_folders(root: Path, files: list[Path]) -> dict[Path, list[Path]]:
@@ -91,6 +104,7 @@ def _read_folder(paths: list[Path]) -> Files:
     readings = dict(zip(paths, read_names(stems), strict=True))
     of_bids = {path: reading for path in paths if (reading := bids.read_name(path))}
     readings |= read_converted({path: one for path, one in readings.items() if path not in of_bids}) | of_bids
+    readings |= read_numbered(readings)
     if (paths[0].parent / file_names.PREPROCESSING).is_file():
         earlier = set(map(file_names.before, Sequence))
         readings |= {path: Reading(kind="a scan before preprocessing") for path in paths if path.name in earlier}
@@ -153,6 +167,8 @@ def _by_owner(found: Files, folder_name: str) -> dict[str, Files]:
         if own.owner in aliases:
             groups[aliases[own.owner]][path] = own
         elif heads or len(owners) == 1 or (owners and is_nobodys):
+            if heads and own == Reading():  # Such as `p1_post` beside `p1_flair`.
+                (own,) = read_names([(image_stem(path) or "").removeprefix(max(heads)).lstrip(SEPARATORS)])
             groups[max(heads) if heads else min(owners)][path] = own.as_stranger()
         elif own.owner.casefold().endswith("brain") and own.mask == Standing.ANY_MASK:
             groups[without_ending(own.owner, "brain")][path] = Reading(kind="a brain mask")
@@ -216,7 +232,7 @@ def _bring_masks_home(groups: dict[_Key, Files]) -> None:
         near = {
             other: len(os.path.commonprefix([key.home, other.home]))  # noqa: RUF071 (of tuples)
             for other in with_scans[key.owner]
-            if key.owner or (other.home[:-1] == key.home and other.home and is_word(other.home[-1], _STAGE_FOLDER))
+            if key.owner or (other.home[:-1] == key.home and _is_a_stage(other))
         }
         nearest = max(near.values(), default=0)
         takers = [o for o, depth in near.items() if depth == nearest and _share_a_grid(masks, groups[o])]
@@ -227,11 +243,17 @@ def _bring_masks_home(groups: dict[_Key, Files]) -> None:
 
 
 def _bring_other_kinds_home(groups: dict[_Key, Files]) -> None:
-    """A case's subfolder of maps, diffusion scans and the like is no case of its own."""
+    """Maps, brain masks and the like are no case of their own, in a case's subfolder or under a case's name."""
+    named = {key.owner: key for key, own in groups.items() if any(reading.is_scan for reading in own.values())}
     for key, own in list(groups.items()):
         parent = key._replace(home=key.home[:-1])
         if key.home[:-1] and parent in groups and all(reading.kind for reading in own.values()):
             groups[parent] = groups[parent] | groups.pop(key)
+        elif all(reading.kind or reading.mask == Standing.ANY_MASK for reading in own.values()):
+            owners = {path: max(set(_heads(path.name)) & named.keys(), default="") for path in own}
+            if all(owners.values()):
+                for path, reading in groups.pop(key).items():
+                    groups[named[owners[path]]] = groups[named[owners[path]]] | {path: reading.as_stranger()}
 
 
 def _share_a_grid(masks: Files, others: Files) -> bool:

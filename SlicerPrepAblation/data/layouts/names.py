@@ -16,7 +16,7 @@ from SlicerPrepAblation.data.sequences import T1_WEIGHTED, Sequence, sequence_ca
 
 SEPARATORS = "-_. "
 _PLANES = r"ax|axi|axial|tra|trans|transverse|sag|sagittal|cor|coronal|[23]d"
-_TECHNIQUES = (
+TECHNIQUES = (
     rf"{_PLANES}|se|tse|fse|frfse|ffe|tfe|gre|fl[23]d|tfl|tirm|ir|spc|space|cube|vista|vibe|blade|propeller|fs|fatsat"
     r"|spir|spair|iso|\d(p\d+)?mm|weighted|w|wip|mpr|hires|highres|nd|rms|mri?|image|img|scan|nii|mag|in|ip"
 )
@@ -61,7 +61,8 @@ class Reading:
         rank: Of several files for a sequence, only those with the lowest compete.
         may_be: The sequences that it could be, if its name leaves a doubt.
         resembles: The sequence that a name hints at, if it can't be taken apart.
-        candidate: Set if a sidecar, not its name, is to tell its sequence.
+        candidate: Set if it is to be recognised as a series of a study is.
+        note: What was assumed in reading its name.
     """
 
     owner: str = ""
@@ -74,6 +75,7 @@ class Reading:
     may_be: tuple[Sequence, ...] = ()
     resembles: Sequence | None = None
     candidate: Candidate | None = None
+    note: str = ""
 
     @property
     def is_scan(self) -> bool:
@@ -114,7 +116,7 @@ def read_names(stems: list[str]) -> list[Reading]:
 
 class _Name:
     def __init__(self, stem: str) -> None:
-        self.stem = stem
+        self.stem = stem = _without_second_sequence(stem)
         self.spans = list(re.finditer(_WORD, stem))
         self.words = [span[0].casefold() for span in self.spans]
         self.sequences = list(map(_sequence_in, self.words))
@@ -127,7 +129,8 @@ class _Name:
         if masks and (masks[-1] > last or (masks[-1] == last - 1 and not is_word(self.words[last - 1], _LESION))):
             return self._mask(masks[-1])
         if last < 0:
-            kind = described_kind("".join(self.words[-1:]))
+            ending = "".join(self.words[-1:])
+            kind = "proton density" if is_word(ending, r"pdw?|dp") else described_kind(ending)
             return Reading(kind=kind) if kind else Reading(resembles=_hinted(self.stem))
         return self._scan(last, reach_back=reach_back, is_alone=is_alone)
 
@@ -144,14 +147,14 @@ class _Name:
         standing = Standing.ANY_MASK if all(is_word(word, r"(masks?|roi)\d?") for word in words) else Standing.STATED
         if any(is_word(word, _FINAL) for word in words):
             standing = Standing.FINAL
-        known = rf"{_OF_A_MASK}|{_TECHNIQUES}|(?!brain|skull|bet)({PROCESSING})"
+        known = rf"{_OF_A_MASK}|{TECHNIQUES}|(?!brain|skull|bet)({PROCESSING})"
         rest = [word for word in self._unknown(index, known) if not _sequence_in(word)]
         drawn_on = next(filter(None, self.sequences[index:]), None)
         return Reading(self._before(index), drawn_on, "_".join(rest), standing)
 
     def _scan(self, index: int, *, reach_back: bool, is_alone: bool) -> Reading:
         sequence, start = self.sequences[index], index
-        earlier = max((n for n in range(index) if not is_word(self.words[n], _TECHNIQUES)), default=index)
+        earlier = max((n for n in range(index) if not is_word(self.words[n], TECHNIQUES)), default=index)
         before = self.sequences[earlier] if earlier < index else None
         is_technique = is_word(self.words[index], T1_TECHNIQUES)
         if is_technique and before in T1_WEIGHTED:
@@ -165,8 +168,8 @@ class _Name:
                 start -= 1
 
         text, tail = self.stem[self.spans[start].start() :], self.stem[self.spans[index].end() :]
-        owner, rest = self._before(start), self._unknown(index + 1, rf"{_TECHNIQUES}|{PROCESSING}")
-        if any(is_word(word, _TECHNIQUES) for word in self.words[index:]) or is_word(self.words[index], T1_TECHNIQUES):
+        owner, rest = self._before(start), self._unknown(index + 1, rf"{TECHNIQUES}|{PROCESSING}")
+        if any(is_word(word, TECHNIQUES) for word in self.words[index:]) or is_word(self.words[index], T1_TECHNIQUES):
             rest = [word for word in rest if not is_word(word, r"p[2-4]")]  # Siemens's factor of acceleration.
         if kind := described_kind(tail) or ("a fat image" if is_word(tail, r"[-_. ]f") else None):
             return Reading(owner, kind=kind)
@@ -184,6 +187,16 @@ class _Name:
         return Reading(
             owner, sequence, unknown, spelling=re.sub("^[23]d", "", spelt), rank=2 * is_processed + is_technique
         )
+
+
+def _without_second_sequence(stem: str) -> str:
+    """`t1ce-t1` is a subtraction, and `flair_to_t1` a registered FLAIR. Neither is a T1."""
+    if found := re.fullmatch(r"(?i)(.*(?<![a-z])t1(ce?|gd|post))(-|[-_ ]minus[-_ ])t1(w|n|pre)?", stem):
+        return f"{found[1]}_subtraction"
+    if found := re.fullmatch(r"(?i)(.+?)[-_ ](?:reg|coreg)?(?:to|in|on)[-_ ]?([^-_ ]+)(?:[-_ ]space)?", stem):
+        is_of_a_scan = any(_sequence_in(word[0]) for word in re.finditer(_WORD, found[1]))
+        return f"{found[1]}_registered" if is_of_a_scan and _sequence_in(found[2]) else stem
+    return stem
 
 
 def _hinted(stem: str) -> Sequence | None:

@@ -14,10 +14,13 @@ _SIDE_FOLDERS = r"(DeepBraTumIA|HD-GLIO-AUTO)-segmentation|automated_segm|images
 
 
 def plain_name(stem: str) -> str:
-    """BraTS 2013 and 2015 name a file by its sequence and a number of its own, and call the mask OT."""
+    """BraTS 2013 and 2015 name a file by its sequence and a number of its own, and call the mask OT.
+
+    Yale's metastases call the T1 and T1CE only PRE and POST.
+    """
     if found := re.fullmatch(r"VSD\.Brain\w*\.\w+\.\w+\.(?:MR_(\w+)|OT)\.\d+", stem):
         return found[1] or "seg"
-    return stem
+    return re.sub(r"^(YG_.+)_(PRE|POST)$", r"\1_T1_\2", stem)
 
 
 def is_misnamed_mask(file_name: str, case_name: str) -> bool:

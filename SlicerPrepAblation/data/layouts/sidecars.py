@@ -14,6 +14,7 @@ from SlicerPrepAblation.errors import InputError
 # Further forms of an image, which have no sidecar of their own.
 _RESLICED = r"(_(Eq|Tilt|Crop)(_\d+)?|_ROI\d+)+$"
 _POSTFIXES = r"(_(e\d+|ph|phMag|real|imaginary|i\d{5}|t\d{3,}|c\d+|MoCo|ADC))*"
+_UID = r"\d+(?:\.\d+){5,}"
 _IDENTITY = ("PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
 
 
@@ -77,11 +78,16 @@ def read_converted(named: dict[Path, Reading]) -> dict[Path, Reading]:
     forms = defaultdict(list)
     for path in converted:
         forms[_stem(path)].append(path)
+    # A UID that no two series have in their names is the series' own, and not that of a study.
+    uids = {(uid, one.get("SeriesNumber")) for p, (one, _) in converted.items() for uid in re.findall(_UID, _stem(p))}
+    are_of_series = len(dict(uids)) == len(uids) > 1
     for path, (sidecar, parts) in converted.items():
         before, after = parts or ("", f"_{_stem(path)}")
         words = after if parts or "SeriesDescription" not in sidecar else ""
         rest = re.sub(rf"{_POSTFIXES}((?<=\d)[a-z])?$", "", after)
         owner = f"{before}\0{rest}"
+        if are_of_series:
+            owner = re.sub(_UID, "", owner)
         if is_numbered:
             owner = re.sub(rf"(?s)(.*){_number(sidecar)}", r"\1", owner)
         others = (word for word in re.split(r"[\0_]", owner) if word.strip(SEPARATORS))
