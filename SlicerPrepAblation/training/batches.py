@@ -1,5 +1,6 @@
 """A network's loss on batches of patches. A batch depends only on the seed and its number."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -63,9 +64,15 @@ class Batches:
             losses.append(LOSSES[self.settings.loss](asked, truth.masked_fill(skipped, 0)) / 2**depth)
         return torch.stack(losses).sum()
 
+    @functools.cached_property
+    def _pool(self) -> list[Example]:
+        """What patches are drawn from. Among outlines of the whole tumour, a full mask is drawn twice as often."""
+        full = [example for example in self.examples if example.record.regions == self.card.regions]
+        return self.examples + full * (len(full) < len(self.examples))
+
     def _draw(self, number: int) -> list[Patch]:
         rng = np.random.default_rng([self.settings.seed, number])
-        chosen = [self.examples[index] for index in rng.integers(len(self.examples), size=self.settings.batch or 1)]
+        chosen = [self._pool[index] for index in rng.integers(len(self._pool), size=self.settings.batch or 1)]
         patches = [draw_patch(example, self.card.network, self.settings, rng) for example in chosen]
         for patch, example in zip(patches, chosen, strict=True):
             self._augment(self._with_every_region(patch), rng)
@@ -76,11 +83,13 @@ class Batches:
         return patches
 
     def _with_every_region(self, patch: Patch) -> Patch:
-        """Where only the whole tumour was drawn, its parts are absent outside it and unknown (NaN) inside it."""
+        """Where only the whole tumour was drawn, its parts are unknown (NaN).
+
+        They are so outside it too: being told only where the core is not would teach a network to find less of it.
+        """
         for view in patch.views:
-            if undrawn := len(self.card.regions) - len(view.regions):
-                inner = torch.where(view.regions > 0, torch.nan, 0)
-                view.regions = torch.cat([view.regions, *[inner] * undrawn])
+            undrawn = len(self.card.regions) - len(view.regions)
+            view.regions = torch.cat([view.regions, *[torch.full_like(view.regions, torch.nan)] * undrawn])
         return patch
 
     def _augment(self, patch: Patch, rng: np.random.Generator) -> None:

@@ -18,7 +18,7 @@ def graft(patch: Patch, donor: Patch) -> None:
         share = given.regions[0] * (view.images != 0).any(dim=0)
         shared = view.images.flatten(1).any(dim=1) & given.images.flatten(1).any(dim=1)
         view.images = view.images.lerp(given.images, share) * shared[:, None, None, None]
-        view.regions = view.regions * (1 - share) + given.regions * (share > 0)
+        view.regions = view.regions * (1 - share) + given.regions.where(share > 0, 0)
 
 
 def fade_enhancement(patch: Patch, t1: int, t1ce: int, rng: np.random.Generator) -> None:

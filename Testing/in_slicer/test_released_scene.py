@@ -47,7 +47,6 @@ def test_its_result_is_shown_and_its_edit_is_saved_once_its_folder_is_there(open
     assert np.array_equal(labels_in(folder / "corrections" / "001"), edited)
 
 
-@pytest.mark.xfail(reason="The panel gives the result a study before the scene's hierarchy is complete")
 def test_a_panel_that_is_already_open_shows_its_result(panel, edited):
     assert slicer.mrmlScene.ReadFromMRB(str(Path("scene.mrb").resolve()))
     check_volumes(panel, edited)

@@ -117,6 +117,7 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def _refresh(self) -> None:
         with self.runner.reporting():
+            adopt_results()
             if (held := self._reviewing.result) and not scene.is_present(held.node):
                 self.choose()
             self._reviewing.refresh()
@@ -130,7 +131,7 @@ class Panel(slicer.util.VTKObservationMixin):
         views.put_back()
 
     def _on_scene_loaded(self, *_arguments: object) -> None:
-        adopt_results()
+        self._refresh_soon.start()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _on_node_removed(self, _scene: Node, _event: str, node: Node) -> None:
