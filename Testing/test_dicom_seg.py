@@ -190,7 +190,7 @@ def test_a_mask_from_elsewhere_must_follow_something_in_the_scan(tmp_path, prepa
     assert export("other", other, "--same-scan").status == 0
 
 
-@pytest.mark.parametrize("slip", [0.015, 0.7])
+@pytest.mark.parametrize("slip", [0.015, 0.73])
 def test_a_seg_of_a_sheared_series_reads_back_to_the_same_voxels(tmp_path, slip):
     affine = oblique_affine()
     affine[:3, 2] += slip * (affine[:3, 1] - affine[:3, 0] / 3)

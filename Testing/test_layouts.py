@@ -171,6 +171,7 @@ LAYOUTS = {
     ),
     "a number for each patient": ("{1_t1,2_flair}", {"1": "t1,,,,", "2": ",,,flair,"}),
     "numbered patients of a scanner": ("{1_ax_t1,1_ax_flair,2_ax_t2}", {"1": "t1,,,flair,", "2": ",,t2,,"}),
+    "numbered and named patients": ("{1_ann_ax_t1,2_bob_ax_flair}", {"ann": "t1,,,,", "bob": ",,,flair,"}),
     "XNAT": ("p/{2-T1_MPRAGE/NIFTI/T1_MPRAGE,4-FLAIR/NIFTI/FLAIR}", {"p_NIFTI": "MPRAGE,,,FLAIR,"}),
     "UCSF-ALPTDG": ("1_time1_{t1,t1ce,t1ce-t1}", {"1_time1": "1_t1,t1ce,,,"}),
     "Yale": ("YG_7_{PRE,POST,FLAIR}", {"YG_7": "PRE,POST,,FLAIR,"}),

@@ -68,8 +68,8 @@ def _consensus(study: Study) -> tuple[np.ndarray, Findings]:
         if own < MIN_AGREEMENT:
             raise InputError(
                 f"the brain mask failed: {sequence.name} and the other sequences disagree on where the brain is "
-                f"(Dice {own:.2f}; at least {MIN_AGREEMENT} is needed). Look at the scans for artefacts, "
-                "or give a brain mask with --brain-mask."
+                f"(Dice {own:.2f}; at least {MIN_AGREEMENT} is needed). Look for artefacts and for a scan that "
+                "lacks part of the brain, or give a brain mask with --brain-mask."
             )
         agreement[sequence] = round(own, 3)
     return study.carried(grid.image(mean), study.grid), agreement

@@ -145,6 +145,15 @@ def _straighten(seg: pydicom.Dataset) -> np.ndarray:
     return shear
 
 
+def _upright(grid: Grid, segments: np.ndarray) -> tuple[Grid, np.ndarray]:
+    """A sheared SEG on its series' rectangular grid. That starts from the slice that highdicom puts last."""
+    reverse = np.diag([1, 1, -1, 1])
+    reverse[2, 3] = grid.size[2] - 1
+    stored = Grid.from_affine(grid.size, grid.ijk_to_lps @ reverse)
+    voxels = [unsheared(one[::-1].astype(np.uint8), stored, nearest=True) > 0 for one in segments]
+    return rectangular(stored), np.stack(voxels)
+
+
 def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[Drawn]]:
     """A SEG's segments, on the smallest grid that holds its frames. It must be of the visit of any `series`."""
     try:
@@ -162,8 +171,7 @@ def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[Drawn]]:
             check_extent(grid)
             voxels = np.moveaxis(seg.get_volume(atol=_SLICE_TOLERANCE).array, -1, 0) > 0.5
             if not np.array_equal(shear, np.eye(4)):
-                voxels = np.stack([unsheared(one.astype(np.uint8), grid, nearest=True) > 0 for one in voxels])
-                grid = rectangular(grid)
+                grid, voxels = _upright(grid, voxels)
             descriptions = [seg.get_segment_description(number) for number in seg.segment_numbers]
             return grid, [
                 Drawn(one.segment_label, one.segmented_property_type.value, one.segment_number, inside)

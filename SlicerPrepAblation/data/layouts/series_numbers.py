@@ -6,7 +6,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.data.descriptions import T1_TECHNIQUES, says
 from SlicerPrepAblation.data.dicom.protocol import Candidate, Protocol
-from SlicerPrepAblation.data.layouts.names import TECHNIQUES, Reading, read_names, without_ending
+from SlicerPrepAblation.data.layouts.names import PROCESSING, TECHNIQUES, Reading, read_names, without_ending
 from SlicerPrepAblation.data.volumes import ImageFile, image_stem
 
 # A study may have a sequence in each plane. A folder with more of it holds several patients.
@@ -14,6 +14,7 @@ MAX_REPEATS = 3
 _IN_FRONT = r"(?P<number>\d{1,4})[-_. ]+(?P<words>.+)"
 _AT_THE_END = r"(?P<words>.+?)[-_ ]+(?P<number>\d{1,4})"
 _SCANNERS_WORDS = rf"(?!(mri?|image|img|scan|nii|w|weighted)\b)({TECHNIQUES})|{T1_TECHNIQUES}|dark fluid"
+_OF_A_DESCRIPTION = rf"{TECHNIQUES}|{PROCESSING}|head|\+c|o(ax|sag|cor)"
 _NOTE = "The numbers in the files' names were taken for the series of one study, and not for patients or visits."
 
 
@@ -27,11 +28,11 @@ def read_numbered(named: dict[Path, Reading]) -> dict[Path, Reading]:
         if names := _as_series([image_stem(path) or "" for path in scans], pattern):
             return {
                 path: Reading(
-                    "" if pattern == _IN_FRONT else without_ending(reading.owner, rf"{TECHNIQUES}|\+c"),
+                    without_ending(read_names([name["words"]])[0].owner, _OF_A_DESCRIPTION),
                     candidate=Candidate(ImageFile(path), Protocol(words=name["words"]), number=int(name["number"])),
                     note=_NOTE,
                 )
-                for (path, reading), name in zip(scans.items(), names, strict=True)
+                for path, name in zip(scans, names, strict=True)
             }
     return {}
 
