@@ -21,7 +21,7 @@ _WORDS_FOR_NO_SPACE = re.compile(
 _WORDS_FOR_NO_MEMORY = re.compile(
     r"(can't|cannot|could not|failed to|unable to) allocate|(out of|not enough|insufficient) memory|bad[_ ]alloc"
     r"|MemoryAllocationError|ALLOC_FAILED|paging file is too small|failed to map segment|can't start new thread"
-    r"|could not create a primitive$",
+    r"|could not create a primitive$|^Error -4 while (de)?compressing",
     re.IGNORECASE,
 )
 _WORDS_FOR_A_GPU = re.compile(r"\b(CUDA|CUBLAS|CUDNN|MPS|HIP)")
@@ -31,6 +31,10 @@ _MAY_IDENTIFY = re.compile(r"""(?<!\w)['"].*['"]|\S*[/\\].*|\S+\^.*|\d[\d.-]{6,}
 
 class InputError(Exception):
     """The request or its data can't be used. The message gives the cause and the next step."""
+
+
+class InputWarning(UserWarning):
+    """The data was used, on an assumption that its owner should check."""
 
 
 class NoMemoryError(MemoryError):

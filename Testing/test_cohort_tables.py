@@ -13,7 +13,7 @@ from SlicerPrepAblation.data.cases import folder_name
 from SlicerPrepAblation.data.inputs import find_cases
 from SlicerPrepAblation.data.limits import MAX_TABLE_BYTES
 from SlicerPrepAblation.data.tables import read_table, write_table
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, InputWarning
 
 CLEAN = "case,t1ce,flair,site\n007,Müller/a.nii,Müller/b.nii,Köln\nNA,Müller/b.nii,,Bern\n"
 
@@ -51,6 +51,7 @@ SAVED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
     (tmp_path / "cohort.csv").write_bytes(SAVED[form])
@@ -66,15 +67,21 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         ("男", "cp932"),
         ("北京", "gbk"),
         ("Wrocław", "cp1250"),
+        ("Dvořák", "cp1250"),
+        ("Şahin", "cp1254"),
     ],
 )
-def test_another_code_page_is_refused_and_western_text_is_not(tmp_path, site, encoding):
+def test_a_table_in_a_code_page_is_never_read_in_silence(tmp_path, prepablation, site, encoding):
+    for saved_as, is_told in ((encoding, True), ("utf-8", False), ("utf-16", False)):
+        (tmp_path / "cohort.csv").write_bytes(f"case,t1,site\na,a.nii,{site}\n".encode(saved_as))
+        assert ("'CSV UTF-8'" in prepablation("scan", tmp_path / "cohort.csv").err) == is_told
+
+
+def test_western_text_is_read_and_its_letters_are_shown(tmp_path):
     western = "Conceição Þórður Väänänen «Hôpital Cœur» à 5 mm³ N°5 Škoda"
     (tmp_path / "cohort.csv").write_bytes(f"case,t1,site\na,a.nii,{western}\n".encode("cp1252"))
-    assert find_cases(tmp_path / "cohort.csv")[0].columns == {"site": western}
-    (tmp_path / "cohort.csv").write_bytes(f"case,t1,site\na,a.nii,{site}\n".encode(encoding))
-    with pytest.raises(InputError, match="encoding"):
-        find_cases(tmp_path / "cohort.csv")
+    with pytest.warns(InputWarning, match="Windows-1252, with the letters ç ã Þ"):
+        assert find_cases(tmp_path / "cohort.csv")[0].columns == {"site": western}
 
 
 def test_a_workbook_reads_as_it_is_shown(tmp_path):

@@ -6,11 +6,13 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 from SlicerPrepAblation.cli.parser import build_parser
-from SlicerPrepAblation.errors import LOG, cause_of, log_error, shortage_behind
+from SlicerPrepAblation.errors import LOG, InputWarning, cause_of, log_error, shortage_behind
 
 REFUSED = 2
 INTERRUPTED = 130
@@ -35,13 +37,28 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
     flags = [flag[0] for argument in arguments if (flag := re.match(r"--[a-z0-9-]+", argument))]
     with logged(" ".join([options.command, *flags]), console.tell if options.debug else None) as log:
         try:
-            status = _status(lambda: _load(options.command).run(options, console), console.tell)
+            with _input_warnings_to(console.warn):
+                status = _status(lambda: _load(options.command).run(options, console), console.tell)
         finally:
             console.close()
         LOG.info("Exit status %s", status)
     if (log.has_a_bug or options.debug) and log.path.exists():
         console.tell(f"The log, which names no patient, is {log.path}")
     return status
+
+
+@contextmanager
+def _input_warnings_to(warn: Callable[[str], None]) -> Iterator[None]:
+    def show(message: Warning | str, *details: object) -> None:
+        if isinstance(message, InputWarning):
+            warn(str(message))
+        else:
+            as_usual(message, *details)
+
+    as_usual: Callable[..., None] = warnings.showwarning
+    with warnings.catch_warnings(action="default", category=InputWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def _status(run: Callable[[], tuple[int, int]], tell: Callable[[str], None]) -> int:

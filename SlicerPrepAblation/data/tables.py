@@ -3,7 +3,7 @@
 import csv
 import datetime
 import io
-import re
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -13,17 +13,11 @@ import charset_normalizer
 from SlicerPrepAblation.data.cells import guarded, unguarded
 from SlicerPrepAblation.data.files import replacing
 from SlicerPrepAblation.data.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.errors import InputError, InputWarning
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _SEPARATORS = ",;\t|"
-# Any bytes can be read as Windows-1252, and which other code page a few names are in can't be told. Western text has no
-# run of accented letters, no word of them alone, no symbol inside a word, and none of the rarest symbols.
-_NOT_WESTERN = (
-    r"[^\x00-\x7f\xa0]{3}|(?<![A-Za-z\xc0-\xff])([\xc0-\xff]{2}(?![A-Za-z])|[\xc0-\xd6\xd9-\xde][-_]?\d)|[a-z][\xc0-\xd6Ž]"
-    r"|[^\W\d_][“”„•™\xa1-\xac\xaf\xb1\xb3\xb6\xb9\xbc-\xbf][^\W\d_]|(?<!\w)[\u2019”•¥][@-~]"
-    r"|[Ÿƒ\u201a†‡\u02c6‰\u2039\u203a\u02dc¤¦¨¬¯\xb8]"
-)
+_HOW_TO_SAVE = "it as 'CSV UTF-8' or as XLSX."
 
 Rows = list[list[str]]
 Tables = dict[str, list[dict]]
@@ -81,9 +75,19 @@ def table_bytes(columns: list[str], rows: Iterable[Mapping[str, object]]) -> byt
 
 
 def _splittings(path: Path) -> Iterator[Rows]:
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or (text.encoding != "utf_8" and not text.bom and re.search(_NOT_WESTERN, str(text))):
-        raise InputError("its encoding is none of UTF-8, UTF-16 and Windows-1252. Save it as 'CSV UTF-8' or as XLSX.")
+    readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # The library's own favourite can be Windows-1252 for a short text in UTF-8.
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
+    if text is None:
+        raise InputError(f"its encoding is none of UTF-8, UTF-16 and Windows-1252. Save {_HOW_TO_SAVE}")
+    if text.encoding == "cp1252":  # Such a file doesn't say which code page it is in.
+        letters = [letter for letter in dict.fromkeys(str(text)) if not letter.isascii()]
+        warnings.warn(
+            f"{path.name} is not in UTF-8, so its encoding was taken to be Windows-1252, with the letters "
+            f"{' '.join(letters[:8])}. If it should have others, its text is garbled: save {_HOW_TO_SAVE}",
+            InputWarning,
+            stacklevel=1,
+        )
     for separator in _SEPARATORS:
         lines = io.StringIO(f"{text}\n\n", newline="")
         try:
