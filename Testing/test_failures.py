@@ -6,12 +6,14 @@ import json
 import os
 import shutil
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
+from support.small_model import write_cohort
 
 from SlicerPrepAblation.cli import log
 from SlicerPrepAblation.cli.commands import compare
@@ -107,6 +109,7 @@ SHORTAGES = {
     "ITK": (lambda: sitk.Image([2**18] * 3, sitk.sitkFloat32), "not enough memory"),
     "CUDA": (raising(RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")), "memory on the GPU"),
     "Windows": (raising(OSError(errno.EINVAL, "The paging file is too small for this operation")), "not enough memory"),
+    "zlib": (raising(zlib.error("Error -4 while decompressing data")), "not enough memory"),
     "numpy's writer": (raising(OSError("5832000 requested and 2749936 written")), "disk has space"),
     "torch's writer": (raising(RuntimeError("[enforce fail] . unexpected pos 704 vs 598")), "disk has space"),
     "a quota": (raising(OSError(errno.EDQUOT, "Disk quota exceeded")), "disk has space"),
@@ -188,6 +191,17 @@ def test_resuming_clears_what_a_kill_left_and_nothing_else(tmp_path):
     assert [draft.exists() for draft in drafts] == [False, False, False, True]
 
 
+@pytest.mark.parametrize(("write", "is_left"), [(files.replacing, False), (files.cached_file, True)])
+def test_writing_a_file_again_clears_its_own_drafts_unless_runs_share_it(tmp_path, write, is_left):
+    killed = [write(tmp_path / name) for name in ("scores [1].csv", "other.csv")]
+    drafts = [one.__enter__() for one in killed]
+    for draft in drafts:
+        draft.touch()
+    with write(tmp_path / "scores [1].csv") as draft:
+        draft.touch()
+    assert [draft.exists() for draft in drafts] == [is_left, True]
+
+
 def test_a_console_in_cp1252_prints_what_it_can(tmp_path, monkeypatch):
     rows = "".join(f"{n},{arm},WT,0.{n + 3}\n" for n in range(5) for arm in ("é", "Пример"))
     (tmp_path / "scores.csv").write_text(f"case,arm,region,dice\n{rows}", encoding="utf-8")
@@ -197,3 +211,11 @@ def test_a_console_in_cp1252_prints_what_it_can(tmp_path, monkeypatch):
     assert main(["compare", str(tmp_path / "scores.csv"), "--baseline", "é"]) == 0
 
     assert all(text in sys.stdout.buffer.getvalue() for text in (b"\xe9", rb"\u041f"))
+
+
+def test_a_mistyped_option_leaves_a_result_standing(small_model, tmp_path, prepablation):
+    cohort, out = write_cohort(tmp_path, "x", first=50), tmp_path / "out"
+    command = ["segment", cohort, "--model", small_model, "--output", out]
+    prepablation(*command)
+    run = prepablation(*command, "--t1ce", tmp_path / "typo.nii")
+    assert (run.status, "no such file" in run.err, "x,done" in (out / "results.csv").read_text()) == (2, True, True)

@@ -41,7 +41,11 @@ def _cases_given(options: Namespace, console: Console) -> list[Case]:
             f"The input holds {len(cases)} cases, but options such as --case and --t1 are for one. "
             "Save a table with 'prepablation scan INPUT --output cohort.csv', edit it and give that."
         )
-    return [replace(name_case(named, options.case, within=cases[0]), brain=options.brain_mask or cases[0].brain)]
+    case = name_case(named, options.case, within=cases[0])
+    for sequence in named:  # A slip in an option says nothing against the case's earlier result.
+        if not case.scans[sequence].address()[0].exists():
+            raise InputError(f"--{sequence}: there is no such file or folder. Check the path.")
+    return [replace(case, brain=options.brain_mask or case.brain)]
 
 
 def training_cases_from(options: Namespace, console: Console) -> list[Case] | None:

@@ -8,7 +8,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -23,14 +23,25 @@ RESULTS_MARKER = ".prepablation"
 MIN_FREE_BYTES = 2**16
 # About five seconds in all.
 _PAUSES_SECONDS = tuple(0.01 * 2**n for n in range(9))
-_DRAFT = re.compile(r"\.[0-9a-f]{8}\..+")
+_DRAFT = re.compile(r"\.[0-9a-f]{8}\.(.+)")
 
 Done = TypeVar("Done")
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes `target`'s place if the block succeeds."""
+    """Yield a path to write to, which takes `target`'s place if the block succeeds.
+
+    What killed runs had drafted for the same target is then removed.
+    """
+    with cached_file(target) as draft:
+        yield draft
+    clear_drafts(target.parent, target.name)
+
+
+@contextmanager
+def cached_file(target: Path) -> Iterator[Path]:
+    """As `replacing`, for a file that several runs may be writing at once. Their drafts are left alone."""
     with _drafting(target.parent, target.name) as draft:
         yield draft
         flush(draft)
@@ -51,8 +62,7 @@ def new_folder(target: Path) -> Iterator[Path]:
         if target.exists():
             patiently(target.rmdir)
         rename(draft, target)
-    for leftover in target.parent.glob(f".????????.{_draft_name(target)}"):
-        _remove(leftover)
+    clear_drafts(target.parent, _draft_name(target))
 
 
 @contextmanager
@@ -94,10 +104,10 @@ def _drafting(folder: Path, name: str) -> Iterator[Path]:
         _remove(draft)
 
 
-def clear_drafts(folder: Path, names: Collection[str] | None = None) -> None:
-    """Remove what killed runs left in a folder that no other run can be writing to; with `names`, only of those."""
+def clear_drafts(folder: Path, name: str | None = None) -> None:
+    """Remove what killed runs left in a folder that no other run can be writing to; with `name`, only of that."""
     for path in folder.glob(".*"):
-        if _DRAFT.fullmatch(path.name) and (names is None or path.name.split(".", 2)[2] in names):
+        if (found := _DRAFT.fullmatch(path.name)) and name in (None, found[1]):
             _remove(path)
 
 

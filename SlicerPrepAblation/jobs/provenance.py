@@ -7,7 +7,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.files import digest, replacing
+from SlicerPrepAblation.data.files import cached_file, digest
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.data.stamps import signature_of, signatures_match
 from SlicerPrepAblation.data.volumes import fingerprint, voxel_digest
@@ -26,7 +26,7 @@ def remember_training(results: ResultsFolder, model: Model) -> None:
     path = _record(results, model.fingerprint)
     if not (model.is_bundled or path.exists()) and (training := model.card.shareable().training):
         path.parent.mkdir(exist_ok=True)
-        with replacing(path) as draft:
+        with cached_file(path) as draft:
             write_stored(training, draft)
 
 

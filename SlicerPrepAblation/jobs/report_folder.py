@@ -7,7 +7,7 @@ from typing import Literal
 
 import filelock
 
-from SlicerPrepAblation.data.files import clear_drafts, file_digest, rename, replacing
+from SlicerPrepAblation.data.files import file_digest, rename, replacing
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.schema import Schema, read_stored, write_stored
 
@@ -34,7 +34,6 @@ def write_files(
         written = {}
         for name, content in files:
             path, written[name] = folder / name, hashlib.sha256(content).hexdigest()
-            clear_drafts(path.parent, [path.name])
             present = file_digest(path) if path.is_file() else None
             if present not in (None, written[name], before.get(name)):
                 stem, _, suffix = path.name.partition(".")
@@ -48,7 +47,6 @@ def write_files(
             path = folder / name
             if path.resolve().is_relative_to(folder.resolve()) and path.is_file() and file_digest(path) == before[name]:
                 path.unlink()
-        clear_drafts(folder, [record.name])
         with replacing(record) as draft:
             write_stored(_Manifest(files=written), draft)
     return kept

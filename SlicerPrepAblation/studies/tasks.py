@@ -26,7 +26,7 @@ from SlicerPrepAblation.audit.stripping import StrippingCheck
 from SlicerPrepAblation.audit.volume import Findings, audit_volume
 from SlicerPrepAblation.data.cases import Case
 from SlicerPrepAblation.data.file_names import MASK
-from SlicerPrepAblation.data.files import cached_folder, digest, replacing
+from SlicerPrepAblation.data.files import cached_file, cached_folder, digest
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.labels import Region, not_assessable
 from SlicerPrepAblation.data.references import read_reference
@@ -142,7 +142,7 @@ def _described(store: CaseStore, sequences: Sequences, recipe: Steps) -> Descrip
     if not (path := example.folder / "description.json").exists():
         write_image(read_reference(store.known.case).image(), example.folder / REFERENCE, like=store.known.drawn_scan)
         images = hashlib.sha256(example.voxels.data).hexdigest()
-        with replacing(path) as draft:
+        with cached_file(path) as draft:
             write_stored(Description(images=images, divergences=mean_divergences(*example.tissues())), draft)
     return read_stored(Description, path)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from SlicerPrepAblation.data.files import replacing
+from SlicerPrepAblation.data.files import cached_file
 from SlicerPrepAblation.errors import InputError
 from SlicerPrepAblation.models.building import working_type
 from SlicerPrepAblation.models.network_specs import SliceSpec
@@ -163,7 +163,7 @@ class Trainer:
             "progress": [self._step, self._losses, [list(check) for check in self.curve], self._best],
         }
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(checkpoint) as path, path.open("wb") as file:
+        with cached_file(checkpoint) as path, path.open("wb") as file:
             torch.save(state, file)
 
     def _load(self, checkpoint: Path) -> None:

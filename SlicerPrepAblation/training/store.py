@@ -14,7 +14,7 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.files import cached_folder, digest, replacing
+from SlicerPrepAblation.data.files import cached_file, cached_folder, digest
 from SlicerPrepAblation.data.labels import Region
 from SlicerPrepAblation.data.masks import Mask
 from SlicerPrepAblation.data.nesting import Nesting, check_conventions, nesting_of
@@ -110,7 +110,7 @@ class CaseStore:
         if not (path := self.root / "observations" / f"{name}.json").exists():
             observation = step.observe(self.study_after(sequences, steps)[0])
             path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as draft:
+            with cached_file(path) as draft:
                 draft.write_text(json.dumps(observation))
         return json.loads(path.read_bytes())
 
