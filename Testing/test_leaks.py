@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 
 import numpy as np
@@ -93,6 +94,8 @@ def test_a_table_shows_one_patient_in_many_ways(tmp_path, prepablation, names, c
 def test_only_what_tells_visits_apart_is_taken_off_a_name():
     visits = {"BraTS-GLI-00001-001": "BraTS-GLI-00001", "P7_2021-03-04": "P7", "c3v1": "c3", "MS 12 post op": "MS 12"}
     whole = ["Brats18_2013_11_1", "BraTS2021_01476", "TCGA-CS-4941", "visit_2", "site1_007", "scan_20210304", "v2"]
+    visits |= dict.fromkeys(["P7_6m", "P7 (follow-up)", "P7_M12", "P7_MR_d0757", "P7_scan2", "P7_recurrence"], "P7")
+    whole += ["case_1", "sub-01_02", "site1_v2", "Centre 2-M07", "MS_scan1", "GBM_M1"]
     assert {name: patient_in(name) for name in [*visits, *whole]} == visits | dict(zip(whole, whole, strict=True))
 
 
@@ -197,3 +200,36 @@ def test_one_odd_mask_among_right_ones_is_scored_with_a_warning(tmp_path, prepab
         save_nifti(tmp_path / "out" / name / "mask.nii.gz", TUMOUR, AFFINE)
     run = prepablation("evaluate", tmp_path / "out", "--reference", cohort, "--json")
     assert (run.status, len(run.rows), [line[:11] for line in run.err.splitlines()]) == (0, 9, ["Warning: a:"])
+
+
+@pytest.mark.parametrize(("shift_mm", "size_mm", "fault"), [(0, 1, "has lost its position"), (500, 2, "lies outside")])
+def test_a_misplaced_reference_is_found_before_any_work(tmp_path, prepablation, shift_mm, size_mm, fault):
+    cohort = write_cohort(tmp_path, "abcd")
+    affine = np.diag([size_mm] * 3 + [1]) + shift_mm * np.eye(4, k=3)
+    save_nifti(tmp_path / "1" / "seg.nii", TUMOUR.clip(0, 1), affine)
+    save_nifti(tmp_path / "out" / "b" / "mask.nii.gz", TUMOUR, AFFINE)
+    write_study(tmp_path, {"one": "", "other": ""})
+    for command in (
+        ["evaluate", tmp_path / "out", "--reference", cohort],
+        ["train", cohort, "--output", tmp_path / "model"],
+        ["study", tmp_path / "study.toml", "--output", tmp_path / "study", "--workers=1", "--estimate"],
+    ):
+        assert re.search(f"b.*: the reference mask.* {fault}", prepablation(*command).err)
+
+
+def test_training_says_whose_cavity_it_counts_as_background(tmp_path):
+    cohort, told = cohort_of_heads(tmp_path, "ab", labels=["brats2024"] * 2, split=["train"] * 2), []
+    with_cavity = TUMOUR.copy()
+    with_cavity[5:10, 5:10, 5:10] = 4
+    for number, labels in enumerate([TUMOUR, with_cavity]):
+        save_nifti(tmp_path / str(number) / "seg.nii", labels, AFFINE)
+    train(find_cases(cohort), tmp_path / "model", settings_with(**QUICK), on_notice=told.append)
+    assert [(notice[:2], " 1 mL" in notice) for notice in told if "cavity" in notice] == [("b:", True)]
+
+
+def test_evaluate_says_when_a_folder_mixes_models(hospital_model, small_model, tmp_path, prepablation):
+    cohort, out = write_cohort(tmp_path, "xy", first=50), tmp_path / "out"
+    prepablation("segment", cohort, "--model", small_model, "--output", out)
+    assert "mix" not in prepablation("evaluate", out, "--reference", cohort).err
+    prepablation("segment", cohort, "--model", hospital_model, "--output", out, "--only", "y")
+    assert "The means mix 2 models' results" in prepablation("evaluate", out, "--reference", cohort).err

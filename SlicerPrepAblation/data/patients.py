@@ -18,14 +18,21 @@ _HEADINGS = (
     f"(patient)?mrn|pid|(medicalrecord|hospital|nhs){_NUMBER}+|pseudonym",
     f"{_PERSON}s?(full)?name",
 )
+_SPAN = "day|week|wk|month|year"
 _VISIT = (
-    r"(?:(?:visit|ses|session|timepoint|time|tp|week|wk|month|year|day|fu|follow[ _-]?up|exam|run|[vt])[ _-]?\d+[a-z]?"
-    r"|baseline|bl|fu|follow[ _-]?up|(?:pre|post)(?:[ _-]?op)?|(?:re)?test|rescan|before|after"
-    r"|(?:19|20)\d\d-?(?:0[1-9]|1[0-2])-?(?:0[1-9]|[12]\d|3[01]))"
+    rf"(?:(?:visit|ses|session|timepoint|time|tp|{_SPAN}|fu|follow[ _-]?up|exam|scan|run|[vt])[ _-]?\d+[a-z]?"
+    rf"|\d+[ _-]?(?:[dwmy]|(?:{_SPAN}|mo|yr)s?)|[mw]\d\d?|mr_d\d+"
+    r"|baseline|bl|fu|follow[ _-]?up|(?:pre|post)(?:[ _-]?op)?|(?:re)?(?:test|scan)|before|after"
+    r"|initial|primary|recurren(?:t|ce)|(?:19|20)\d\d-?(?:0[1-9]|1[0-2])-?(?:0[1-9]|[12]\d|3[01]))"
 )
 _NAMES_OF_VISITS = re.compile(
     r"(sub-[a-z0-9]+)_(?:ses|run|acq)-.*|(BraTS-[A-Z-]+-\d+)-\d+|(UPENN-GBM-\d+)_\d\d"
-    rf"|(.*?\d[a-z]?)[ _./-]+{_VISIT}(?:[ _./-]+(?:{_VISIT}|\d+))*|(.*?\d)(?:visit|tp|v)\d+",
+    rf"|(.*?\d[a-z]?)[ _./(-]+{_VISIT}(?:[ _./()-]+(?:{_VISIT}|\d+))*\)?|(.*?\d)(?:visit|tp|v)\d+",
+    re.IGNORECASE,
+)
+# What follows such a name tells patients apart, as in `site1_M07`.
+_NAMES_OF_GROUPS = re.compile(
+    r"(.*[^a-z])?(site|cent(er|re)|scanner|cohort|group|batch|fold)[ _-]?\d\d?",
     re.IGNORECASE,
 )
 
@@ -33,7 +40,8 @@ _NAMES_OF_VISITS = re.compile(
 def patient_in(case_name: str) -> str:
     """The name without whatever tells one visit from another: `sub-01_ses-2` and `P7_followup` are sub-01 and P7."""
     found = _NAMES_OF_VISITS.fullmatch(case_name)
-    return found[found.lastindex or 0] if found else case_name
+    patient = found[found.lastindex or 0] if found else case_name
+    return case_name if _NAMES_OF_GROUPS.fullmatch(patient) else patient
 
 
 def patient_column(headings: Iterable[str]) -> str | None:

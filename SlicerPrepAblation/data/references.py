@@ -26,6 +26,7 @@ from SlicerPrepAblation.data.labels import (
     values_in,
 )
 from SlicerPrepAblation.data.masks import Drawn, Mask
+from SlicerPrepAblation.data.placement import check_placed
 from SlicerPrepAblation.data.seg_nrrd import read_seg_nrrd
 from SlicerPrepAblation.data.volumes import ImageFile, Source, image_stem, read_volumes
 from SlicerPrepAblation.errors import InputError, about
@@ -37,7 +38,9 @@ def read_reference(case: Case) -> Mask:
     if case.seg is None:
         raise InputError("it has no reference mask. Name one in the table's 'seg' column.")
     series = next((source for source in case.scans.values() if source.visit), None)
-    return read_mask(case.seg, case.labels, series, as_reference=True)
+    mask = read_mask(case.seg, case.labels, series, as_reference=True)
+    check_placed(mask, case.scans.values())
+    return mask
 
 
 def read_mask(path: Path, labels: str = "", series: Source | None = None, *, as_reference: bool = False) -> Mask:

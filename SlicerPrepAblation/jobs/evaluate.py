@@ -1,5 +1,7 @@
 """Scoring a folder of results against reference masks."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from SlicerPrepAblation.jobs.results_folder import ResultsFolder
 from SlicerPrepAblation.metrics.scores import Scores, score_mask, summarise
 from SlicerPrepAblation.preprocessing.mask_space import reference_for
 from SlicerPrepAblation.progress import OnProgress, Progress, ignore
-from SlicerPrepAblation.reports.result import Result
+from SlicerPrepAblation.reports.result import ModelRecord, Result
 from SlicerPrepAblation.statistics.scores import TRAINED_ON
 
 COLUMNS = ["case", "region", *(score.name for score in fields(Scores)), TRAINED_ON]
@@ -54,6 +56,7 @@ class _Scored(NamedTuple):
     nesting: Nesting
     how_learnt: str
     warnings: list[str]
+    model: ModelRecord | None
 
 
 def evaluate(folder: Path, references: list[Case], on_progress: OnProgress = ignore) -> Evaluation:
@@ -77,8 +80,18 @@ def evaluate(folder: Path, references: list[Case], on_progress: OnProgress = ign
             evaluation.scores[name] = one.scores
             evaluation.trained_on |= {name: one.how_learnt} if one.how_learnt else {}
             warnings += one.warnings
+    warnings += _mixture(scored[name].model for name in evaluation.scores)
     evaluation.warnings = list(dict.fromkeys(warnings))
     return evaluation
+
+
+def _mixture(models: Iterable[ModelRecord | None]) -> list[str]:
+    """A run with another model leaves corrected cases, and those that it was not given, as they were."""
+    counts = Counter((model.fingerprint, model.name) for model in models if model)
+    if len(counts) < 2:
+        return []
+    shares = ", ".join(f"{count} by {name}" for (_, name), count in counts.items())
+    return [f"The means mix {len(counts)} models' results: {shares}. Give each model its own --output."]
 
 
 def _score(case: Case, results: ResultsFolder) -> _Scored:
@@ -94,7 +107,7 @@ def _score(case: Case, results: ResultsFolder) -> _Scored:
     mask = read_mask(path, result.labels if result else "brats2023")
     scores = score_mask(mask, reference, result.not_assessable if result else ())
     warnings += [f"{case.name}: {warning}" for warning in reference.warnings]
-    return _Scored(scores, nesting_of(reference), learnt, warnings)
+    return _Scored(scores, nesting_of(reference), learnt, warnings, result.model if result else None)
 
 
 def _check_origin(case: Case, result: Result, results: ResultsFolder) -> tuple[str, list[str]]:

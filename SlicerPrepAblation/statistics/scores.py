@@ -30,6 +30,8 @@ _IN_SUMMARIES = (
     "grand|standard|dev|error|of|the|over|across|cases?|patients?|subjects?|scans?|dice|scores?|values?|results?|n"
     "|weighted|macro|micro|lower|upper|low|high|test|validation|set|whole|entire|95|(25|50|75)(th)?"
 )
+# With one of these it may have any others but a number, as in "Mean HGG".
+_AVERAGES = {"mean", "median", "average", "overall", "total", "subtotal"}
 # The numbers that results are made of. Others only get a mean, and may hold anything.
 _USED = ("dice", "predicted_ml", "reference_ml", "volume_error_ml", "seconds", "dice_with_baseline")
 
@@ -132,10 +134,12 @@ def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
 
 
 def _is_summary(case: str) -> bool:
-    words = re.findall(r"[^\W\d_]+\d*|\d+(?:th)?", re.sub(r"\bn ?= ?\d+|\(.*\)", "", case.casefold()))
+    bare = re.sub(r"\b(n ?=|fold|site|group|grade|seed) ?\d+|\(.*\)", "", case.casefold())
+    words = re.findall(r"[^\W\d_]+\d*|\d+(?:th)?", bare)
     rest = [word for word in words if not re.fullmatch(_SUMMARIES, word)]
-    is_quartile = case in ("25%", "50%", "75%")
-    return is_quartile or (len(rest) < len(words) and all(re.fullmatch(_IN_SUMMARIES, word) for word in rest))
+    is_of_a_group = not _AVERAGES.isdisjoint(words) and not re.search(r"\d", bare)
+    is_of_all = len(rest) < len(words) and all(re.fullmatch(_IN_SUMMARIES, word) for word in rest)
+    return is_of_all or is_of_a_group or case in ("25%", "50%", "75%")
 
 
 def _means_of_the_rest(scores: list[Score]) -> list[str]:
