@@ -89,8 +89,9 @@ class CasePanel(slicer.util.VTKObservationMixin, ABC):
 
     def _running(self) -> Task[None]:
         choice = yield from self._cases.chosen()
-        needed, folder = self.sequences(choice), preferences.new_run_folder()
-        outcome = yield from inputs.run_on(choice, needed, self.command(folder), folder)
+        choice, folder = choice.only(self.sequences(choice)), preferences.new_run_folder()
+        outcome = yield from inputs.run_on(choice, self.command(folder), folder)
+        yield from self.runner.until_open()
         self._study_of_result = choice.study_item()
         self.present(outcome, self._study_of_result)
         self._scans.setProperty("collapsed", True)

@@ -11,7 +11,7 @@ from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.study_chooser import StudyChooser
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.bridge.volume_chooser import VolumeChooser, guessed_volumes, users_scans
+from SlicerPrepAblation.bridge.volume_chooser import VolumeChooser, users_scans
 from SlicerPrepAblation.errors import InputError
 
 
@@ -20,7 +20,7 @@ class CaseSelector:
 
     def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        self._follower = Follower(runner, self._follow, is_paused=lambda: runner.is_busy)
+        self._follower = Follower(runner, self._follow, self._take_new, is_paused=lambda: runner.is_busy)
         self._source = controls.combo_box("source", _("Where the scans come from"))
         controls.fill(
             self._source,
@@ -84,14 +84,16 @@ class CaseSelector:
     def _show_source(self) -> None:
         self._database.widget.setVisible(self._kind == "database")
         self._volumes.widget.setVisible(self._kind == "volumes")
-        if self._kind == "volumes" and not self._volumes.choice().volumes:
-            self._volumes.fill(guessed_volumes())
+        self._take_new()
+
+    def _take_new(self) -> None:
+        self._volumes.take_new()
         self._on_change()
 
     def _follow(self) -> None:
         uid, is_chosen = current().study.uid, self._volumes.holds_current_study
         self._database.choose(uid)
-        self._volumes.fill(guessed_volumes(), keep_chosen=is_chosen)
+        self._volumes.follow()
         if not (is_chosen and self._kind == "volumes"):
             has_volumes = current().scan is not None and users_scans()
             kind = "database" if database.has_study(uid) else "volumes" if has_volumes else self._kind

@@ -61,7 +61,13 @@ def fill(box: Widget, entries: Iterable[tuple[str, str]], chosen: str = "") -> N
     box.clear()
     for text, key in entries:
         box.addItem(text, key)
-    box.setCurrentIndex(max(box.findData(chosen), 0))
+    choose(box, chosen)
+
+
+def choose(box: Widget, key: str) -> None:
+    """Choose a combo box's entry, or else its first, without a signal."""
+    box.blockSignals(True)
+    box.setCurrentIndex(max(box.findData(key), 0))
     box.blockSignals(False)
 
 

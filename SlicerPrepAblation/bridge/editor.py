@@ -108,5 +108,8 @@ class Editor:
         self._editor.setMRMLSegmentEditorNode(None)
         self._editor.setMRMLScene(None)
 
+    def undo(self) -> None:
+        self._editor.undo()
+
     def remember_for_undo(self) -> None:
         self._editor.saveStateForUndo()

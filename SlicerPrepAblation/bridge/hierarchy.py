@@ -123,11 +123,15 @@ def new_study_item(name: str, parent: int = 0) -> int:
     return hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(parent or hierarchy.GetSceneItemID(), name), name)
 
 
-def gather(nodes: list[Node], name: str) -> int:
-    """The study of the first of these nodes that has one, else a new one. Those that have none are filed under it."""
-    study = next(filter(None, map(study_of, nodes)), 0) or new_study_item(name, parent_of(nodes[0]))
+def gather(nodes: list[Node], study: int, name: str) -> int:
+    """File those of the nodes that have no study under `study`, or if that is 0 under a new one, which is returned."""
+    study = study or new_study_item(name, parent_of(nodes[0]))
     file_under(study, [node for node in nodes if not study_above(_item(node))])
     return study
+
+
+def is_in_scene(item: int) -> bool:
+    return item in _children(_hierarchy().GetSceneItemID(), at_any_depth=True)
 
 
 def file_under(parent: int, nodes: list[Node]) -> None:
@@ -146,7 +150,7 @@ def remove_with_subject(nodes: list[Node]) -> None:
 def remove_if_empty(study: int) -> None:
     """Remove a study, and then its patient, if nothing is under them. The scene may have lost them already."""
     hierarchy = _hierarchy()
-    if study in _children(hierarchy.GetSceneItemID(), at_any_depth=True):
+    if is_in_scene(study):
         for item in dict.fromkeys([study, patient_of(study)]):
             if not _children(item):
                 hierarchy.RemoveItem(item, False, False)

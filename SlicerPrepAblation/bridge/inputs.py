@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import database, hierarchy, nodes, preferences, tasks
+from SlicerPrepAblation.bridge import database, hierarchy, nodes, owners, preferences, tasks
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.bridge.tasks import Task
@@ -30,7 +30,10 @@ class Choice(Protocol):
     @property
     def sequences(self) -> Collection[Sequence]: ...
 
-    def stage(self, folder: Path, needed: Collection[Sequence]) -> Task[Staged]:
+    def only(self, sequences: Collection[Sequence]) -> "Choice":
+        """The case with just these of its sequences."""
+
+    def stage(self, folder: Path) -> Task[Staged]:
         """Write into `folder` what a child process needs to read the case."""
 
     def study_item(self) -> int:
@@ -48,54 +51,70 @@ class DatabaseChoice:
     def sequences(self) -> Collection[Sequence]:
         return self.series
 
-    def stage(self, folder: Path, needed: Collection[Sequence]) -> Task[Staged]:
+    def only(self, sequences: Collection[Sequence]) -> "DatabaseChoice":
+        return DatabaseChoice(self.study_uid, {sequence: self.series[sequence] for sequence in sequences})
+
+    def stage(self, folder: Path) -> Task[Staged]:
         files = database.write_file_list(database.files_of(self.study_uid), folder)
         yield None
         # Every series is named, since the study may have gained others after it was shown.
-        named = [f"--{sequence}={self.series[sequence]}" for sequence in needed]
-        reference = self.series[reference_sequence(needed)]
+        named = [f"--{sequence}={uid}" for sequence, uid in self.series.items()]
+        reference = self.series[reference_sequence(self.series)]
         return Staged([str(files), *named], f"{files}#{reference}", " ".join(database.instances_of(reference)))
 
     def study_item(self) -> int:
         return hierarchy.study_item(self.study_uid)
 
 
-@dataclass(frozen=True)
+@dataclass
 class VolumesChoice:
     volumes: dict[Sequence, Node]
+    _study: int = 0
 
     @property
     def sequences(self) -> Collection[Sequence]:
         return self.volumes
 
-    def stage(self, folder: Path, needed: Collection[Sequence]) -> Task[Staged]:
-        used, reference = {sequence: self.volumes[sequence] for sequence in needed}, reference_sequence(needed)
-        database.check_one_visit(used)
-        if len({hierarchy.patient_of(hierarchy.study_of(volume)) for volume in used.values()} - {0}) > 1:
+    def only(self, sequences: Collection[Sequence]) -> "VolumesChoice":
+        return VolumesChoice({sequence: self.volumes[sequence] for sequence in sequences})
+
+    @property
+    def _reference(self) -> Node:
+        return self.volumes[reference_sequence(self.volumes)]
+
+    def stage(self, folder: Path) -> Task[Staged]:
+        database.check_one_visit(self.volumes)
+        studies = list(map(owners.study_of, self.volumes.values()))
+        if any(one.is_of_another_patient(other) for one in studies for other in studies):
             raise InputError(_("The Data module has these volumes under different patients. Choose one patient's."))
-        arguments = [f"--case={_case_name(used[reference], folder)}"]
-        for sequence, volume in used.items():
+        # The volumes are filed now, as the user may remove them while the job runs.
+        self._study = hierarchy.gather(
+            list(self.volumes.values()),
+            owners.study_of(self._reference).item or max(studies).item,
+            owners.case_name(self._reference),
+        )
+        arguments = [f"--case={_case_name(self._study, folder)}"]
+        for sequence, volume in self.volumes.items():
             nodes.save_volume(volume, folder / f"{sequence}.nrrd")
             arguments.append(f"--{sequence}={folder / f'{sequence}.nrrd'}")
             yield None
-        if not (files := database.files_behind(used[reference])):
+        if not (files := database.files_behind(self._reference)):
             return Staged(arguments)
-        is_moved = used[reference].GetParentTransformNode() is not None
-        instances = "" if is_moved else used[reference].GetAttribute(database.INSTANCES)
+        is_moved = self._reference.GetParentTransformNode() is not None
+        instances = "" if is_moved else self._reference.GetAttribute(database.INSTANCES)
         return Staged(arguments, str(database.write_file_list(files, folder)), instances)
 
     def study_item(self) -> int:
-        reference = self.volumes[reference_sequence(self.volumes)]
-        stems = {stem_of(volume) for volume in self.volumes.values()}
-        shared, folder = stems.pop() if len(stems) == 1 else "", folder_of(reference)
-        name = shared or (folder.name if folder else reference.GetName())
-        return hierarchy.gather([reference, *self.volumes.values()], name)
+        return self._study if hierarchy.is_in_scene(self._study) else hierarchy.new_study_item(_("Removed scans"))
 
 
 class DemoChoice:
     sequences = tuple(Sequence)
 
-    def stage(self, folder: Path, needed: Collection[Sequence]) -> Task[Staged]:
+    def only(self, sequences: Collection[Sequence]) -> "DemoChoice":
+        return self
+
+    def stage(self, folder: Path) -> Task[Staged]:
         yield None
         return Staged([])
 
@@ -103,27 +122,9 @@ class DemoChoice:
         return hierarchy.new_study_item(_("Synthetic demo"))
 
 
-def _file_of(volume: Node) -> Path | None:
-    storage = volume.GetStorageNode()
-    return Path(storage.GetFileName()) if storage is not None and storage.GetFileName() else None
-
-
-def folder_of(volume: Node) -> Path | None:
-    return file.parent if (file := _file_of(volume)) else None
-
-
-def stem_of(volume: Node) -> str:
-    """A volume's name without its last word, which in `patient7_flair` says whose it is.
-
-    It is taken from the file's name if there is one, as Slicer adds a number to a node's name that is taken.
-    """
-    name = file.name if (file := _file_of(volume)) else volume.GetName() or ""
-    return name[: max(map(name.rfind, "_- ")) + 1].rstrip("_- ")
-
-
-def _case_name(reference: Node, folder: Path) -> str:
+def _case_name(study: int, folder: Path) -> str:
     """It goes into file names, so it is never taken from a node's name, which may be a patient's."""
-    if not database.has_study(uid := hierarchy.dicom_uid(hierarchy.study_of(reference))):
+    if not database.has_study(uid := hierarchy.dicom_uid(study)):
         return f"case-{folder.name}"
     return f"{database.study(uid).date.replace('-', '') or 'undated'}-{hashlib.sha256(uid.encode()).hexdigest()[:8]}"
 
@@ -150,10 +151,10 @@ def choice_of(scans: str | Mapping[str, Node] | None) -> Task[Choice]:
     return DatabaseChoice(scans, {Sequence(row["sequence"]): row["series_uid"] for row in rows if row["chosen"]})
 
 
-def staged(choice: Choice, needed: Collection[Sequence], folder: Path) -> Task[Staged]:
+def staged(choice: Choice, folder: Path) -> Task[Staged]:
     """Put the case into a run's folder, which is removed if that fails."""
     try:
-        return (yield from choice.stage(folder, needed))
+        return (yield from choice.stage(folder))
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -169,8 +170,8 @@ def outcome_of(arguments: list[str], folder: Path) -> Task[dict]:
     return outcome
 
 
-def run_on(choice: Choice, needed: Collection[Sequence], command: list[str], folder: Path | None = None) -> Task[dict]:
+def run_on(choice: Choice, command: list[str], folder: Path | None = None) -> Task[dict]:
     """Run a command such as `preprocess` on a chosen case, by default in a new folder, and return its outcome."""
     folder = folder or preferences.new_run_folder()
-    case = (yield from staged(choice, needed, folder)).arguments
+    case = (yield from staged(choice, folder)).arguments
     return (yield from outcome_of([command[0], *(case or ["--demo"]), *command[1:]], folder))

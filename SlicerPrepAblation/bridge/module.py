@@ -72,7 +72,7 @@ class Logic(ScriptedLoadableModuleLogic):
 
         installation.install_missing(self.NEEDS, ask=True)
         choice = tasks.wait_for(inputs.choice_of(scans))
-        return tasks.wait_for(inputs.run_on(choice, choice.sequences, list(map(str, command))))
+        return tasks.wait_for(inputs.run_on(choice, list(map(str, command))))
 
 
 class PanelWidget(ScriptedLoadableModuleWidget):
@@ -82,9 +82,10 @@ class PanelWidget(ScriptedLoadableModuleWidget):
 
     def setup(self) -> None:
         super().setup()
-        self.logic, self._is_entered = self.LOGIC(), False
+        self.logic = self.LOGIC()
         self.parameters = Parameters(self.logic.getParameterNode)
         self.panel = importlib.import_module(f"{self.moduleName}Lib.panel").Panel(self.parameters)
+        self.panel.runner.is_open = False
         self.parameters.restore()
         self.panel.widget.setMinimumWidth(_PANEL_WIDTH)
         self.panel.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
@@ -93,21 +94,21 @@ class PanelWidget(ScriptedLoadableModuleWidget):
         slicer.app.startupCompleted.connect(self._on_started)
 
     def _on_started(self) -> None:
-        if self._is_entered:
+        if self.panel.runner.is_open:
             self.panel.enter()
 
     def enter(self) -> None:
-        self._is_entered = True
+        self.panel.runner.is_open = True
         self.panel.enter()
 
     def exit(self) -> None:
-        self._is_entered = False
+        self.panel.runner.is_open = False
         self.panel.exit()
         self.parameters.store()
         views.put_back()
 
     def cleanup(self) -> None:
-        self._is_entered = False
+        self.panel.runner.is_open = False
         self.parameters.release()
         self.panel.cleanup()
 

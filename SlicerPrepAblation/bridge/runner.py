@@ -27,7 +27,7 @@ class JobRunner:
 
     def __init__(self, on_change: Callable[[], None], *, logs: bool = True) -> None:
         self._on_change, self._logs = on_change, logs
-        self.shows_problem = False
+        self.shows_problem, self.is_open = False, True
         self.after_each_task: list[Callable[[], None]] = []
         self._running: tasks.Running | None = None
         self._status = controls.text_label("status")
@@ -99,10 +99,17 @@ class JobRunner:
 
         def task() -> Task[None]:
             job = yield from tasks.command(arguments)
+            if not job.was_cancelled:
+                yield from self.until_open()
             self.say("")
             on_end(job)
 
         self.run(title, task())
+
+    def until_open(self) -> Task[None]:
+        """Wait for the panel to be open, so that a job's end never takes the views from work in another module."""
+        while not self.is_open:
+            yield None
 
     def cancel(self) -> None:
         if self._running:

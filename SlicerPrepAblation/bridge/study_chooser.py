@@ -6,8 +6,9 @@ from functools import partial
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls, database, hierarchy, inputs, installation
-from SlicerPrepAblation.bridge.current_study import Study, current
+from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.inputs import DatabaseChoice
+from SlicerPrepAblation.bridge.owners import Study
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.tasks import Task

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import slicer
 
-from SlicerPrepAblation.bridge import hierarchy, scene
+from SlicerPrepAblation.bridge import scene
 from SlicerPrepAblation.bridge.current_study import current
+from SlicerPrepAblation.bridge.owners import study_of
 from SlicerPrepAblation.bridge.scene import Node
 
 FOUR_UP = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
@@ -16,6 +17,7 @@ _FOUR_SLICE_NAMES = ("Red", "Yellow", "Green", "Slice4")
 # The 3D view is this many times as tall as the lesions' bounding box is long.
 _3D_ROOM = 1.3
 _MIN_3D_HEIGHT_MM = 60
+_OUR_CROSSHAIR = "PrepAblation.MarksALesion"
 
 
 @dataclass
@@ -31,20 +33,23 @@ class _Changes:
 _changes: list[_Changes] = []
 
 
-def show(scan: Node, masks: Sequence[Node] = (), *, reset: bool = False) -> None:
+def show(scan: Node, masks: Sequence[Node] = (), *, reset: bool = False, side_by_side: Sequence[Node] = ()) -> None:
     """Put a scan in every view, with these masks over it. `reset` also turns the views to its planes and fits it in.
 
-    Any other mask is hidden, unless it is the user's own of the same study.
+    Any other mask is hidden, unless it is the user's own of the same study. With `side_by_side`, each of up to four
+    scans of that study gets an axial view instead, and the views are linked.
     """
-    _put_back_views()
-    slicer.util.setSliceViewerLayers(background=scan, foreground=None, label=None)
+    if not side_by_side:
+        end_side_by_side()
+    slicer.util.setSliceViewerLayers(background=scan)
     current().show(scan, masks[0] if masks else None)
-    study = hierarchy.study_of(scan)
     for mask in scene.segmentations():
-        if mask in masks or scene.is_ours(mask) or hierarchy.study_of(mask) != study:
+        if mask in masks or scene.is_ours(mask) or study_of(mask) != current().study:
             mask.SetDisplayVisibility(mask in masks)
     if reset:
         fit(scan)
+    if side_by_side:
+        _show_side_by_side(side_by_side)
 
 
 def fit(scan: Node) -> None:
@@ -53,16 +58,17 @@ def fit(scan: Node) -> None:
     slicer.util.setSliceViewerLayers(fit=True)
 
 
-def show_side_by_side(scans: Sequence[Node]) -> None:
-    """Give each of up to four scans of one study an axial view, and link the views."""
-    use_layout(_FOUR_SLICES)
+def _show_side_by_side(scans: Sequence[Node]) -> None:
+    # Read first: making the fourth view resets the others.
     lead = _slice_node("Red")
+    plane, (_width, tall, deep) = slicer.util.arrayFromVTKMatrix(lead.GetSliceToRAS()), lead.GetFieldOfView()
+    use_layout(_FOUR_SLICES)
     found = {name: view for name in _FOUR_SLICE_NAMES if (view := _slice_node(name)) is not None}
     for number, (name, view) in enumerate(found.items()):
         _changes[0].views.setdefault(name, (view.GetOrientation(), bool(_layers(view).GetLinkedControl())))
         _layers(view).SetBackgroundVolumeID(scans[number].GetID() if number < len(scans) else None)
-        view.GetSliceToRAS().DeepCopy(lead.GetSliceToRAS())
-        view.SetFieldOfView(*_field_of_view_like(view, lead))
+        slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), plane)
+        view.SetFieldOfView(tall * view.GetDimensions()[0] / view.GetDimensions()[1], tall, deep)
         view.UpdateMatrices()
     for view in found.values():  # Last, or a view that is still being set up would move the others.
         _layers(view).SetLinkedControl(True)
@@ -70,11 +76,6 @@ def show_side_by_side(scans: Sequence[Node]) -> None:
 
 def _layers(view: Node) -> Node:
     return slicer.mrmlScene.GetSingletonNode(view.GetLayoutName(), "vtkMRMLSliceCompositeNode")
-
-
-def _field_of_view_like(view: Node, lead: Node) -> tuple[float, float, float]:
-    (width, height, _depth), (_width, tall, deep) = view.GetDimensions(), lead.GetFieldOfView()
-    return tall * width / height, tall, deep
 
 
 def use_layout(layout: int) -> None:
@@ -92,7 +93,8 @@ def present_layout() -> int:
 
 def put_back() -> None:
     """Return to the layout and views that the user had, unless they have since chosen another layout themselves."""
-    _put_back_views()
+    end_side_by_side()
+    mark(None)
     if _changes:
         changes = _changes.pop()
         for view in changes.boxed:
@@ -101,14 +103,30 @@ def put_back() -> None:
             _layout_node().SetViewArrangement(changes.layout)
 
 
-def _put_back_views() -> None:
-    if _changes:
+def end_side_by_side() -> None:
+    if _changes and _changes[0].views:
+        if present_layout() == _FOUR_SLICES:
+            use_layout(FOUR_UP)
         before, _changes[0].views = _changes[0].views, {}
         for name, (_orientation, was_linked) in before.items():
             _layers(_slice_node(name)).SetLinkedControl(was_linked)
         for name, (orientation, _was_linked) in before.items():
             view = _slice_node(name)
             view.SetOrientation(orientation if orientation != "Reformat" else view.GetDefaultOrientation())
+
+
+def mark(ras: list[float] | None) -> None:
+    """Put Slicer's crosshair on a point, or turn it off if we had turned it on."""
+    if (crosshair := slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")) is None:
+        return
+    if ras is not None:
+        crosshair.SetCrosshairRAS(*ras)
+        if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
+            crosshair.SetAttribute(_OUR_CROSSHAIR, "1")
+            crosshair.SetCrosshairMode(crosshair.ShowSmallBasic)
+    elif crosshair.GetAttribute(_OUR_CROSSHAIR):
+        crosshair.RemoveAttribute(_OUR_CROSSHAIR)
+        crosshair.SetCrosshairMode(crosshair.NoCrosshair)
 
 
 def centre_on(ras: list[float]) -> None:

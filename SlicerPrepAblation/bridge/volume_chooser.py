@@ -7,9 +7,10 @@ from functools import partial
 import slicer
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls, hierarchy, scene, views
+from SlicerPrepAblation.bridge import controls, scene, views
 from SlicerPrepAblation.bridge.current_study import current
-from SlicerPrepAblation.bridge.inputs import VolumesChoice, folder_of, stem_of
+from SlicerPrepAblation.bridge.inputs import VolumesChoice
+from SlicerPrepAblation.bridge.owners import Study, study_of
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
@@ -18,10 +19,12 @@ from SlicerPrepAblation.data.sequences import Sequence
 
 
 class VolumeChooser:
-    """A volume that the user picks is put in the views."""
+    """The boxes hold the current study's volumes. One that the user picks from another study makes that current."""
 
     def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change, self._is_filling = on_change, False
+        self._picked: list[Node] = []
+        self._offered: list[Node] = []
         self.widget, layout = controls.form()
         self._boxes = {}
         for sequence in Sequence:
@@ -37,48 +40,57 @@ class VolumeChooser:
 
     @property
     def holds_current_study(self) -> bool:
-        chosen, study = list(self.choice().volumes.values()), current().study.item
-        is_of_study = bool(study and chosen) and all(hierarchy.study_of(volume) == study for volume in chosen)
-        return is_of_study or current().scan in chosen
+        return current().study in map(study_of, self.choice().volumes.values())
 
-    def fill(self, volumes: dict[Sequence, Node], *, keep_chosen: bool = False) -> None:
+    def follow(self) -> None:
+        """Empty the boxes that hold another study's volumes, and fill what can be told from the names.
+
+        Files that the user picks one by one stay together, as nothing else may tell that they are one case.
+        """
+        if current().scan not in self._picked:
+            self._picked = []
+        self._offered = []
+        for sequence, volume in self.choice().volumes.items():
+            if (study := study_of(volume)) != current().study and (study.item or volume not in self._picked):
+                self._set(sequence, None)
+        self.take_new()
+
+    def take_new(self) -> None:
+        """Put volumes that have been loaded since into empty boxes."""
+        chosen, guessed = self.choice().volumes, _guessed_volumes()
+        for sequence, volume in guessed.items():
+            if sequence not in chosen and volume not in (*self._offered, *chosen.values()):
+                self._set(sequence, volume)
+        self._offered = list(guessed.values())
+
+    def _set(self, sequence: Sequence, volume: Node) -> None:
         self._is_filling = True
         try:
-            for sequence, box in self._boxes.items():
-                if not (keep_chosen and box.currentNode() is not None):
-                    box.setCurrentNodeID(volumes[sequence].GetID() if sequence in volumes else "")
+            self._boxes[sequence].setCurrentNodeID("" if volume is None else volume.GetID())
         finally:
             self._is_filling = False
 
     def _on_picked(self, sequence: Sequence) -> None:
-        if not self._is_filling:
-            if (volume := self._boxes[sequence].currentNode()) is not None and not self.holds_current_study:
+        if self._is_filling:
+            return
+        if (volume := self._boxes[sequence].currentNode()) is not None:
+            self._picked.append(volume)
+            if study_of(volume) != current().study:
                 views.show(volume, reset=True)
-            self._on_change()
+                self.follow()
+        self._on_change()
 
 
 def users_scans() -> list[Node]:
-    """The user's own volumes that go with the current study, or that have no study if it is unknown."""
-    study = current().study
-    own = [scan for scan in scene.scans() if not scene.is_ours(scan) and hierarchy.study_of(scan) == study.item]
-    return [] if study.uid and not study.item else own
+    """The user's own volumes of the current study. With none in the views, those of the only study that has any."""
+    own = {scan: study_of(scan) for scan in scene.scans() if not scene.is_ours(scan)}
+    if current().study == Study() and len(set(own.values())) == 1:
+        return list(own)
+    return [scan for scan, study in own.items() if study == current().study]
 
 
-def guessed_volumes() -> dict[Sequence, Node]:
-    """The current study's volumes, by what their names say. A sequence that two of them fit is left open.
-
-    Volumes without a study go with the one in the views if they share its folder and, where names seem to begin with
-    a patient's, that beginning. With none in the views, there is no guess if they may be two patients'.
-    """
-    named = [(s, scan) for scan in users_scans() if (s := described_sequence(scan.GetName() or ""))]
+def _guessed_volumes() -> dict[Sequence, Node]:
+    """By what their names say. A sequence that two of them fit is left open."""
+    named = [(sequence, scan) for scan in users_scans() if (sequence := described_sequence(scan.GetName() or ""))]
     counts = Counter(sequence for sequence, _scan in named)
-    if not current().study.item:
-        has_stems = len({stem_of(scan) for _sequence, scan in named}) < len(named) or len(counts) < len(named)
-        groups = {scan: (folder_of(scan), has_stems and stem_of(scan)) for _sequence, scan in named}
-        if (shown := current().scan) is not None:
-            own = (folder_of(shown), has_stems and stem_of(shown))
-            named = [(s, scan) for s, scan in named if groups[scan] == own]
-        elif len(set(groups.values())) > 1:
-            return {}
-        counts = Counter(sequence for sequence, _scan in named)
     return {sequence: scan for sequence, scan in named if counts[sequence] == 1}

@@ -1,4 +1,4 @@
-"""A glioma model on its validation patients: as published, with fewer sequences, changed scans or no tumour; and raw heads.
+"""A glioma model on its validation patients: with fewer sequences, changed scans or no tumour, and as raw heads.
 
 python -m benchmarks.glioma COHORT HEADS FOLDER [MODEL]
 """
@@ -85,9 +85,7 @@ def whole_heads(cases, folder, model):
         )
     print(tabulate(rows, ["", "Dice", "volume error, %", "confidence", "marked", "WT", "TC", "ET"], floatfmt=".3f"))
     dice, error = np.array([row[1:3] for row in rows]).T
-    print(
-        f"Heads: mean Dice {dice.mean():.3f}, median {np.median(dice):.3f}; median volume error {np.median(error):+.1f}%"
-    )
+    print(f"Mean Dice {dice.mean():.3f}, median {np.median(dice):.3f}; median volume error {np.median(error):+.1f}%")
 
 
 def main(cohort, heads, folder, model="glioma"):

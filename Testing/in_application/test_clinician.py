@@ -155,7 +155,9 @@ def test_margin_drop_undo_keys_layouts_and_slicers_own_exporter(app, patients, t
     app.desktop.click(app.ask("where('owner')"))
     app.press("s")
     assert [name[-2:] for name in app.ask("scans_in_views()")] == ["T2"] * 3
+    level = app.ask("slicer.util.getNode('vtkMRMLSliceNodeRed').GetSliceOffset()")
     app.pick("shown", "each view")
+    assert app.ask("slicer.util.getNode('vtkMRMLSliceNodeSlice4').GetSliceOffset()") == pytest.approx(level)
     assert sorted(name.split()[-1] for name in app.ask("scans_in_views()")) == ["FLAIR", "T1", "T1CE", "T2"]
     assert all(app.ask(f"coloured_pixels({view!r})") > 200 for view in ("Red", "Green", "Yellow", "Slice4"))
     app.pick("shown", "FLAIR")
@@ -173,9 +175,13 @@ def test_margin_drop_undo_keys_layouts_and_slicers_own_exporter(app, patients, t
     while app.usable("drop_lesion"):
         app.click("drop_lesion")
     assert (volumes(app), app.ask("coloured_pixels('Red')")) == ([0, 0, 0], 0)
-    app.click("UndoButton")
+    app.press("ctrl+z")
     assert volumes(app)[0] > 20
     assert app.ask("coloured_pixels('Red')") > 200
+    app.click("Advanced")
+    app.click("revert")
+    assert (volumes(app)[0] < automatic[0] - 10, app.usable("save")) == (True, False)
+    assert app.ask("coloured_pixels('')") > 200
     assert app.ask("slicer.app.layoutManager().layout") == one_view
 
 

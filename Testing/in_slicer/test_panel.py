@@ -114,7 +114,8 @@ def test_loaded_volumes_of_two_patients_are_refused(host, panel, study, tmp_path
     for name, uid in zip(("3: AX T1", "7: AX T1 +C", "4: T2 TSE", "5: T2 FLAIR"), uids, strict=False):
         slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name).SetAttribute("DICOM.instanceUIDs", uid)
     panel.pick("source", "Loaded volumes")
-    assert [panel.text(f"volume_{s}")[0] for s in ("t1", "t1ce", "t2", "flair")] == list("3745")
+    for sequence, number in (("t1", "3:"), ("t1ce", "7:"), ("t2", "4:"), ("flair", "5:")):
+        panel.pick(f"volume_{sequence}", number)
 
     panel.click("segment")
 

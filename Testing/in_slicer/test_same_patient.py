@@ -81,6 +81,44 @@ def test_whatever_brings_a_patient_into_view_takes_the_rest_along(host, panel, c
     assert (panel["segment"].isVisible(), panel.text("volume_flair"), panel.text("status")) == (True, "None", "")
 
 
+def test_a_result_waits_for_its_user_and_nothing_of_another_patient_stays_with_it(host, panel, cases):
+    ann, bob = map(load, cases)
+    panel.wait()
+    panel.pick("volume_t1ce", "t1ce")
+    assert {s: panel[f"volume_{s}"].currentNode() for s in SEQUENCES} == ann
+    panel.click("segment", wait=False)
+    panel.widget.exit()
+    slicer.util.setSliceViewerLayers(background=bob["flair"])
+    theirs = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "drawn on Bob")
+    panel.wait(until=lambda: slicer.util.getNodes("ann mask"))
+    theirs.CreateDefaultDisplayNodes()
+    panel.widget.enter()
+    panel.wait()
+    assert (scans_in_views(), masks_in_views()) == ({bob["flair"].GetName()}, ["drawn on Bob"])
+    assert panel.text("status").startswith("ann mask is ready")
+
+    expert = slicer.modules.volumes.logic().AddArchetypeVolume(str(cases[1] / "seg.nii"), "seg", 1)
+    slicer.util.setSliceViewerLayers(label=expert)
+    panel.click("review")
+
+    layers = host.views["Axial"].GetSliceCompositeNode()
+    assert (scans_in_views(), masks_in_views(), layers.GetLabelVolumeID()) == ({"ann T1CE"}, ["ann mask"], None)
+    assert slicer.app.applicationLogic().GetSelectionNode().GetActiveVolumeID() == layers.GetBackgroundVolumeID()
+    slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(cases[0] / "seg.nii")).SetName("expert")
+    slicer.util.setSliceViewerLayers(background=slicer.util.getNode("ann FLAIR"))
+    panel.wait()
+    assert (panel.text("shown"), masks_in_views()) == ("FLAIR", ["ann mask", "expert"])
+
+
+def test_a_volume_that_the_model_does_not_use_has_no_say_in_whose_the_result_is(panel, cases):
+    ann, bob = map(load, cases)
+    panel.wait()
+    tree = slicer.mrmlScene.GetSubjectHierarchyNode()
+    tree.SetItemParent(tree.GetItemByDataNode(ann["t1ce"]), tree.CreateStudyItem(tree.GetSceneItemID(), "ann"))
+    result = panel.widget.logic.segment({**bob, "t1": ann["t1ce"]}, panel["model"].currentData())
+    assert result.node.GetName() == "bob mask"
+
+
 def test_a_patient_is_searched_for_and_is_then_chosen_in_every_module(host, open_panel, tmp_path):
     save_study(tmp_path / "pacs" / "1")
     save_study(tmp_path / "pacs" / "2", visit="b", PatientID="P-2", PatientName="Marigold^Ada", StudyDate="20250505")
@@ -166,7 +204,13 @@ def test_the_review_step_fits_stays_put_and_keeps_the_inner_segments(host, panel
         panel.click("drop_lesion")
     assert (panel.text("lesion"), redrawn[-1], places()) == ("The mask is empty", False, before)
     panel.click("UndoButton")
-    assert volumes()[0] > 0
+    assert (volumes()[0] > 0, panel.usable("drop_lesion")) == (True, True)
+    panel.click("correct")
+    panel.click("drop_lesion")
+    panel.open_sections()
+    panel.click("revert")
+    assert (volumes(), panel.usable("save")) == (automatic, False)
+    panel.click("correct")
 
     panel["editor"].stroke("enhancing", grown & ~tumour, scan)
     panel.wait()

@@ -28,7 +28,7 @@ def unlike_calls(source):
         match node:
             case ast.Attribute(value=ast.Name("qt"), attr=name) if not hasattr(qt, name):
                 yield ast.unparse(node)
-            case ast.Attribute(attr=name) if name in members:
+            case ast.Attribute(value=owner, attr=name) if name in members and ast.unparse(owner) != "slicer.util":
                 yield ast.unparse(node)
             case ast.Attribute(value=owner, attr=name, ctx=ast.Store()) if name in properties:
                 if ast.unparse(owner) != "self":

@@ -87,7 +87,8 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
 
     EXPOSED = (
         "installKeyboardShortcuts removeViewObservations saveStateForUndo setActiveEffectByName setEffectNameOrder "
-        "setMRMLScene setMRMLSegmentEditorNode setSegmentationNode setSourceVolumeNode uninstallKeyboardShortcuts"
+        "setMRMLScene setMRMLSegmentEditorNode setSegmentationNode setSourceVolumeNode undo "
+        "uninstallKeyboardShortcuts"
     )
     maximumNumberOfUndoStates = stored_property(int, "maximumNumberOfUndoStates", 10)
     segmentationNodeSelectorVisible = stored_property(bool, "segmentationNodeSelectorVisible", True)
@@ -131,6 +132,9 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
 
     def setSourceVolumeNode(self, node):
         self.logic.SetSourceVolumeNode(node)
+
+    def undo(self):
+        self.logic.Undo()
 
     def saveStateForUndo(self):
         self.logic.SaveStateForUndo()

@@ -7,8 +7,9 @@ import slicer
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls, database, hierarchy, nodes, views
-from SlicerPrepAblation.bridge.current_study import Follower, Study, current
+from SlicerPrepAblation.bridge.current_study import Follower, current
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES
+from SlicerPrepAblation.bridge.owners import Study
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.errors import InputError

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import slicer
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import hierarchy, nodes, views
@@ -74,6 +75,7 @@ class Stage:
                 segment.SetColor(*_COLOURS[segment.GetLabelValue()])
 
     def show(self, sequence: str, *, with_mask: bool, centre: bool = False) -> None:
+        slicer.util.setSliceViewerLayers(foreground=None, label=None)
         views.show(self.scan(sequence), [self.mask] if with_mask and self.has_mask else [], reset=centre)
         if centre:
             views.centre_on(self._item.centre_ras)

@@ -7,7 +7,8 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import hierarchy, scene, views
 from SlicerPrepAblation.bridge.controls import Widget
-from SlicerPrepAblation.bridge.current_study import Study, current
+from SlicerPrepAblation.bridge.current_study import current
+from SlicerPrepAblation.bridge.owners import Study
 
 
 class PrepAblationSegmentSubjectHierarchyPlugin(AbstractScriptedSubjectHierarchyPlugin):

@@ -24,14 +24,14 @@ class ChooseStep:
     def __init__(
         self, runner: JobRunner, parameters: Parameters, on_start: Callable[[], None], on_review: Callable[[], None]
     ) -> None:
-        self._runner = runner
+        self._runner, self.has_waiting_result = runner, False
         self.cases = CaseSelector(runner, parameters, self.update)
         self.models = ModelSelector(runner, self.update)
         for box in (self.models.model_box, self.models.device_box):
             parameters.keep_combo(box)
         self._segment = runner.button(_("Segment"), "segment", _("Align, strip and segment the scans"), on_start)
         self._review = runner.button(
-            _("Its result"), "review", _("Go to the mask that this study already has"), on_review
+            _("Review"), "review", _("Go to the mask that is ready, or that this study has"), on_review
         )
         self._segment.setStyleSheet("font-weight: bold")
         for button in (self._segment, self._review):
@@ -61,7 +61,7 @@ class ChooseStep:
         self._hint.setStyleSheet("font-weight: bold" if obstacle else "")
         self._hint.setVisible(bool(obstacle or self.cases.notes))
         self._segment.setEnabled(not obstacle)
-        self._review.setEnabled(bool(results_of(current().study.item)))
+        self._review.setEnabled(self.has_waiting_result or bool(results_of(current().study.item)))
         for part in (self._inputs, self._advanced):
             part.setEnabled(not self._runner.is_busy)
         self._folder.setText(str(preferences.results_folder()))

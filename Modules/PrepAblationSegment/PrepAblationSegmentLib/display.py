@@ -5,7 +5,7 @@ from collections.abc import Callable
 from slicer.i18n import tr as _
 
 from PrepAblationSegmentLib.scene_result import SceneResult
-from SlicerPrepAblation.bridge import controls, nodes, views
+from SlicerPrepAblation.bridge import controls, views
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.data.sequences import Sequence
@@ -56,17 +56,18 @@ class Display:
         """What is about to be edited or saved is shown even if the user had turned it off."""
         if to_work_on:
             self._overlay.setChecked(True)
-        if self.is_reframing:
-            views.use_layout(views.FOUR_UP)
-        views.show(self.scan(result), masks, reset=self.is_reframing)
-        self._was_side_by_side = controls.chosen_key(self._box) == SIDE_BY_SIDE
-        if self._was_side_by_side:
-            views.show_side_by_side(list(result.volumes.values()))
+        reset, self._was_side_by_side = self.is_reframing, controls.chosen_key(self._box) == SIDE_BY_SIDE
+        scans = list(result.volumes.values()) if self._was_side_by_side else []
+        views.show(self.scan(result), masks, reset=reset, side_by_side=scans)
         for mask in masks:
             mask.SetDisplayVisibility(self._overlay.isChecked())
 
-    def go_to(self, result: SceneResult, voxel: tuple[int, ...]) -> None:
-        views.go_to(nodes.world_position(result.reference, voxel))
+    def follow(self, result: SceneResult, in_view: Node) -> None:
+        """Make the controls say what the views show, after that was changed elsewhere."""
+        self._overlay.setChecked(bool(result.node.GetDisplayVisibility()))
+        for sequence, scan in () if self._was_side_by_side else result.volumes.items():
+            if scan is in_view:
+                controls.choose(self._box, sequence.value)
 
     def leave_side_by_side(self) -> None:
         if self._was_side_by_side:

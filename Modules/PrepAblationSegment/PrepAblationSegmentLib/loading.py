@@ -55,6 +55,19 @@ def load_result(folder: Path, origin: Origin, study: int, instances: str) -> Tas
         raise
 
 
+def revert(result: SceneResult) -> None:
+    """Give each segment back the voxels that it had when the mask was last saved."""
+    if not result.patient_grid.matches(result.grid):
+        raise InputError(_("This result's scan has been moved, so the saved mask no longer fits it. Undo that first."))
+    saved = nodes.load_segmentation(result.saved_folder / file_names.SEGMENTATION, "Saved mask", result.reference)
+    try:
+        result.node.GetSegmentation().DeepCopy(saved.GetSegmentation())
+    finally:
+        nodes.remove(saved)
+    _describe_segments(result.node, json.loads((result.folder / file_names.RESULT).read_bytes())["model"]["name"])
+    result.node.CreateClosedSurfaceRepresentation()
+
+
 def _read_scans(folder: Path, sequences: list[str]) -> dict[str, tuple[sitk.Image, Window]]:
     try:
         has_brain = (folder / file_names.BRAIN_MASK).exists()

@@ -21,10 +21,10 @@ class Panel(slicer.util.VTKObservationMixin):
     def __init__(self, parameters: Parameters) -> None:
         super().__init__()
         self.runner = runner = JobRunner(self._update)
-        self._is_entered = False
-        self._choosing = ChooseStep(runner, parameters, self._start, self._review_current)
+        self._waiting: SceneResult | None = None
+        self._choosing = ChooseStep(runner, parameters, self._start, self._review_waiting)
         self._reviewing = ReviewStep(runner, parameters, self.choose, self._start_again)
-        self._follower = Follower(runner, self._follow)
+        self._follower = Follower(runner, self._follow, self._reviewing.follow_views)
         parameters.on_restored = self._update
         self.widget = controls.column(self._choosing.widget, self._reviewing.widget)
 
@@ -37,7 +37,6 @@ class Panel(slicer.util.VTKObservationMixin):
         self._show_step()
 
     def enter(self) -> None:
-        self._is_entered = True
         with self.runner.reporting():
             adopt_results()
             self._choosing.models.refresh()
@@ -46,7 +45,6 @@ class Panel(slicer.util.VTKObservationMixin):
         self._refresh()
 
     def exit(self) -> None:
-        self._is_entered = False
         self._follower.stop()
         self._choosing.cases.exit()
         with self.runner.reporting():
@@ -63,21 +61,39 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def choose(self) -> None:
         """Go to the first step."""
+        is_unsaved = self._reviewing.result is not None and not self._reviewing.is_saved
         self._reviewing.leave()
         self._reviewing.close()
-        if not self.runner.is_busy:
-            self.runner.say("")
+        self._say_what_waits(is_unsaved)
         self._show_step()
 
-    def present(self, result: SceneResult) -> Task[str]:
+    def _say_what_waits(self, is_unsaved: bool = False) -> None:
+        if not self.runner.is_busy:
+            unsaved = _("The mask that you left has corrections that are not saved. They stay in the scene.")
+            self.runner.say(self._ready() or unsaved * is_unsaved)
+
+    def _ready(self) -> str:
+        if self._waiting is None or not scene.is_present(self._waiting.node):
+            return ""
+        return _("{mask} is ready. To see it, go to the first step and press Review.").format(
+            mask=self._waiting.node.GetName()
+        )
+
+    def _presenting(self, result: SceneResult) -> Task[str]:
         """Go to the second step, with a new result filling the views."""
-        if self._is_entered:
-            views.use_layout(views.FOUR_UP)
-            yield None
+        self._waiting = None
+        views.use_layout(views.FOUR_UP)
+        yield None
         self._review(result, afresh=True)
         yield None  # The views take their new size before the head is fitted into them.
         self._reviewing.frame()
         return ""
+
+    def _review_waiting(self) -> None:
+        if self._waiting and self._ready():
+            self.runner.run(_("Opening the result"), self._presenting(self._waiting))
+        else:
+            self._review_current()
 
     def _review(self, result: SceneResult, *, afresh: bool = False) -> None:
         try:
@@ -95,10 +111,12 @@ class Panel(slicer.util.VTKObservationMixin):
         self._choosing.models.forget_grade()
         held, is_chosen_here = self._reviewing.result, current().is_from_a_panel
         if held and scene.is_present(held.node) and held.study == current().study.item:
+            self._reviewing.follow_views()
             return
-        if not self.runner.is_busy:
-            self.runner.say("")
+        if self._waiting and self._waiting.study == current().study.item:
+            self._waiting = None
         if results_of(current().study.item) and not is_chosen_here and (held or not self.runner.is_busy):
+            self._say_what_waits()
             self._review_current()
         else:
             self.choose()
@@ -112,6 +130,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._update()
 
     def _update(self) -> None:
+        self._choosing.has_waiting_result = bool(self._ready())
         self._choosing.update()
         self._reviewing.update_controls()
 
@@ -148,6 +167,13 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def _run(self, segmenting: Task[SceneResult]) -> None:
         def task() -> Task[str]:
-            return (yield from self.present((yield from segmenting)))
+            """If the user has meanwhile turned to another patient, the result waits to be asked for."""
+            before = current().study
+            self._waiting = result = yield from segmenting
+            yield from self.runner.until_open()
+            current().catch_up()
+            if current().study == before or current().study.item == result.study:
+                return (yield from self._presenting(result))
+            return self._ready()
 
         self.runner.run(_("Starting"), task())

@@ -10,11 +10,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from PrepAblationSegmentLib.display import Display
-from PrepAblationSegmentLib.lesions import Lesions
+from PrepAblationSegmentLib.lesion_controls import LesionControls
+from PrepAblationSegmentLib.loading import revert
 from PrepAblationSegmentLib.save_controls import SaveControls
 from PrepAblationSegmentLib.scene_result import SceneResult, results_of
 from PrepAblationSegmentLib.volume_table import VolumeTable
-from SlicerPrepAblation.bridge import controls, hierarchy, nodes, scene, views
+from SlicerPrepAblation.bridge import controls, hierarchy, scene, views
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS, Editor
@@ -37,9 +38,9 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         super().__init__()
         self.result: SceneResult | None = None
         self._runner = runner
-        self._lesions: Lesions | None = None
+        self._lesions = LesionControls(runner, self._drop_lesion)
         self._edited: Node = None
-        self._is_saved = True
+        self.is_saved = True
         self._last_edit: float | None = None
         self._measure_soon = controls.timer(MEASURE_DELAY_MS, self._after_edit, once=True)
         self._editor, self._table = Editor("PrepAblationSegment"), VolumeTable()
@@ -49,10 +50,9 @@ class ReviewStep(slicer.util.VTKObservationMixin):
 
     def _build(self, on_back: Callable[[], None], on_rerun: Callable[[], None]) -> None:
         button = self._runner.button
-        self._owner, self._notes, self._lesion = map(controls.text_label, ("owner", "notes", "lesion"))
+        self._owner, self._notes = controls.text_label("owner"), controls.text_label("notes")
         self._owner.setStyleSheet("font-weight: bold")
         self._owner.setWordWrap(False)
-        self._lesion.setWordWrap(False)
         self._back = button(
             _("Other study"), "back", _("Choose another study, or other settings for this one"), on_back
         )
@@ -62,15 +62,6 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         )
         heading.setFixedHeight(_OWNER_HEIGHT)
 
-        steps = []
-        for text, name, tool_tip, key, action in (
-            ("<", "previous_lesion", _("Go to the previous lesion. Key: P"), "P", lambda: self._step(-1)),
-            (">", "next_lesion", _("Go to the next lesion. Key: N"), "N", lambda: self._step(1)),
-        ):
-            steps.append(button(text, name, tool_tip, action))
-            steps[-1].setFixedWidth(30)
-            self._runner.on(controls.shortcut(steps[-1], key).activated, action)
-        self._drop = button(_("Drop"), "drop_lesion", _("Erase this lesion, and go on to the next"), self._drop_lesion)
         self._correct = button(_("Correct"), "correct", _("Open or close the Segment Editor here"), self._toggle_editor)
         self._correct.setCheckable(True)
 
@@ -79,17 +70,20 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         edit_brain = button(_("Correct"), "correct_brain", _("Edit the brain mask"), self._correct_brain)
         rerun = button(_("Segment again with it"), "rerun", _("Make a new result with this brain mask"), on_rerun)
         self._brain_row = controls.row(edit_brain, rerun)
+        self._revert = button(_("Revert"), "revert", _("Go back to the mask as it was last saved"), self._go_back)
         more, layout = controls.form()
-        layout.addRow(_("Result:"), self._box)
+        layout.addRow(_("Result:"), controls.row(self._box, self._revert, stretch_first=True))
         layout.addRow(_("Brain mask:"), self._brain_row)
         layout.addRow(self._saving.to_database)
         self._more = controls.scrolling(controls.page(controls.section(_("Advanced"), more, collapsed=True)))
+        for key in ("Z", "Ctrl+Z"):  # The editor has these keys itself while it is shown in this part's place.
+            self._runner.on(controls.shortcut(self._more, key).activated, self._editor.undo)
 
         upper_part = controls.column(
             heading,
             notes,
             self._table.widget,
-            controls.row(self._lesion, *steps, self._drop, stretch_first=True),
+            self._lesions.widget,
             controls.row(self._display.widget, self._editor.history, stretch_first=True),
             controls.row(self._correct, *self._saving.buttons),
         )
@@ -108,6 +102,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
     def open(self, result: SceneResult, *, afresh: bool = False) -> None:
         """Take up a result, and put it in the views. `afresh` starts from the scan that the mask lies on."""
         self.close()
+        views.end_side_by_side()
         self.result, self._edited = result, result.node
         for event in EDITS:
             self.addObserver(result.node.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
@@ -117,26 +112,35 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self._display.offer(result, None if afresh else current().scan)
         self._show()
         self._measure()
-        if self._lesions:
-            views.look_at([nodes.world_position(result.reference, corner) for corner in self._lesions.corners])
+        self._lesions.look_at_all()
 
     def frame(self) -> None:
         """Fit the head into the views, and go to the largest lesion."""
         if self.result:
             views.fit(self.result.reference)
-            self._step(1)
+            self._lesions.step(1)
 
     def close(self) -> None:
         self.stop_editing()
         self._measure_soon.stop()
         self.removeObservers()
-        self.result = self._lesions = self._edited = None
+        self._lesions.forget()
+        self.result = self._edited = None
 
     def leave(self) -> None:
         """Another module is being opened."""
         self.stop_editing()
         if self.result and scene.is_present(self.result.node) and current().study.item == self.result.study:
             self._display.leave_side_by_side()
+        views.end_side_by_side()
+
+    def follow_views(self) -> None:
+        """Take up another result of the study if that is now the one shown, and keep the controls true."""
+        if self.result and scene.is_present(self.result.node):
+            shown = [one for one in results_of(self.result.study) if one.node.GetDisplayVisibility()]
+            if shown and not self.result.node.GetDisplayVisibility():
+                self.open(shown[0])
+            self._display.follow(self.result, current().scan)
 
     def refresh(self) -> None:
         """Catch up with nodes that were removed."""
@@ -157,26 +161,14 @@ class ReviewStep(slicer.util.VTKObservationMixin):
     def update_controls(self) -> None:
         if (result := self.result) is None:
             return
-        lesions, idle = self._lesions, not self._runner.is_busy
+        idle = not self._runner.is_busy
         self._correct.setChecked(self._editor.is_open)
         self._more.setVisible(not self._editor.is_open)
         self._box.setEnabled(idle)
         self._back.setEnabled(idle)
-        self._saving.update(result, self._is_saved)
+        self._saving.update(result, self.is_saved)
         self._brain_row.setEnabled(idle and result.has_brain)
-        self._drop.setEnabled(lesions is not None and lesions.position is not None)
-        if lesions is None:
-            self._lesion.setText("")
-        elif lesions.position is not None:
-            self._lesion.setText(
-                _("Lesion {position} of {lesions}: {volume_ml:.2f} mL").format(
-                    position=lesions.position + 1, lesions=len(lesions), volume_ml=lesions.volume_ml
-                )
-            )
-        else:
-            self._lesion.setText(
-                _("Lesions: {lesions}").format(lesions=len(lesions)) if lesions else _("The mask is empty")
-            )
+        self._revert.setEnabled(idle and not self.is_saved)
 
     def _on_result_chosen(self) -> None:
         self.open(SceneResult(slicer.mrmlScene.GetNodeByID(controls.chosen_key(self._box))))
@@ -194,8 +186,8 @@ class ReviewStep(slicer.util.VTKObservationMixin):
     def _on_display(self) -> None:
         was_reframed = self._display.is_reframing
         self._show()
-        if was_reframed and self._lesions and self._lesions.anchor:
-            self._display.go_to(self.current(), self._lesions.anchor)
+        if was_reframed:
+            self._lesions.go_to_current()
 
     def _on_edit(self, *_arguments: object) -> None:
         self._measure_soon.start()
@@ -206,19 +198,19 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             self.result.add_editing_time(min(now - self._last_edit, IDLE_SECONDS))
         self._last_edit = now
         self._measure()
-        if self._lesions is not None and not (self._is_saved or self._runner.is_busy or self._runner.shows_problem):
+        if not (self.is_saved or self._runner.is_busy or self._runner.shows_problem):
             self._runner.say("")
 
     def _measure(self) -> None:
         if (result := self.result) is None or not scene.is_present(result.node):
             return
-        self._lesions, anchor = None, self._lesions.anchor if self._lesions is not None else None
-        self._table.show(result, None)
+        mask = None
         self._show_notes(result)
         with self._runner.reporting():
             mask = result.mask()
-            self._table.show(result, mask)
-            self._lesions, self._is_saved = Lesions(mask, anchor), result.is_saved(mask)
+            self.is_saved = result.is_saved(mask)
+        self._table.show(result, mask)
+        self._lesions.show(result, mask)
         self.update_controls()
 
     def _show_notes(self, result: SceneResult) -> None:
@@ -235,25 +227,18 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         )
         self._notes.setStyleSheet(_WARNING if notes else "")
 
-    def _step(self, by: int) -> None:
-        if self._lesions is not None:
-            self._lesions.step(by)
-            self._go_to_lesion()
-
-    def _go_to_lesion(self) -> None:
-        if self._lesions is not None and self._lesions.anchor:
-            self._display.go_to(self.current(), self._lesions.anchor)
-        self.update_controls()
-
     def _drop_lesion(self) -> None:
         result = self._take()
         self._measure()
-        if self._lesions is not None and (position := self._lesions.position) is not None:
+        if (lesions := self._lesions.lesions) and lesions.anchor:
             self._editor.remember_for_undo()
-            result.erase(self._lesions.voxels)
+            result.erase(lesions.voxels)
             self._measure()
-            self._lesions.go_to(position)
-            self._go_to_lesion()
+
+    def _go_back(self) -> None:
+        result = self._take()
+        self._editor.remember_for_undo()
+        revert(result)
 
     def _toggle_editor(self) -> None:
         if self._editor.is_open:

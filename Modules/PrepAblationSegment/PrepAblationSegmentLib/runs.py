@@ -35,7 +35,8 @@ def needed_sequences(choice: Choice, model: str) -> tuple[Sequence, ...]:
 def segment(choice: Choice, model: str, device: str, grade: str = "", folder: Path | None = None) -> Task[SceneResult]:
     """The result's files go into `folder`, by default a new one among the user's results."""
     needed, folder = needed_sequences(choice, model), folder or preferences.new_run_folder()
-    staged = yield from inputs.staged(choice, needed, folder)
+    choice = choice.only(needed)
+    staged = yield from inputs.staged(choice, folder)
     command = ["segment", *staged.arguments] if staged.arguments else ["demo"]
     command += ["--sequences", *needed, f"--model={model}", *[f"--grade={grade}"] * bool(grade)]
     outcome = yield from inputs.outcome_of([*command, f"--device={device}", "--save-aligned"], folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from PrepAblationSegmentLib.scene_result import SceneResult
+from PrepAblationSegmentLib.scene_result import SceneResult, check_folder
 from SlicerPrepAblation.bridge import database, installation, nodes, tasks
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.data import file_names
@@ -34,7 +34,7 @@ def save(result: SceneResult) -> Task[dict | None]:
     """
     if result.is_saved(mask := result.mask()):
         return None
-    _check_folder(result.folder)
+    check_folder(result.folder)
     installation.install_missing(ask=True)
     with tempfile.TemporaryDirectory(prefix="prepablation-") as scratch:
         nodes.save_array(mask.labels, result.patient_grid, file := Path(scratch) / "corrected.nrrd")
@@ -63,7 +63,7 @@ def cancel_follow_ups() -> None:
 
 def saved_file(result: SceneResult, name: str) -> Task[Path]:
     """The report or the DICOM SEG of the latest saved mask, which is written now if it isn't there."""
-    folder = _saved_folder(result)
+    folder = result.saved_folder
     while folder in _following:
         yield None
     if not (folder / name).exists():
@@ -100,7 +100,7 @@ def export(result: SceneResult, destination: Path, *, to_database: bool) -> Task
 
 
 def _copy(result: SceneResult, destination: Path) -> Path:
-    source = _saved_folder(result)
+    source = result.saved_folder
     names = [name for name in _EXPORTED if (source / name).exists()]
     version = f"correction-{result.correction}" if result.correction else "automatic"
     if (target := destination / f"{result.folder.name}-{version}").exists():
@@ -115,21 +115,3 @@ def _copy(result: SceneResult, destination: Path) -> Path:
         for name in names:
             shutil.copyfile(source / name, draft / name)
     return target
-
-
-def _saved_folder(result: SceneResult) -> Path:
-    """The folder of the latest correction, or of the automatic mask if there is none."""
-    return _check_folder(
-        result.folder / file_names.CORRECTIONS / result.correction if result.correction else result.folder
-    )
-
-
-def _check_folder(folder: Path) -> Path:
-    if not (folder / file_names.RESULT).is_file():
-        raise InputError(
-            _(
-                "The result's folder, {folder}, is not there. Put it back or reconnect its drive. Your edits are"
-                " still in the scene, and Slicer's Save keeps them."
-            ).format(folder=folder)
-        )
-    return folder

@@ -109,6 +109,11 @@ class SceneResult:
         return self._state["correction"]
 
     @property
+    def saved_folder(self) -> Path:
+        """The folder of the latest correction, or of the automatic mask if there is none."""
+        return check_folder(self.folder / file_names.CORRECTIONS / self.correction if self.correction else self.folder)
+
+    @property
     def editing_seconds(self) -> float:
         return self._state["editing_seconds"]
 
@@ -210,6 +215,17 @@ class SceneResult:
             nodes.erase_from_segment(self.node, segment_id, self.reference, voxels)
 
 
+def check_folder(folder: Path) -> Path:
+    if not (folder / file_names.RESULT).is_file():
+        raise InputError(
+            _(
+                "The result's folder, {folder}, is not there. Put it back or reconnect its drive. Your edits are"
+                " still in the scene, and Slicer's Save keeps them."
+            ).format(folder=folder)
+        )
+    return folder
+
+
 def results_of(study: int) -> list[SceneResult]:
     """The results under an item of the subject hierarchy, the latest first."""
     return [SceneResult(node) for node in reversed(_result_nodes()) if study and hierarchy.study_of(node) == study]
@@ -219,7 +235,7 @@ def adopt_results() -> None:
     """Give a study to each result that has none, as in a scene whose results were made from plain files."""
     for node in _result_nodes():
         if not hierarchy.study_of(node):
-            hierarchy.gather(SceneResult(node).all_nodes(), node.GetName().removesuffix(" mask"))
+            hierarchy.gather(SceneResult(node).all_nodes(), 0, node.GetName().removesuffix(" mask"))
 
 
 def _result_nodes() -> list[Node]:
