@@ -16,7 +16,7 @@ from support.small_model import write_cohort
 from SlicerPrepAblation.data import files
 from SlicerPrepAblation.data.cohort_table import write_cohort_table
 from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.references import read_reference
+from SlicerPrepAblation.data.references import read_mask, read_reference
 from SlicerPrepAblation.data.sequences import Sequence
 from SlicerPrepAblation.errors import InputError
 
@@ -373,3 +373,11 @@ def test_a_folder_name_in_an_old_encoding_is_segmented(tmp_path, prepablation, s
         "segment", tmp_path / "in", "--model", small_model, "--output", tmp_path / "out", "--json"
     ).rows
     assert (row["case"], row["status"]) == ("M\\xfcller", "done")
+
+
+@pytest.mark.parametrize(("order", "marks"), [((1, 2, 3), (255, 255, 255)), ((2, 3, 1), (2, 3, 1))])
+def test_a_volume_for_each_label_may_be_filled_with_255_or_with_the_label(tmp_path, order, marks):
+    labels = noise() % 4
+    stack = np.stack([(labels == label) * mark for label, mark in zip(order, marks, strict=True)], axis=-1)
+    mask = read_mask(save_nifti(tmp_path / "seg.nii", stack.astype(np.uint8)), "brats2023")
+    assert np.array_equal(mask.labels.T, labels)

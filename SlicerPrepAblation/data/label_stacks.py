@@ -14,10 +14,11 @@ def label_map_of(volumes: np.ndarray, convention: Convention | None) -> tuple[np
     """One label map from [volume, k, j, i], with the convention that it is in.
 
     Three nested volumes are the three regions, in whatever order. Others are the convention's labels, in rising
-    order, after any volume that holds the background.
+    order, after any volume that holds the background, unless each is filled with its label's own value.
     """
-    if volumes.min() < 0 or volumes.max() > 1:
-        raise InputError("it holds several volumes, with other values than 0 and 1. Add #0 to the path for the first.")
+    marks = [int(volume.max()) for volume in volumes]
+    if any(((volume != 0) & (volume != mark)).any() for volume, mark in zip(volumes, marks, strict=True)):
+        raise InputError("it holds several volumes, with several labels in one. Add #0 to the path for the first.")
     layers = list(volumes > 0)
     if np.array_equal(layers[0], ~np.any(layers[1:], axis=0)):
         del layers[0]
@@ -32,6 +33,8 @@ def label_map_of(volumes: np.ndarray, convention: Convention | None) -> tuple[np
         return GLIOMA.to_labels(dict(zip(GLIOMA.regions, by_size, strict=True))), CONVENTIONS["brats2023"]
     if convention is None:
         raise InputError(f"it is not clear which label each of its volumes is. {HOW_TO_STATE} {_OR_ONE}")
+    if len(set(marks) - {0}) > 1 and not overlaps:
+        return volumes.max(axis=0), convention
     values = sorted(convention.meanings)
     if len(layers) == values[-1] and not any(layer.any() for n, layer in enumerate(layers, 1) if n not in values):
         layers = [layers[value - 1] for value in values]
