@@ -77,6 +77,13 @@ def test_a_table_in_a_code_page_is_never_read_in_silence(tmp_path, prepablation,
         assert ("'CSV UTF-8'" in prepablation("scan", tmp_path / "cohort.csv").err) == is_told
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("Иванов", "cp1251"), ("Παπάς", "cp1253"), ("さくら", "cp932")])
+def test_a_name_in_another_script_is_refused_rather_than_garbled(tmp_path, name, encoding):
+    (tmp_path / "cohort.csv").write_bytes(f"case,t1\n{name},a.nii\n".encode(encoding))
+    with pytest.raises(InputError, match="its encoding is none of"):
+        find_cases(tmp_path / "cohort.csv")
+
+
 def test_western_text_is_read_and_its_letters_are_shown(tmp_path):
     western = "Conceição Þórður Väänänen «Hôpital Cœur» à 5 mm³ N°5 Škoda"
     (tmp_path / "cohort.csv").write_bytes(f"case,t1,site\na,a.nii,{western}\n".encode("cp1252"))

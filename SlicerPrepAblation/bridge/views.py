@@ -59,10 +59,10 @@ def fit(scan: Node) -> None:
 
 
 def _show_side_by_side(scans: Sequence[Node]) -> None:
-    # Read first: making the fourth view resets the others.
     lead = _slice_node("Red")
     plane, (_width, tall, deep) = slicer.util.arrayFromVTKMatrix(lead.GetSliceToRAS()), lead.GetFieldOfView()
     use_layout(_FOUR_SLICES)
+    slicer.app.processEvents()  # A view that is shown for the first time then jumps to the origin, with all it links.
     found = {name: view for name in _FOUR_SLICE_NAMES if (view := _slice_node(name)) is not None}
     for number, (name, view) in enumerate(found.items()):
         _changes[0].views.setdefault(name, (view.GetOrientation(), bool(_layers(view).GetLinkedControl())))

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +17,8 @@ from SlicerPrepAblation.data.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
 from SlicerPrepAblation.errors import InputError, InputWarning
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+# No Western language has such a run of letters outside ASCII, but Cyrillic, Greek or Japanese read as one does.
+_NOT_WESTERN = r"[^\x00-\x7f]{4}"
 _SEPARATORS = ",;\t|"
 _HOW_TO_SAVE = "it as 'CSV UTF-8' or as XLSX."
 
@@ -78,7 +81,7 @@ def _splittings(path: Path) -> Iterator[Rows]:
     readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
     # The library's own favourite can be Windows-1252 for a short text in UTF-8.
     text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if text is None:
+    if text is None or (text.encoding == "cp1252" and re.search(_NOT_WESTERN, str(text))):
         raise InputError(f"its encoding is none of UTF-8, UTF-16 and Windows-1252. Save {_HOW_TO_SAVE}")
     if text.encoding == "cp1252":  # Such a file doesn't say which code page it is in.
         letters = [letter for letter in dict.fromkeys(str(text)) if not letter.isascii()]

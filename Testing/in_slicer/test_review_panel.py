@@ -22,7 +22,6 @@ from support.reviews import items_by_name, rate, shifted, write_changed_masks
 from support.scripted_rater import STRICTNESS, rate_in_view
 from support.small_model import write_cohort
 
-from SlicerPrepAblation.bridge import nodes
 from SlicerPrepAblation.cli.main import main
 
 MANUAL, AUTOMATIC = "Quillfeather", "Zebranet"
@@ -225,7 +224,7 @@ def test_a_rater_comments_goes_back_and_corrects(host, panel, tmp_path, prepabla
     slicer.mrmlScene.Clear(0)
     assert not panel.usable("place")
     panel.pick("rater", "One")
-    nodes.remove(in_view()[1])
+    slicer.mrmlScene.RemoveNode(in_view()[1])
     give(panel, "1")
     assert ("Not recorded" in panel.text("status"), panel.text("place")) == (True, "Mask 2 of 4. 1 done.")
     panel.click("stop")

@@ -61,7 +61,7 @@ def entry(wanted):
 
 def row(view, wanted):
     """Where the first cell with this text is, in a list, table or tree."""
-    model, parents = view.model(), [view.rootIndex()]
+    model, parents = view.selectionModel().model, [view.rootIndex()]
     while parents:
         parent = parents.pop(0)
         for index in (

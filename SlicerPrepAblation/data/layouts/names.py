@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from SlicerPrepAblation.data.descriptions import (
     T1_TECHNIQUES,
@@ -11,8 +12,10 @@ from SlicerPrepAblation.data.descriptions import (
     described_sequence,
     is_contrast_word,
 )
-from SlicerPrepAblation.data.dicom.protocol import Candidate
 from SlicerPrepAblation.data.sequences import T1_WEIGHTED, Sequence, sequence_called
+
+if TYPE_CHECKING:  # Slicer's own process reads names too, and has none of the packages behind this.
+    from SlicerPrepAblation.data.dicom.protocol import Candidate
 
 SEPARATORS = "-_. "
 _PLANES = r"ax|axi|axial|tra|trans|transverse|sag|sagittal|cor|coronal|[23]d"
@@ -74,7 +77,7 @@ class Reading:
     rank: int = 0
     may_be: tuple[Sequence, ...] = ()
     resembles: Sequence | None = None
-    candidate: Candidate | None = None
+    candidate: "Candidate | None" = None
     note: str = ""
 
     @property
