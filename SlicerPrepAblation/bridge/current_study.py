@@ -231,7 +231,10 @@ def _read_state() -> _State:
 
 
 def _shown_instead(study: Study) -> tuple[Study, Node]:
-    """Put a scan of a study in the views: the latest that we loaded, else the latest of all, else none."""
+    """Have a scan of a study in the views: one that is there, else our latest, else the latest of all, else none."""
+    for scan, owner in _read_state().views.values():
+        if owner == study:
+            return study, scan
     own = [scan for scan in reversed(scene.scans()) if study_of(scan) == study]
     scan = max(own, key=scene.is_ours, default=None)
     slicer.util.setSliceViewerLayers(background=scan, fit=True)

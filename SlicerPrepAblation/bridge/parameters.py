@@ -21,7 +21,7 @@ class Parameters(slicer.util.VTKObservationMixin):
         self.on_restored: Callable[[], None] = lambda: None
         self._get_node = get_node
         self._kept: dict[str, tuple[Callable[[], str], Callable[[str], None]]] = {}
-        self._node_boxes: dict[str, Widget] = {}
+        self._node_boxes: dict[str, tuple[Widget, Callable[[Node], None]]] = {}
         self._is_at_work = True
         self._soon = controls.timer(0, self.restore, once=True)
         scene = slicer.mrmlScene
@@ -54,9 +54,9 @@ class Parameters(slicer.util.VTKObservationMixin):
             name, lambda: str(box.property("value")), lambda text: box.setProperty("value", text), box.valueChanged
         )
 
-    def keep_node(self, box: Widget) -> None:
+    def keep_node(self, box: Widget, write: Callable[[Node], None]) -> None:
         """As a node reference, which stays right if loading a scene gives the nodes other IDs."""
-        self._node_boxes[box.property("objectName")] = box
+        self._node_boxes[box.property("objectName")] = (box, write)
         box.currentNodeIDChanged.connect(self.store)
 
     def store(self, *_arguments: object) -> None:
@@ -67,7 +67,7 @@ class Parameters(slicer.util.VTKObservationMixin):
             with slicer.util.NodeModify(node := self._get_node()):
                 for name, (read, _write) in self._kept.items():
                     node.SetParameter(name, read())
-                for name, box in self._node_boxes.items():
+                for name, (box, _write) in self._node_boxes.items():
                     node.SetNodeReferenceID(name, box.property("currentNodeID") or None)
         finally:
             self._is_at_work = False
@@ -81,9 +81,9 @@ class Parameters(slicer.util.VTKObservationMixin):
             for name, (read, write) in self._kept.items():
                 if node.HasParameter(name) and node.GetParameter(name) != read():
                     write(node.GetParameter(name))
-            for name, box in self._node_boxes.items():
+            for name, (_box, take) in self._node_boxes.items():
                 if (chosen := node.GetNodeReference(name)) is not None:
-                    box.setCurrentNodeID(chosen.GetID())
+                    take(chosen)
         finally:
             self._is_at_work = False
         self.on_restored()

@@ -32,7 +32,7 @@ class VolumeChooser:
             box = self._boxes[sequence] = controls.node_box(f"volume_{sequence}", tool_tip, "vtkMRMLScalarVolumeNode")
             box.setMRMLScene(slicer.mrmlScene)
             runner.on(box.currentNodeIDChanged, partial(self._on_picked, sequence))
-            parameters.keep_node(box)
+            parameters.keep_node(box, partial(self._restore, sequence))
             layout.addRow(f"{sequence.name}:", box)
 
     def choice(self) -> VolumesChoice:
@@ -62,6 +62,11 @@ class VolumeChooser:
             if sequence not in chosen and volume not in (*self._offered, *chosen.values()):
                 self._set(sequence, volume)
         self._offered = list(guessed.values())
+
+    def _restore(self, sequence: Sequence, volume: Node) -> None:
+        """A stored choice never moves the views, so it counts only if it is of the study that they show."""
+        if current().study in (study_of(volume), Study()):
+            self._set(sequence, volume)
 
     def _set(self, sequence: Sequence, volume: Node) -> None:
         self._is_filling = True

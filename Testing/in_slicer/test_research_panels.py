@@ -135,6 +135,8 @@ def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, tmp_path
     assert plotted.tolist() == scores.query("arm == 'flair'").dice.tolist()
 
     again = open_panel("Study")
+    assert again.usable("patients")  # The parameter node has the folder.
+    again.open_sections()
     host.path_answers.append(folder)
     again.click("choose_folder")
     cases = [row[0] for row in again.rows("patients")]

@@ -23,6 +23,7 @@ from support.scripted_rater import STRICTNESS, rate_in_view
 from support.small_model import write_cohort
 
 from SlicerPrepAblation.cli.main import main
+from SlicerPrepAblation.models.pseudonyms import is_listed
 
 MANUAL, AUTOMATIC = "Quillfeather", "Zebranet"
 
@@ -224,7 +225,7 @@ def test_a_rater_comments_goes_back_and_corrects(host, panel, tmp_path, prepabla
     slicer.mrmlScene.Clear(0)
     assert not panel.usable("place")
     panel.pick("rater", "One")
-    slicer.mrmlScene.RemoveNode(in_view()[1])
+    sys.modules["SlicerPrepAblation.bridge.nodes"].remove(in_view()[1])
     give(panel, "1")
     assert ("Not recorded" in panel.text("status"), panel.text("place")) == (True, "Mask 2 of 4. 1 done.")
     panel.click("stop")
@@ -287,4 +288,4 @@ def test_one_action_fine_tunes_and_the_model_can_be_adopted(host, open_panel, tm
     segment.widget.enter()
     segment.pick("model", "tuned-")
     card = json.loads(next(key.glob("retrained/*/tuned-*/card.json")).read_text())
-    assert set(card["training"]["patients"]) & set("xy") == set("xy") - {case}
+    assert {one for one in "xy" if is_listed(one, card["training"]["patients"])} == set("xy") - {case}

@@ -250,6 +250,9 @@ def test_loaded_volumes_in_any_axis_order_are_segmented_and_corrected_where_they
         volume.SetAndObserveTransformNodeID(moved.GetID())
     panel.pick("source", "Loaded volumes")
     panel.pick("volume_t1ce", "sagittal")
+    assert panel.text("volume_flair") == "None"  # It is from another folder, so nothing says that they go together.
+    for sequence in ("t1", "t2", "flair"):
+        panel.pick(f"volume_{sequence}", f"Quillfeather_{sequence}")
 
     panel.click("segment")
 

@@ -136,6 +136,8 @@ class Host:
 
         for event, action in ((scene.NodeAddedEvent, _add_item), (scene.NodeAboutToBeRemovedEvent, _remove_item)):
             scene.AddObserver(event, action)
+        for event in (scene.EndImportEvent, scene.EndCloseEvent):
+            scene.AddObserver(event, lambda *_: slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy(scene))
         self.layouts = slicer.vtkMRMLLayoutLogic()
 
         self.views = {}

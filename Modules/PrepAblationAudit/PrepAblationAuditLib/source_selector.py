@@ -51,7 +51,6 @@ class SourceSelector:
         runner.on(self._volume.currentNodeIDChanged, self._show_volume)
         runner.on(self._patient.activated, self._show_patient)
         parameters.keep_combo(self._source)
-        parameters.keep_node(self._volume)
         self._follower = Follower(runner, self._follow, is_paused=lambda: runner.is_busy)
         self.widget = controls.column(self._source, *self._pages.values())
 
