@@ -18,6 +18,7 @@ from SlicerPrepAblation.cli.parser import build_parser
 from SlicerPrepAblation.data.grid import Grid
 from SlicerPrepAblation.data.references import read_mask
 from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.training import loop
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 STAND_INS = {
@@ -32,7 +33,7 @@ SMALLER = {
     "train cohort.csv --network": ["--size", "small"],
     "review retrain": ["--steps", "1"],
     "study": ["--workers", "1"],
-    "crimes": ["--methods", "cs", "--padding", "2", "--quality", "50", "--acceleration", "2"],
+    "crimes": ["--methods", "cs", "--padding", "2", "--quality", "50", "--acceleration", "2", "--slices", "1"],
 }
 
 
@@ -76,7 +77,8 @@ def desk(tmp_path, monkeypatch):
 
 
 @needs_data
-def test_every_command_in_the_docs_runs(desk, prepablation):
+def test_every_command_in_the_docs_runs(desk, prepablation, monkeypatch):
+    monkeypatch.setattr(loop, "SETTLING_STEPS", (1, 1))
     lines = "\n".join(blocks("sh")).replace("\\\n", "").splitlines()
     commands = list(dict.fromkeys(line[13:] for line in lines if line.startswith("prepablation ")))
     assert len(commands) > 20

@@ -15,6 +15,7 @@ from support.real_data import SMALL_CASE, files_of, needs_data
 from support.small_model import write_cohort
 
 from SlicerPrepAblation.models import bundles
+from SlicerPrepAblation.preprocessing import wholeness
 
 NETWORK = {
     "blocks_down": [1, 2, 2, 4],
@@ -68,6 +69,7 @@ def test_a_bundle_gives_the_mask_that_monai_gives_however_the_scans_are_stored(t
     assert nibabel.aff2axcodes(scans[0].affine) == ("L", "P", "S")
     # The 2 mm case stands in for a BraTS file, at an eighth of the voxels.
     monkeypatch.setattr(bundles, "_BRATS_FIELD", [2 * side for side in scans[0].shape])
+    monkeypatch.setattr(wholeness, "MAX_LESION_SHARE", 1)  # Random weights take half of the brain for tumour.
     steps = [
         {"_target_": "Spacingd", "pixdim": [2, 2, 2]},
         {"_target_": "NormalizeIntensityd", "nonzero": True, "channel_wise": True},

@@ -27,7 +27,7 @@ def example_of(channels, folder):
 @pytest.fixture(scope="module")
 def smooth(tmp_path_factory):
     field = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((60, 70, 80)), 5)
-    return example_of((field / field.std())[None], tmp_path_factory.mktemp("example"))
+    return example_of((field / field.std())[None], tmp_path_factory.mktemp("example") / "smooth")
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -48,7 +48,7 @@ def test_a_patch_has_its_own_labels(smooth, spec, augmentation):
 
 @pytest.mark.parametrize(("spec", "planes"), [(LiSpec(), {0}), (DeepScanSpec(), {0, 1, 2})])
 def test_slices_without_augmentation_lie_as_they_do_at_prediction(tmp_path, spec, planes):
-    example, seen = example_of(1.0 + np.indices((60, 60, 60)), tmp_path), set()
+    example, seen = example_of(1.0 + np.indices((60, 60, 60)), tmp_path / "ramps"), set()
     for seed in range(12):
         patch = draw_patch(example, spec, Optimisation(augmentation="none"), np.random.default_rng(seed))
         middle = patch.views[0].images[:, spec.neighbours]
