@@ -1,8 +1,10 @@
 """Every other panel's job, in the application."""
 
 import json
+import re
+from pathlib import Path
 
-from support.real_data import DATA, needs_data
+from support.real_data import DATA, REPOSITORY, needs_data
 from support.reviews import shifted, write_changed_masks
 from support.small_model import write_cohort
 from support.small_study import write_study
@@ -17,6 +19,24 @@ def choose(app, button, *paths):
     for path in paths:
         app.give_path(path)
     app.wait()
+
+
+def script(app, code):
+    """Run code as the Python console does, and return what it leaves in `value`."""
+    app.ask(f"value = None\nqt.QTimer.singleShot(0, lambda: exec({code!r}, globals()))")
+    app.until("value is not None")
+    return app.ask("value")
+
+
+def test_the_manuals_script_runs_and_the_other_logics_take_its_scans(app):
+    (example,) = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs" / "slicer.md").read_text(), re.S)
+    assert script(app, f"{example}value = result.node.GetName()") == "Synthetic demo mask"
+    assert app.ask("masks_in_views()") == ["Synthetic demo mask"]
+    scans = "{name: slicer.util.getNode(f'Synthetic demo {name}') for name in ('FLAIR', 'T1CE')}"
+    fused = script(app, f"value = slicer.util.getModuleLogic('PrepAblationFusion').fuse({scans})")
+    prepared = script(app, f"value = slicer.util.getModuleLogic('PrepAblationPreprocess').preprocess({scans})")
+    assert sorted(fused["weights"]) == ["flair", "t1ce"]
+    assert (Path(prepared["folder"]) / "flair.nii.gz").is_file()
 
 
 def test_the_sample_study_is_preprocessed_fused_and_audited(app):
@@ -69,6 +89,8 @@ def test_a_study_is_run_and_read(app, tmp_path):
     app.click("run")
 
     assert app.ask("widget('verdicts').rowCount") == 2, app.text("status")
+    arguments = (str(tmp_path / "study.toml"), str(tmp_path))
+    assert len(script(app, f"value = slicer.util.getModuleLogic('PrepAblationStudy').run_study{arguments!r}")) == 2
     app.click("tables")
     assert app.ask("slicer.app.layoutManager().tableWidget(0).isVisible()")
     app.click("plot")
@@ -122,6 +144,8 @@ def test_a_reading_study_is_made_rated_corrected_summarised_and_retrained_on(app
     app.type_into("steps", "2")
     app.click("retrain")
     assert "before and" in app.text("verdict"), app.text("status")
+    logic, key = "slicer.util.getModuleLogic('PrepAblationReview')", str(tmp_path / "key")
+    assert len(script(app, f"value = {logic}.summarise({key!r})")["ratings"]) == 4
     app.click("adopt")
     app.open_module("PrepAblationSegment")
     app.pick("model", "tuned-")

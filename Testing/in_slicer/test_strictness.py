@@ -87,3 +87,10 @@ def test_exceptions_in_slots_and_observers_are_caught(host):
     button.click()
     node.Modified()
     assert [type(strict.violations.pop()) for _ in range(2)] == [IndexError, ZeroDivisionError]
+
+
+def test_no_throwaway_variable_hides_the_translator():
+    for path in SLICER_FACING:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            is_assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == "_"
+            assert not (is_assigned or (isinstance(node, ast.arg) and node.arg == "_")), path.name

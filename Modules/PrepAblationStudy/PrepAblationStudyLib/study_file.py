@@ -23,7 +23,7 @@ def with_cohort(text: str, cohort: Path) -> str:
     """The study's own cohort is named ahead of the first table."""
     line = f"cohort = {json.dumps(cohort.as_posix(), ensure_ascii=False)}"
     head, *tables = re.split(r"(?m)^(?=\[)", text, maxsplit=1)
-    head, count = re.subn(r"(?m)^cohort\s*=.*$", lambda _: line, head)
+    head, count = re.subn(r"(?m)^cohort\s*=.*$", lambda _match: line, head)
     return "".join([*[f"{line}\n"] * (not count), head, *tables])
 
 
