@@ -122,7 +122,7 @@ def test_prediction_in_tiles_equals_one_pass_over_the_whole_volume(monkeypatch, 
 def test_the_bundled_model_is_small_and_its_card_accounts_for_its_scores():
     card = open_model("glioma").card
     assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 25e6
-    assert (len(card.training.patients), len(card.validation.patients)) == (66, 12)
+    assert (len(card.training.patients), len(card.validation.patients)) == (136, 12)
     assert not set(card.training.patients) & set(card.validation.patients)
     assert card.training.command.startswith("prepablation train ")
     for region, floor in {"WT": 0.86, "TC": 0.78, "ET": 0.68}.items():

@@ -100,7 +100,7 @@ def main(cohort, heads, folder, model="glioma"):
     everything = []
     for name, given in inputs.items():
         outcomes = segment(given, folder / name, model=model)
-        evaluation = evaluate(folder / name, cases)
+        evaluation = evaluate(folder / name, given)
         assert not evaluation.failures, evaluation.failures
         dice = [[scores.dice for scores in evaluation.scores[one.case].values()] for one in outcomes]
         rows = [(one.confidence, np.mean(own), one.needs_review) for one, own in zip(outcomes, dice, strict=True)]
