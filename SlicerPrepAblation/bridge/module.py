@@ -26,7 +26,7 @@ from SlicerPrepAblation.bridge.parameters import Parameters
 Scans = str | Mapping[str, scene.Node] | None
 HOME_PAGE = "https://github.com/SlicerPrepAblation/SlicerPrepAblation"
 # Slicer makes its dock as wide as a module asks for. Asking for just this keeps it from following our texts.
-_PANEL_WIDTH = 450
+_PANEL_WIDTH = 420
 _DEPENDENCIES = ("DICOM", "SegmentEditor", "Segmentations", "SubjectHierarchy", "Volumes")
 
 

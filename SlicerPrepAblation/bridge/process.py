@@ -51,6 +51,12 @@ class Job:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
 
+    def send(self, arguments: list[str]) -> None:
+        """Give a child that was started by `stand_by` its command line."""
+        assert self._process.stdin
+        self._process.stdin.write(f"{json.dumps(arguments)}\n".encode())
+        self._process.stdin.flush()
+
     def poll(self) -> list[str]:
         """Take in what the child has written since the last call, and return the lines that are for people."""
         if self.status is not None:
@@ -116,3 +122,27 @@ class Job:
                 status=self.status, last_words=last_words
             )
         )
+
+
+_standing_by: dict[str, Job] = {}
+
+
+def stand_by(command: str) -> None:
+    """Start a child that imports what a command needs and then waits, so that the next run of it starts at once."""
+    if command not in _standing_by:
+        _standing_by[command] = Job(["--stand-by", command])
+
+
+def stand_down() -> None:
+    while _standing_by:
+        _standing_by.popitem()[1].cancel()
+
+
+def start(arguments: list[str]) -> Job:
+    """Run the command line, in the child that is standing by for it if there is one."""
+    if job := _standing_by.pop(arguments[0], None):
+        job.poll()
+        if job.status is None:
+            job.send(arguments)
+            return job
+    return Job(arguments)

@@ -12,7 +12,7 @@ from typing import TypeVar
 import slicer
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge import controls, process
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.errors import InputError
 
@@ -27,7 +27,7 @@ class CancelledError(InputError):
 
 def command(arguments: list[str]) -> Task[Job]:
     """Run the command line in a child process. The job is returned however it ended; its `rows` raises if it failed."""
-    job = Job(arguments)
+    job = process.start(arguments)
     try:
         while job.status is None:
             yield job

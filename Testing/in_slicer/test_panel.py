@@ -1,5 +1,6 @@
 """The panel when things are missing, go wrong or are stopped."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -135,6 +136,21 @@ def test_stopping_ends_the_launcher_and_its_child(host, panel, stop):
     assert panel.text("status") == ("Cancelled." if stop == "cancel" else "")
     assert panel.usable("segment")
     assert runs(host) == []
+
+
+def test_a_child_that_stands_by_runs_the_next_command_or_is_ended(host, tmp_path):
+    from SlicerPrepAblation.bridge import process, tasks  # noqa: PLC0415 (they need the host)
+
+    def standing_by():
+        return subprocess.getoutput(f"ps -ww -o args= --ppid {os.getpid()}").count("--stand-by")
+
+    process.stand_by("correct")
+    assert standing_by() == 1
+    job = tasks.wait_for(tasks.command(["correct", str(tmp_path / "Zoë"), "mask.nrrd"]))
+    assert (job.status, "Zoë" in job.messages[0], standing_by()) == (2, True, 0)
+    process.stand_by("correct")
+    process.stand_down()
+    assert standing_by() == 0
 
 
 def test_a_crashed_worker_shows_its_last_words(panel, tmp_path, monkeypatch):

@@ -93,4 +93,5 @@ def test_no_throwaway_variable_hides_the_translator():
     for path in SLICER_FACING:
         for node in ast.walk(ast.parse(path.read_bytes())):
             is_assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == "_"
-            assert not (is_assigned or (isinstance(node, ast.arg) and node.arg == "_")), path.name
+            assert not is_assigned, path.name
+            assert getattr(node, "arg", None) != "_", path.name

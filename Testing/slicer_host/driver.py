@@ -12,7 +12,7 @@ from slicer_host.strict import Strict
 
 PATIENCE_SECONDS = 180
 # What Slicer leaves a module in a window of 1600 x 1000, below its help.
-PANEL_SIZE = (480, 630)
+PANEL_SIZE = (475, 630)
 
 
 def load_module(folder, name):

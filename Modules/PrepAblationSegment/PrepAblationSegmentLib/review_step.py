@@ -15,7 +15,7 @@ from PrepAblationSegmentLib.loading import revert
 from PrepAblationSegmentLib.save_controls import SaveControls
 from PrepAblationSegmentLib.scene_result import SceneResult, results_of
 from PrepAblationSegmentLib.volume_table import VolumeTable
-from SlicerPrepAblation.bridge import controls, hierarchy, scene, views
+from SlicerPrepAblation.bridge import controls, hierarchy, process, scene, views
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS, Editor
@@ -125,6 +125,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self._measure_soon.stop()
         self.removeObservers()
         self._lesions.forget()
+        process.stand_down()
         self.result = self._edited = None
 
     def leave(self) -> None:
@@ -209,6 +210,8 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         with self._runner.reporting():
             mask = result.mask()
             self.is_saved = result.is_saved(mask)
+            if not self.is_saved:
+                process.stand_by("correct")
         self._table.show(result, mask)
         self._lesions.show(result, mask)
         self.update_controls()

@@ -1,5 +1,7 @@
 """The child process: the command line, with progress as JSON lines. It never outlives the Slicer that started it."""
 
+import importlib
+import json
 import os
 import signal
 import sys
@@ -23,8 +25,12 @@ def end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    end_with_parent()
     sys.path.insert(0, str(Path(__file__).resolve().parents[3]))
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["--stand-by"]:
+        importlib.import_module(f"SlicerPrepAblation.cli.commands.{arguments[1]}")
+        arguments = json.loads(sys.stdin.readline() or sys.exit())
+    end_with_parent()
     from SlicerPrepAblation.cli.main import main
 
-    sys.exit(main(json_progress=True))
+    sys.exit(main(arguments, json_progress=True))
