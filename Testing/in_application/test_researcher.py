@@ -24,7 +24,9 @@ def choose(app, button, *paths):
 def script(app, code):
     """Run code as the Python console does, and return what it leaves in `value`."""
     app.ask(f"value = None\nqt.QTimer.singleShot(0, lambda: exec({code!r}, globals()))")
-    app.until("value is not None")
+    while app.ask("value is None"):
+        app.until("value is not None or qt.QApplication.activeModalWidget()")
+        app.wait()
     return app.ask("value")
 
 
