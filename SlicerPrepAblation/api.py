@@ -7,23 +7,23 @@ import warnings
 from collections.abc import Collection
 from pathlib import Path
 
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs import evaluate as _evaluate
-from SlicerPrepAblation.jobs import scan as _scan
-from SlicerPrepAblation.jobs import segment as _segment
-from SlicerPrepAblation.jobs import study as _study
-from SlicerPrepAblation.jobs import train as _train
-from SlicerPrepAblation.jobs.evaluate import Evaluation
-from SlicerPrepAblation.jobs.segment import CaseOutcome
-from SlicerPrepAblation.jobs.study import Findings
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.core.schema import validated
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
-from SlicerPrepAblation.progress import OnProgress, Progress, ignore
-from SlicerPrepAblation.schema import validated
-from SlicerPrepAblation.studies.design import read_design
+from SlicerPrepAblation.research.ablation import job as _study
+from SlicerPrepAblation.research.ablation.design import read_design
+from SlicerPrepAblation.research.ablation.job import Findings
 from SlicerPrepAblation.training.settings import Settings, check_spacing
+from SlicerPrepAblation.workflows import evaluate as _evaluate
+from SlicerPrepAblation.workflows import scan as _scan
+from SlicerPrepAblation.workflows import segment as _segment
+from SlicerPrepAblation.workflows import train as _train
+from SlicerPrepAblation.workflows.evaluate import Evaluation
+from SlicerPrepAblation.workflows.segment import CaseOutcome
 
 __all__ = [
     "Card",

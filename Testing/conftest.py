@@ -12,7 +12,7 @@ from support.real_data import NEMA, SMALL_CASE
 from support.small_model import SETTINGS, write_cohort
 
 from SlicerPrepAblation.cli.main import main
-from SlicerPrepAblation.data.volumes import fingerprint
+from SlicerPrepAblation.io.volumes import fingerprint
 from SlicerPrepAblation.preprocessing import deepbet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

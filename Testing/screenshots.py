@@ -10,7 +10,7 @@ from support.small_study import MATCHED, write_study
 from support.synthetic_patients import save_synthetic_patient
 
 from SlicerPrepAblation.cli.main import main as run
-from SlicerPrepAblation.data.phantom import draw_phantom
+from SlicerPrepAblation.datasets.phantom import draw_phantom
 
 OUTPUT = REPOSITORY / "Resources" / "Screenshots"
 WINDOW, PANEL = (0, 80, 1600, 965), (0, 80, 480, 820)

@@ -15,9 +15,9 @@ from support.real_data import DATA, OTHER_SMALL_CASE, REPOSITORY, SEQUENCES, SMA
 from support.reviews import items_by_name, rate
 
 from SlicerPrepAblation.cli.parser import build_parser
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.references import read_mask
-from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.datasets.references import read_mask
+from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.training import loop
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]

@@ -10,8 +10,8 @@ import pytest
 from support.images import region_dice, voxels_of
 from support.released import VOXEL_ML, unpack
 
-from SlicerPrepAblation.data.references import read_mask
-from SlicerPrepAblation.jobs.result_files import read_result
+from SlicerPrepAblation.datasets.references import read_mask
+from SlicerPrepAblation.results.files import read_result
 from SlicerPrepAblation.training.loop import Trainer
 
 CORRECTION = Path("results/e/corrections/001")

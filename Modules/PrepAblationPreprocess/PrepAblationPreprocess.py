@@ -14,7 +14,7 @@ if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in 
 
 from SlicerPrepAblation.bridge import module
 from SlicerPrepAblation.bridge.module import Module
-from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.storage import file_names
 
 
 class PrepAblationPreprocess(Module, ScriptedLoadableModule):

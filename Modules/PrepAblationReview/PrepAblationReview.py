@@ -44,7 +44,7 @@ class PrepAblationReviewWidget(module.PanelWidget):
 class PrepAblationReviewTest(module.SelfTest):
     def test_a_rating_is_kept(self) -> None:
         from PrepAblationReviewLib.sitting import Sitting
-        from SlicerPrepAblation.review.packet import Item, Packet
+        from SlicerPrepAblation.research.reader_study.packet import Item, Packet
 
         items = {name: Item("0", ["flair"], {"": name}, [0, 0, 0]) for name in "12"}
         with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ from typing import NoReturn, TextIO
 
 from SlicerPrepAblation.bridge import database, installation, preferences
 from SlicerPrepAblation.bridge.process import REFUSED, Job
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 POLL_SECONDS = 0.2
 INTERRUPTED = 130

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge.installation import Needs
-from SlicerPrepAblation.data.sequences import Sequence, either, listed
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence, either, listed
 from SlicerPrepAblation.models.bundles import bundle_card
 from SlicerPrepAblation.models.locations import find_model
 

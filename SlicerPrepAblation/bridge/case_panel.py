@@ -15,7 +15,7 @@ from SlicerPrepAblation.bridge.inputs import Choice
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence
 
 
 class CasePanel(slicer.util.VTKObservationMixin, ABC):

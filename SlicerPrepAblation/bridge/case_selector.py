@@ -12,7 +12,7 @@ from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.study_chooser import StudyChooser
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.bridge.volume_chooser import VolumeChooser, users_scans
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 
 class CaseSelector:

@@ -7,7 +7,7 @@ import vtk
 
 from SlicerPrepAblation.bridge import views
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data.choices import COLOURS
+from SlicerPrepAblation.core.choices import COLOURS
 
 
 def new_table(name: str, columns: Mapping[str, Sequence]) -> Node:

@@ -12,7 +12,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 Widget = Any
 

@@ -10,9 +10,9 @@ import slicer
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data.file_names import FILE_LIST_SUFFIX
-from SlicerPrepAblation.data.sequences import Sequence, listed
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence, listed
+from SlicerPrepAblation.storage.file_names import FILE_LIST_SUFFIX
 
 # The attribute by which Slicer ties a volume to its DICOM files.
 INSTANCES = "DICOM.instanceUIDs"

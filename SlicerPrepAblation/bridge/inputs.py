@@ -14,8 +14,8 @@ from SlicerPrepAblation.bridge import database, hierarchy, nodes, owners, prefer
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
 
 
 class Staged(NamedTuple):

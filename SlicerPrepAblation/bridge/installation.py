@@ -10,7 +10,7 @@ from pathlib import Path
 import slicer.packaging
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 

@@ -8,8 +8,8 @@ from slicer.i18n import tr as _
 from SlicerPrepAblation.bridge import controls, preferences
 from SlicerPrepAblation.bridge.cards import read_card
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL, TORCHSCRIPT_SUFFIXES, bundled_models
 
 

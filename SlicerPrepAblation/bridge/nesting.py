@@ -11,7 +11,7 @@ import slicer
 
 from SlicerPrepAblation.bridge import controls, nodes, scene, segments
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data.labels import GLIOMA
+from SlicerPrepAblation.core.labels import GLIOMA
 
 # On an editor's node: the user wants the chosen segment to take the voxels of inner ones.
 OVERWRITES_INNER = "PrepAblation.OverwritesInnerSegments"

@@ -12,11 +12,11 @@ from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
 from SlicerPrepAblation.bridge.scene import OURS, Node, is_present
-from SlicerPrepAblation.data import itk_files
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.seg_header import with_segments
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.io import itk_files
+from SlicerPrepAblation.io.seg_header import with_segments
 
 BRAIN_COLOUR = (0.0, 0.86, 0.67)
 _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])

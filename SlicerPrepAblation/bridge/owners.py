@@ -86,7 +86,7 @@ def _files_of(node: Node) -> str:
 @functools.cache
 def _case_in(name: str) -> str:
     """A name without its words for a sequence or a mask, read as the command line reads a folder's."""
-    from SlicerPrepAblation.data.layouts.names import read_names  # noqa: PLC0415 (not as Slicer starts)
+    from SlicerPrepAblation.datasets.layouts.names import read_names  # noqa: PLC0415 (not as Slicer starts)
 
     (reading,) = read_names([name])
     return f"{reading.owner} {reading.rest}".strip() if reading.is_scan or reading.mask is not None else name

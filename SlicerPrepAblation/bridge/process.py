@@ -12,8 +12,8 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.progress import Progress
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.progress import Progress
 
 WORKER = Path(__file__).parent / "scripts" / "worker.py"
 SOME_FAILED, REFUSED = 1, 2

@@ -11,7 +11,7 @@ from SlicerPrepAblation.bridge import controls, tasks
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 _BAR_STEPS = 1000
 _BAR_HEIGHT = 6

@@ -4,8 +4,8 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import hierarchy, nodes, tasks, views
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data.phantom import draw_phantom
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.phantom import draw_phantom
 
 
 def load_synthetic_study() -> dict[Sequence, Node]:

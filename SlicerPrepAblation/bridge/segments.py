@@ -4,9 +4,9 @@ import numpy as np
 
 from SlicerPrepAblation.bridge import nodes
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data.labels import Segment, Target, segment_called
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import Segment, Target, segment_called
+from SlicerPrepAblation.core.masks import Mask
 
 
 def name_of(node: Node, segment_id: str) -> str:

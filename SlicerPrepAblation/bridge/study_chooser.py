@@ -12,8 +12,8 @@ from SlicerPrepAblation.bridge.owners import Study
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence
 
 
 class StudyChooser:

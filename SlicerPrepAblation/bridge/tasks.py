@@ -14,7 +14,7 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls, process
 from SlicerPrepAblation.bridge.process import Job
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 Value = TypeVar("Value")
 Task = Generator[Job | None, None, Value]

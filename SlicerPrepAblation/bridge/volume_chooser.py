@@ -14,8 +14,8 @@ from SlicerPrepAblation.bridge.owners import Study, study_of
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data.descriptions import described_sequence
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.io.descriptions import described_sequence
 
 
 class VolumeChooser:

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from tabulate import tabulate
 from tqdm import tqdm
 
-from SlicerPrepAblation.errors import LOG
-from SlicerPrepAblation.progress import Progress
+from SlicerPrepAblation.core.errors import LOG
+from SlicerPrepAblation.core.progress import Progress
 
 LOG_INTERVAL_SECONDS = 10
 NOTE_WIDTH = 50

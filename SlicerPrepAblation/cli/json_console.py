@@ -7,7 +7,7 @@ import time
 from dataclasses import asdict
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.progress import Progress
+from SlicerPrepAblation.core.progress import Progress
 
 INTERVAL_SECONDS = 0.2
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.errors import LOG
+from SlicerPrepAblation.core.errors import LOG
 
 KEPT_LOGS = 100
 _LIBRARIES = ("torch", "monai", "SimpleITK", "numpy", "scipy", "nibabel", "pydicom", "highdicom", "pydantic")

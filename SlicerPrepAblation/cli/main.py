@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from types import ModuleType
 
 from SlicerPrepAblation.cli.parser import build_parser
-from SlicerPrepAblation.errors import LOG, InputWarning, cause_of, log_error, shortage_behind
+from SlicerPrepAblation.core.errors import LOG, InputWarning, cause_of, log_error, shortage_behind
 
 REFUSED = 2
 INTERRUPTED = 130

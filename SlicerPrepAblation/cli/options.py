@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.inputs import find_cases, name_case
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.scan import settled
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.inputs import find_cases, name_case
 from SlicerPrepAblation.models.locations import CARD, bundled_models
+from SlicerPrepAblation.workflows.scan import settled
 
 
 def cases_from(options: Namespace, console: Console) -> list[Case]:
@@ -22,7 +22,7 @@ def _cases_given(options: Namespace, console: Console) -> list[Case]:
     if getattr(options, "demo", False):
         if named or options.input:
             raise InputError("--demo takes the place of an input. Give only one of them.")
-        from SlicerPrepAblation.jobs.demo import write_demo_case  # noqa: PLC0415 (slow, and seldom needed)
+        from SlicerPrepAblation.workflows.demo import write_demo_case  # noqa: PLC0415 (slow, and seldom needed)
 
         return [write_demo_case(options.output)]
     if options.input is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.jobs.processed_cases import Processed
+from SlicerPrepAblation.workflows.processed_cases import Processed
 
 
 class Outcome(Protocol):

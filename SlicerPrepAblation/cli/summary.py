@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.data.file_names import REPORT
-from SlicerPrepAblation.data.labels import Region
-from SlicerPrepAblation.statistics.comparison import Comparison
+from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.evaluation.statistics.comparison import Comparison
+from SlicerPrepAblation.storage.file_names import REPORT
 
 _COLUMNS = {
     "n": ("cases", "d"),

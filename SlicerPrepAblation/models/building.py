@@ -5,7 +5,7 @@ from types import ModuleType
 
 import torch
 
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.models import network_specs as specs
 from SlicerPrepAblation.models.card import Card, Precision, outputs_of_regions
 from SlicerPrepAblation.networks.cmmnet import CmmNet

@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from SlicerPrepAblation.data.labels import GLIOMA, LESIONS, segment_called
-from SlicerPrepAblation.data.sequences import sequence_called
-from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.labels import GLIOMA, LESIONS, segment_called
+from SlicerPrepAblation.core.sequences import sequence_called
 
 # A bundle that neither turns nor resamples its input expects files like those of BraTS.
 _BRATS_AXES, _BRATS_FIELD = "LPS", (240, 240, 155)

@@ -5,17 +5,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.data.labels import TARGETS, Region, Target, segment_called
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.labels import TARGETS, Region, Target, segment_called
+from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.forensics.thumbnail import sketches_match
 from SlicerPrepAblation.models.network_specs import ForeignSpec, NetworkSpec
 from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, plain_names, pseudonyms
-from SlicerPrepAblation.preprocessing.fusion import Fuse
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.recipe import has_step
-from SlicerPrepAblation.schema import Schema
-from SlicerPrepAblation.traces.likeness import sketches_match
+from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Sketch = Annotated[str, Field(pattern="^[0-9a-f]*$")]

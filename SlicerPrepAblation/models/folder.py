@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from SlicerPrepAblation.data.files import digest, file_digest
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.schema import read_settings, validated
 from SlicerPrepAblation.models.bundles import bundle_card
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.locations import BUNDLED, ModelFiles, find_model
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
 from SlicerPrepAblation.preprocessing.recipe import recipe_key
-from SlicerPrepAblation.schema import read_settings, validated
+from SlicerPrepAblation.storage.files import digest, file_digest
 
 
 @dataclass(frozen=True)

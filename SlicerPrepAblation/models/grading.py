@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.data.labels import ENHANCING
-from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.labels import ENHANCING
+from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.models.card import ModelPerGrade
 
 

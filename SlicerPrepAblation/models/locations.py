@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 BUNDLED = Path(__file__).parent / "bundled"
 CARD = "card.json"

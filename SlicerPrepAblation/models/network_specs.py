@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from SlicerPrepAblation.schema import Schema
+from SlicerPrepAblation.core.schema import Schema
 
 Width = Annotated[int, Field(ge=1, le=2048)]
 Count = Annotated[int, Field(ge=1, le=64)]

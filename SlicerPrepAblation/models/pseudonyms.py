@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from SlicerPrepAblation.data.files import digest
-from SlicerPrepAblation.data.patients import patient_in
+from SlicerPrepAblation.datasets.patients import patient_in
+from SlicerPrepAblation.storage.files import digest
 
 # A shorter name identifies no one, and would be found in the options.
 MIN_TELLING_LENGTH = 4

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from SlicerPrepAblation.data.files import replacing
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.schema import write_stored
 from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
@@ -16,7 +16,7 @@ from SlicerPrepAblation.models.network_specs import OUR_AXES, TorchScriptSpec
 from SlicerPrepAblation.models.weights import load_networks
 from SlicerPrepAblation.networks.slicewise import Slicewise
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
-from SlicerPrepAblation.schema import write_stored
+from SlicerPrepAblation.storage.files import replacing
 
 MAX_DIFFERENCE = 1e-3
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.schema import write_stored
 from SlicerPrepAblation.models.building import adapted, build_network
 from SlicerPrepAblation.models.card import Card, ModelPerGrade
 from SlicerPrepAblation.models.folder import Model
@@ -18,7 +19,6 @@ from SlicerPrepAblation.models.locations import CARD, WEIGHTS
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
-from SlicerPrepAblation.schema import write_stored
 
 # The network for all patients is under `None`. A model per grade has one for each grade too.
 Networks = Mapping[Grade | None, Network]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.networks.network import Network
 
 _ROUNDING = 1e-2

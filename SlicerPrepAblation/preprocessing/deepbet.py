@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.core.grid import Grid
 
 SIDE = 128
 # Rounded to this many levels, an estimate compresses to little when it is kept for later. No level is one half.

@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.preprocessing.prepared import Warp
 from SlicerPrepAblation.preprocessing.registration import BINS, Miniature
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import REFERENCE_ORDER, Sequence
-from SlicerPrepAblation.errors import InputError, about
-from SlicerPrepAblation.preprocessing.align import Align
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.steps.align import Align
 
 
 def drawn_on(case: Case, mask: Mask) -> Sequence | None:
@@ -23,7 +23,9 @@ def drawn_on(case: Case, mask: Mask) -> Sequence | None:
     return next(iter(present), None)
 
 
-def reference_for(case: Case, scan: Sequence, aligned: Callable[[Collection[Sequence]], Study] | None = None) -> Mask:
+def reference_for(
+    case: Case, scan: Sequence, aligned: Callable[[Collection[Sequence]], CaseState] | None = None
+) -> Mask:
     """The case's reference mask with its own voxels, placed on `scan`. `aligned` may know how to align two already."""
     mask = read_reference(case)
     if (own := drawn_on(case, mask)) in (scan, None) or scan not in case.scans:
@@ -32,10 +34,10 @@ def reference_for(case: Case, scan: Sequence, aligned: Callable[[Collection[Sequ
     pair = tuple(sequence for sequence in Sequence if sequence in (own, scan))
     with about(f"its reference mask lies on the {own.name}"):
         if aligned:
-            study = aligned(pair)
+            state = aligned(pair)
         else:
-            Align().apply(study := Study(case.read(pair)))
-    if not study.alignment:
+            Align().apply(state := CaseState(case.read(pair)))
+    if not state.alignment:
         return mask
-    transform = study.alignment[scan] if scan in study.alignment else study.alignment[own].GetInverse()
+    transform = state.alignment[scan] if scan in state.alignment else state.alignment[own].GetInverse()
     return replace(mask, grid=mask.grid.moved(transform))

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ValidationInfo
 
-from SlicerPrepAblation.data.choices import RECIPES
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.choices import RECIPES
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.schema import Schema, folder_of, read_settings, validated
 from SlicerPrepAblation.preprocessing.recipe import Recipe, Steps, atlas_files
-from SlicerPrepAblation.preprocessing.resample import BRATS_SIZE, MAX_SIDE, Resample
-from SlicerPrepAblation.schema import Schema, folder_of, read_settings, validated
+from SlicerPrepAblation.preprocessing.steps.resample import BRATS_SIZE, MAX_SIDE, Resample
 
 
 class RecipeFile(Schema):

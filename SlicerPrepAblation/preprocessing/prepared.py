@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.grid import Box, Grid
-from SlicerPrepAblation.data.labels import Target
-from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.core.grid import Box, Grid
+from SlicerPrepAblation.core.labels import Target
+from SlicerPrepAblation.core.masks import Mask
 
 
 class Warp(NamedTuple):

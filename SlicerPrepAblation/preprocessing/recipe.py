@@ -7,23 +7,23 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from SlicerPrepAblation.data.files import digest, file_digest
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.align import Align
-from SlicerPrepAblation.preprocessing.atlas import Atlas
-from SlicerPrepAblation.preprocessing.crop import Crop
-from SlicerPrepAblation.preprocessing.fusion import Fuse
-from SlicerPrepAblation.preprocessing.histogram import Histogram
-from SlicerPrepAblation.preprocessing.n4 import N4
-from SlicerPrepAblation.preprocessing.resample import Resample, Resize
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.progress import ignore
+from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Observation, Step
-from SlicerPrepAblation.preprocessing.strip import Strip
-from SlicerPrepAblation.preprocessing.study import Study
-from SlicerPrepAblation.preprocessing.susan import Susan
-from SlicerPrepAblation.preprocessing.unpad import Unpad
-from SlicerPrepAblation.preprocessing.zscore import ZScore
-from SlicerPrepAblation.progress import ignore
-from SlicerPrepAblation.schema import Schema
+from SlicerPrepAblation.preprocessing.steps.align import Align
+from SlicerPrepAblation.preprocessing.steps.atlas import Atlas
+from SlicerPrepAblation.preprocessing.steps.crop import Crop
+from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.preprocessing.steps.histogram import Histogram
+from SlicerPrepAblation.preprocessing.steps.n4 import N4
+from SlicerPrepAblation.preprocessing.steps.resample import Resample, Resize
+from SlicerPrepAblation.preprocessing.steps.strip import Strip
+from SlicerPrepAblation.preprocessing.steps.susan import Susan
+from SlicerPrepAblation.preprocessing.steps.unpad import Unpad
+from SlicerPrepAblation.preprocessing.steps.zscore import ZScore
+from SlicerPrepAblation.storage.files import digest, file_digest
 
 AnyStep = Annotated[
     Unpad | Align | Atlas | Resample | Resize | Crop | N4 | Susan | Strip | Histogram | Fuse | ZScore,
@@ -66,12 +66,12 @@ class StepRecord(Schema):
     seconds: float
 
 
-def run_recipe(recipe: Steps, study: Study, on_stage: Callable[[str], None] = ignore) -> list[StepRecord]:
-    check_brain_is_used(recipe, is_given=study.given_brain is not None)
+def run_recipe(recipe: Steps, state: CaseState, on_stage: Callable[[str], None] = ignore) -> list[StepRecord]:
+    check_brain_is_used(recipe, is_given=state.given_brain is not None)
     records = []
     for step in recipe:
         on_stage(step.stage)
-        records.append(run_step(step, study))
+        records.append(run_step(step, state))
     return records
 
 
@@ -80,11 +80,11 @@ def check_brain_is_used(recipe: Steps, *, is_given: bool) -> None:
         raise InputError("a brain mask was given, but the recipe doesn't strip the skull. Leave the mask out.")
 
 
-def run_step(step: AnyStep, study: Study) -> StepRecord:
+def run_step(step: AnyStep, state: CaseState) -> StepRecord:
     if isinstance(step, LearningStep) and step.needs_fit:
         raise InputError(f"the step '{step.step}' has not been fitted. Use the recipe that fitting wrote.")
     started = time.perf_counter()
-    findings = step.apply(study)
+    findings = step.apply(state)
     seconds = round(time.perf_counter() - started, 3)
     parameters = step.model_dump(mode="json", exclude={"step"})
     return StepRecord(step=step.step, parameters=parameters, findings=findings, seconds=seconds)

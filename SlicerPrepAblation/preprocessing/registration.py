@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from SlicerPrepAblation.data.grid import Grid, bounding_box
+from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.preprocessing.scan import Scan
 
 SPACING_MM = 2.0

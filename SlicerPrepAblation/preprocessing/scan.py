@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.grid import Grid, in_lps_order
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.shapes import filled
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.plausibility import BRAIN_ML, doubt_about
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid, in_lps_order
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.shapes import filled
+from SlicerPrepAblation.preprocessing.checks.plausibility import BRAIN_ML, doubt_about
 
 # Brain fills 0.75 or more of what publishers leave after stripping, and about 0.45 of a head whose air is blanked.
 STRIPPED_BRAIN_SHARE = 0.65

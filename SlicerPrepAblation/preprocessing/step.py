@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import JsonValue
 
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.study import Channel, Study
-from SlicerPrepAblation.schema import Schema
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.preprocessing.case_state import CaseState, Channel
 
 Findings = dict[str, JsonValue]
 Observation = dict[str, list[float]]
@@ -22,7 +22,7 @@ class Step(Schema):
     is_costly: ClassVar[bool] = False
 
     @abstractmethod
-    def apply(self, study: Study) -> Findings:
+    def apply(self, state: CaseState) -> Findings:
         """Change `study`, and return what was found and done. A step that fails raises `InputError`."""
 
 
@@ -34,7 +34,7 @@ class LearningStep(Step):
     def needs_fit(self) -> bool: ...
 
     @abstractmethod
-    def observe(self, study: Study) -> Observation:
+    def observe(self, state: CaseState) -> Observation:
         """What there is to learn from one case, which has been through the steps before this one."""
 
     @abstractmethod
@@ -42,9 +42,9 @@ class LearningStep(Step):
         """The step with what it has learnt among its parameters."""
 
 
-def tissue_values(study: Study, name: Channel, voxels: np.ndarray) -> np.ndarray:
+def tissue_values(state: CaseState, name: Channel, voxels: np.ndarray) -> np.ndarray:
     """Those of a channel's `voxels` that are in tissue and have a value."""
-    values = voxels[study.tissue(name) & ~np.isnan(voxels)]
+    values = voxels[state.tissue(name) & ~np.isnan(voxels)]
     if not values.size or values.min() == values.max():
         raise InputError(f"{name.upper()} is blank inside the brain. Export the image again.")
     return values

@@ -1,6 +1,6 @@
 """The one-page report on a segmented case."""
 
-from SlicerPrepAblation.data.labels import (
+from SlicerPrepAblation.core.labels import (
     FLAIR_ABNORMALITY,
     NON_ENHANCING_MASS,
     NOT_ASSESSABLE,
@@ -9,22 +9,22 @@ from SlicerPrepAblation.data.labels import (
     UNDIVIDED_CORE,
     Region,
 )
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.reports.pictures import Camera, Picture
-from SlicerPrepAblation.reports.result import Result
+from SlicerPrepAblation.results.record import Result
 
 LISTED_LESIONS = 8
 
 Pictures = dict[str, list[Picture]]
 
 
-def take_pictures(mask: Mask, study: Study) -> Pictures:
-    camera = Camera(study)
-    shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in study.scans] or [
-        study.reference.sequence
+def take_pictures(mask: Mask, state: CaseState) -> Pictures:
+    camera = Camera(state)
+    shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in state.scans] or [
+        state.reference.sequence
     ]
     return {"overlays": camera.overlays(mask, shown), "alignment": camera.alignment(), "stripping": camera.stripping()}
 

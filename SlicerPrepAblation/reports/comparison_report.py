@@ -2,19 +2,19 @@
 
 from dataclasses import asdict, dataclass, field, fields
 
-from SlicerPrepAblation.data.cases import folder_name
-from SlicerPrepAblation.data.file_names import COMPARISON_TABLE, REPORT
-from SlicerPrepAblation.data.tables import table_bytes
+from SlicerPrepAblation.datasets.cases import folder_name
+from SlicerPrepAblation.evaluation.statistics.analysis import Analysis
+from SlicerPrepAblation.evaluation.statistics.arms import ArmScores, arms_in
+from SlicerPrepAblation.evaluation.statistics.comparison import ALPHA, LARGE_CHANGE, Comparison
+from SlicerPrepAblation.evaluation.statistics.divergence import RULES
+from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
+from SlicerPrepAblation.io.tables import table_bytes
 from SlicerPrepAblation.reports import score_plots
 from SlicerPrepAblation.reports.figures import data_url
 from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.reports.pictures import Picture
-from SlicerPrepAblation.statistics.analysis import Analysis
-from SlicerPrepAblation.statistics.arms import ArmScores, arms_in
-from SlicerPrepAblation.statistics.comparison import ALPHA, LARGE_CHANGE, Comparison
-from SlicerPrepAblation.statistics.divergence import RULES
-from SlicerPrepAblation.statistics.scores import ScoreTable
-from SlicerPrepAblation.versions import versions
+from SlicerPrepAblation.storage.file_names import COMPARISON_TABLE, REPORT
+from SlicerPrepAblation.storage.versions import versions
 
 # Beyond these, the report would be unreadable; the tables are still complete.
 MAX_PLOTTED_REGIONS = 4

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from SlicerPrepAblation.data.choices import COLOURS
+from SlicerPrepAblation.core.choices import COLOURS
 
 
 @contextmanager

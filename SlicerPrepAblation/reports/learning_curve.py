@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from SlicerPrepAblation.data.tables import write_table
+from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.reports.figures import figure, svg
 
 _COLUMNS = ["step", "training_loss", "held_out_loss"]

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.shapes import deepest_voxel, outline
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.shapes import deepest_voxel, outline
+from SlicerPrepAblation.preprocessing.case_state import CaseState
 
 PIXELS = 384
 MARGIN_MM = 28
@@ -39,14 +39,14 @@ class Picture:
 class Camera:
     """Takes square slices along the working grid's axes, framed on the brain."""
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        self.axes = np.reshape(study.grid.direction, (3, 3))
-        self.centre_mm = study.grid.positions_mm((np.array(study.grid.size) - 1) / 2)
-        self.side_mm = float(study.grid.extent_mm.max()) + MARGIN_MM
-        coarse = study.grid.with_spacing(4)
-        brain = study.brain_on(coarse)
-        self.windows = {s: _window(study.aligned(s, coarse), brain) for s in study.scans}
+    def __init__(self, state: CaseState) -> None:
+        self.state = state
+        self.axes = np.reshape(state.grid.direction, (3, 3))
+        self.centre_mm = state.grid.positions_mm((np.array(state.grid.size) - 1) / 2)
+        self.side_mm = float(state.grid.extent_mm.max()) + MARGIN_MM
+        coarse = state.grid.with_spacing(4)
+        brain = state.brain_on(coarse)
+        self.windows = {s: _window(state.aligned(s, coarse), brain) for s in state.scans}
 
     def overlays(self, mask: Mask, sequences: list[Sequence]) -> list[Picture]:
         """Three planes of each sequence, through the thickest part of the mask."""
@@ -72,11 +72,11 @@ class Camera:
 
     def alignment(self) -> list[Picture]:
         """Each other sequence under the reference's strongest edges."""
-        reference, pictures = self.study.reference.sequence, []
+        reference, pictures = self.state.reference.sequence, []
         for plane, offset_mm in (("axial", (0, 0, 12)), ("coronal", (0, 0, 0))):
             grid = self._slice(plane, self.centre_mm + self.axes @ offset_mm)
             edges = _edges(self._grey(reference, grid)[..., 0])
-            for sequence in self.study.scans:
+            for sequence in self.state.scans:
                 if sequence != reference:
                     pixels = self._grey(sequence, grid)
                     pixels[edges] = EDGE_COLOUR
@@ -85,13 +85,13 @@ class Camera:
 
     def stripping(self) -> list[Picture]:
         """The brain mask's outline on the reference."""
-        if self.study.brain is None:
+        if self.state.brain is None:
             return []
-        sequence, pictures = self.study.reference.sequence, []
+        sequence, pictures = self.state.reference.sequence, []
         for plane in _PLANES:
             grid = self._slice(plane, self.centre_mm + self.axes @ (10, 0, 0))
             pixels = self._grey(sequence, grid)
-            pixels[outline(self.study.brain_on(grid)[0], 2)] = BRAIN_COLOUR
+            pixels[outline(self.state.brain_on(grid)[0], 2)] = BRAIN_COLOUR
             pictures.append(_picture(pixels, f"{sequence.name}, {plane}", plane))
         return pictures
 
@@ -107,7 +107,7 @@ class Camera:
 
     def _grey(self, sequence: Sequence, grid: Grid) -> np.ndarray:
         low, high = self.windows[sequence]
-        grey = np.nan_to_num((self.study.aligned(sequence, grid)[0] - low) / (high - low)).clip(0, 1)
+        grey = np.nan_to_num((self.state.aligned(sequence, grid)[0] - low) / (high - low)).clip(0, 1)
         return np.repeat(255 * grey[..., None], 3, axis=-1)
 
 

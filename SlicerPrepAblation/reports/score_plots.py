@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from SlicerPrepAblation.data.choices import COLOURS
+from SlicerPrepAblation.core.choices import COLOURS
+from SlicerPrepAblation.evaluation.statistics.arms import ArmScores, arms_in, paired
+from SlicerPrepAblation.evaluation.statistics.comparison import Comparison, Verdict
+from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
 from SlicerPrepAblation.reports.figures import figure, svg
-from SlicerPrepAblation.statistics.arms import ArmScores, arms_in, paired
-from SlicerPrepAblation.statistics.comparison import Comparison, Verdict
-from SlicerPrepAblation.statistics.scores import ScoreTable
 
 WIDTH_INCHES = 9
 PANELS_PER_ROW = 5

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.training.patches import Patch, View
 from SlicerPrepAblation.training.settings import Augmentation

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from SlicerPrepAblation.data.labels import GLIOMA
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.labels import GLIOMA
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.card import Card, GradeAsInput
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
 from SlicerPrepAblation.networks.network import SURELY_NOT, Network

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from SlicerPrepAblation.data.files import cached_folder
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.labels import Region
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.volumes import read_transform, write_transform
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.io.volumes import read_transform, write_transform
 from SlicerPrepAblation.preprocessing.prepared import Prepared, Warp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
-from SlicerPrepAblation.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.storage.files import cached_folder
 
 CENTRES_PER_KIND = 2000
 _WITHIN_BORDER = (slice(1, -1),) * 3

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.dicom.history import identity_of
-from SlicerPrepAblation.data.volumes import voxel_digest
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.forensics.thumbnail import matching_patterns, pattern_of, sketch_of
+from SlicerPrepAblation.io.dicom.history import identity_of
+from SlicerPrepAblation.io.volumes import voxel_digest
 from SlicerPrepAblation.models.card import Card
-from SlicerPrepAblation.traces.likeness import matching_patterns, pattern_of, sketch_of
 
 # A DICOM identity that more of a table's patients share was written by an anonymiser.
 MAX_PATIENTS_PER_IDENTITY = 3

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from SlicerPrepAblation.data.files import cached_file
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.progress import OnProgress, Progress
 from SlicerPrepAblation.models.building import working_type
 from SlicerPrepAblation.models.network_specs import SliceSpec
 from SlicerPrepAblation.networks.network import Network
-from SlicerPrepAblation.progress import OnProgress, Progress
+from SlicerPrepAblation.storage.files import cached_file
 from SlicerPrepAblation.training.batches import Batches
 from SlicerPrepAblation.training.muon import Muon
 

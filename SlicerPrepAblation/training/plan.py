@@ -7,15 +7,15 @@ from typing import Literal
 import torch
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.data.files import digest
-from SlicerPrepAblation.data.grades import Grade
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.progress import OnProgress
 from SlicerPrepAblation.models.building import build_network
 from SlicerPrepAblation.models.card import Card, ModelPerGrade
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import Networks, load_networks
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.networks.zoomnet import ZoomNet
-from SlicerPrepAblation.progress import OnProgress
+from SlicerPrepAblation.storage.files import digest
 from SlicerPrepAblation.training.batches import Batches
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.loop import Check, Trainer, budget

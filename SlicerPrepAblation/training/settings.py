@@ -5,16 +5,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from SlicerPrepAblation.data.choices import DEFAULT_RECIPE, RECIPES
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.schema import WITHOUT_FOLDERS, Extended, Schema, folder_of
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.card import Precision, Prediction, Provenance
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.models.network_specs import AnySpec, NetworkSpec, ZoomNetSpec
-from SlicerPrepAblation.preprocessing.fusion import Fuse
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
-from SlicerPrepAblation.preprocessing.resample import Spacing
-from SlicerPrepAblation.schema import WITHOUT_FOLDERS, Extended, Schema, folder_of
+from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.preprocessing.steps.resample import Spacing
 
 Share = Annotated[float, Field(ge=0, le=1)]
 DEFAULT_STEPS = 4000

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.files import cached_folder
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import read_transform, write_transform
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.io.volumes import read_transform, write_transform
+from SlicerPrepAblation.preprocessing.case_state import CaseState, Channel
 from SlicerPrepAblation.preprocessing.prepared import Warp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
-from SlicerPrepAblation.preprocessing.study import Channel, Study
-from SlicerPrepAblation.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.storage.files import cached_folder
 
 
 class Passage(Schema):
@@ -33,37 +33,37 @@ class _State(Schema):
     processed: list[Channel]
 
 
-def save_snapshot(study: Study, passage: Passage, folder: Path) -> None:
-    state = _State(
+def save_snapshot(state: CaseState, passage: Passage, folder: Path) -> None:
+    stored = _State(
         passage=passage,
-        grid=study.grid,
-        keeps_field=study.keeps_field,
-        warnings=study.warnings,
-        moved=list(study.alignment),
-        with_reference_brain=[sequence for sequence, scan in study.scans.items() if scan.brain_from],
-        processed=list(study.processed),
+        grid=state.grid,
+        keeps_field=state.keeps_field,
+        warnings=state.warnings,
+        moved=list(state.alignment),
+        with_reference_brain=[sequence for sequence, scan in state.scans.items() if scan.brain_from],
+        processed=list(state.processed),
     )
     with cached_folder(folder) as draft:
-        write_stored(state, draft / "state.json")
-        for name, transform in (*study.alignment.items(), *(study.warp._asdict().items() if study.warp else ())):
+        write_stored(stored, draft / "state.json")
+        for name, transform in (*state.alignment.items(), *(state.warp._asdict().items() if state.warp else ())):
             write_transform(transform, draft / f"{name}.h5")
-        for name, image in (*study.processed.items(), ("brain", study.brain)):
+        for name, image in (*state.processed.items(), ("brain", state.brain)):
             if image is not None:
                 save_image(image, draft / f"{name}.npz")
 
 
-def load_snapshot(study: Study, folder: Path) -> Passage:
+def load_snapshot(state: CaseState, folder: Path) -> Passage:
     """Put a new study of the same scans into the saved state."""
-    state = read_stored(_State, folder / "state.json")
-    study.grid, study.keeps_field, study.warnings = state.grid, state.keeps_field, state.warnings
-    study.alignment = {sequence: read_transform(folder / f"{sequence}.h5") for sequence in state.moved}
+    stored = read_stored(_State, folder / "state.json")
+    state.grid, state.keeps_field, state.warnings = stored.grid, stored.keeps_field, stored.warnings
+    state.alignment = {sequence: read_transform(folder / f"{sequence}.h5") for sequence in stored.moved}
     if (folder / "to_patient.h5").exists():
-        study.warp = Warp(*(read_transform(folder / f"{name}.h5") for name in Warp._fields))
-    for sequence in state.with_reference_brain:
-        study.scans[sequence] = study.scans[sequence].with_brain_of(study.reference)
-    study.processed = {name: load_image(folder / f"{name}.npz") for name in state.processed}
-    study.brain = load_image(folder / "brain.npz") if (folder / "brain.npz").exists() else None
-    return state.passage
+        state.warp = Warp(*(read_transform(folder / f"{name}.h5") for name in Warp._fields))
+    for sequence in stored.with_reference_brain:
+        state.scans[sequence] = state.scans[sequence].with_brain_of(state.reference)
+    state.processed = {name: load_image(folder / f"{name}.npz") for name in stored.processed}
+    state.brain = load_image(folder / "brain.npz") if (folder / "brain.npz").exists() else None
+    return stored.passage
 
 
 def save_image(image: sitk.Image, path: Path, *, compress: bool = False) -> None:

@@ -3,8 +3,8 @@
 import random
 from collections.abc import Callable
 
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.training.leaks import Marks, twins
 from SlicerPrepAblation.training.store import KnownCase

@@ -13,23 +13,23 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.files import cached_file, cached_folder, digest
-from SlicerPrepAblation.data.labels import Region
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.nesting import Nesting, check_conventions, nesting_of
-from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import Sequence, reference_sequence
-from SlicerPrepAblation.data.volumes import Source, fingerprint
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.align import Align
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.nesting import Nesting, check_conventions, nesting_of
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.io.volumes import Source, fingerprint
+from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.mask_space import drawn_on, reference_for
 from SlicerPrepAblation.preprocessing.prepared import Prepared
 from SlicerPrepAblation.preprocessing.recipe import AnyStep, Steps, has_step, recipe_key, run_step
 from SlicerPrepAblation.preprocessing.scan import Scan, find_brain
 from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
-from SlicerPrepAblation.preprocessing.study import Study
-from SlicerPrepAblation.preprocessing.unpad import Unpad
+from SlicerPrepAblation.preprocessing.steps.align import Align
+from SlicerPrepAblation.preprocessing.steps.unpad import Unpad
+from SlicerPrepAblation.storage.files import cached_file, cached_folder, digest
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.leaks import Marks
 from SlicerPrepAblation.training.snapshots import Passage, load_image, load_snapshot, save_image, save_snapshot
@@ -108,7 +108,7 @@ class CaseStore:
         """What `step` learns from this case after `steps`."""
         name = digest([self.known.key(sequences, steps), step.model_dump(mode="json")])[:32]
         if not (path := self.root / "observations" / f"{name}.json").exists():
-            observation = step.observe(self.study_after(sequences, steps)[0])
+            observation = step.observe(self.state_after(sequences, steps)[0])
             path.parent.mkdir(parents=True, exist_ok=True)
             with cached_file(path) as draft:
                 draft.write_text(json.dumps(observation))
@@ -117,12 +117,12 @@ class CaseStore:
     def example(self, sequences: Sequences, recipe: Steps) -> Example:
         example = self.known.example(self.root, sequences, recipe)
         if not example.is_written:
-            study, passage = self.study_after(sequences, recipe)
-            prepared, reference = study.prepared(sequences), self.reference(sequences, recipe)
-            _check_inside(reference, prepared, study)
-            knows_brain = study.brain is not None or study.reference.sequence in passage.brains_found
-            brain = study.estimated_brain(prepared.grid) if knows_brain else prepared.inside
-            example.write(prepared, prepared.carried(reference), brain, list(passage.steps), study.warnings)
+            state, passage = self.state_after(sequences, recipe)
+            prepared, reference = state.prepared(sequences), self.reference(sequences, recipe)
+            _check_inside(reference, prepared, state)
+            knows_brain = state.brain is not None or state.reference.sequence in passage.brains_found
+            brain = state.estimated_brain(prepared.grid) if knows_brain else prepared.inside
+            example.write(prepared, prepared.carried(reference), brain, list(passage.steps), state.warnings)
         return example
 
     def reference(self, sequences: Sequences, recipe: Steps) -> Mask:
@@ -130,7 +130,7 @@ class CaseStore:
         if not has_step(recipe, Align):
             return read_reference(self.known.case)
         scan = reference_sequence(self.known.case.inputs(sequences, self.needs_one_of))
-        return reference_for(self.known.case, scan, lambda pair: self.study_after(tuple(pair), (Align(),))[0])
+        return reference_for(self.known.case, scan, lambda pair: self.state_after(tuple(pair), (Align(),))[0])
 
     def scan(self, sequence: Sequence) -> tuple[sitk.Image, Scan]:
         """A sequence as it was stored, and as a scan whose brain is found only once."""
@@ -145,27 +145,27 @@ class CaseStore:
             raise InputError("its scans have changed since the run began. Run the same command again.")
         return images
 
-    def study_after(self, sequences: Sequences, steps: Steps) -> tuple[Study, Passage]:
+    def state_after(self, sequences: Sequences, steps: Steps) -> tuple[CaseState, Passage]:
         self.known.case.check(present := self.known.case.inputs(sequences, self.needs_one_of))
-        study = Study({sequence: self._images[sequence] for sequence in present}, self.known.case.read_brain())
-        for scan in study.scans.values():
+        state = CaseState({sequence: self._images[sequence] for sequence in present}, self.known.case.read_brain())
+        for scan in state.scans.values():
             scan.find_brain = self._stored_brain
         self._brain_seconds.clear()
         folders = [self.root / "states" / self.known.key(sequences, steps[:count]) for count in range(len(steps) + 1)]
         done = max((count for count, folder in enumerate(folders) if folder.is_dir()), default=0)
         if done and isinstance(steps[0], Unpad):  # It changes the scans themselves, which no snapshot holds.
-            steps[0].apply(study)
-        passage = load_snapshot(study, folders[done]) if done else Passage()
+            steps[0].apply(state)
+        passage = load_snapshot(state, folders[done]) if done else Passage()
         for count in range(done + 1, len(steps) + 1):
-            passage = self._advance(study, passage, steps[count - 1])
+            passage = self._advance(state, passage, steps[count - 1])
             if steps[count - 1].is_costly:
-                save_snapshot(study, passage, folders[count])
-        return study, passage
+                save_snapshot(state, passage, folders[count])
+        return state, passage
 
-    def _advance(self, study: Study, passage: Passage, step: AnyStep) -> Passage:
+    def _advance(self, state: CaseState, passage: Passage, step: AnyStep) -> Passage:
         """Run a step, and record the time that it would take with nothing in store."""
         self._fetching_seconds = 0.0
-        record = run_step(step, study)
+        record = run_step(step, state)
         newly_needed = sum(s for sequence, s in self._brain_seconds.items() if sequence not in passage.brains_found)
         seconds = round(max(record.seconds - self._fetching_seconds, 0) + newly_needed, 3)
         return Passage(
@@ -187,12 +187,12 @@ class CaseStore:
         return brain
 
 
-def _check_inside(reference: Mask, prepared: Prepared, study: Study) -> None:
+def _check_inside(reference: Mask, prepared: Prepared, state: CaseState) -> None:
     if not reference.labels.any():
         return
-    inside = study.returned(prepared.grid.image(prepared.inside), reference.grid, nearest=True)
+    inside = state.returned(prepared.grid.image(prepared.inside), reference.grid, nearest=True)
     if inside[reference.labels > 0].mean() < MIN_MASK_INSIDE:
         raise InputError(
             "most of the reference mask lies outside the brain or the crop. "
-            f"Check that it is this case's, and that it lies on the {study.reference.sequence.name} in Slicer."
+            f"Check that it is this case's, and that it lies on the {state.reference.sequence.name} in Slicer."
         )

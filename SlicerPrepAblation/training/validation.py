@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.labels import Region, not_assessable
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import subset_name
-from SlicerPrepAblation.metrics.scores import Scores, score_mask, summarise
+from SlicerPrepAblation.core.labels import Region, not_assessable
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import subset_name
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.evaluation.scores import Scores, score_mask, summarise
+from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models.card import Card, Validation
-from SlicerPrepAblation.models.predictor import Predictor
 from SlicerPrepAblation.training.store import CaseStore, Sequences
 
 METHOD = (
@@ -26,7 +26,7 @@ BySubset = dict[Sequences, dict[Region, Scores]]
 def score_case(predictor: Predictor, store: CaseStore) -> BySubset:
     """A sequence that a subset lacks is blanked after the recipe."""
     card, case = predictor.card, store.known.case
-    prepared = store.study_after(card.sequences, card.recipe)[0].prepared(card.sequences)
+    prepared = store.state_after(card.sequences, card.recipe)[0].prepared(card.sequences)
     reference, scores = store.reference(card.sequences, card.recipe), {}
     undrawn = () if reference.target == card.target else card.regions[1:]
     if undrawn:  # A binary mask of the whole tumour.

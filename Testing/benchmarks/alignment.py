@@ -4,17 +4,17 @@ import numpy as np
 from support.motion import error_mm, moved
 from support.real_data import DATA
 
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.align import Align
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.steps.align import Align
 
 MOVING = (Sequence.T1, Sequence.T2, Sequence.FLAIR)
 
 
 def attempt(fixed, sequence, image, motion):
-    study = Study({Sequence.T1CE: fixed, sequence: image})
+    study = CaseState({Sequence.T1CE: fixed, sequence: image})
     try:
         agreement = Align().apply(study)[sequence]["edge_agreement"]
     except InputError:

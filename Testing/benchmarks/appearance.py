@@ -9,9 +9,9 @@ from scipy import ndimage
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.swaps import stripped
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.preprocessing.appearance import Brain
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.preprocessing.checks.appearance import Brain
 
 T1, T1CE, T2, FLAIR = Sequence
 QUESTIONS = (([T2], [T1, T1CE, FLAIR]), ([FLAIR], [T1, T1CE]), ([T1CE], [T1]))

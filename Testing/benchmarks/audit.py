@@ -4,11 +4,11 @@ import numpy as np
 from support.processed_images import CALIBRATION, HELD_OUT, resized, stored, through_jpeg, untouched
 from support.real_data import DATA
 
-from SlicerPrepAblation.audit.cohort import Audited, duplicates
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.traces.jpeg import find_block_grid
-from SlicerPrepAblation.traces.likeness import thumbnail
-from SlicerPrepAblation.traces.survey import survey
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.forensics.jpeg import find_block_grid
+from SlicerPrepAblation.forensics.survey import survey
+from SlicerPrepAblation.forensics.thumbnail import thumbnail
+from SlicerPrepAblation.research.audit.cohort import Audited, duplicates
 
 FACTORS = (1.25, 1.4, 1.5, 1.75, 2)
 QUALITIES = (20, 35, 50, 65, 75, 85, 90)

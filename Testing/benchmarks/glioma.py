@@ -14,17 +14,17 @@ from support.real_data import DATA
 from tabulate import tabulate
 
 from benchmarks.varied_cohort import acquired
-from SlicerPrepAblation.data.grid import Grid, in_lps_order
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.references import read_mask, read_reference
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.volumes import ImageFile
-from SlicerPrepAblation.jobs.evaluate import evaluate
-from SlicerPrepAblation.jobs.segment import segment
-from SlicerPrepAblation.metrics.scores import score, summarise
-from SlicerPrepAblation.preprocessing.n4 import N4
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.core.grid import Grid, in_lps_order
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.references import read_mask, read_reference
+from SlicerPrepAblation.evaluation.scores import score, summarise
+from SlicerPrepAblation.io.volumes import ImageFile
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.steps.n4 import N4
 from SlicerPrepAblation.training.splits import split_cases
+from SlicerPrepAblation.workflows.evaluate import evaluate
+from SlicerPrepAblation.workflows.segment import segment
 
 SLICE_MM, MAX_DEGREES, MAX_SHIFT_MM = 5, 10, 10
 MAX_TUMOUR_ML = 0.3
@@ -53,7 +53,7 @@ def thick_and_moved(case, folder, rng):
 
 def bias_corrected(case, folder):
     """As a site's own N4 step would leave the scans."""
-    study = Study(case.read(tuple(Sequence)))
+    study = CaseState(case.read(tuple(Sequence)))
     N4().apply(study)
     return saved(case, {s: study.grid.image(np.nan_to_num(study.channel(s))) for s in study.scans}, folder)
 

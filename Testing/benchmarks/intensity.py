@@ -15,11 +15,11 @@ import SimpleITK as sitk
 from support.real_data import DATA
 from tabulate import tabulate
 
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.preprocessing.n4 import N4
-from SlicerPrepAblation.preprocessing.study import Study
-from SlicerPrepAblation.preprocessing.susan import Susan
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.steps.n4 import N4
+from SlicerPrepAblation.preprocessing.steps.susan import Susan
 
 PEER = """
 import sys, time, ants
@@ -31,7 +31,7 @@ field.to_file(sys.argv[2])
 
 
 def timed(step, image):
-    study, started = Study({Sequence.T1: image}), time.perf_counter()
+    study, started = CaseState({Sequence.T1: image}), time.perf_counter()
     step.apply(study)
     return time.perf_counter() - started, study
 

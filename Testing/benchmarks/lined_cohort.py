@@ -13,11 +13,11 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from benchmarks.painted_cohort import SHAPES, saved
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.tables import write_table
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.io.tables import write_table
 
 VENTRICLE_DEPTH_MM = 22
 WIDENING_MM = (0, 4)

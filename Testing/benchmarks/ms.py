@@ -15,20 +15,20 @@ import numpy as np
 from support.real_data import DATA
 from tabulate import tabulate
 
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.labels import Region
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.jobs.evaluate import evaluate
-from SlicerPrepAblation.jobs.segment import segment
-from SlicerPrepAblation.jobs.train import train
-from SlicerPrepAblation.metrics.scores import summarise
+from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.schema import settings_in, validated, write_stored
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.evaluation.scores import summarise
 from SlicerPrepAblation.models.card import Validation
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import CARD
-from SlicerPrepAblation.schema import settings_in, validated, write_stored
 from SlicerPrepAblation.training.settings import Settings, merged
+from SlicerPrepAblation.workflows.evaluate import evaluate
+from SlicerPrepAblation.workflows.segment import segment
+from SlicerPrepAblation.workflows.train import train
 
-SETTINGS = Path(__file__).parents[2] / "Resources" / "Training" / "ms.toml"
+SETTINGS = Path(__file__).parents[2] / "model_recipes" / "ms.toml"
 FOLDS = 3
 SYNTHETIC_CASES = 3
 SITE_STEPS = 160

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from support.real_data import DATA
 
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.jobs.train import train
+from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.training.settings import Settings
+from SlicerPrepAblation.workflows.train import train
 
 STEPS = {"zoomnet": 300, "nnunet": 600, "unetr": 600, "cmmnet": 300, "deepscan": 600, "li": 1200}
 

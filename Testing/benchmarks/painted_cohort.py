@@ -11,14 +11,14 @@ import SimpleITK as sitk
 from scipy import ndimage, special
 from support.real_data import DATA
 
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.shapes import parts_of
-from SlicerPrepAblation.data.tables import write_table
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.atlas import Atlas
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.shapes import parts_of
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.io.tables import write_table
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.steps.atlas import Atlas
 from SlicerPrepAblation.training.splits import split_cases
 
 SHAPES = sorted((DATA / "ms_lesion_shapes").glob("*.nii.gz"))
@@ -33,7 +33,7 @@ HEAVY_LOAD_SHARE = 0.4
 
 def healthy_brain(case, tumour):
     """T1 and FLAIR in the atlas's space, with the healthy half in the place of the other; None if neither is."""
-    study = Study(case.read((Sequence.T1, Sequence.FLAIR)))
+    study = CaseState(case.read((Sequence.T1, Sequence.FLAIR)))
     Atlas(transform="affine").apply(study)
     grid = study.grid
     middle = round(grid.indices([0, 0, 0])[0])

@@ -17,10 +17,10 @@ import SimpleITK as sitk
 from support.real_data import DATA
 from tabulate import tabulate
 
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.tables import write_table
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.io.tables import write_table
 
 RAW = DATA / "heads" / "glioma_tcga_fg_6692"
 REPEATS = 3

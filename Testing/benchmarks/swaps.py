@@ -11,16 +11,16 @@ from pathlib import Path
 from support.real_data import DATA
 from tabulate import tabulate
 
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.preprocessing.align import Align
-from SlicerPrepAblation.preprocessing.appearance import Brain, odds_of
-from SlicerPrepAblation.preprocessing.contrasts import Lesion, signs_in
-from SlicerPrepAblation.preprocessing.resample import Resample
-from SlicerPrepAblation.preprocessing.strip import Strip
-from SlicerPrepAblation.preprocessing.study import Study
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.checks.appearance import Brain, odds_of
+from SlicerPrepAblation.preprocessing.checks.contrasts import Lesion, signs_in
+from SlicerPrepAblation.preprocessing.steps.align import Align
+from SlicerPrepAblation.preprocessing.steps.resample import Resample
+from SlicerPrepAblation.preprocessing.steps.strip import Strip
 
 T1, T1CE, T2, FLAIR = Sequence
 
@@ -28,7 +28,7 @@ T1, T1CE, T2, FLAIR = Sequence
 def stripped(cases):
     """Each case with its study as the bundled models' recipe leaves it, unless that refuses it."""
     for case in cases:
-        study = Study(case.read(list(case.scans)))
+        study = CaseState(case.read(list(case.scans)))
         try:
             for step in (Align(), Resample(spacing_mm=1), Strip()):
                 step.apply(study)

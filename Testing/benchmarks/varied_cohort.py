@@ -12,11 +12,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from support.real_data import DATA
 
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.references import read_reference
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.data.tables import write_table
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.io.tables import write_table
 
 IN_PLANE_MM = (1.5, 3.0)
 SLICE_MM = (2.0, 6.0)

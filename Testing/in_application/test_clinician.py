@@ -11,7 +11,7 @@ from support.images import voxels_of
 from support.real_data import NEMA, needs_data
 from support.synthetic_patients import save_synthetic_patient
 
-from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.datasets.references import read_mask
 
 ABOVE_THE_FOLD = ("owner", "volume_WT", "drop_lesion", "UndoButton", "correct", "save", "report", "export")
 

@@ -14,7 +14,7 @@ from support.real_data import DATA, SMALL_CASE, needs_data
 from support.small_model import write_cohort
 from support.small_study import write_study
 
-from SlicerPrepAblation.data.choices import RECIPES
+from SlicerPrepAblation.core.choices import RECIPES
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 
 

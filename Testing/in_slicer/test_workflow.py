@@ -13,8 +13,8 @@ from support.dicom_files import make_series, save_series
 from support.images import region_dice, voxels_of
 from support.real_data import NEMA, SMALL_CASE, needs_data
 
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.references import read_mask
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.datasets.references import read_mask
 
 pytestmark = needs_data
 

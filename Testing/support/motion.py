@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from SlicerPrepAblation.data.grid import Grid
+from SlicerPrepAblation.core.grid import Grid
 
 
 def moved(image, degrees, shift_mm):

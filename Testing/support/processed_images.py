@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from PIL import Image
 from scipy import signal
 
-from SlicerPrepAblation.data.addresses import Addresses
+from SlicerPrepAblation.datasets.addresses import Addresses
 from support.real_data import DATA
 
 # Thresholds were set on these people. Each scan has the share of its band that is sure to have been acquired.

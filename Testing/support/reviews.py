@@ -6,9 +6,9 @@ import json
 import nibabel
 import numpy as np
 
-from SlicerPrepAblation.data.references import read_mask
-from SlicerPrepAblation.data.seg_nrrd import write_seg_nrrd
-from SlicerPrepAblation.review.packet import Packet
+from SlicerPrepAblation.datasets.references import read_mask
+from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.research.reader_study.packet import Packet
 
 
 def rows_of(table):

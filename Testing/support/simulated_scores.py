@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from SlicerPrepAblation.statistics.comparison import compare
-from SlicerPrepAblation.statistics.scores import Score, ScoreTable
+from SlicerPrepAblation.evaluation.statistics.comparison import compare
+from SlicerPrepAblation.evaluation.statistics.score_table import Score, ScoreTable
 
 
 def scores_of(arm, dice, seed="", folds=1, region="WT"):

@@ -3,8 +3,8 @@
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.phantom import draw_phantom
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.datasets.phantom import draw_phantom
 from support.dicom_files import PROTOCOLS, make_series, save_series
 
 

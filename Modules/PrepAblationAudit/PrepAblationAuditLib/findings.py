@@ -6,7 +6,7 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data.choices import ANSWERS
+from SlicerPrepAblation.core.choices import ANSWERS
 
 _COLUMNS = {
     "lossy_compression": _("Lossy"),

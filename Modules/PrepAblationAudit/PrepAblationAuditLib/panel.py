@@ -12,9 +12,9 @@ from SlicerPrepAblation.bridge.installation import Needs
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.choices import RECONSTRUCTIONS
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.choices import RECONSTRUCTIONS
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.storage import file_names
 
 
 class Panel:

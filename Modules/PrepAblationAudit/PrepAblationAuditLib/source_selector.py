@@ -12,7 +12,7 @@ from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES
 from SlicerPrepAblation.bridge.owners import Study
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 _SUFFIXES = (*COHORT_SUFFIXES, ".nii", ".nii.gz", ".nrrd", ".mha", ".dcm", ".npy", ".h5")
 

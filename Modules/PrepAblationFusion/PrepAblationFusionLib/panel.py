@@ -11,10 +11,10 @@ from SlicerPrepAblation.bridge.case_panel import CasePanel
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES, FileChooser
 from SlicerPrepAblation.bridge.inputs import Choice
 from SlicerPrepAblation.bridge.parameters import Parameters
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.choices import FUSION_METHODS
-from SlicerPrepAblation.data.sequences import Sequence, listed
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.choices import FUSION_METHODS
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence, listed
+from SlicerPrepAblation.storage import file_names
 
 # The first sequence's weight is the one that is always positive.
 _ORDER = (Sequence.FLAIR, Sequence.T1CE, Sequence.T1, Sequence.T2)

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from SlicerPrepAblation.bridge import charts, controls, hierarchy, nodes, views
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.storage import file_names
 
 _KINDS = {"After": file_names.processed, "Before": file_names.before, "Bias field": file_names.bias_field}
 HISTOGRAM_EDGES = np.linspace(-4, 6, 101)

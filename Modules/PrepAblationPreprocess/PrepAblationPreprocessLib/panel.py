@@ -13,9 +13,9 @@ from SlicerPrepAblation.bridge.case_panel import CasePanel
 from SlicerPrepAblation.bridge.inputs import Choice
 from SlicerPrepAblation.bridge.installation import Needs
 from SlicerPrepAblation.bridge.parameters import Parameters
-from SlicerPrepAblation.data.files import replacing
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.storage.files import replacing
 
 
 class Panel(CasePanel):

@@ -10,7 +10,7 @@ from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES, FileChooser
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data.choices import DEFAULT_RECIPE, RECIPES
+from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES
 
 
 class Number(NamedTuple):

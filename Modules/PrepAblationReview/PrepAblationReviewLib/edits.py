@@ -10,7 +10,7 @@ from PrepAblationReviewLib.sitting import Sitting
 from PrepAblationReviewLib.stage import DIFFERENCE, Stage
 from SlicerPrepAblation.bridge import nodes, segments
 from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 
 class Edits(slicer.util.VTKObservationMixin):

@@ -12,8 +12,8 @@ from PrepAblationReviewLib.sitting import Sitting
 from SlicerPrepAblation.bridge import controls, preferences
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.review.packet import KEY, PACKET, QUEUE_SHARE, Packet
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.research.reader_study.packet import KEY, PACKET, QUEUE_SHARE, Packet
 
 
 class Panel(slicer.util.VTKObservationMixin):

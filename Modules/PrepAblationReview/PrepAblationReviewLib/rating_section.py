@@ -10,10 +10,10 @@ from PrepAblationReviewLib.stage import DIFFERENCE, Stage
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.editor import Editor
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data.labels import LESIONS
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.review.packet import CHOICES, WRONG_REFERENCE
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import LESIONS
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.research.reader_study.packet import CHOICES, WRONG_REFERENCE
 
 # A key that was pressed while an item loaded arrives just after it, and must not rate what nobody has seen.
 SETTLE_MS = 150

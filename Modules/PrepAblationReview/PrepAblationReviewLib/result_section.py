@@ -10,11 +10,11 @@ from SlicerPrepAblation.bridge.model_selector import ModelSelector
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data.file_names import REPORT
-from SlicerPrepAblation.data.labels import Region
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import Region
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
-from SlicerPrepAblation.review.packet import KEY, reading
+from SlicerPrepAblation.research.reader_study.packet import KEY, reading
+from SlicerPrepAblation.storage.file_names import REPORT
 
 
 class ResultSection:

@@ -11,11 +11,11 @@ from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES, FileChooser
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.choices import DEFAULT_AGREEMENT
-from SlicerPrepAblation.data.labels import REGION_NAMES
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import REGION_NAMES
 from SlicerPrepAblation.models.locations import bundled_models
+from SlicerPrepAblation.storage import file_names
 
 
 class SetUp:

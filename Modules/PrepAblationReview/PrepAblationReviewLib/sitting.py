@@ -2,7 +2,7 @@
 
 import time
 
-from SlicerPrepAblation.review.packet import Answer, Item, Packet
+from SlicerPrepAblation.research.reader_study.packet import Answer, Item, Packet
 
 
 class Sitting:

@@ -7,9 +7,9 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import hierarchy, nodes, views
 from SlicerPrepAblation.bridge.scene import Node, is_present
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.review.packet import BOTH, ONLY_FIRST, ONLY_SECOND, Item, Packet
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.research.reader_study.packet import BOTH, ONLY_FIRST, ONLY_SECOND, Item, Packet
 
 DIFFERENCE = "difference"
 _COLOURS = {BOTH: (0.0, 0.62, 0.45), ONLY_FIRST: (0.34, 0.71, 0.91), ONLY_SECOND: (0.9, 0.62, 0.0)}

@@ -8,7 +8,7 @@ from PrepAblationSegmentLib.scene_result import SceneResult
 from SlicerPrepAblation.bridge import controls, views
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence
 
 SIDE_BY_SIDE = "all"
 

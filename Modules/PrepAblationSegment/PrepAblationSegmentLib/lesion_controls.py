@@ -9,7 +9,7 @@ from PrepAblationSegmentLib.lesions import Lesions
 from PrepAblationSegmentLib.scene_result import SceneResult
 from SlicerPrepAblation.bridge import controls, nodes, views
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.core.masks import Mask
 
 # A click that comes this soon after a drop is the second of a double click, and must not drop the next lesion.
 DOUBLE_CLICK_SECONDS = 0.3

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from SlicerPrepAblation.data.grid import bounding_box
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.shapes import deepest_voxel, parts_of
+from SlicerPrepAblation.core.grid import bounding_box
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.shapes import deepest_voxel, parts_of
 
 
 class Lesions:

@@ -11,9 +11,9 @@ from PrepAblationSegmentLib.scene_result import Origin, SceneResult
 from SlicerPrepAblation.bridge import database, hierarchy, nodes, scene, tasks
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.storage import file_names
 
 # The window spans these percentiles of the brain's voxels, and a little more so that the lesion isn't burnt out.
 _WINDOW_PERCENTILES = (0.5, 99.8)

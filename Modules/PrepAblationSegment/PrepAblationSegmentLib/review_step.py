@@ -22,7 +22,7 @@ from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS, Editor
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
 
 MEASURE_DELAY_MS = 150
 _OWNER_HEIGHT, _NOTES_HEIGHT = 36, 76

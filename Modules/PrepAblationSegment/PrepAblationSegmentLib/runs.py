@@ -10,8 +10,8 @@ from SlicerPrepAblation.bridge import database, inputs, nodes, preferences
 from SlicerPrepAblation.bridge.cards import read_card
 from SlicerPrepAblation.bridge.inputs import Choice
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.data.sequences import Sequence, either, listed
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence, either, listed
 from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
 
 

@@ -12,7 +12,7 @@ from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.storage import file_names
 
 
 class SaveControls:

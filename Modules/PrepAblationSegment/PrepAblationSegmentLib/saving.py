@@ -11,9 +11,9 @@ from slicer.i18n import tr as _
 from PrepAblationSegmentLib.scene_result import SceneResult, check_folder
 from SlicerPrepAblation.bridge import database, installation, nodes, tasks
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.files import new_folder
-from SlicerPrepAblation.errors import InputError, about
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.storage.files import new_folder
 
 _EXPORTED = (
     file_names.MASK,

@@ -11,12 +11,12 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import hierarchy, nodes, scene, segments
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.grid import Grid
-from SlicerPrepAblation.data.labels import TARGETS, Region, Segment, Target
-from SlicerPrepAblation.data.masks import Mask
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.labels import TARGETS, Region, Segment, Target
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.storage import file_names
 
 STATE = "PrepAblation.Result"
 STATE_VERSION = 1

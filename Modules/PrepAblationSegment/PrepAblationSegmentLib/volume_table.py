@@ -6,8 +6,8 @@ from slicer.i18n import tr as _
 from PrepAblationSegmentLib.scene_result import SceneResult
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.controls import Widget
-from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, REGION_NAMES
-from SlicerPrepAblation.data.masks import Mask
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, REGION_NAMES
+from SlicerPrepAblation.core.masks import Mask
 
 _HEIGHT = 42
 

@@ -14,8 +14,8 @@ from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.storage import file_names
 
 
 class Panel(slicer.util.VTKObservationMixin):

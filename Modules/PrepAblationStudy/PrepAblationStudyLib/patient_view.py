@@ -14,10 +14,10 @@ from SlicerPrepAblation.bridge.current_study import Follower, current
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.labels import GLIOMA, LESIONS, Region
-from SlicerPrepAblation.data.shapes import deepest_voxel
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import GLIOMA, LESIONS, Region
+from SlicerPrepAblation.core.shapes import deepest_voxel
+from SlicerPrepAblation.storage import file_names
 
 _WHITE = (1.0, 1.0, 1.0)
 

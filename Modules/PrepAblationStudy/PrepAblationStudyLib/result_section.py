@@ -10,7 +10,7 @@ from PrepAblationStudyLib.results import Results
 from SlicerPrepAblation.bridge import charts, controls
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.data import file_names
+from SlicerPrepAblation.storage import file_names
 
 
 class ResultSection:

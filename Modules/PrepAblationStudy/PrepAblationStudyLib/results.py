@@ -8,9 +8,9 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.data.cells import unguarded
-from SlicerPrepAblation.errors import InputError
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.io.cells import unguarded
+from SlicerPrepAblation.storage import file_names
 
 FORMAT_VERSION = 1
 _TEXT_COLUMNS = ("case", "patient", "group", "arm", "seed", "region", "outcome", "failure", "verdict")

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 import SlicerPrepAblation
-from SlicerPrepAblation.data.files import file_digest, replacing
+from SlicerPrepAblation.storage.files import file_digest, replacing
 
 NAME = "study.toml"
 _TEMPLATES = Path(SlicerPrepAblation.__file__).parents[1] / "Resources" / "Studies"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments.shared import NewCommand, add_device, add_input, add_json
-from SlicerPrepAblation.data.choices import ACCELERATIONS, RECONSTRUCTIONS
+from SlicerPrepAblation.core.choices import ACCELERATIONS, RECONSTRUCTIONS
 
 
 def add_commands(command: NewCommand) -> None:

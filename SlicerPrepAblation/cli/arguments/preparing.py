@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments.shared import NewCommand, add_input, add_json, add_labels, add_recipe
-from SlicerPrepAblation.data.choices import FUSION_METHODS
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.choices import FUSION_METHODS
+from SlicerPrepAblation.core.sequences import Sequence
 
 
 def add_commands(command: NewCommand) -> None:

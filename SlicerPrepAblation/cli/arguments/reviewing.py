@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments.shared import NewCommand, add_device, add_json, add_labels
-from SlicerPrepAblation.data.choices import DEFAULT_AGREEMENT
+from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
 
 _REGIONS = {name.casefold(): name for name in ("WT", "TC", "ET", "lesion")}
 

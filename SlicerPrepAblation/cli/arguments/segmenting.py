@@ -12,8 +12,8 @@ from SlicerPrepAblation.cli.arguments.shared import (
     add_json,
     add_labels,
 )
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
 

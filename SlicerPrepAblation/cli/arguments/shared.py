@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from SlicerPrepAblation.data.choices import DEFAULT_RECIPE, RECIPES
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES
+from SlicerPrepAblation.core.sequences import Sequence
 
 # Makes a command's parser from its name and its purpose.
 NewCommand = Callable[[str, str], argparse.ArgumentParser]

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments.shared import NewCommand, add_device, add_json
-from SlicerPrepAblation.data.choices import DEFAULT_MARGIN, WAIT_FOR_WORKERS_SECONDS
+from SlicerPrepAblation.core.choices import DEFAULT_MARGIN, WAIT_FOR_WORKERS_SECONDS
 
 
 def add_commands(command: NewCommand) -> None:

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments.shared import NewCommand, add_card, add_device, add_json, add_labels, add_recipe
-from SlicerPrepAblation.data.choices import FUSION_METHODS, NETWORKS, PRESETS
-from SlicerPrepAblation.data.grades import Grade
-from SlicerPrepAblation.data.sequences import Sequence
+from SlicerPrepAblation.core.choices import FUSION_METHODS, NETWORKS, PRESETS
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.sequences import Sequence
 
 _MODEL = "a bundled model, a model folder, a MONAI bundle's folder or a TorchScript file"
 

@@ -1,14 +1,14 @@
 from argparse import Namespace
 
-from SlicerPrepAblation.audit.meanings import MEANINGS
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from
 from SlicerPrepAblation.cli.summary import show_report
-from SlicerPrepAblation.data.choices import ANSWERS
-from SlicerPrepAblation.data.inputs import lone_file_case
-from SlicerPrepAblation.data.volumes import image_stem
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.audit import audit
+from SlicerPrepAblation.core.choices import ANSWERS
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.datasets.inputs import lone_file_case
+from SlicerPrepAblation.io.volumes import image_stem
+from SlicerPrepAblation.research.audit.job import audit
+from SlicerPrepAblation.research.audit.meanings import MEANINGS
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -2,11 +2,11 @@ from argparse import Namespace
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.report_folder import write_files
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.evaluation.statistics.analysis import analyse
+from SlicerPrepAblation.evaluation.statistics.score_table import read_scores
 from SlicerPrepAblation.reports.comparison_report import Background, report_files
-from SlicerPrepAblation.statistics.analysis import analyse
-from SlicerPrepAblation.statistics.scores import read_scores
+from SlicerPrepAblation.storage.report_folder import write_files
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -1,9 +1,9 @@
 from argparse import Namespace
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.jobs.correct import save_correction
-from SlicerPrepAblation.schema import validating
+from SlicerPrepAblation.core.schema import validating
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.workflows.correct import save_correction
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -2,9 +2,9 @@ from argparse import Namespace
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.summary import show_report
-from SlicerPrepAblation.jobs.crimes import run_crimes
-from SlicerPrepAblation.reconstruction.experiments import Plan
-from SlicerPrepAblation.schema import validated
+from SlicerPrepAblation.core.schema import validated
+from SlicerPrepAblation.research.inverse_crimes.experiments import Plan
+from SlicerPrepAblation.research.inverse_crimes.job import run_crimes
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from SlicerPrepAblation.cli.commands.segment import segment_cases
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.jobs.demo import write_demo_case
+from SlicerPrepAblation.workflows.demo import write_demo_case
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -3,10 +3,10 @@ from argparse import Namespace
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import check_new_table
 from SlicerPrepAblation.cli.summary import show_summary
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.labels import NOT_ASSESSABLE, Region
-from SlicerPrepAblation.data.tables import write_table
-from SlicerPrepAblation.jobs.evaluate import COLUMNS, evaluate
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, Region
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.io.tables import write_table
+from SlicerPrepAblation.workflows.evaluate import COLUMNS, evaluate
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

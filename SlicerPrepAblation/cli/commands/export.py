@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.jobs.export import export_seg
+from SlicerPrepAblation.workflows.export import export_seg
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -3,9 +3,9 @@ from argparse import Namespace
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, training_cases_from
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
-from SlicerPrepAblation.jobs.fuse import Fusion, fuse
-from SlicerPrepAblation.preprocessing.fusion import Fuse
-from SlicerPrepAblation.schema import validated
+from SlicerPrepAblation.core.schema import validated
+from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.workflows.fuse import Fusion, fuse
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

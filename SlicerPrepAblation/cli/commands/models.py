@@ -4,15 +4,15 @@ from argparse import Namespace
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
-from SlicerPrepAblation.data.files import visible
-from SlicerPrepAblation.data.labels import NOT_ASSESSABLE
-from SlicerPrepAblation.data.sequences import either, listed
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs import models
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
+from SlicerPrepAblation.core.sequences import either, listed
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import CARD, bundled_models
 from SlicerPrepAblation.models.torchscript import export_torchscript
+from SlicerPrepAblation.storage.files import visible
+from SlicerPrepAblation.workflows import models
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -3,10 +3,10 @@ from argparse import Namespace
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, training_cases_from
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
-from SlicerPrepAblation.data.choices import RECIPES
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.preprocess import preprocess
+from SlicerPrepAblation.core.choices import RECIPES
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
+from SlicerPrepAblation.workflows.preprocess import preprocess
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.data import file_names
-from SlicerPrepAblation.jobs.report import NO_SEG, complete
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.workflows.report import NO_SEG, complete
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

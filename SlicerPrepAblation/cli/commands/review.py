@@ -6,16 +6,16 @@ from pathlib import Path
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.data.labels import Region
-from SlicerPrepAblation.jobs.review.cohort import accepted_masks, write_cohort
-from SlicerPrepAblation.jobs.review.create import create_study
-from SlicerPrepAblation.jobs.review.gathering import Request
-from SlicerPrepAblation.jobs.review.queue import create_queue
-from SlicerPrepAblation.jobs.review.sources import Source
-from SlicerPrepAblation.review.packet import QUEUE_SHARE
-from SlicerPrepAblation.review.returns import Returns
-from SlicerPrepAblation.schema import validated
+from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.schema import validated
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.research.reader_study.cohort import accepted_masks, write_cohort
+from SlicerPrepAblation.research.reader_study.create import create_study
+from SlicerPrepAblation.research.reader_study.gathering import Request
+from SlicerPrepAblation.research.reader_study.packet import QUEUE_SHARE
+from SlicerPrepAblation.research.reader_study.queue import create_queue
+from SlicerPrepAblation.research.reader_study.returns import Returns
+from SlicerPrepAblation.research.reader_study.sources import Source
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -63,7 +63,7 @@ def _create(options: Namespace, console: Console) -> tuple[int, int]:
 
 
 def _summarise(returns: Returns, options: Namespace, console: Console) -> None:
-    from SlicerPrepAblation.jobs.review.summary import summarise_review  # noqa: PLC0415 (needs matplotlib)
+    from SlicerPrepAblation.research.reader_study.summary import summarise_review  # noqa: PLC0415 (needs matplotlib)
 
     summary = summarise_review(returns)
     for notice in summary.notices:
@@ -89,7 +89,7 @@ def _collect(returns: Returns, options: Namespace, console: Console) -> None:
 
 
 def _retrain(returns: Returns, options: Namespace, console: Console) -> None:
-    from SlicerPrepAblation.jobs.review.retrain import retrain  # noqa: PLC0415 (needs torch)
+    from SlicerPrepAblation.research.reader_study.retrain import retrain  # noqa: PLC0415 (needs torch)
     from SlicerPrepAblation.training.settings import Settings  # noqa: PLC0415
 
     content = {

@@ -3,8 +3,8 @@ from dataclasses import asdict
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, check_new_table
-from SlicerPrepAblation.data.cohort_table import write_cohort_table
-from SlicerPrepAblation.jobs.scan import Found, scan
+from SlicerPrepAblation.datasets.cohort_table import write_cohort_table
+from SlicerPrepAblation.workflows.scan import Found, scan
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -6,11 +6,11 @@ from pathlib import Path
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, model_named
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller
-from SlicerPrepAblation.data.cases import Case
-from SlicerPrepAblation.data.labels import NOT_ASSESSABLE
-from SlicerPrepAblation.data.sequences import Sequence
-from SlicerPrepAblation.jobs.segment import CaseOutcome, segment
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
+from SlicerPrepAblation.workflows.segment import CaseOutcome, segment
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

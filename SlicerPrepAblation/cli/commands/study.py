@@ -2,9 +2,9 @@ from argparse import Namespace
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
-from SlicerPrepAblation.jobs.study import run_study
-from SlicerPrepAblation.studies.design import read_design
-from SlicerPrepAblation.studies.estimate import Estimate
+from SlicerPrepAblation.research.ablation.design import read_design
+from SlicerPrepAblation.research.ablation.estimate import Estimate
+from SlicerPrepAblation.research.ablation.job import run_study
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -5,12 +5,12 @@ from pathlib import Path
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
-from SlicerPrepAblation.data.inputs import find_cases
-from SlicerPrepAblation.errors import InputError
-from SlicerPrepAblation.jobs.train import train
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.schema import settings_in, validated
+from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.locations import bundled_models
-from SlicerPrepAblation.schema import settings_in, validated
 from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
+from SlicerPrepAblation.workflows.train import train
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

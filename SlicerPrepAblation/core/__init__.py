@@ -1,0 +1,1 @@
+"""Grids, masks, sequences, label schemes, errors and progress. Nothing here touches a file."""

@@ -1,0 +1,43 @@
+"""Operations on boolean masks. Voxels that touch, even at a corner, belong to one part."""
+
+import numpy as np
+from scipy import ndimage
+
+from SlicerPrepAblation.core.grid import bounding_box
+
+
+def parts_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A map that numbers the separate parts from 1, and the voxel count for each number (0 for the background)."""
+    parts, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    return parts, np.bincount(parts[mask], minlength=1)
+
+
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    parts, sizes = parts_of(mask)
+    return mask & (parts == sizes.argmax())
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """A non-empty `mask` with its enclosed holes closed."""
+    box = bounding_box(mask)
+    outside, _ = ndimage.label(np.pad(~mask[box], 1, constant_values=True))
+    result = mask.copy()
+    result[box] = (outside != outside[0, 0, 0])[1:-1, 1:-1, 1:-1]
+    return result
+
+
+def outline(mask: np.ndarray, width: int = 1) -> np.ndarray:
+    return mask & ~ndimage.binary_erosion(mask, iterations=width)
+
+
+def deepest_voxel(mask: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[int, ...]:
+    """The [k, j, i] index farthest inside a non-empty mask, whose voxel size is given in (i, j, k) order."""
+    box = bounding_box(mask, 1)
+    depth = ndimage.distance_transform_edt(mask[box], spacing_mm[::-1])
+    deepest = np.unravel_index(depth.argmax(), depth.shape)
+    return tuple(int(at + side.start) for at, side in zip(deepest, box, strict=True))
+
+
+def dice(first: np.ndarray, second: np.ndarray, if_empty: float = 0.0) -> float:
+    total = int(np.count_nonzero(first) + np.count_nonzero(second))
+    return 2 * int(np.count_nonzero(first & second)) / total if total else if_empty

@@ -1,1 +1,0 @@
-"""Volumes, labels, cohorts and DICOM: everything that reads or writes users' data."""

@@ -1,1 +1,0 @@
-"""DICOM: finding series, recognising sequences, and segmentation objects."""

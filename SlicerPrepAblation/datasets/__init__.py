@@ -1,0 +1,1 @@
+"""Finding cases and their reference masks in folders and cohort tables."""

@@ -1,0 +1,249 @@
+"""A case: one patient's scans from one visit."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.grades import Grade, grade_called
+from SlicerPrepAblation.core.grid import Grid, lps_view
+from SlicerPrepAblation.core.sequences import Sequence, either, listed
+from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.datasets.patients import patient_in
+from SlicerPrepAblation.io.dicom.protocol import Candidate
+from SlicerPrepAblation.io.volumes import ImageFile, Source, read_header, read_volumes, voxel_digest
+
+MAX_NAME_BYTES = 200
+MIN_EXTENT_MM = 30
+MAX_VOXEL_MM = 12
+MAX_HOLE_SHARE = 0.05
+NONE_FOUND = "no series looks like one."
+
+
+class Unused(NamedTuple):
+    """A volume that was found and not chosen. `sequence` is what it is, if it is one of ours."""
+
+    source: Source
+    reason: str
+    sequence: Sequence | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """Where a case's data is. Nothing is read until it is asked for.
+
+    Attributes:
+        scans: The volume chosen for each sequence.
+        seg: The reference mask, if there is one.
+        labels: The name or map of the reference mask's label convention; empty if it wasn't stated.
+        columns: The cohort table's other columns, such as `patient` and `split`.
+        reasons: For each sequence that had to be recognised, why its volume was chosen or none could be.
+        others: The case's other volumes.
+        brain: A brain mask to use instead of finding one.
+        doubts: Why its result must be reviewed, such as a file that was left out and may be a second visit.
+        notes: What else a reader of its result should know about the choice of scans.
+        undecided: The T1-weighted volumes whose names and headers don't tell whether they had contrast.
+        unrecognised: The sequences that any other volume in doubt may be.
+    """
+
+    name: str
+    scans: Mapping[Sequence, Source]
+    seg: Path | None = None
+    labels: str = ""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    reasons: Mapping[Sequence, str] = field(default_factory=dict)
+    others: tuple[Unused, ...] = ()
+    synthetic: bool = False
+    brain: Path | None = None
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    undecided: tuple[Candidate, ...] = ()
+    unrecognised: frozenset[Sequence] = frozenset()
+
+    @property
+    def patient(self) -> str:
+        return self.columns.get("patient") or patient_in(self.name)
+
+    @property
+    def patient_key(self) -> str:
+        """Equal for the cases of one patient, however each row spells them."""
+        return self.patient.casefold()
+
+    @property
+    def grade(self) -> Grade | None:
+        return grade_called(self.columns.get("grade", ""))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        of_files = (warning for source in self.scans.values() for warning in source.warnings)
+        return tuple(dict.fromkeys((*self.doubts, *self.notes, *of_files)))
+
+    @property
+    def reads_in_threads(self) -> bool:
+        """DICOM doesn't: its libraries' warnings quote patients' names, and can be silenced only process-wide."""
+        return all(isinstance(source, ImageFile) for source in self.scans.values())
+
+    def is_in_doubt(self, sequence: Sequence) -> bool:
+        """Whether the case may have it, but it couldn't be told from other volumes."""
+        return sequence not in self.scans and self.reasons.get(sequence, NONE_FOUND) != NONE_FOUND
+
+    def with_only(self, sequences: Collection[Sequence]) -> "Case":
+        scans = {sequence: source for sequence, source in self.scans.items() if sequence in sequences}
+        return replace(self, scans=scans, reasons={s: why for s, why in self.reasons.items() if s in sequences})
+
+    def inputs(self, taken: Collection[Sequence], needs_one_of: Collection[Sequence]) -> tuple[Sequence, ...]:
+        """The sequences to give a model. Without `needs_one_of`, it needs all that it takes.
+
+        One that is in doubt is never just left out.
+        """
+        if not needs_one_of:
+            return tuple(taken)
+        if self.scans.keys().isdisjoint(needs_one_of):
+            raise self._lack_of(needs_one_of, either(needs_one_of))
+        for sequence in taken:
+            if self.is_in_doubt(sequence):
+                raise InputError(
+                    f"its {sequence.name} is in doubt: {self.reasons[sequence]} Name the image with --{sequence} "
+                    "or in a cohort table, or do without it by listing the others after --sequences."
+                )
+        return tuple(sequence for sequence in taken if sequence in self.scans)
+
+    def _lack_of(self, missing: Collection[Sequence], needed: str) -> InputError:
+        reasons = [f"{s.name}: {self.reasons[s]}" for s in missing if s in self.reasons]
+        return InputError(
+            " ".join([f"there is no {listed(missing)}, and the model needs {needed}.", *reasons, *self.notes])
+            + f" Name the image with --{next(iter(missing))} or in a cohort table; "
+            "'prepablation scan' shows what was found."
+        )
+
+    def check(self, sequences: Collection[Sequence]) -> None:
+        """Refuse the case for whatever its headers alone give away."""
+        if missing := [sequence for sequence in sequences if sequence not in self.scans]:
+            raise self._lack_of(missing, listed(sequences))
+        for first, second in itertools.combinations(sequences, 2):
+            if self.scans[first] == self.scans[second]:
+                raise _same_image(first, second)
+            one, other = self.scans[first].visit, self.scans[second].visit
+            if one and other and one != other:
+                raise InputError(
+                    f"{first.name} and {second.name} are from different "
+                    f"{'days' if one.patient == other.patient else 'patients'}. Give the scans of one visit."
+                )
+        for sequence in sequences:
+            with about(sequence.name):
+                check_size(self.scans[sequence])
+        if self.brain:
+            with about(f"the brain mask {self.brain.name}"):
+                read_header(self.brain)
+
+    def read_brain(self) -> sitk.Image | None:
+        """The brain mask: every voxel of every label or segment."""
+        if self.brain is None:
+            return None
+        with about(f"the brain mask {self.brain.name}"):
+            return read_header(self.brain)[0].image(read_volumes(self.brain).max(axis=0) > 0.5)
+
+    def read(self, sequences: Collection[Sequence]) -> dict[Sequence, sitk.Image]:
+        """The scans as finite 32-bit floats, each on its own grid."""
+        self.check(sequences)
+
+        def read(sequence: Sequence) -> sitk.Image:
+            with about(sequence.name):
+                return read_scan(self.scans[sequence])
+
+        images = side_by_side(read, sequences) if self.reads_in_threads else {s: read(s) for s in sequences}
+        samples = {sequence: _sample(image) for sequence, image in images.items()}
+        for first, second in itertools.combinations(sequences, 2):
+            if samples[first].shape == samples[second].shape and np.allclose(
+                samples[first], samples[second], atol=1e-3
+            ):
+                raise _same_image(first, second)
+        return images
+
+
+def folder_name(case_name: str) -> str:
+    """A case's name as one folder name on any system. What can't stand in one is percent-encoded."""
+    unsafe = r'[\x00-\x1f<>:"/\\|?*%]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)|results\.).'
+    name = re.sub(unsafe, lambda found: f"%{ord(found[0]):02X}", unicodedata.normalize("NFC", case_name), flags=re.I)
+    if not 0 < len(name.encode(errors="replace")) <= MAX_NAME_BYTES:
+        raise InputError(
+            f"The case name '{case_name[:40]}' is empty or longer than {MAX_NAME_BYTES} bytes. Shorten it."
+        )
+    return name
+
+
+def _same_image(first: Sequence, second: Sequence) -> InputError:
+    return InputError(f"{first.name} and {second.name} are the same image. Give each sequence its own.")
+
+
+def check_size(source: Source) -> None:
+    grid = source.grid()
+    extent = f"{source.description} spans only {' x '.join(f'{mm:.3g}' for mm in grid.extent_mm)} mm"
+    if grid.extent_mm.max() < 1:
+        raise InputError(f"{extent}, so its voxel size seems to be in metres. Correct the header to millimetres.")
+    if grid.extent_mm.min() < MIN_EXTENT_MM:
+        raise InputError(f"{extent}, too little of a brain. Give a whole scan, and check its voxel size.")
+    if max(grid.spacing_mm) > MAX_VOXEL_MM:
+        raise InputError(
+            f"{source.description} has voxels of {max(grid.spacing_mm):.3g} mm, past the limit of {MAX_VOXEL_MM} mm. "
+            "Give a scan with thinner slices, and check its voxel size."
+        )
+
+
+def is_usable(source: Source) -> bool:
+    """Whether its header is that of a scan of a whole head."""
+    try:
+        check_size(source)
+    except InputError:
+        return False
+    return True
+
+
+def are_copies(first: Source, second: Source) -> bool:
+    """Whether two volumes have the same voxels in the same places."""
+    try:
+        return first.grid().matches(second.grid()) and voxel_digest(first.read()) == voxel_digest(second.read())
+    except InputError:
+        return False
+
+
+def read_scan(source: Source) -> sitk.Image:
+    stored = source.read()
+    voxels = sitk.GetArrayViewFromImage(stored)
+    with about(source.description):
+        if voxels.dtype.kind == "f" and (missing := ~np.isfinite(voxels.astype(np.float32, copy=False))).any():
+            _check_missing(missing)
+            stored = Grid.of(stored).image(voxels := np.where(missing, 0, voxels))
+        if voxels.min() == voxels.max():
+            raise InputError("every voxel has the same value. Export the image again.")
+        if _looks_like_ct(voxels[::2, ::4, ::4].astype(np.float32)):
+            raise InputError("its values are those of a CT (air at -1000, tissue near 0). Give an MR image.")
+    return sitk.Cast(stored, sitk.sitkFloat32)
+
+
+def _check_missing(missing: np.ndarray) -> None:
+    """Some tools write NaN for the background, which is harmless. Holes in the head are not."""
+    present = ~missing
+    before = np.logical_or.accumulate(present, axis=2)
+    after = np.logical_or.accumulate(present[..., ::-1], axis=2)[..., ::-1]
+    holes = np.count_nonzero(missing & before & after)
+    if not present.any() or holes > MAX_HOLE_SHARE * np.count_nonzero(present):
+        raise InputError("many of its voxels are NaN or infinite. Export the image again, without that processing.")
+
+
+def _looks_like_ct(voxels: np.ndarray) -> bool:
+    air, tissue = np.abs(voxels + 1000) < 50, np.abs(voxels - 30) < 50
+    return bool(air.mean() > 0.1 and tissue.mean() > 0.03 and (voxels < -200).mean() < 2 * (voxels < -900).mean())
+
+
+def _sample(image: sitk.Image) -> np.ndarray:
+    """A few standardised voxels, to tell a copy of an image even if it was turned or rescaled."""
+    voxels = lps_view(image)[0][::3, ::3, ::3].copy()
+    return (voxels - voxels.mean()) / (voxels.std() or 1)

@@ -1,0 +1,116 @@
+"""Cohort tables: a row per case, a path column per sequence."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.sequences import Sequence, sequence_called
+from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.patients import NO_VALUE, holds_names, patient_column, spelling_key
+from SlicerPrepAblation.io.descriptions import described_sequence
+from SlicerPrepAblation.io.tables import read_table, write_table
+from SlicerPrepAblation.storage.files import digest
+
+_COLUMNS = {
+    "case": "case(id|name)?",
+    "seg": "seg|segmentation|mask",
+    "brain_mask": "brainmask",
+    "labels": "labels|(label)?convention",
+    "split": "split",
+    "grade": "grade",
+    "site": "site",
+}
+_PATH_COLUMNS = (*Sequence, "seg", "brain_mask")
+_NO_PATH = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing")
+_IN_DOUBT = "?"
+_NOTES = "notes"
+
+
+def read_cohort_table(path: Path) -> list[Case]:
+    addresses = Addresses(path.parent)
+    with about(f"The table {path.name}"):
+        rows = read_table(path, _column_name, key="case")
+        if not rows:
+            raise InputError("it has no cases below its header. Add a row for each.")
+        if not {*Sequence, "seg"} & set(next(iter(rows.values()))):
+            raise InputError(f"it has no column of paths. Add some of {', '.join(Sequence)} and seg.")
+        cases = _with_patients([_case(number, row, addresses) for number, row in rows.items()])
+        if not any(case.scans or case.seg for case in cases):
+            raise InputError("none of its rows has a path. If the paths are formulas, open it and save it again.")
+        return cases
+
+
+def write_cohort_table(path: Path, cases: list[Case]) -> None:
+    """Write a table that reads back as the same cases. Its notes say what else each case has to choose from."""
+    addresses = Addresses(path.parent)
+    rows: list[dict[str, str]] = []
+    for case in cases:
+        notes = [f"{sequence}: {reason}" for sequence, reason in case.reasons.items()]
+        notes += [f"Not used: {addresses.text(one)} = {one.description}, {why}." for one, why, _ in case.others]
+        rows.append(
+            {
+                "case": case.name,
+                **{
+                    sequence.value: addresses.text(case.scans[sequence])
+                    if sequence in case.scans
+                    else _IN_DOUBT * case.is_in_doubt(sequence)
+                    for sequence in Sequence
+                },
+                "seg": addresses.path_text(case.seg) if case.seg else "",
+                "labels": case.labels,
+                **({"brain_mask": addresses.path_text(case.brain)} if case.brain else {}),
+                _NOTES: " ".join(notes),
+                **case.columns,
+            }
+        )
+    columns = dict.fromkeys(name for row in rows for name in row if name != _NOTES)
+    write_table(path, [*columns, _NOTES], rows)
+
+
+def _column_name(cell: str) -> str:
+    bare = re.sub(r"(?<=\w)[ _-]?(path|file|filename|image)$|^(path|file)(?=.)", "", cell.casefold())
+    words = re.sub(r"[\W_]", "", bare)
+    known = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, words)), None)
+    return known or sequence_called(bare) or cell
+
+
+def _with_patients(cases: list[Case]) -> list[Case]:
+    """Each with a `patient`, spelt one way throughout, if a column tells. A person's name becomes a digest."""
+    column = patient_column(h for h in cases[0].columns if any(c.columns[h].casefold() not in NO_VALUE for c in cases))
+    spellings: dict[str, str] = {}
+
+    def with_patient(case: Case) -> Case:
+        columns = {name: cell for name, cell in case.columns.items() if name != "patient"}
+        if column and (stated := case.columns[column]).casefold() not in NO_VALUE:
+            own = f"patient-{digest(spelling_key(stated))[:8]}" if holds_names(column) else stated
+            return replace(case, columns={**case.columns, "patient": spellings.setdefault(spelling_key(stated), own)})
+        return replace(case, columns=columns)
+
+    return list(map(with_patient, cases))
+
+
+def _case(number: int, row: dict[str, str], addresses: Addresses) -> Case:
+    if not row["case"]:
+        raise InputError(f"row {number} has no case name. Give it one, or remove the row.")
+    paths = {name: row[name] for name in _PATH_COLUMNS if row.get(name, "").casefold() not in (*_NO_PATH, _IN_DOUBT)}
+    columns = {name: cell for name, cell in row.items() if name not in (*_PATH_COLUMNS, "case", "labels")}
+    doubts = {
+        s: f"its cell holds '{_IN_DOUBT}'. An empty one means that there is none."
+        for s in Sequence
+        if row.get(s) == _IN_DOUBT
+    }
+    for name, cell in columns.items():
+        sequence = described_sequence(name)
+        if sequence and sequence not in paths and cell and addresses.exists(cell):
+            doubts[sequence] = f"the column '{name}' may be it; if so, call it {sequence}."
+    return Case(
+        name=row["case"],
+        scans={sequence: addresses.source(paths[sequence]) for sequence in Sequence if sequence in paths},
+        seg=addresses.path(paths["seg"]) if "seg" in paths else None,
+        brain=addresses.path(paths["brain_mask"]) if "brain_mask" in paths else None,
+        labels=row.get("labels", ""),
+        columns=columns,
+        reasons=doubts,
+    )

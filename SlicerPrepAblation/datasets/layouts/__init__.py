@@ -1,0 +1,1 @@
+"""Finding cases among image files: BIDS, Decathlon, BraTS and freely named folders."""

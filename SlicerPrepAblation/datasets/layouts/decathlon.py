@@ -1,0 +1,75 @@
+"""Medical Segmentation Decathlon and nnU-Net data sets, whose `dataset.json` names the channels and labels."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import segment_called
+from SlicerPrepAblation.core.sequences import Sequence, sequence_called
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.layouts.sidecars import read_json
+from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem
+from SlicerPrepAblation.storage.files import visible
+
+DESCRIPTION = "dataset.json"
+
+
+def image_folders(folder: Path) -> list[Path]:
+    """The image folders that are meant by a data set's root or by one of them; none for any other folder."""
+    folder = folder.resolve()
+    if (folder / DESCRIPTION).is_file():
+        return [path for path in visible(folder.glob("images*")) if path.is_dir()]
+    return [folder] if folder.name.startswith("images") and (folder.parent / DESCRIPTION).is_file() else []
+
+
+def find_decathlon_cases(folders: list[Path]) -> list[Case]:
+    description = read_json(folders[0].parent / DESCRIPTION)
+    channels, labels = _channels(description), _label_map(description.get("labels"))
+    cases = []
+    for folder in folders:
+        mask_files = visible(folder.with_name(folder.name.replace("images", "labels", 1)).glob("*"))
+        masks = {image_stem(path): path for path in mask_files}
+        scans: dict[str, dict[Sequence, Source]] = defaultdict(dict)
+        for path in visible(folder.iterdir()):
+            if (stem := image_stem(path)) is None:
+                continue
+            numbered = re.fullmatch(r"(.+)_(\d{4})", stem)
+            if numbered and stem not in masks and (numbered[1] in masks or numbered[2].startswith("000")):
+                if sequence := channels.get(int(numbered[2])):
+                    scans[numbered[1]][sequence] = ImageFile(path)
+            else:
+                scans[stem] = {s: ImageFile(path, number) for number, s in channels.items() if s}
+        cases += [Case(name, own, masks.get(name), labels) for name, own in scans.items()]
+    return cases
+
+
+def _channels(description: dict) -> dict[int, Sequence | None]:
+    names = description.get("channel_names") or description.get("modality")
+    if isinstance(names, dict) and all(number.isdecimal() for number in names):
+        channels = {int(number): sequence_called(str(name)) for number, name in names.items()}
+        known = [sequence for sequence in channels.values() if sequence]
+        if known and len(set(known)) == len(known):
+            return channels
+    raise InputError(
+        f"{DESCRIPTION} doesn't say which channel is which sequence. "
+        f"Name them {', '.join(Sequence)} under 'channel_names', each once, or use a cohort table."
+    )
+
+
+def _label_map(labels: object) -> str:
+    """The labels as a map of the user's own; empty if their names don't tell."""
+    if not isinstance(labels, dict):
+        return ""
+    names: dict[str, str] = {}
+    # nnU-Net may list nested regions. Each value then takes the name of the smallest one that holds it.
+    for key, entry in sorted(labels.items(), key=lambda item: -len(item[1]) if isinstance(item[1], list) else -1):
+        name, values = (entry, key) if key.isdecimal() else (key, entry)
+        names |= {
+            str(value).removesuffix(".0"): str(name) for value in (values if isinstance(values, list) else [values])
+        }
+    try:
+        meanings = {value: segment_called(name) for value, name in names.items() if value != "0"}
+    except InputError:
+        return ""
+    return " ".join(f"{value}={segment.key if segment else 'ignore'}" for value, segment in sorted(meanings.items()))

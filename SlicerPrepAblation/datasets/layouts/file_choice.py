@@ -1,0 +1,125 @@
+"""Choosing the scans and the reference mask among one case's image files."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.datasets.cases import NONE_FOUND, Case, are_copies
+from SlicerPrepAblation.datasets.dicom.recognition import Verdict, recognise
+from SlicerPrepAblation.datasets.dicom.selection import choose
+from SlicerPrepAblation.datasets.layouts import public_sets
+from SlicerPrepAblation.datasets.layouts.names import Reading, Standing
+from SlicerPrepAblation.datasets.layouts.sidecars import is_equidistant_copy
+from SlicerPrepAblation.io.dicom.protocol import Candidate, Protocol
+from SlicerPrepAblation.io.volumes import ImageFile, image_stem, read_header, read_volumes
+
+# Brains start at about 900 mL, and tumours with their oedema end at about 400.
+MAX_LESION_ML = 600
+_BY_NAME = "its name"
+
+
+def case_of(name: str, files: dict[Path, Reading]) -> Case:
+    seg = _reference_mask(files)
+    rivals = _rivals(files)
+    converted = [reading.candidate for reading in files.values() if reading.candidate]
+    verdicts = list(zip(converted, _recognise(converted), strict=True))
+    best_rank = {s: min((r.rank for r in files.values() if _is_clear(r, s)), default=0) for s in Sequence}
+    for path, reading in files.items():
+        if path != seg and not reading.candidate:
+            verdict = _verdict(reading, best_rank, is_contested=reading.sequence in rivals)
+            verdicts.append((Candidate(ImageFile(path), Protocol()), verdict))
+
+    case = choose(name, verdicts)
+    reasons = {s: why for s, why in case.reasons.items() if why not in (NONE_FOUND, f"{_BY_NAME}.")}
+    reasons |= {s: f"it could be any of {', '.join(path.name for path in paths)}." for s, paths in rivals.items()}
+    doubts = [
+        f"{one.source.description} was left out. It may be a better {sequence.name}, or one of another visit."
+        for one, verdict in verdicts
+        for sequence in verdict.may_be
+        if sequence in case.scans and len(verdict.may_be) == 1
+    ]
+    doubts += [
+        f"{scan.description} was interpolated from unevenly spaced slices, so some may be missing."
+        for scan in case.scans.values()
+        if is_equidistant_copy(scan.address()[0])
+    ]
+    labels = public_sets.convention_of(name, seg.name if seg else "")
+    return replace(
+        case,
+        seg=seg,
+        labels=labels,
+        reasons=reasons,
+        doubts=tuple(doubts),
+        notes=(*case.notes, *dict.fromkeys(reading.note for reading in files.values() if reading.note)),
+        unrecognised=case.unrecognised.union(rivals),
+    )
+
+
+def _is_clear(reading: Reading, sequence: Sequence) -> bool:
+    return reading.sequence == sequence and reading.is_scan and not reading.rest
+
+
+def _verdict(reading: Reading, best_rank: dict[Sequence, int], *, is_contested: bool) -> Verdict:
+    if reading.mask is not None:
+        return Verdict(None, "a mask, but not clearly the reference")
+    if reading.may_be:
+        return Verdict(None, "its name doesn't tell whether it had contrast", reading.may_be)
+    if reading.resembles:
+        return Verdict(None, "its name hints at a sequence, but is not clear", (reading.resembles,))
+    if not (sequence := reading.sequence):
+        return Verdict(None, reading.kind or "its name is not that of a sequence")
+    if reading.rest:
+        return Verdict(None, f"it is not clear what '{reading.rest}' in its name means", (sequence,))
+    if reading.rank > best_rank[sequence]:
+        return Verdict(None, f"another form of the {sequence.name}")
+    return Verdict(None, f"one of several {sequence} files") if is_contested else Verdict(sequence, _BY_NAME)
+
+
+def _recognise(converted: list[Candidate]) -> list[Verdict]:
+    """Sidecars seldom say whose they are, but one study has only one series of each number."""
+    times = defaultdict(set)
+    for one in converted:
+        times[one.number, one.protocol.image_type].add(one.started)
+    verdicts = recognise(converted)
+    if all(len(started) == 1 or not number for (number, _), started in times.items()):
+        return verdicts
+    reason = "the folder mixes several studies; convert each into a folder of its own"
+    return [Verdict(None, reason, (v.sequence,) if v.sequence else v.may_be) for v in verdicts]
+
+
+def _rivals(files: dict[Path, Reading]) -> dict[Sequence, list[Path]]:
+    """The files for a sequence that are neither runs, forms nor copies of one scan."""
+    rivals = {}
+    for sequence in Sequence:
+        clear = {path: reading for path, reading in files.items() if _is_clear(reading, sequence)}
+        paths = [path for path, reading in clear.items() if reading.rank == min(r.rank for r in clear.values())]
+        are_forms = len({clear[path].spelling for path in paths}) == 1 and len(set(map(image_stem, paths))) == len(
+            paths
+        )
+        if not (are_forms or all(are_copies(ImageFile(paths[0]), ImageFile(path)) for path in paths[1:])):
+            rivals[sequence] = paths
+    return rivals
+
+
+def _reference_mask(files: dict[Path, Reading]) -> Path | None:
+    """The one mask that is surest. Of those drawn on several scans, that on the first in the reference order."""
+    masks = {
+        path: (reading.mask, (None, *REFERENCE_ORDER).index(reading.sequence))
+        for path, reading in files.items()
+        if reading.mask is not None and not reading.rest
+    }
+    surest = [path for path, standing in masks.items() if standing == min(masks.values())]
+    if len(surest) != 1 or (masks[surest[0]][0] == Standing.ANY_MASK and _may_be_of_the_brain(surest[0])):
+        return None
+    return surest[0]
+
+
+def _may_be_of_the_brain(mask: Path) -> bool:
+    try:
+        return int(np.count_nonzero(read_volumes(mask).any(axis=0))) * read_header(mask)[0].voxel_ml > MAX_LESION_ML
+    except InputError:
+        return True

@@ -1,0 +1,176 @@
+"""Masks that others made, from whatever file holds them, renumbered as we write masks."""
+
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.labels import (
+    CAVITY,
+    CONVENTIONS,
+    GLIOMA,
+    HOW_TO_STATE,
+    IGNORED,
+    LESION,
+    LESIONS,
+    OEDEMA,
+    Convention,
+    Segment,
+    convention_of,
+    names_a_cavity,
+    names_a_region,
+    parse_convention,
+    segment_called,
+    values_in,
+)
+from SlicerPrepAblation.core.masks import Drawn, Mask
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.placement import check_placed
+from SlicerPrepAblation.io.label_stacks import label_map_of
+from SlicerPrepAblation.io.seg_nrrd import read_seg_nrrd
+from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem, read_volumes
+
+_BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIONS.segments}
+
+
+def read_reference(case: Case) -> Mask:
+    if case.seg is None:
+        raise InputError("it has no reference mask. Name one in the table's 'seg' column.")
+    series = next((source for source in case.scans.values() if source.visit), None)
+    mask = read_mask(case.seg, case.labels, series, as_reference=True)
+    check_placed(mask, case.scans.values())
+    return mask
+
+
+def read_mask(path: Path, labels: str = "", series: Source | None = None, *, as_reference: bool = False) -> Mask:
+    """A label map, `.seg.nrrd` or DICOM SEG (which must be of the visit of `series`).
+
+    Named segments need no convention. `FILE#N` is one volume of a file that has several.
+    """
+    convention = parse_convention(labels) if labels else None
+    if (file := mask_file(path)) != path:
+        return _from_label_map(ImageFile(file, int(path.name.rpartition("#")[2])), convention)
+    with about(f"the mask {path.name}"):
+        segments: list[Drawn] = []
+        if path.is_file() and image_stem(path) is None:
+            from SlicerPrepAblation.io.dicom.seg import read_seg  # noqa: PLC0415 (highdicom is slow to import)
+
+            grid, segments = read_seg(path, series)
+        elif path.name.lower().endswith(".nrrd"):
+            grid, segments = read_seg_nrrd(path)
+        if segments:
+            meanings = _meanings(segments, convention)
+            is_lesion = convention and convention.target == LESIONS and _is_whole_tumour_alone(segments, meanings)
+            meanings = _as_far_as_drawn(segments, meanings) if as_reference or is_lesion else meanings
+            return _from_segments(grid, segments, meanings, convention)
+    return _from_label_map(ImageFile(path), convention)
+
+
+def mask_file(address: Path) -> Path:
+    """The path without any `#N`."""
+    name, _, volume = address.name.rpartition("#")
+    return address.with_name(name) if name and volume.isdecimal() and not address.exists() else address
+
+
+def _is_whole_tumour_alone(segments: list[Drawn], meanings: list[Segment | None]) -> bool:
+    return any(names_a_region(drawn.name) for drawn in segments) and set(filter(None, meanings)) == {OEDEMA}
+
+
+def _as_far_as_drawn(segments: list[Drawn], meanings: list[Segment | None]) -> list[Segment | None]:
+    """A region that a reference leaves out is unknown, not empty, and must not be scored."""
+    present = set(filter(None, meanings))
+    is_nested = any(names_a_region(drawn.name) for drawn in segments)
+    if _is_whole_tumour_alone(segments, meanings):
+        return [meaning and LESION for meaning in meanings]
+    if (is_nested and len(present) < len(GLIOMA.segments)) or (present and not present & {OEDEMA, LESION}):
+        raise InputError(
+            "it has segments for only some of the regions. Add the others, empty if the patient has none, "
+            "or give the whole tumour alone."
+        )
+    return meanings
+
+
+def _from_label_map(file: ImageFile, convention: Convention | None) -> Mask:
+    grid = ImageFile(file.path, file.volume or 0).grid()
+    with about(f"the mask {file.path.name}"):
+        volumes = read_volumes(file.path)
+        volumes = _whole_numbers(volumes if file.volume is None else volumes[[file.volume]])
+        values, convention = label_map_of(volumes, convention) if len(volumes) > 1 else (volumes[0], convention)
+        if file.volume is not None and values.max() <= 1 and convention in CONVENTIONS.values():
+            convention = None  # A data set's convention describes the whole stack, and not one volume of it.
+        convention = convention or _unstated(values_in(values))
+        others = [(v in convention.cavities, values == v) for v, meaning in convention.meanings.items() if not meaning]
+        return Mask(convention.translate(values), grid, convention.target, _left_out(others))
+
+
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values
+    whole = np.rint(values)
+    if not (np.abs(values - whole) < 0.01).all():
+        raise InputError("it holds fractions or NaN, as after linear interpolation. Give a mask of whole numbers.")
+    return whole.astype(np.int32)
+
+
+def _left_out(others: list[tuple[bool, np.ndarray]]) -> dict[Segment, np.ndarray]:
+    """From the labels that are in no region, each with whether it is a cavity."""
+    left_out: dict[Segment, np.ndarray] = {}
+    for is_cavity, inside in others:
+        if inside.any():
+            kind = CAVITY if is_cavity else IGNORED
+            left_out[kind] = inside | left_out.get(kind, False)
+    return left_out
+
+
+def _unstated(values: list[int]) -> Convention:
+    if set(values) <= {1}:
+        return CONVENTIONS["binary"]
+    raise InputError(
+        f"it has the labels {', '.join(map(str, values[:8]))}, which mean different things in different data sets. "
+        + HOW_TO_STATE
+    )
+
+
+def _from_segments(
+    grid: Grid, segments: list[Drawn], meanings: list[Segment | None], convention: Convention | None
+) -> Mask:
+    """Where segments overlap, the innermost wins, so nested regions and disjoint segments both read rightly."""
+    target = convention_of("its segments", dict(enumerate(meanings, 1))).target
+    labels = np.zeros(grid.shape, np.uint8)
+    for segment in target.shells.values():
+        for drawn, meaning in zip(segments, meanings, strict=True):
+            if meaning == segment:
+                labels[drawn.inside] = segment.value
+    numbered = convention.cavities if convention else ()
+    others = [
+        (names_a_cavity(drawn.name) or drawn.value in numbered, drawn.inside & (labels == 0))
+        for drawn, meaning in zip(segments, meanings, strict=True)
+        if not meaning and drawn.name.strip().casefold() != "background"
+    ]
+    return Mask(labels, grid, target, _left_out(others))
+
+
+def _meanings(segments: list[Drawn], convention: Convention | None) -> list[Segment | None]:
+    """By name or code if they tell. Numbers come last, because editors renumber segments."""
+    told: dict[int, Segment | None] = {}
+    for index, drawn in enumerate(segments):
+        try:
+            told[index] = segment_called(drawn.name)
+        except InputError:
+            if drawn.code in _BY_CODE:
+                told[index] = _BY_CODE[drawn.code]
+    unknown = [drawn for index, drawn in enumerate(segments) if index not in told and drawn.inside.any()]
+    if not unknown:
+        return [told.get(index) for index in range(len(segments))]
+
+    values = [drawn.value for drawn in segments]
+    convention = convention or (CONVENTIONS["binary"] if values == [1] else None)
+    if convention and len(set(values)) == len(values) and set(values) <= set(convention.meanings):
+        numbered = [convention.meanings[value] for value in values]
+        if all(numbered[index] == meaning for index, meaning in told.items()):
+            return numbered
+    raise InputError(
+        f"it is not clear what its segment number {unknown[0].value} is. Name each segment necrosis, oedema, "
+        f"enhancing, lesion or ignore; or else go by their numbers. {HOW_TO_STATE}"
+    )

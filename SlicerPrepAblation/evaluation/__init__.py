@@ -1,0 +1,1 @@
+"""Measurements of a mask, and its scores against a reference."""

@@ -1,0 +1,125 @@
+"""Volumes and diameters of a mask."""
+
+from collections.abc import Collection
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+from scipy.spatial.distance import cdist
+
+from SlicerPrepAblation.core.coverage import Coverage
+from SlicerPrepAblation.core.grid import Grid, bounding_box
+from SlicerPrepAblation.core.labels import ENHANCING, LESIONS, NECROSIS, Region
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.shapes import outline, parts_of
+
+
+class Diameters(Schema):
+    """Of a region's largest connected part, between voxel centres.
+
+    `axial_mm` is the longest line within one axial slice, and `perpendicular_mm` that section's width across it.
+    """
+
+    largest_mm: float = 0
+    axial_mm: float = 0
+    perpendicular_mm: float = 0
+
+
+class Lesion(Schema):
+    """`centre_ras_mm` is its centre of mass, in the coordinates that Slicer shows."""
+
+    volume_ml: float
+    largest_mm: float
+    centre_ras_mm: tuple[float, ...]
+    is_lower_bound: bool = False
+
+
+class Measurements(Schema):
+    """What is not assessable has the volume `None`, and no diameters or parts. Only MS masks have `lesions`.
+
+    `lower_bounds` are the regions that may go on where the scans show nothing.
+    """
+
+    volumes_ml: dict[Region, float | None]
+    segment_volumes_ml: dict[str, float | None]
+    diameters: dict[Region, Diameters]
+    parts: dict[Region, int]
+    lesions: tuple[Lesion, ...] | None = None
+    lower_bounds: tuple[Region, ...] = ()
+
+    @property
+    def not_assessable(self) -> tuple[Region, ...]:
+        return tuple(region for region, volume in self.volumes_ml.items() if volume is None)
+
+
+def measure(
+    mask: Mask, sequences: Collection[Sequence] = tuple(Sequence), coverage: Coverage | None = None
+) -> Measurements:
+    """The measurements of a mask that was made from `sequences`."""
+
+    def volume_ml(inside: np.ndarray) -> float:
+        return round(int(np.count_nonzero(inside)) * mask.grid.voxel_ml, 3)
+
+    coverage, mask = (coverage or Coverage()).within(mask.grid), mask.cropped()
+    # Any region may lie in the part of a lesion that is cut off, whether or not it reaches the cut itself.
+    is_lower_bound = coverage.is_partial or coverage.cuts_through(mask.positions_mm())
+    regions, unseen = mask.regions(), mask.not_assessable(sequences)
+    # A core whose enhancement can't be seen has no known non-enhancing part either.
+    unknown = (ENHANCING, NECROSIS) if unseen else ()
+    shapes = {region: _shape(inside, mask.grid) for region, inside in regions.items() if region not in unseen}
+    return Measurements(
+        volumes_ml={region: None if region in unseen else volume_ml(inside) for region, inside in regions.items()},
+        segment_volumes_ml={
+            s.key: None if s in unknown else volume_ml(mask.labels == s.value) for s in mask.target.segments
+        },
+        diameters={region: diameters for region, (diameters, _) in shapes.items()},
+        parts={region: parts for region, (_, parts) in shapes.items()},
+        lesions=_lesions(mask, coverage) if mask.target == LESIONS else None,
+        lower_bounds=tuple(shapes) if is_lower_bound else (),
+    )
+
+
+def _lesions(mask: Mask, coverage: Coverage) -> tuple[Lesion, ...]:
+    """Largest first."""
+    lesions = []
+    for indices in ndimage.value_indices(parts_of(mask.labels > 0)[0], ignore_value=0).values():
+        points = mask.grid.positions_mm(np.transpose(indices[::-1]))
+        lesions.append(
+            Lesion(
+                volume_ml=round(len(points) * mask.grid.voxel_ml, 4),
+                largest_mm=round(float(np.linalg.norm(_longest_line(points))), 1),
+                centre_ras_mm=(points.mean(axis=0) * (-1, -1, 1)).round(1).tolist(),
+                is_lower_bound=coverage.cuts_through(points),
+            )
+        )
+    return tuple(sorted(lesions, key=lambda lesion: -lesion.volume_ml))
+
+
+def _shape(inside: np.ndarray, grid: Grid) -> tuple[Diameters, int]:
+    if not inside.any():
+        return Diameters(), 0
+    inside = inside[bounding_box(inside)]
+    parts, sizes = parts_of(inside)
+    points = np.argwhere(outline(parts == sizes.argmax()))[:, ::-1] * grid.spacing_mm
+    up = int(np.abs(grid.direction[6:]).argmax())
+    sections = (np.delete(points[points[:, up] == level], up, axis=1) for level in np.unique(points[:, up]))
+    axial, across = max(map(_length_and_width, sections))
+    longest = float(np.linalg.norm(_longest_line(points)))
+    return Diameters(largest_mm=round(longest, 1), axial_mm=round(axial, 1), perpendicular_mm=round(across, 1)), len(
+        sizes
+    ) - 1
+
+
+def _length_and_width(section: np.ndarray) -> tuple[float, float]:
+    x, y = _longest_line(section)
+    length = float(np.hypot(x, y))
+    return length, float(np.ptp(section @ [-y, x]) / length) if length else 0.0
+
+
+def _longest_line(points: np.ndarray) -> np.ndarray:
+    if len(points) > 200:
+        points = points[ConvexHull(points, qhull_options="QJ").vertices]
+    start, end = np.unravel_index(cdist(points, points).argmax(), (len(points),) * 2)
+    return points[end] - points[start]

@@ -1,0 +1,122 @@
+"""How well a predicted mask matches a reference. `docs/evaluation.md` defines each score."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from scipy import ndimage
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid, bounding_box
+from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.shapes import outline, parts_of
+
+EMPTY_HD95_MM = 374.0
+SURFACE_TOLERANCE_MM = 1.0
+MIN_SHARED_FIELD = 0.5
+
+
+class Outcome(StrEnum):
+    BOTH_PRESENT = "both present"
+    BOTH_EMPTY = "both empty"
+    MISSED = "missed"
+    FALSE_ALARM = "false alarm"
+
+
+@dataclass(frozen=True)
+class Scores:
+    dice: float
+    hd95_mm: float
+    surface_dice: float
+    precision: float
+    recall: float
+    lesion_f1: float
+    predicted_ml: float
+    reference_ml: float
+    volume_error_ml: float
+    volume_difference_percent: float | None
+    outcome: Outcome
+
+
+def score_mask(predicted: Mask, reference: Mask, ignored: Collection[Region] = ()) -> dict[Region, Scores]:
+    """Scores for each of the reference's regions but the `ignored` ones, on its grid.
+
+    A binary reference is compared with the whole of the predicted mask, whatever its segments.
+    """
+    predicted, reference = _on_one_grid(predicted, reference)
+    found, true = predicted.regions(), reference.regions()
+    if predicted.target != reference.target:
+        region = predicted.target.regions[0]
+        found, true = {region: predicted.labels > 0}, {region: reference.labels > 0}
+    return {region: score(found[region], true[region], reference.grid) for region in true if region not in ignored}
+
+
+def _on_one_grid(predicted: Mask, reference: Mask) -> tuple[Mask, Mask]:
+    """The reference's grid, widened to hold all of the prediction: a cropped reference must hide no false positive."""
+    grid = reference.grid
+    if grid.matches(predicted.grid):
+        return predicted, reference
+    if reference.labels.any():
+        positions = reference.positions_mm()
+        if predicted.grid.contains(positions).mean() < MIN_SHARED_FIELD:
+            raise InputError("the reference mask lies outside the scan. Check that it is this case's, in its space.")
+    if predicted.labels.any():
+        kji = grid.indices(predicted.positions_mm())[:, ::-1]
+        reach = max(predicted.grid.spacing_mm) / min(grid.spacing_mm)
+        low, high = np.minimum(kji.min(axis=0) - reach, 0), np.maximum(kji.max(axis=0) + reach + 1, grid.shape)
+        grid = grid.cropped(tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True)))
+    return predicted.on(grid), reference.on(grid)
+
+
+def score(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Scores:
+    """Scores of two boolean masks. As in BraTS, two empty masks score best, and one empty mask scores worst."""
+    found, true = int(np.count_nonzero(predicted)), int(np.count_nonzero(reference))
+    error = abs(found - true)
+    percent = 100 * error / true if true else None if found else 0.0
+    volumes = (found * grid.voxel_ml, true * grid.voxel_ml, error * grid.voxel_ml, percent)
+    if not (found or true):
+        return Scores(1.0, 0.0, 1.0, 1.0, 1.0, 1.0, *volumes, Outcome.BOTH_EMPTY)
+    if not (found and true):
+        return Scores(0.0, EMPTY_HD95_MM, 0.0, 0.0, 0.0, 0.0, *volumes, Outcome.MISSED if true else Outcome.FALSE_ALARM)
+
+    box = bounding_box(predicted | reference)
+    predicted, reference = predicted[box], reference[box]
+    shared = int(np.count_nonzero(predicted & reference))
+    distances = _surface_distances_mm(predicted, reference, grid)
+    precision, recall = _share_of_lesions_hit(predicted, reference), _share_of_lesions_hit(reference, predicted)
+    return Scores(
+        2 * shared / (found + true),
+        max(float(np.percentile(one_way, 95)) for one_way in distances),
+        float(np.mean(np.concatenate(distances) <= SURFACE_TOLERANCE_MM + 1e-4)),
+        shared / found,
+        shared / true,
+        2 * precision * recall / (precision + recall) if shared else 0.0,
+        *volumes,
+        Outcome.BOTH_PRESENT,
+    )
+
+
+def _surface_distances_mm(first: np.ndarray, second: np.ndarray, grid: Grid) -> list[np.ndarray]:
+    edges = [outline(first), outline(second)]
+    return [ndimage.distance_transform_edt(~end, grid.spacing_mm[::-1])[start] for start, end in (edges, edges[::-1])]
+
+
+def _share_of_lesions_hit(mask: np.ndarray, by: np.ndarray) -> float:
+    lesions, sizes = parts_of(mask)
+    return len(np.unique(lesions[mask & by])) / (len(sizes) - 1)
+
+
+def summarise(cases: list[dict[Region, Scores]]) -> dict[Region, dict[str, int | float]]:
+    """For each region: the number of cases, mean scores, and how many cases had an empty mask."""
+    summary: dict[Region, dict[str, int | float]] = {}
+    for region in Region:
+        if scores := [case[region] for case in cases if region in case]:
+            summary[region] = {"n": len(scores)}
+            for name in ("dice", "hd95_mm", "surface_dice", "lesion_f1", "volume_error_ml"):
+                summary[region][name] = round(float(np.mean([getattr(one, name) for one in scores])), 4)
+            summary[region]["median_dice"] = round(float(np.median([one.dice for one in scores])), 4)
+            for outcome in (Outcome.MISSED, Outcome.FALSE_ALARM, Outcome.BOTH_EMPTY):
+                summary[region][outcome.name.lower()] = sum(one.outcome == outcome for one in scores)
+    return summary

@@ -1,0 +1,1 @@
+"""Statistical comparison of the arms in a table of scores."""

@@ -1,0 +1,31 @@
+"""What a network's probabilities say about its own mask."""
+
+import numpy as np
+
+from SlicerPrepAblation.core.shapes import parts_of
+from SlicerPrepAblation.models.card import Prediction
+
+NOTABLE_ML = 1.0
+
+
+def doubtful_parts(probability: np.ndarray, prediction: Prediction, voxel_ml: float) -> np.ndarray:
+    """The separate parts whose mean probability is too low. The main one is spared unless it is small."""
+    found = probability > 0.5
+    parts, sizes = parts_of(found)
+    evidence = np.bincount(parts[found], probability[found], minlength=1)
+    is_spared = (evidence == evidence.max()) & (sizes * voxel_ml >= prediction.spared_from_ml)
+    return ((evidence < prediction.min_confidence * sizes) & ~is_spared)[parts]
+
+
+def confidence(probabilities: np.ndarray, kept: np.ndarray, voxel_ml: float) -> float | None:
+    """The Dice that the mask would have if the probabilities were right, as a mean over its regions.
+
+    Both arrays are [region, k, j, i]. A region that the mask lacks counts, as 0, only if its probabilities add up to a
+    notable volume. An empty mask has no confidence.
+    """
+    expected = [
+        2 * float(chance[inside].sum()) / (float(chance.sum()) + int(np.count_nonzero(inside)))
+        for chance, inside in zip(probabilities, kept, strict=True)
+        if inside.any() or chance.sum() * voxel_ml >= NOTABLE_ML
+    ]
+    return round(float(np.mean(expected)), 3) if kept.any() else None

@@ -1,0 +1,1 @@
+"""Reading and writing image files, DICOM objects, tables and archives."""

@@ -1,0 +1,183 @@
+"""DICOM Segmentation objects, through highdicom."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import highdicom as hd
+import numpy as np
+import pydicom
+from pydicom.sr.coding import Code
+
+from SlicerPrepAblation import __version__
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.labels import ALTERED_STRUCTURE, BRAIN, UNSEEN_ENHANCING, Concept, Segment
+from SlicerPrepAblation.core.limits import check_extent, check_voxel_count
+from SlicerPrepAblation.core.masks import Drawn, Mask
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.shear import rectangular, unsheared
+from SlicerPrepAblation.io.dicom.headers import Frame, quietly, visit_of
+from SlicerPrepAblation.io.dicom.series import Series
+from SlicerPrepAblation.io.dicom.stacking import POSITION_TOLERANCE_MM, SAME_SLICE_MM
+from SlicerPrepAblation.io.dicom.tidying import UTF_8, tidy_header
+from SlicerPrepAblation.io.volumes import Source
+
+# How far a frame may lie from its place in a regular stack, in slices.
+_SLICE_TOLERANCE = 0.2
+_ARTIFICIAL_INTELLIGENCE = Concept("DCM", "123110", "Artificial Intelligence")
+
+
+def write_seg(
+    mask: Mask,
+    series: Source,
+    path: Path,
+    sequences: Collection[Sequence] = tuple(Sequence),
+    *,
+    corrected: bool = False,
+    stamp: str = "",
+) -> None:
+    """Write `mask` as a SEG on the series' grid that refers to the series' images.
+
+    A segment that `sequences` can't show is left out, as a reader would take an empty one for 0 mL.
+    """
+    if not isinstance(series, Series):
+        raise InputError(f"{series.description} is not DICOM. Give the DICOM series that the mask was drawn on.")
+    segments = [segment for segment in mask.segments(sequences) if segment != UNSEEN_ENHANCING]
+    grid, ordered = series.stacked()
+    mask = mask.on(grid)
+    slice_of = {frame: k for k, frame in enumerate(ordered)}
+    frames = sorted(ordered, key=lambda frame: frame.index)
+    with quietly():
+        sources = [_source(file, mask.grid) for file in dict.fromkeys(frame.path for frame in frames)]
+        is_whole_files = all(int(s.get("NumberOfFrames") or 1) * len(sources) == len(frames) for s in sources)
+        is_enhanced = "PerFrameFunctionalGroupsSequence" in sources[0]
+        frame_for_frame = is_whole_files and not (is_enhanced and len(sources) > 1)
+        try:
+            seg = hd.seg.Segmentation(
+                source_images=sources if frame_for_frame else sources[:1],
+                pixel_array=mask.labels[[slice_of[frame] for frame in frames]],
+                segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+                segment_descriptions=[_description(segment, corrected) for segment in segments],
+                series_instance_uid=hd.UID(),
+                series_number=9001 if corrected else 9000,
+                sop_instance_uid=hd.UID(),
+                instance_number=1,
+                manufacturer="SlicerPrepAblation",
+                manufacturer_model_name="PrepAblation",
+                software_versions=__version__,
+                device_serial_number="0",
+                content_label="CORRECTED" if corrected else "AUTOMATIC",
+                series_description=f"PrepAblation {'corrected' if corrected else 'automatic'} mask (research only)",
+                omit_empty_frames=False,
+                plane_positions=None if frame_for_frame else [_position(frame) for frame in frames],
+            )
+            if stamp:
+                seg.SegmentSequence[0].SegmentDescription = stamp
+            seg.SpecificCharacterSet = UTF_8
+            seg.save_as(path)
+        except (ValueError, TypeError, AttributeError, KeyError) as error:
+            raise InputError(
+                f"{series.description} can't be the source of a DICOM SEG: its headers break the standard. "
+                "Export the series again, with its UIDs and its geometry as the scanner wrote them."
+            ) from error
+
+
+def _source(path: Path, grid: Grid) -> pydicom.Dataset:
+    header = tidy_header(path)
+    if not header.get("FrameOfReferenceUID"):
+        header.FrameOfReferenceUID = pydicom.uid.generate_uid(entropy_srcs=[header.SeriesInstanceUID])
+    # highdicom copies the geometry from fixed places, where a scanner may have put nothing, or a wrong step.
+    step_mm = round(abs(float(np.linalg.det(np.reshape(grid.direction, (3, 3))))) * grid.spacing_mm[2], 6)
+    header.SliceThickness = header.SpacingBetweenSlices = step_mm
+    if "PerFrameFunctionalGroupsSequence" in header:
+        header.SharedFunctionalGroupsSequence = header.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
+        shared = header.SharedFunctionalGroupsSequence[0]
+        shared.PixelMeasuresSequence = hd.PixelMeasuresSequence(grid.spacing_mm[1::-1], step_mm, step_mm)
+        if "PlaneOrientationSequence" not in shared:
+            shared.PlaneOrientationSequence = header.PerFrameFunctionalGroupsSequence[0].PlaneOrientationSequence
+    return header
+
+
+def _position(frame: Frame) -> hd.PlanePositionSequence:
+    return hd.PlanePositionSequence("PATIENT", frame.position_mm)
+
+
+def _code(concept: Concept) -> Code:
+    return Code(concept.code, concept.scheme, concept.meaning)
+
+
+def _description(segment: Segment, corrected: bool) -> hd.seg.SegmentDescription:
+    return hd.seg.SegmentDescription(
+        segment_number=segment.value,
+        segment_label=segment.name,
+        segmented_property_category=_code(ALTERED_STRUCTURE),
+        segmented_property_type=_code(segment.concept),
+        algorithm_type="SEMIAUTOMATIC" if corrected else "AUTOMATIC",
+        algorithm_identification=hd.AlgorithmIdentificationSequence(
+            "PrepAblation", _code(_ARTIFICIAL_INTELLIGENCE), __version__
+        ),
+        anatomic_regions=[_code(BRAIN)],
+        display_color=hd.color.CIELabColor.from_rgb(*segment.colour),
+    )
+
+
+def _is_of(seg: pydicom.Dataset, series: Series) -> bool:
+    """A SEG that we wrote lacks those of its source's values that are malformed."""
+    return visit_of(seg) == series.visit or visit_of(seg) == visit_of(tidy_header(series.frames[0].path))
+
+
+def _straighten(seg: pydicom.Dataset) -> np.ndarray:
+    """Move the frames of a sheared stack into line for highdicom. Returns the affine that moves them back."""
+    frames = seg.PerFrameFunctionalGroupsSequence
+    groups = (*seg.SharedFunctionalGroupsSequence, *frames)
+    plane = next(one.PlaneOrientationSequence[0] for one in groups if "PlaneOrientationSequence" in one)
+    normal = np.cross(*np.reshape(plane.ImageOrientationPatient, (2, 3)))
+    places = [frame.PlanePositionSequence[0] for frame in frames]
+    positions = np.array([place.ImagePositionPatient for place in places], float)
+    depths = positions @ normal
+    span, depth = positions[depths.argmax()] - positions[depths.argmin()], np.ptp(depths)
+    shear = np.eye(4)
+    if depth > SAME_SLICE_MM and np.linalg.norm(span - depth * normal) > 2 * POSITION_TOLERANCE_MM:
+        slip = span / depth - normal
+        shear[:3, :3] += np.outer(slip, normal)
+        for place, position in zip(places, positions - np.outer(depths, slip), strict=True):
+            place.ImagePositionPatient = position.round(6).tolist()
+    return shear
+
+
+def _upright(grid: Grid, segments: np.ndarray) -> tuple[Grid, np.ndarray]:
+    """A sheared SEG on its series' rectangular grid. That starts from the slice that highdicom puts last."""
+    reverse = np.diag([1, 1, -1, 1])
+    reverse[2, 3] = grid.size[2] - 1
+    stored = Grid.from_affine(grid.size, grid.ijk_to_lps @ reverse)
+    voxels = [unsheared(one[::-1].astype(np.uint8), stored, nearest=True) > 0 for one in segments]
+    return rectangular(stored), np.stack(voxels)
+
+
+def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[Drawn]]:
+    """A SEG's segments, on the smallest grid that holds its frames. It must be of the visit of any `series`."""
+    try:
+        with quietly():
+            dataset = pydicom.dcmread(path)
+            shear = _straighten(dataset)
+            seg = hd.seg.Segmentation.from_dataset(dataset, copy=False)
+            if isinstance(series, Series) and not _is_of(seg, series):
+                raise InputError("it belongs to another patient or day than the scans. Give this study's mask.")
+            geometry = seg.get_volume_geometry(atol=_SLICE_TOLERANCE)
+            if geometry is None:
+                raise InputError("its frames are not on a regular grid. Export it again from Slicer.")
+            grid = Grid.from_affine(geometry.spatial_shape[::-1], shear @ geometry.affine[:, [2, 1, 0, 3]])
+            check_voxel_count((*grid.size, seg.number_of_segments))
+            check_extent(grid)
+            voxels = np.moveaxis(seg.get_volume(atol=_SLICE_TOLERANCE).array, -1, 0) > 0.5
+            if not np.array_equal(shear, np.eye(4)):
+                grid, voxels = _upright(grid, voxels)
+            descriptions = [seg.get_segment_description(number) for number in seg.segment_numbers]
+            return grid, [
+                Drawn(one.segment_label, one.segmented_property_type.value, one.segment_number, inside)
+                for one, inside in zip(descriptions, voxels, strict=True)
+            ]
+    except InputError:
+        raise
+    except Exception as error:  # pydicom and highdicom have no one exception for a broken file.
+        raise InputError("it is damaged, or not a DICOM Segmentation. Export it again.") from error

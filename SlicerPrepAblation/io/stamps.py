@@ -1,0 +1,58 @@
+"""The line in a mask file's header by which it knows its scan, also after an edit in another program."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+from nibabel.openers import ImageOpener
+
+from SlicerPrepAblation.core.grid import lps_view
+from SlicerPrepAblation.core.sequences import Sequence, subset_name
+
+# With the sequences, they just fit the description in a NIfTI header.
+BITS = 192
+# The share of set bits that two signatures have in common: about a third by chance.
+SAME_VOXELS = 0.75
+_STEP_VOXELS = 2
+_HEADER_BYTES = 2**20
+_STAMP = re.compile(rf"PrepAblation/((?:(?:{'|'.join(Sequence)})\+?)+)/([0-9a-f]{{{BITS // 4}}})".encode())
+
+
+class Stamp(NamedTuple):
+    """The sequences that a mask was made from, and the signature of the one whose grid it has."""
+
+    sequences: Collection[Sequence]
+    signature: str
+
+    @property
+    def text(self) -> str:
+        return f"PrepAblation/{subset_name(self.sequences)}/{self.signature}" if self.signature else ""
+
+
+def signature_of(image: sitk.Image) -> str:
+    """Which of two nearby voxels is brighter, at fixed places in the middle of a scan.
+
+    It survives another format, axis order, position or intensity scale. Another scan of the same head has another.
+    """
+    voxels = lps_view(image)[0]
+    shares = 0.25 + 0.5 * (np.outer(np.arange(BITS), np.sqrt([2, 3, 5])) % 1)
+    places = (shares * voxels.shape).astype(int)
+    beside = np.minimum(places + _STEP_VOXELS * np.eye(3, dtype=int)[np.arange(BITS) % 3], np.subtract(voxels.shape, 1))
+    return np.packbits(voxels[*places.T] > voxels[*beside.T]).tobytes().hex()
+
+
+def signatures_match(one: str, other: str) -> bool:
+    first, second = int(one, 16), int(other, 16)
+    return (first & second).bit_count() >= SAME_VOXELS * (first | second).bit_count()
+
+
+def stamps_in(path: Path) -> list[Stamp]:
+    """Those in the header of a readable mask file, in whichever field a program has carried them over."""
+    with ImageOpener(str(path)) as file:
+        found = dict.fromkeys(_STAMP.findall(file.read(_HEADER_BYTES)))
+    return [
+        Stamp(tuple(map(Sequence, filter(None, names.decode().split("+")))), bits.decode()) for names, bits in found
+    ]

@@ -1,1 +1,0 @@
-"""Measurements of one mask, and scores of one mask against another."""

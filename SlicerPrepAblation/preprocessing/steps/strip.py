@@ -1,0 +1,110 @@
+"""Skull stripping."""
+
+from typing import Literal
+
+import numpy as np
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.shapes import dice, filled, largest_part
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.step import Findings, Step
+
+# Below one half, because cutting into a tumour at the surface costs more than keeping some dura.
+BRAIN_PROBABILITY = 0.4
+MIN_AGREEMENT = 0.85
+MIN_GIVEN_AGREEMENT = 0.5
+FULL_COVERAGE = 0.95
+MIN_COVERAGE = 0.5
+
+
+class Strip(Step):
+    """Mask everything but the brain, and crop to it. A scan that is already stripped keeps its own mask."""
+
+    stage = "Finding the brain"
+    is_costly = True
+    step: Literal["strip"] = "strip"
+    crop: bool = True
+
+    def apply(self, state: CaseState) -> Findings:
+        given = state.given_brain
+        findings: Findings = {"already_stripped": state.reference.is_stripped, "given": given is not None}
+        if given is not None:
+            brain = _checked(state.carried(given, state.grid, nearest=True) > 0, state)
+        elif state.reference.is_stripped:
+            own = state.reference.grid.image(state.reference.foreground.astype(np.float32))
+            brain = state.carried(own, state.grid) > 0.5
+        else:
+            probability, findings["agreement"] = _consensus(state)
+            brain = filled(largest_part(probability > BRAIN_PROBABILITY))
+        own_grid = state.reference.grid if state.warp else state.grid
+        own_voxels = np.count_nonzero(state.returned(state.grid.image(brain), own_grid, nearest=True))
+        findings["brain_ml"] = round(int(own_voxels) * own_grid.voxel_ml, 1)
+        state.set_brain(brain, crop=self.crop)
+        findings["coverage"] = _coverage(state)
+        return findings
+
+
+def _checked(given: np.ndarray, state: CaseState) -> np.ndarray:
+    agreement = dice(given, state.estimated_brain(state.grid))
+    message = f"agrees with the brain in the {state.reference.sequence.name} at Dice {agreement:.2f} only."
+    if agreement < MIN_GIVEN_AGREEMENT:
+        raise InputError(f"the brain mask that was given {message} Check that it is this case's, in that scan's space.")
+    if agreement < MIN_AGREEMENT:
+        state.warnings.append(f"The brain mask that was given {message} Check it in the pictures.")
+    return given
+
+
+def _consensus(state: CaseState) -> tuple[np.ndarray, Findings]:
+    """The mean brain probability of all sequences on the working grid, and each one's Dice with it."""
+    grid = Grid.of(state.reference.brain)
+    estimates = np.stack(
+        [grid.sample(scan.brain, state.alignment.get(s), outside=np.nan) for s, scan in state.scans.items()]
+    )
+    mean = np.nanmean(estimates, axis=0)
+    agreement: Findings = {}
+    for sequence, estimate in zip(state.scans, estimates, strict=True):
+        own = dice(estimate > 0.5, (mean > 0.5) & ~np.isnan(estimate))
+        if own < MIN_AGREEMENT:
+            raise InputError(
+                f"the brain mask failed: {sequence.name} and the other sequences disagree on where the brain is "
+                f"(Dice {own:.2f}; at least {MIN_AGREEMENT} is needed). Look for artefacts and for a scan that "
+                "lacks part of the brain, or give a brain mask with --brain-mask."
+            )
+        agreement[sequence] = round(own, 3)
+    return state.carried(grid.image(mean), state.grid), agreement
+
+
+def _coverage(state: CaseState) -> Findings:
+    """The share of the brain that each sequence shows. Where it is blank it gets no value, rather than a dark one."""
+    grid = state.grid.with_spacing(4)
+    brain = state.brain_on(grid)
+    coverage: Findings = {}
+    for sequence, scan in state.scans.items():
+        if scan is state.reference:
+            share = _reference_coverage(state)
+        else:
+            share = float(state.carried(scan.grid.image(scan.foreground), grid, sequence, nearest=True)[brain].mean())
+        message = f"{sequence.name} shows only {share:.0%} of the brain that the other sequences show."
+        if share < MIN_COVERAGE:
+            raise InputError(f"{message} Give a scan of the whole brain.")
+        if share < FULL_COVERAGE:
+            state.warnings.append(f"{message} A lesion in the rest may be missed.")
+            state.processed[sequence] = state.grid.image(
+                np.where(state.shown(sequence), state.channel(sequence), np.nan)
+            )
+        coverage[sequence] = round(share, 3)
+    return coverage
+
+
+def _reference_coverage(state: CaseState) -> float:
+    """The brain mask ends where the reference does, so only the other scans can show what it lacks."""
+    reference = state.reference
+    shown = reference.grid.image(reference.foreground)
+    shares = []
+    for sequence, scan in state.scans.items():
+        if scan.brain is not reference.brain:
+            grid = scan.grid.with_spacing(4)
+            back = state.alignment[sequence].GetInverse() if sequence in state.alignment else None
+            shares.append(float(grid.sample(shown, back, nearest=True)[grid.sample(scan.brain) > 0.9].mean()))
+    return min(shares, default=1.0)

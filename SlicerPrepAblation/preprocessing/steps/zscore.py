@@ -1,0 +1,44 @@
+"""One intensity scale for all."""
+
+import functools
+from typing import Literal
+
+import numpy as np
+import SimpleITK as sitk
+from pydantic import Field
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.preprocessing.case_state import CaseState, Channel
+from SlicerPrepAblation.preprocessing.step import Findings, Step, tissue_values
+
+
+class ZScore(Step):
+    """Give each channel mean 0 and standard deviation 1 in its tissue, after clipping stray extreme voxels."""
+
+    stage = "Normalising intensities"
+    step: Literal["zscore"] = "zscore"
+    clip_percent: float = Field(0.01, ge=0, le=10, description="The share of voxels to clip at each end")
+    robust: bool = Field(False, description="Put the median at 0 and the ninth decile at 1, which fluid hardly moves")
+
+    def apply(self, state: CaseState) -> Findings:
+        normalised = side_by_side(functools.partial(self._normalised, state), state.channels)
+        state.processed |= {name: image for name, (image, _) in normalised.items()}
+        return {name: found for name, (_, found) in normalised.items()}
+
+    def _normalised(self, state: CaseState, name: Channel) -> tuple[sitk.Image, Findings]:
+        voxels = state.channel(name)
+        inside = tissue_values(state, name, voxels)
+        low, high = np.percentile(inside, (self.clip_percent, 100 - self.clip_percent)).tolist()
+        if low == high:
+            raise InputError(f"{name.upper()} is nearly blank inside the brain. Export the image again.")
+        inside = inside.clip(low, high)
+        centre, unit = float(inside.mean(dtype=float)), float(inside.std(dtype=float))
+        if self.robust:
+            centre, decile = np.percentile(inside, (50, 90)).tolist()
+            unit = decile - centre or unit
+            centre -= unit / 1000  # Many voxels may equal the median, and exactly 0 stands for no tissue.
+        scores = (voxels.clip(low, high) - centre) / unit
+        if state.brain is None:
+            scores[~state.shown(name)] = np.nan
+        return state.grid.image(scores), {"centre": centre, "unit": unit}

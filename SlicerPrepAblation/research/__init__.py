@@ -1,0 +1,1 @@
+"""The research tools. Each package has its own job, statistics and report."""

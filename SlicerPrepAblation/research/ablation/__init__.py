@@ -1,0 +1,1 @@
+"""Ablation experiments, which the `study` command runs."""

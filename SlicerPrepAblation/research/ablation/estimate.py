@@ -1,0 +1,153 @@
+"""How long a study will take and how much disk it needs, from trying each kind of work once."""
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.evaluation.scores import score_mask
+from SlicerPrepAblation.inference.predictor import Predictor
+from SlicerPrepAblation.models.building import build_network, choose_device
+from SlicerPrepAblation.models.weights import Networks, load_networks
+from SlicerPrepAblation.networks.network import count_parameters
+from SlicerPrepAblation.preprocessing.recipe import Steps, fit_recipe, recipe_key
+from SlicerPrepAblation.research.ablation import tasks
+from SlicerPrepAblation.research.ablation.engine import done_marker
+from SlicerPrepAblation.research.ablation.runs import Run
+from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.loop import budget
+from SlicerPrepAblation.training.plan import Plan
+from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
+
+TRIAL_CASES = 3
+TRIAL_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Of the work that is left, if all `workers` are kept busy. Early stopping can only shorten it."""
+
+    runs: int
+    pending: int
+    workers: int
+    seconds: float
+    bytes: int
+
+    def __str__(self) -> str:
+        if not self.pending:
+            return f"All {self.runs} runs are done."
+        minutes = math.ceil(self.seconds / 60)
+        duration = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} h"
+        return (
+            f"{self.pending} of {self.runs} runs are to do. Expect about {duration} "
+            f"with {self.workers} worker{'s' * (self.workers > 1)}, and {max(self.bytes / 1e9, 0.1):.1f} GB of disk."
+        )
+
+
+def estimate(runs: list[Run], root: Path, device: str, workers: int) -> Estimate:
+    distinct = {run.key: run for run in (*runs, *(run.source for run in runs if run.source))}.values()
+    pending = [run for run in distinct if not done_marker(root, run).exists()]
+    by_input: dict[tuple, list[Run]] = {}
+    for run in pending:
+        by_input.setdefault((run.sequences, recipe_key(run.card.recipe)), []).append(run)
+    trials = _Trials(root, device)
+    trials.add_audit(list({known.case.name: known for run in pending for known in run.scored}.values()))
+    for alike in by_input.values():
+        tasks.attempt(partial(trials.add, alike))  # The run itself will meet any failure again, and record it.
+    return Estimate(len(distinct), len(pending), workers, trials.seconds / workers, trials.bytes)
+
+
+@dataclass
+class _Trials:
+    """Adds up what the work will take. It uses the store, so little of its own work is wasted."""
+
+    root: Path
+    device: str
+    seconds: float = 0
+    bytes: int = 0
+    _paces: dict[str, tuple[float, int]] = field(default_factory=dict)
+    _counted_states: set[str] = field(default_factory=set)
+
+    def add_audit(self, cases: list[KnownCase]) -> None:
+        """Timed on the second case, as the first also loads the network that finds the brain."""
+        seconds = 0.0
+        for known in cases[:2]:
+            started = time.perf_counter()
+            tasks.attempt(partial(tasks.audit, self.root, known))
+            seconds = time.perf_counter() - started
+        self.seconds += seconds * len(cases)
+
+    def add(self, alike: list[Run]) -> None:
+        if example := self.add_preprocessing(alike):
+            self.add_runs(alike, example)
+
+    def add_preprocessing(self, alike: list[Run]) -> Example | None:
+        """For runs with the same input. Returns an example of it, unless the first few cases all fail."""
+        sequences, draft = alike[0].sequences, alike[0].card.recipe
+        cases = {k.case.name: k for run in alike for k in (*run.scored, *(run.training if run.optimisation else ()))}
+        for known in list(cases.values())[:TRIAL_CASES]:
+            with suppress(InputError):
+                recipe, example = _prepared_alone(CaseStore(self.root, known), sequences, draft)
+                break
+        else:
+            return None
+        missing = [k for k in cases.values() if not k.example(self.root, sequences, recipe).is_written]
+        examples = len(missing) * (len({run.fold for run in alike}) if recipe != draft else 1)
+        self.bytes += examples * _size(example.folder)
+        for count, (step, record) in enumerate(zip(recipe, example.record.steps, strict=True), 1):
+            if not step.is_costly:
+                self.seconds += examples * record.seconds
+            elif (key := known.key(sequences, recipe[:count])) not in self._counted_states:
+                self._counted_states.add(key)
+                new = sum(not (self.root / "states" / k.key(sequences, recipe[:count])).is_dir() for k in missing)
+                self.seconds += new * record.seconds
+                self.bytes += new * _size(self.root / "states" / key)
+        return example
+
+    def add_runs(self, alike: list[Run], example: Example) -> None:
+        scoring: dict[str, float] = {}
+        for run in alike:
+            kind = run.card.model_dump_json(include={"network", "prediction", "grading"})
+            if run.scored:
+                scoring[kind] = scoring.get(kind) or _try_scoring(run, example, self.device)
+                self.seconds += len(run.scored) * scoring[kind]
+            if run.optimisation:
+                plan = Plan(run.card, run.optimisation, [example] * len(run.training), [])
+                kind += run.optimisation.model_dump_json(include={"batch", "precision", "augmentation"})
+                pace, weights = self._paces[kind] = self._paces.get(kind) or _try_training(plan, self.device)
+                self.seconds += budget(plan.batches(choose_device(self.device)))[0] * pace
+                self.bytes += weights
+
+
+def _prepared_alone(store: CaseStore, sequences: Sequences, draft: Steps) -> tuple[Steps, Example]:
+    recipe = fit_recipe(draft, lambda steps, step: [store.observe(sequences, steps, step)] * 2)
+    return recipe, store.example(sequences, recipe)
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+def _try_training(plan: Plan, device: str) -> tuple[float, int]:
+    """The seconds for a step, and the bytes of the weights."""
+    trainer = plan.trainer(choose_device(device))
+    trainer.step(0, TRIAL_STEPS + 1)
+    started = time.perf_counter()
+    for number in range(TRIAL_STEPS):
+        trainer.step(number + 1, TRIAL_STEPS + 1)
+    return (time.perf_counter() - started) / TRIAL_STEPS, 4 * count_parameters(trainer.network)
+
+
+def _try_scoring(run: Run, example: Example, device: str) -> float:
+    chosen = choose_device(device)
+    networks: Networks = load_networks(run.start, chosen) if run.start else {None: build_network(run.card, chosen)}
+    started = time.perf_counter()
+    prepared = example.prepared().with_blanks([sequence not in run.sequences for sequence in run.card.sequences])
+    Predictor(run.card, networks, chosen).probabilities(prepared.channels)
+    reference = read_reference(run.scored[0].case)
+    score_mask(reference, reference)
+    return time.perf_counter() - started

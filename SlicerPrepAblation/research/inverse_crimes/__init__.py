@@ -1,0 +1,1 @@
+"""Experiments on how hidden processing flatters a reconstruction."""

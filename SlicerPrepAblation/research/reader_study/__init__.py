@@ -1,0 +1,1 @@
+"""Blinded reader studies and correction queues, which the `review` command runs."""

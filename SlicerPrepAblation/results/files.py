@@ -1,0 +1,84 @@
+"""A result's masks and record. Automatic and corrected masks share this."""
+
+import datetime
+from collections.abc import Iterator
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.schema import read_stored, write_stored
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.references import read_mask
+from SlicerPrepAblation.evaluation.measurements import Measurements
+from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.stamps import Stamp
+from SlicerPrepAblation.io.tables import write_table
+from SlicerPrepAblation.io.volumes import ImageFile, Source, write_image
+from SlicerPrepAblation.results.record import Result
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.storage.files import file_digest
+
+_LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm", "lower_bound"]
+
+
+def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> list[str]:
+    """Write the mask for Slicer, and as NIfTI that is stored `like` its scan. Returns warnings about the mask."""
+    sequences, image = stamp.sequences, mask.image()
+    image.SetMetaData("ITK_FileNotes", stamp.text)
+    write_image(image, folder / file_names.MASK, like=like)
+    write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences, stamp.text)
+    warnings = list(mask.warnings)
+    if mask.not_assessable(sequences):
+        warnings.append(
+            f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."
+        )
+    return warnings
+
+
+def bound_warnings(measurements: Measurements) -> list[str]:
+    warning = "Volumes and diameters are only lower bounds: the lesion may go on where the scans end or are blank."
+    return [warning] if measurements.lower_bounds else []
+
+
+def read_result(folder: Path) -> Result:
+    if not (folder / file_names.RESULT).is_file():
+        raise InputError(f"There is no result in {folder}. Give the folder that 'segment' wrote for the case.")
+    return read_stored(Result, folder / file_names.RESULT)
+
+
+def stored_mask(folder: Path, result: Result) -> Mask:
+    """The mask that was measured, from whichever of its files nobody has saved over."""
+    for name in (file_names.SEGMENTATION, file_names.MASK):  # The second is resampled if its scan is sheared.
+        if (folder / name).is_file() and file_digest(folder / name) == result.files[name]:
+            return read_mask(folder / name, result.labels)
+    raise InputError(
+        f"{folder} no longer holds the mask that was measured. Segment the case again, into another folder."
+    )
+
+
+def aligned_scans(folder: Path, result: Result) -> Iterator[tuple[Sequence, sitk.Image]]:
+    """Those that `--save-aligned` left in a case's folder, each read when its turn comes."""
+    for sequence in result.inputs:
+        if (path := folder / file_names.aligned_scan(sequence)).is_file():
+            yield sequence, ImageFile(path).read()
+
+
+def write_record(result: Result, folder: Path) -> Result:
+    """Write any table of lesions, and `result.json` last, with the digests of what the folder then holds."""
+    if result.lesions is not None:
+        cells = (
+            (number, one.volume_ml, one.largest_mm, *one.centre_ras_mm, "yes" if one.is_lower_bound else "no")
+            for number, one in enumerate(result.lesions, 1)
+        )
+        rows = (dict(zip(_LESION_COLUMNS, row, strict=True)) for row in cells)
+        write_table(folder / file_names.LESION_TABLE, _LESION_COLUMNS, rows)
+    result = result.model_copy(update={"files": {path.name: file_digest(path) for path in sorted(folder.iterdir())}})
+    write_stored(result, folder / file_names.RESULT)
+    return result
+
+
+def now() -> str:
+    return datetime.datetime.now().astimezone().isoformat(timespec="seconds")

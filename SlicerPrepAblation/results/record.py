@@ -1,0 +1,110 @@
+"""`result.json`: what was found in one case, and how."""
+
+import datetime
+from typing import Literal
+
+from pydantic import NonNegativeFloat
+
+from SlicerPrepAblation.core.coverage import Coverage
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.evaluation.measurements import Measurements
+from SlicerPrepAblation.io.stamps import Stamp
+from SlicerPrepAblation.preprocessing.recipe import StepRecord
+
+# The models that came with release 0.1.0, whose results don't say that they were bundled.
+_FIRST_BUNDLED = (
+    "2cc1336b27a933617452f1118a06f0caa4f4e35a773646479669207976a66c67",
+    "4b1836d4dea9d78fc13c8b083f4954109a3500c46df789a226b6124ad3f9bc59",
+)
+
+
+class InputRecord(Schema):
+    """`fingerprint` is of the exact image, `signature` of its voxels in any format, and `sketch` of the head."""
+
+    description: str
+    chosen_because: str
+    shape: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    fingerprint: str
+    signature: str = ""
+    sketch: str = ""
+
+
+class ModelRecord(Schema):
+    """`validation_patients` is the number behind `validation_dice`, or 0 if that is not known."""
+
+    name: str
+    description: str
+    fingerprint: str
+    validation_patients: int
+    validation_dice: dict[Region, float]
+    bundled: bool = False
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.bundled or self.fingerprint in _FIRST_BUNDLED
+
+
+class VisitRecord(Schema):
+    """Whose the scans are, when they were taken and in which DICOM study. `patient` and `study` are digests."""
+
+    patient: str | None
+    date: datetime.date | None
+    study: str | None
+
+
+class Correction(Schema):
+    """How a corrected mask differs from the automatic one, and the editing time that went into it."""
+
+    number: int
+    seconds: NonNegativeFloat | None
+    voxels_added: dict[Region, int]
+    voxels_removed: dict[Region, int]
+
+
+class Result(Measurements):
+    """`key` is a digest of the scans, model and options, and `code` one of the code that made the result from them.
+
+    `files` has the SHA-256 of the other files.
+    `confidence` and `needs_review` are those of the automatic mask, so a correction has neither.
+    """
+
+    format_version: Literal[1] = 1
+    case: str
+    visit: VisitRecord | None = None
+    synthetic: bool
+    correction: Correction | None = None
+    input_warnings: tuple[str, ...]
+    mask_warnings: tuple[str, ...]
+    labels: str
+    mask_grid: Sequence
+    inputs: dict[Sequence, InputRecord]
+    coverage: Coverage = Coverage()
+    steps: tuple[StepRecord, ...]
+    model: ModelRecord
+    grade: Grade | None = None
+    grade_from: Literal["stated", "first pass"] | None = None
+    confidence: float | None = None
+    needs_review: bool = False
+    device: str
+    versions: dict[str, str]
+    created: str
+    seconds: dict[str, float]
+    key: str
+    code: str = ""
+    files: dict[str, str]
+
+    @property
+    def fingerprints(self) -> dict[Sequence, str]:
+        return {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(tuple(self.inputs), self.inputs[self.mask_grid].signature)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.input_warnings + self.mask_warnings

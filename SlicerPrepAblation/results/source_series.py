@@ -1,0 +1,78 @@
+"""The scan that a mask was drawn on, among those that `--series` may mean."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.cases import read_scan
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.io.stamps import signature_of, signatures_match
+from SlicerPrepAblation.io.volumes import Source, fingerprint
+from SlicerPrepAblation.results.record import InputRecord
+
+
+class NamedSeries:
+    """The series at an address, or those of a folder with one study, of which the reference sequence comes first."""
+
+    def __init__(self, address: str) -> None:
+        self._study = _only_study(Path(address)) if Path(address).exists() else {}
+        self._whole = Path(address.rpartition("#")[0] or address)
+        self.candidates = list(self._study.values()) or [Addresses(Path()).source(address)]
+        self.first = self.candidates[0]
+        self.first.grid()
+
+    def with_signature(self, signature: str) -> Source:
+        for source in self.candidates:
+            if signatures_match(signature, signature_of(read_scan(source))):
+                return source
+        raise self._other_scan()
+
+    def segmented_as(self, scan: InputRecord) -> Source | None:
+        """The series that a result records; `None` if the record is of a converted file, and too old to tell."""
+        if scan.signature:
+            return self.with_signature(scan.signature)
+        for source in self.candidates:
+            if fingerprint(read_scan(source)) == scan.fingerprint:
+                return source
+        if scan.description.startswith("series "):
+            raise self._other_scan()
+        return None
+
+    def study_images(self) -> Iterator[tuple[Sequence | None, sitk.Image]]:
+        """The first series, and then the others that were recognised in its study, each with its sequence."""
+        study, names = self._study or _only_study(self._whole), self.first.series_names
+        yield next((s for s, source in study.items() if source.series_names == names), None), read_scan(self.first)
+        for sequence, source in study.items():
+            if source.series_names != names and source.visit == self.first.visit:
+                with suppress(InputError):
+                    yield sequence, read_scan(source)
+
+    def _other_scan(self) -> InputError:
+        return InputError(
+            f"The mask was made on another scan than {self.first.description}: another patient's, visit's or "
+            "sequence's, or a resampled copy. Name the series that was segmented."
+        )
+
+
+def _only_study(path: Path) -> dict[Sequence, Source]:
+    with suppress(InputError):
+        if len(studies := find_cases(path)) == 1:
+            return {
+                sequence: studies[0].scans[sequence] for sequence in REFERENCE_ORDER if sequence in studies[0].scans
+            }
+    return {}
+
+
+def check_not_moved(mask: Mask, series: Source) -> None:
+    """Our masks have their scan's grid. If that is not the series', the scan was moved before it was segmented."""
+    if not mask.grid.coincides_with(series.grid()):
+        raise InputError(
+            f"the mask was not made on {series.description} as it lies in DICOM. "
+            "Name the series that was segmented, and segment it without moving or resampling it."
+        )

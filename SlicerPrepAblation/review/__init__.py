@@ -1,1 +1,0 @@
-"""Reading studies and queues: what raters receive, the key that they don't, and what follows from their answers."""

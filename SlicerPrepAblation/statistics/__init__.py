@@ -1,1 +1,0 @@
-"""Comparing arms by their per-patient scores. `docs/statistics.md` explains the methods."""

@@ -1,1 +1,0 @@
-"""What earlier processing leaves in the voxels. Arrays are [k, j, i]."""

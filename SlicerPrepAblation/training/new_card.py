@@ -1,0 +1,174 @@
+"""From settings to the card of the model that they will give."""
+
+from SlicerPrepAblation.core.choices import DEFAULT_RECIPE
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.labels import GLIOMA, Region
+from SlicerPrepAblation.core.schema import validated
+from SlicerPrepAblation.core.sequences import Sequence, listed
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
+from SlicerPrepAblation.models.folder import Model, open_model
+from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
+from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec, ZoomNetSpec
+from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, pseudonyms
+from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
+from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
+from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.storage.versions import versions
+from SlicerPrepAblation.training.settings import Optimisation, Settings
+from SlicerPrepAblation.training.store import KnownCase
+
+MIN_PATIENTS_PER_GRADE = 2
+
+
+def starting_model(settings: Settings) -> Model | None:
+    if settings.start is None:
+        if isinstance(settings.network, ForeignSpec):
+            raise InputError("A network from elsewhere can't be trained from scratch. Name its model with --from.")
+        return None
+    model = open_model(settings.start.model)
+    if isinstance(model.card.network, TorchScriptSpec):
+        raise InputError("TorchScript can only be run. Fine-tune the model that it was exported from.")
+    return model
+
+
+def sequences_of(settings: Settings, start: Model | None, present: set[Sequence]) -> tuple[Sequence, ...]:
+    """The network's inputs, for a cohort in which the sequences `present` occur."""
+    if start is None:
+        return settings.sequences or tuple(s for s in Sequence if s in present)
+    taken, wanted = start.card.sequences, set(settings.sequences or start.card.sequences)
+    can_narrow = isinstance(start.card.network, ZoomNetSpec) and start.card.channels == len(taken)
+    if not (wanted == set(taken) or (can_narrow and wanted < set(taken))):
+        raise InputError(f"The starting model takes {listed(taken)}. Leave the sequences out.")
+    return tuple(sequence for sequence in taken if sequence in wanted)
+
+
+def needs_of(settings: Settings, start: Model | None, sequences: tuple[Sequence, ...]) -> tuple[Sequence, ...]:
+    """The sequences of which a case must have one; none if it must have them all."""
+    if start is None or "needs_one_of" in settings.model_fields_set:
+        return settings.needs_one_of
+    return tuple(sequence for sequence in start.card.needs_one_of if sequence in sequences)
+
+
+def regions_of(settings: Settings, training: list[KnownCase], validation: list[KnownCase]) -> tuple[Region, ...]:
+    """The model's outputs. Binary masks may stand among glioma masks if the settings call them whole tumours."""
+    if settings.binary_masks == Region.WT:
+        if not any(known.regions == GLIOMA.regions for known in training):
+            raise InputError("No training case shows a tumour's parts. Add glioma masks, or leave 'binary_masks' out.")
+        if settings.grade == "separate":
+            raise InputError("A network per grade needs every tumour's parts. Leave the grade or 'binary_masks' out.")
+        return GLIOMA.regions
+    for known in training + validation:
+        if known.regions != training[0].regions:
+            raise InputError(
+                f"{known.case.name}: the cohort mixes glioma masks with binary ones. Train on one kind or, if the "
+                'binary ones outline the whole tumour, set binary_masks = "WT".'
+            )
+    return training[0].regions
+
+
+def draft_card(
+    settings: Settings, start: Model | None, sequences: tuple[Sequence, ...], regions: tuple[Region, ...]
+) -> Card:
+    """Without what has to be learnt: the recipe isn't fitted, and there is no rule for grades."""
+    given = settings.model_fields_set
+    if start and "spacing_mm" in given and settings.recipe is None:
+        raise InputError("A fine-tuned model keeps its voxel size, unless you name a recipe too. Leave it out.")
+    recipe = settings.recipe or (start.card.recipe if start else find_recipe(DEFAULT_RECIPE, settings.spacing_mm))
+    if settings.fusion:
+        recipe = with_step(recipe, settings.fusion)
+    for step in recipe:
+        if isinstance(step, Fuse) and not set(step.sequences) <= set(sequences):
+            raise InputError(f"Fusion needs {listed(step.sequences)} among the model's sequences. Add them.")
+    takes_grade = settings.grade == "input" or (start and isinstance(start.card.grading, GradeAsInput))
+    if takes_grade and settings.grade == "separate":
+        raise InputError("The starting model takes the grade as an input, and so will this one. Leave the grade out.")
+    content = {
+        "about": _provenance(settings.about, start),
+        "sequences": sequences,
+        "needs_one_of": needs_of(settings, start, sequences),
+        "regions": regions,
+        "recipe": recipe,
+        "network": start.card.network if start and "network" not in given else settings.network,
+        "prediction": _prediction(settings.prediction, start, regions),
+        "grading": GradeAsInput() if takes_grade else None,
+    }
+    if settings.grade != "none" and regions != GLIOMA.regions:
+        raise InputError("Grades are for glioma masks, and these are binary. Leave the grade setting out.")
+    card = validated(Card, content, "The model that these settings describe")
+    if start and _inputs_and_network(card) != _inputs_and_network(start.card):
+        raise InputError(
+            "Fine-tuning keeps the starting model's network and inputs. Leave the network, fusion and grade out."
+        )
+    return card
+
+
+def _prediction(own: Prediction, start: Model | None, regions: tuple[Region, ...]) -> Prediction:
+    """A confidence that was set for one large tumour would erase the lesions of another disease."""
+    if start is None:
+        return own
+    reset = (
+        {}
+        if regions == start.card.regions
+        else Prediction().model_dump(include={"min_confidence", "spared_from_ml", "review_below"})
+    )
+    return start.card.prediction.model_copy(update=reset | own.model_dump(exclude_unset=True))
+
+
+def _inputs_and_network(card: Card) -> tuple:
+    return (
+        card.network.model_dump(exclude={"dropout"}),
+        has_step(card.recipe, Fuse),
+        card.channels - len(card.sequences),
+    )
+
+
+def _provenance(own: Provenance, start: Model | None) -> Provenance:
+    """The credit and terms of a starting model's data still apply."""
+    if start is None:
+        return own
+    inherited = {}
+    for part in ("credit", "terms"):
+        added, before = getattr(own, part) if part in own.model_fields_set else "", getattr(start.card.about, part)
+        inherited[part] = before if added in before else f"{added} {before}".strip()
+    return own.model_copy(update=inherited)
+
+
+def training_record(cases: list[KnownCase], settings: Optimisation, start: Model | None, command: str) -> Training:
+    before = start.card.training if start else None
+    earlier = before.patients if before else ()
+    patients = {k.case.patient_key: k.case.patient for k in cases if not is_listed(k.case.patient, earlier)}
+    scans = sorted({*(one for known in cases for one in known.marks.voxels), *(before.scans if before else ())})
+    sketches = {*(one for known in cases for one in known.marks.sketches), *(before.sketches if before else ())}
+    return Training(
+        command=discreet_command(command, {name for k in cases for name in (k.case.name, k.case.patient)}),
+        optimisation=settings.model_dump(mode="json"),
+        patients=pseudonyms([*patients.values(), *earlier], scans),
+        scans=tuple(scans),
+        sketches=tuple(sorted(sketches)),
+        started_from=start.card.about.name if start else None,
+        versions=versions(),
+    )
+
+
+def grade_of(known: KnownCase) -> Grade | None:
+    with about(known.case.name):
+        return known.case.grade
+
+
+def check_grades(cases: list[KnownCase]) -> dict[Grade, int]:
+    """The number of patients of each grade."""
+    counts = {grade: len({k.case.patient_key for k in cases if grade_of(k) == grade}) for grade in Grade}
+    if (count := min(counts.values())) < MIN_PATIENTS_PER_GRADE:
+        raise InputError(
+            f"Using the grade needs at least {MIN_PATIENTS_PER_GRADE} training patients of each, and the table's "
+            f"'grade' column has {count} with {min(counts, key=counts.__getitem__)}. Add some, or leave the grade out."
+        )
+    return counts
+
+
+def grade_rule(cases: list[KnownCase]) -> ModelPerGrade:
+    counts = check_grades(cases)
+    shares = {g: [enhancing_share(read_reference(k.case)) for k in cases if grade_of(k) == g] for g in Grade}
+    return fit_grade_rule(shares, counts)

@@ -1,0 +1,1 @@
+"""What each command does, for the command line, the panels and the Python interface alike."""

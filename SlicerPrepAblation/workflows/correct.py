@@ -1,0 +1,107 @@
+"""Keeping a person's correction beside the automatic mask that it began as."""
+
+import itertools
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.masks import Mask, check_inside
+from SlicerPrepAblation.datasets import references
+from SlicerPrepAblation.evaluation.measurements import measure
+from SlicerPrepAblation.io.stamps import stamps_in
+from SlicerPrepAblation.io.volumes import ImageFile, Source
+from SlicerPrepAblation.results.files import (
+    aligned_scans,
+    bound_warnings,
+    now,
+    read_result,
+    stored_mask,
+    write_masks,
+    write_record,
+)
+from SlicerPrepAblation.results.mask_origin import check_correction, check_folder, check_stamps, series_of
+from SlicerPrepAblation.results.record import Correction, Result
+from SlicerPrepAblation.results.source_series import NamedSeries
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.storage.files import file_digest, new_folder
+
+
+def save_correction(
+    case_folder: Path,
+    mask_file: Path,
+    *,
+    labels: str = "",
+    seconds: float | None = None,
+    series: str = "",
+    mask_only: bool = False,
+    same_scan: bool = False,
+) -> tuple[Path, Result]:
+    """Write the corrected mask's files to the next `corrections/NNN` of a result folder, and return it.
+
+    Unless `mask_only` leaves them for later, there is a report if the folder has the aligned scans, and a DICOM SEG
+    if `series` is the scan's address. With `same_scan` the user vouches for a mask that has no stamp.
+    """
+    original = read_result(case_folder)
+    if original.correction:
+        raise InputError(f"{case_folder} holds a correction. Give the case's folder, which has the automatic mask.")
+    automatic = stored_mask(case_folder, original)
+    named = NamedSeries(series) if series else None
+    mask = _corrected_mask(mask_file, labels or original.labels, automatic, named.first if named else None)
+    file, warnings = references.mask_file(mask_file), []
+    with about(f"{original.case}: the mask {file.name}"):
+        if not check_stamps(stamps_in(file), original) and not same_scan:
+            check_folder(file, original)
+            scans = itertools.chain(aligned_scans(case_folder, original), named.study_images() if named else ())
+            warnings = check_correction(mask, automatic, scans)
+    with about(original.case):
+        source = series_of(original, automatic, named) if named else None
+    nifti = case_folder / file_names.MASK
+    like = ImageFile(nifti) if nifti.is_file() and file_digest(nifti) == original.files[nifti.name] else None
+
+    corrections = case_folder / file_names.CORRECTIONS
+    corrections.mkdir(exist_ok=True)
+    with filelock.FileLock(corrections / file_names.LOCK):
+        number = 1 + max((int(path.name) for path in corrections.iterdir() if path.name.isdecimal()), default=0)
+        folder = corrections / f"{number:03}"
+        with new_folder(folder) as draft:
+            measurements = measure(mask, original.inputs, original.coverage)
+            warnings += bound_warnings(measurements)
+            changes = {
+                **dict(measurements),
+                "confidence": None,
+                "needs_review": False,
+                "correction": _changes(automatic, mask, number, seconds),
+                "mask_warnings": (*warnings, *write_masks(mask, original.stamp, draft, like)),
+                "created": now(),
+            }
+            result = original.model_copy(update=changes)
+            if not mask_only:
+                from SlicerPrepAblation.workflows.report import write_documents  # noqa: PLC0415 (slow to import)
+
+                result = write_documents(result, mask, draft, case_folder, source)
+            result = write_record(result, draft)
+    return folder, result
+
+
+def _corrected_mask(path: Path, labels: str, automatic: Mask, series: Source | None) -> Mask:
+    mask = references.read_mask(path, labels, series)
+    if mask.labels.any() and mask.target != automatic.target:
+        raise InputError(f"{path.name} has other kinds of segment than the result. Give a correction of this result.")
+    check_inside(mask, automatic.grid, "the scan")
+    left_out = {
+        segment: automatic.grid.sample(mask.grid.image(inside), nearest=True) > 0
+        for segment, inside in mask.left_out.items()
+    }
+    return Mask(mask.on(automatic.grid).labels, automatic.grid, automatic.target, left_out)
+
+
+def _changes(automatic: Mask, corrected: Mask, number: int, seconds: float | None) -> Correction:
+    before, after = automatic.regions(), corrected.regions()
+    return Correction(
+        number=number,
+        seconds=seconds,
+        voxels_added={region: int(np.count_nonzero(after[region] & ~before[region])) for region in before},
+        voxels_removed={region: int(np.count_nonzero(before[region] & ~after[region])) for region in before},
+    )

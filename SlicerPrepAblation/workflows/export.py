@@ -1,0 +1,62 @@
+"""A mask as a DICOM SEG of the series that it was drawn on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.masks import check_inside
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets import references
+from SlicerPrepAblation.io.dicom.seg import write_seg
+from SlicerPrepAblation.io.stamps import stamps_in
+from SlicerPrepAblation.io.volumes import Source, image_stem
+from SlicerPrepAblation.results.mask_origin import check_fit, result_beside
+from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
+from SlicerPrepAblation.storage.files import file_digest, replacing
+
+
+def export_seg(
+    address: Path, series: str, output: Path, labels: str = "", *, same_scan: bool = False
+) -> tuple[Source, list[str]]:
+    """Write the SEG of the mask at `address`, and return the series that it refers to, and any warnings.
+
+    `series` is the address of one, or a folder with one study. With `same_scan` the user vouches for a mask that
+    has no stamp.
+    """
+    if output.exists():
+        raise InputError(f"{output} already exists, and is never overwritten. Choose another --output.")
+    file, named = references.mask_file(address), NamedSeries(series)
+    result = result_beside(file) if file.is_file() else None
+    is_untouched = result is not None and result.files.get(file.name) == file_digest(file)
+    own_labels = result.labels if result and file.name in result.files else ""
+    mask = references.read_mask(address, labels or own_labels, named.first)
+
+    source, stamps, warnings = None, stamps_in(file), list(mask.warnings)
+    for stamp in stamps:
+        source = named.with_signature(stamp.signature)
+    if result and not stamps and (is_untouched or not same_scan):
+        source = named.segmented_as(result.inputs[result.mask_grid])
+    is_known, source = source is not None, source or named.first
+    if is_untouched:
+        check_not_moved(mask, source)
+    check_inside(mask, source.grid(), source.description)
+    if not (same_scan or image_stem(file) is None or (is_known and _shares_voxels(mask.grid, source.grid()))):
+        with about(f"The mask {file.name}"):
+            warnings += check_fit(mask, source.grid(), named.study_images())
+
+    output.parent.mkdir(parents=True, exist_ok=True)
+    sequences = stamps[0].sequences if stamps else result.inputs if result and is_known else tuple(Sequence)
+    with replacing(output) as draft:
+        is_automatic = result is not None and is_untouched and result.correction is None
+        write_seg(mask, source, draft, sequences, corrected=not is_automatic, stamp=stamps[0].text if stamps else "")
+    return source, warnings
+
+
+def _shares_voxels(part: Grid, whole: Grid) -> bool:
+    """As an edited mask does with its scan, even if it was cropped, unless the scan had been moved."""
+    if sorted(part.size) == sorted(whole.size):
+        return part.coincides_with(whole)
+    ijk = whole.indices(part.positions_mm(np.eye(4, 3) * part.size))
+    return bool(np.abs(ijk - ijk.round()).max() < 0.1)

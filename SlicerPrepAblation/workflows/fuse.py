@@ -1,0 +1,60 @@
+"""Writing each case's fusion map, on its reference scan's own grid."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.core.progress import OnProgress, ignore
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.io.volumes import write_image
+from SlicerPrepAblation.preprocessing.case_state import FUSION, CaseState
+from SlicerPrepAblation.preprocessing.steps.align import Align
+from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.preprocessing.steps.strip import Strip
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.storage.report_folder import check_folder
+from SlicerPrepAblation.workflows.processed_cases import Job, Processed, Processing
+
+
+class Fusion(Processing):
+    method: str
+    weights: dict[Sequence, float]
+    singular_values: tuple[float, ...]
+    explained_variance: float
+    correlation: float
+
+
+def fuse(
+    cases: list[Case],
+    step: Fuse,
+    output: Path,
+    *,
+    fit_on: list[Case] | None = None,
+    save_aligned: bool = False,
+    on_progress: OnProgress = ignore,
+    on_notice: Callable[[str], None] = ignore,
+    on_outcome: Callable[[Processed], None] = ignore,
+) -> list[Processed]:
+    """The sequences are aligned and the brain is found first. The method 'fitted' learns from `fit_on` or `cases`."""
+    check_folder(output)
+    write, recipe = partial(_write, save_aligned=save_aligned), (Align(), Strip(crop=False), step)
+    job = Job(recipe, step.sequences, file_names.FUSION, Fusion, write, on_progress, save_aligned)
+    outcomes = []
+    for outcome in job.fitted(fit_on or cases, on_notice).run(cases, output):
+        outcomes.append(outcome)
+        on_outcome(outcome)
+    return outcomes
+
+
+def _write(_: Case, state: CaseState, record: Processing, folder: Path, *, save_aligned: bool) -> Fusion:
+    inside = state.grid.image(np.nan_to_num(state.channel(FUSION)) * state.brain_on(state.grid))
+    write_image(
+        state.patient_grid.image(state.patient_grid.sample(inside, nearest=True)), folder / file_names.processed(FUSION)
+    )
+    for sequence in state.scans if save_aligned else ():
+        write_image(state.moved_scan(sequence), folder / file_names.aligned_scan(sequence))
+    last = record.steps[-1]
+    return Fusion.model_validate(dict(record) | last.findings | {"method": last.parameters["method"]})

@@ -1,0 +1,54 @@
+"""Looking after models."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from SlicerPrepAblation.core.choices import NETWORKS
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import GLIOMA
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.models.building import build_network
+from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.models.folder import Model
+from SlicerPrepAblation.models.weights import load_networks, write_model
+from SlicerPrepAblation.networks.network import count_parameters
+from SlicerPrepAblation.storage.files import check_unused, new_folder
+
+
+class NetworkSize(NamedTuple):
+    """For four sequences and three regions. `ordinary` is the count without depthwise-separable convolutions."""
+
+    network: str
+    size: str
+    parameters: int
+    ordinary: int | None
+
+
+def network_sizes() -> list[NetworkSize]:
+    def count(**network: object) -> int:
+        content = {"sequences": tuple(Sequence), "regions": GLIOMA.regions, "recipe": "stripped", "network": network}
+        with torch.device("meta") as no_memory:
+            return count_parameters(build_network(Card.model_validate(content), no_memory))
+
+    return [
+        NetworkSize(
+            name,
+            size,
+            count(name=name, size=size),
+            count(name=name, size=size, separable=False) if name == "cmmnet" else None,
+        )
+        for name in NETWORKS
+        for size in ("small", "paper")
+    ]
+
+
+def import_model(model: Model, output: Path) -> None:
+    """Write a model as a folder of ours, having checked that its weights fit its card."""
+    if model.files.kind == "torchscript":
+        raise InputError("A model folder never holds TorchScript, which can run code. Name the file with --model.")
+    check_unused(output)
+    networks = load_networks(model, torch.device("cpu"))
+    with new_folder(output) as draft:
+        write_model(model.card, networks, draft)

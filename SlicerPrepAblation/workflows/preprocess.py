@@ -1,0 +1,88 @@
+"""Writing cases as a recipe leaves them."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.core.progress import OnProgress, ignore
+from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.io.volumes import write_image, write_transform
+from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.mask_space import reference_for
+from SlicerPrepAblation.preprocessing.named_recipes import RecipeFile
+from SlicerPrepAblation.preprocessing.recipe import Steps
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.storage.report_folder import check_folder, write_files
+from SlicerPrepAblation.workflows.processed_cases import Job, Processed, Processing
+
+
+class Preprocessing(Processing):
+    """`labels` is the convention of the reference mask, if the case has one."""
+
+    reference: str
+    channels: tuple[str, ...]
+    labels: str | None
+
+
+def preprocess(
+    cases: list[Case],
+    recipe: Steps,
+    output: Path,
+    *,
+    fit_on: list[Case] | None = None,
+    save_before: bool = False,
+    on_progress: OnProgress = ignore,
+    on_notice: Callable[[str], None] = ignore,
+    on_outcome: Callable[[Processed], None] = ignore,
+) -> list[Processed]:
+    """Write a folder for each case into `output`, and the recipe with whatever it has learnt from `fit_on` or `cases`.
+
+    `save_before` adds the scans as they are when only the spatial steps are applied.
+    """
+    check_folder(output)
+    write = partial(_write, save_before=save_before)
+    job = Job(recipe, (), file_names.PREPROCESSING, Preprocessing, write, on_progress, save_before).fitted(
+        fit_on or cases, on_notice
+    )
+    outcomes = []
+    for outcome in job.run(cases, output):
+        outcomes.append(outcome)
+        on_outcome(outcome)
+    if any(outcome.status == "done" for outcome in outcomes):
+        fitted = RecipeFile(recipe=job.recipe).model_dump_json(indent=2).encode()
+        for kept in write_files(output, "preprocess", [(file_names.RECIPE, fitted)], keep_earlier=True):
+            on_notice(f"The output's earlier cases went through another recipe or fit, which is kept as {kept.name}.")
+    return outcomes
+
+
+def _write(case: Case, state: CaseState, record: Processing, folder: Path, *, save_before: bool) -> Preprocessing:
+    grid, brain = state.grid, state.brain_on(state.grid)
+    for name in state.channels:
+        write_image(grid.image(np.nan_to_num(state.channel(name)) * brain), folder / file_names.processed(name))
+    if state.brain is not None:
+        write_image(grid.image(brain), folder / file_names.BRAIN_MASK)
+    labels = None
+    if case.seg:
+        is_aligned = any(step.step == "align" for step in record.steps)
+        mask = (reference_for(case, state.reference.sequence) if is_aligned else read_reference(case)).on(
+            grid, state.warp.to_patient if state.warp else None
+        )
+        write_image(mask.image(), folder / file_names.processed("seg"))
+        labels = mask.target.convention
+
+    (transforms := folder / file_names.TRANSFORMS).mkdir()
+    for sequence, transform in state.alignment.items():
+        write_transform(transform, transforms / f"{state.reference.sequence}_to_{sequence}.tfm")
+    if state.warp:
+        write_transform(state.warp.to_patient, transforms / f"atlas_to_{state.reference.sequence}.h5")
+        write_transform(state.warp.from_patient, transforms / f"{state.reference.sequence}_to_atlas.h5")
+    for sequence, field in state.bias_fields.items():
+        write_image(field, folder / file_names.bias_field(sequence))
+    for sequence in state.scans if save_before else ():
+        write_image(grid.image(np.nan_to_num(state.aligned(sequence, grid))), folder / file_names.before(sequence))
+    return Preprocessing(
+        **dict(record), reference=state.reference.sequence, channels=tuple(state.channels), labels=labels
+    )
