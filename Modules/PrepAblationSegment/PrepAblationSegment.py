@@ -93,7 +93,7 @@ class PrepAblationSegmentWidget(module.PanelWidget):
 class PrepAblationSegmentTest(module.SelfTest):
     def test_demo_study_is_segmented_corrected_and_exported(self) -> None:
         """It leaves the scene's other nodes alone, and removes its own."""
-        from SlicerPrepAblation.core.labels import ENHANCING
+        from SlicerPrepAblation.core.label_schemes import ENHANCING
 
         logic = PrepAblationSegmentLogic()
         with tempfile.TemporaryDirectory() as scratch:

@@ -11,12 +11,12 @@ import slicer
 
 from SlicerPrepAblation.bridge import controls, nodes, scene, segments
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.core.labels import GLIOMA
+from SlicerPrepAblation.core.label_schemes import GLIOMA
 
 # On an editor's node: the user wants the chosen segment to take the voxels of inner ones.
 OVERWRITES_INNER = "PrepAblation.OverwritesInnerSegments"
 _USERS_MODE = "PrepAblation.UsersOverwriteMode"
-_OUTERMOST_FIRST = list(GLIOMA.shells.values())
+_OUTERMOST_FIRST = GLIOMA.outermost_first
 
 
 class Nesting(slicer.util.VTKObservationMixin):

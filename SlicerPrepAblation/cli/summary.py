@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison
 from SlicerPrepAblation.storage.file_names import REPORT
 
@@ -22,7 +22,7 @@ _COLUMNS = {
 }
 
 
-def show_summary(summary: dict[Region, dict[str, int | float]], console: Console) -> None:
+def show_summary(summary: dict[RegionKey, dict[str, int | float]], console: Console) -> None:
     console.table(
         ["region", *(title for title, _ in _COLUMNS.values())],
         ([region, *(format(row[key], spec) for key, (_, spec) in _COLUMNS.items())] for region, row in summary.items()),

@@ -7,6 +7,7 @@ import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 # Nothing that comes from users' data goes in it above the level DEBUG, which is never written to a file.
 LOG = logging.getLogger("SlicerPrepAblation")
@@ -39,6 +40,15 @@ class InputWarning(UserWarning):
 
 class NoMemoryError(MemoryError):
     """Lack of memory, whichever library met it. The message gives the next step."""
+
+
+def require_research(purpose: str, *modules: str) -> None:
+    """Refuse work that needs modules of the extra `research` if any is not installed, and say what to type."""
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise InputError(
+            f"{purpose} needs {' and '.join(missing)}, which the light installation lacks. "
+            'In the folder of PrepAblation, run: pip install ".[research]"'
+        )
 
 
 @contextmanager

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.labels import (
+from SlicerPrepAblation.core.label_schemes import (
     ENHANCING,
+    ET,
     FLAIR_ABNORMALITY,
     GLIOMA,
     NECROSIS,
@@ -21,11 +22,8 @@ from SlicerPrepAblation.core.labels import (
     T2_ABNORMALITY,
     UNDIVIDED_CORE,
     UNSEEN_ENHANCING,
-    Region,
-    Segment,
-    Target,
-    not_assessable,
 )
+from SlicerPrepAblation.core.labels import LabelScheme, RegionKey, Segment
 from SlicerPrepAblation.core.sequences import Sequence
 
 MIN_SHARE_INSIDE = 0.99
@@ -35,7 +33,7 @@ _NUDGE_MM = 1e-4
 
 
 @dataclass(frozen=True)
-class Drawn:
+class StoredSegment:
     """A segment as a segmentation file has it: its name, the code of its type, its number and its voxels."""
 
     name: str
@@ -46,49 +44,62 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Mask:
-    """`labels` [k, j, i] holds the values of `target`'s segments.
+    """A label map: `labels` [k, j, i] holds the values of `scheme`'s segments.
 
-    `left_out` has the voxels that its file labelled and that belong to no region, such as a resection cavity's.
+    `ignored` has any voxels that its file marked to be ignored. They count as background.
     """
 
     labels: np.ndarray
     grid: Grid
-    target: Target
-    left_out: Mapping[Segment, np.ndarray] = field(default_factory=dict)
+    scheme: LabelScheme
+    ignored: np.ndarray | None = None
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(
-            f"The mask has {np.count_nonzero(inside) * self.grid.voxel_ml:.3g} mL of the label "
-            f"'{segment.name.lower()}'. A cavity or an ignored label is in no region, and counts as background."
-            for segment, inside in self.left_out.items()
-        )
+        if self.ignored is None:
+            return ()
+        volume_ml = np.count_nonzero(self.ignored) * self.grid.voxel_ml
+        return (f"The mask has {volume_ml:.3g} mL of an ignored label, which counts as background.",)
 
-    def regions(self) -> dict[Region, np.ndarray]:
-        return self.target.to_regions(self.labels)
+    def main_region(self) -> np.ndarray:
+        """The scheme's first region: a whole tumour, or all the lesions."""
+        keys = self.scheme.regions[0].segments
+        return np.logical_or.reduce([self.labels == one.value for one in self.scheme.segments if one.key in keys])
 
-    def not_assessable(self, sequences: Collection[Sequence]) -> tuple[Region, ...]:
+    def in_scheme(self, scheme: LabelScheme) -> Mask:
+        """The mask in a scheme with more or fewer segments. Those that it lacks become background."""
+        dropped = [segment.value for segment in self.scheme.segments if segment not in scheme.segments]
+        labels = self.labels * ~np.isin(self.labels, dropped) if dropped else self.labels
+        return replace(self, labels=labels, scheme=scheme)
+
+    def regions(self) -> dict[RegionKey, np.ndarray]:
+        return self.scheme.to_regions(self.labels)
+
+    def not_assessable(self, sequences: Collection[Sequence]) -> tuple[RegionKey, ...]:
         """The regions that these sequences can't show, unless someone has drawn them."""
-        unseen = not_assessable(self.target.regions, sequences)
+        unseen = self.scheme.not_assessable(sequences)
         return tuple(region for region in unseen if not self.regions()[region].any())
 
     def segments(self, sequences: Collection[Sequence]) -> list[Segment]:
-        """The target's, under names that claim no more than these sequences can show."""
-        if self.target != GLIOMA:
-            return self.target.segments
+        """The scheme's segments. A glioma's get names that claim no more than these sequences can show."""
+        if not self.scheme.includes(GLIOMA):
+            return list(self.scheme.segments)
         if Sequence.T1CE not in sequences:
             outer = FLAIR_ABNORMALITY if Sequence.FLAIR in sequences else T2_ABNORMALITY
         else:
-            enough = min(MIN_ENHANCING_ML / self.grid.voxel_ml, MIN_ENHANCING_SHARE * np.count_nonzero(self.labels))
+            enough = min(
+                MIN_ENHANCING_ML / self.grid.voxel_ml, MIN_ENHANCING_SHARE * np.count_nonzero(self.main_region())
+            )
             outer = NON_ENHANCING_MASS if np.count_nonzero(self.labels == ENHANCING.value) < enough else OEDEMA
-        if self.not_assessable(sequences):
-            return [UNDIVIDED_CORE, outer, UNSEEN_ENHANCING]
-        return [NECROSIS, outer, ENHANCING]
+        renamed = {OEDEMA: outer}
+        if ET in self.not_assessable(sequences):
+            renamed |= {NECROSIS: UNDIVIDED_CORE, ENHANCING: UNSEEN_ENHANCING}
+        return [renamed.get(segment, segment) for segment in self.scheme.segments]
 
     def cropped(self) -> Mask:
         """The part that holds every label, with a voxel to spare."""
         box = bounding_box(self.labels > 0, 1) if self.labels.any() else (slice(0, 1),) * 3
-        return Mask(self.labels[box], self.grid.cropped(box), self.target)
+        return Mask(self.labels[box], self.grid.cropped(box), self.scheme)
 
     def positions_mm(self) -> np.ndarray:
         """Where its labelled voxels lie, [n, 3]."""
@@ -105,7 +116,7 @@ class Mask:
         """
         image = self.image()
         if transform is not None or grid.matches(self.grid):
-            return Mask(grid.sample(image, transform, nearest=True), grid, self.target)
+            return Mask(grid.sample(image, transform, nearest=True), grid, self.scheme)
         axes = np.reshape(self.grid.direction, (3, 3)) * _NUDGE_MM
         nudges = [
             sitk.TranslationTransform(3, (axes @ signs).tolist()) for signs in itertools.product((-1, 1), repeat=3)
@@ -113,7 +124,7 @@ class Mask:
         labels = grid.sample(image, nudges[0], nearest=True)
         if not np.array_equal(labels, grid.sample(image, nudges[-1], nearest=True)):
             labels = _commonest(np.stack([grid.sample(image, nudge, nearest=True) for nudge in nudges]))
-        return Mask(labels, grid, self.target)
+        return Mask(labels, grid, self.scheme)
 
 
 def check_inside(mask: Mask, grid: Grid, name: str) -> None:

@@ -14,6 +14,7 @@ import SimpleITK as sitk
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grades import Grade, grade_called
 from SlicerPrepAblation.core.grid import Grid, lps_view
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.sequences import Sequence, either, listed
 from SlicerPrepAblation.core.threads import side_by_side
 from SlicerPrepAblation.datasets.patients import patient_in
@@ -43,6 +44,7 @@ class Case:
         scans: The volume chosen for each sequence.
         seg: The reference mask, if there is one.
         labels: The name or map of the reference mask's label convention; empty if it wasn't stated.
+        scheme: A custom label scheme, if the reference mask's names and values are those of one.
         columns: The cohort table's other columns, such as `patient` and `split`.
         reasons: For each sequence that had to be recognised, why its volume was chosen or none could be.
         others: The case's other volumes.
@@ -66,6 +68,7 @@ class Case:
     notes: tuple[str, ...] = ()
     undecided: tuple[Candidate, ...] = ()
     unrecognised: frozenset[Sequence] = frozenset()
+    scheme: LabelScheme | None = None
 
     @property
     def patient(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.labels import parse_convention
+from SlicerPrepAblation.core.label_conventions import parse_convention
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.addresses import Addresses, Unusable

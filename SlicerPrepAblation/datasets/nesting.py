@@ -12,7 +12,8 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import bounding_box
-from SlicerPrepAblation.core.labels import ENHANCING, GLIOMA, HOW_TO_STATE, NECROSIS, OEDEMA
+from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE
+from SlicerPrepAblation.core.label_schemes import CAVITY, ENHANCING, GLIOMA, NECROSIS, OEDEMA
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.datasets.cases import Case
 
@@ -35,9 +36,9 @@ _ONLY_NECROSIS = "the whole tumour is necrosis"
 
 
 def nesting_of(reference: Mask) -> Nesting:
-    if reference.target != GLIOMA or not reference.labels.any():
+    if not reference.scheme.includes(GLIOMA) or not (tumour := reference.in_scheme(GLIOMA).labels).any():
         return Nesting()
-    touches = _touches(reference.labels)
+    touches = _touches(tumour)
     has_oedema, has_enhancing = touches[_O].any(), touches[_E].any()
     found_and_ruled_out = {
         _OEDEMA_INSIDE: (
@@ -48,7 +49,7 @@ def nesting_of(reference: Mask) -> Nesting:
             touches[_E, _N] > ENCLOSED and THIN < touches[_N, _E] < ENCLOSED,
             touches[_N, _E] > ENCLOSED and THIN < touches[_E, _N] < ENCLOSED,
         ),
-        _CAVITY_AROUND: (not has_enhancing and touches[_N].any() and _is_ringed_by_left_out(reference), has_enhancing),
+        _CAVITY_AROUND: (not has_enhancing and touches[_N].any() and _is_ringed_by_cavity(reference), has_enhancing),
         _ONLY_NECROSIS: (not (has_oedema or has_enhancing), has_oedema or has_enhancing),
     }
     return Nesting(
@@ -97,6 +98,6 @@ def _touches(labels: np.ndarray) -> np.ndarray:
     return faces / faces.sum(axis=1, keepdims=True).clip(min=1)
 
 
-def _is_ringed_by_left_out(mask: Mask) -> bool:
-    left_out = np.logical_or.reduce([np.zeros(mask.labels.shape, bool), *mask.left_out.values()])
-    return bool(_touches(np.where(left_out, _E, mask.labels))[_N, _E] > MOST)
+def _is_ringed_by_cavity(mask: Mask) -> bool:
+    is_cavity = (mask.labels == CAVITY.value) | (False if mask.ignored is None else mask.ignored)
+    return bool(_touches(np.where(is_cavity, _E, mask.labels))[_N, _E] > MOST)

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import ENHANCING, GLIOMA, NECROSIS, OEDEMA
+from SlicerPrepAblation.core.label_schemes import ENHANCING, GLIOMA, NECROSIS, OEDEMA
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 

@@ -6,25 +6,19 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import (
-    CAVITY,
+from SlicerPrepAblation.core.label_conventions import (
     CONVENTIONS,
-    GLIOMA,
     HOW_TO_STATE,
-    IGNORED,
-    LESION,
-    LESIONS,
-    OEDEMA,
     Convention,
-    Segment,
     convention_of,
-    names_a_cavity,
     names_a_region,
+    own_convention,
     parse_convention,
     segment_called,
-    values_in,
 )
-from SlicerPrepAblation.core.masks import Drawn, Mask
+from SlicerPrepAblation.core.label_schemes import CAVITY, GLIOMA, LESION, LESIONS, OEDEMA, if_custom
+from SlicerPrepAblation.core.labels import LabelScheme, Segment, values_in
+from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.placement import check_placed
 from SlicerPrepAblation.io.label_stacks import label_map_of
@@ -38,21 +32,30 @@ def read_reference(case: Case) -> Mask:
     if case.seg is None:
         raise InputError("it has no reference mask. Name one in the table's 'seg' column.")
     series = next((source for source in case.scans.values() if source.visit), None)
-    mask = read_mask(case.seg, case.labels, series, as_reference=True)
+    mask = read_mask(case.seg, case.labels, series, scheme=case.scheme, as_reference=True)
     check_placed(mask, case.scans.values())
     return mask
 
 
-def read_mask(path: Path, labels: str = "", series: Source | None = None, *, as_reference: bool = False) -> Mask:
+def read_mask(
+    path: Path,
+    labels: str = "",
+    series: Source | None = None,
+    *,
+    scheme: LabelScheme | None = None,
+    as_reference: bool = False,
+) -> Mask:
     """A label map, `.seg.nrrd` or DICOM SEG (which must be of the visit of `series`).
 
-    Named segments need no convention. `FILE#N` is one volume of a file that has several.
+    Named segments need no convention, and nor does a mask that has the values of a custom `scheme`.
+    `FILE#N` is one volume of a file that has several.
     """
-    convention = parse_convention(labels) if labels else None
+    custom = if_custom(scheme)
+    convention = parse_convention(labels, custom) if labels else own_convention(custom) if custom else None
     if (file := mask_file(path)) != path:
         return _from_label_map(ImageFile(file, int(path.name.rpartition("#")[2])), convention)
     with about(f"the mask {path.name}"):
-        segments: list[Drawn] = []
+        segments: list[StoredSegment] = []
         if path.is_file() and image_stem(path) is None:
             from SlicerPrepAblation.io.dicom.seg import read_seg  # noqa: PLC0415 (highdicom is slow to import)
 
@@ -61,8 +64,9 @@ def read_mask(path: Path, labels: str = "", series: Source | None = None, *, as_
             grid, segments = read_seg_nrrd(path)
         if segments:
             meanings = _meanings(segments, convention)
-            is_lesion = convention and convention.target == LESIONS and _is_whole_tumour_alone(segments, meanings)
-            meanings = _as_far_as_drawn(segments, meanings) if as_reference or is_lesion else meanings
+            is_lesion = convention and convention.scheme == LESIONS and _is_whole_tumour_alone(segments, meanings)
+            if (as_reference or is_lesion) and not (convention and if_custom(convention.scheme)):
+                meanings = _as_far_as_drawn(segments, meanings)
             return _from_segments(grid, segments, meanings, convention)
     return _from_label_map(ImageFile(path), convention)
 
@@ -73,16 +77,16 @@ def mask_file(address: Path) -> Path:
     return address.with_name(name) if name and volume.isdecimal() and not address.exists() else address
 
 
-def _is_whole_tumour_alone(segments: list[Drawn], meanings: list[Segment | None]) -> bool:
-    return any(names_a_region(drawn.name) for drawn in segments) and set(filter(None, meanings)) == {OEDEMA}
+def _is_whole_tumour_alone(segments: list[StoredSegment], meanings: list[Segment | None]) -> bool:
+    return any(names_a_region(drawn.name) for drawn in segments) and set(meanings) - {None, CAVITY} == {OEDEMA}
 
 
-def _as_far_as_drawn(segments: list[Drawn], meanings: list[Segment | None]) -> list[Segment | None]:
+def _as_far_as_drawn(segments: list[StoredSegment], meanings: list[Segment | None]) -> list[Segment | None]:
     """A region that a reference leaves out is unknown, not empty, and must not be scored."""
-    present = set(filter(None, meanings))
+    present = set(meanings) - {None, CAVITY}
     is_nested = any(names_a_region(drawn.name) for drawn in segments)
     if _is_whole_tumour_alone(segments, meanings):
-        return [meaning and LESION for meaning in meanings]
+        return [LESION if meaning == OEDEMA else meaning for meaning in meanings]
     if (is_nested and len(present) < len(GLIOMA.segments)) or (present and not present & {OEDEMA, LESION}):
         raise InputError(
             "it has segments for only some of the regions. Add the others, empty if the patient has none, "
@@ -100,8 +104,8 @@ def _from_label_map(file: ImageFile, convention: Convention | None) -> Mask:
         if file.volume is not None and values.max() <= 1 and convention in CONVENTIONS.values():
             convention = None  # A data set's convention describes the whole stack, and not one volume of it.
         convention = convention or _unstated(values_in(values))
-        others = [(v in convention.cavities, values == v) for v, meaning in convention.meanings.items() if not meaning]
-        return Mask(convention.translate(values), grid, convention.target, _left_out(others))
+        ignored = [values == value for value, meaning in convention.meanings.items() if not meaning]
+        return Mask(convention.translate(values), grid, convention.scheme, _union(ignored))
 
 
 def _whole_numbers(values: np.ndarray) -> np.ndarray:
@@ -113,14 +117,9 @@ def _whole_numbers(values: np.ndarray) -> np.ndarray:
     return whole.astype(np.int32)
 
 
-def _left_out(others: list[tuple[bool, np.ndarray]]) -> dict[Segment, np.ndarray]:
-    """From the labels that are in no region, each with whether it is a cavity."""
-    left_out: dict[Segment, np.ndarray] = {}
-    for is_cavity, inside in others:
-        if inside.any():
-            kind = CAVITY if is_cavity else IGNORED
-            left_out[kind] = inside | left_out.get(kind, False)
-    return left_out
+def _union(masks: list[np.ndarray]) -> np.ndarray | None:
+    """The voxels that any of the masks has; `None` if there are none."""
+    return np.logical_or.reduce(masks) if any(mask.any() for mask in masks) else None
 
 
 def _unstated(values: list[int]) -> Convention:
@@ -133,32 +132,34 @@ def _unstated(values: list[int]) -> Convention:
 
 
 def _from_segments(
-    grid: Grid, segments: list[Drawn], meanings: list[Segment | None], convention: Convention | None
+    grid: Grid, segments: list[StoredSegment], meanings: list[Segment | None], convention: Convention | None
 ) -> Mask:
     """Where segments overlap, the innermost wins, so nested regions and disjoint segments both read rightly."""
-    target = convention_of("its segments", dict(enumerate(meanings, 1))).target
+    scheme = convention_of(
+        "its segments", dict(enumerate(meanings, 1)), convention.scheme if convention else None
+    ).scheme
     labels = np.zeros(grid.shape, np.uint8)
-    for segment in target.shells.values():
+    for segment in scheme.outermost_first:
         for drawn, meaning in zip(segments, meanings, strict=True):
             if meaning == segment:
                 labels[drawn.inside] = segment.value
-    numbered = convention.cavities if convention else ()
-    others = [
-        (names_a_cavity(drawn.name) or drawn.value in numbered, drawn.inside & (labels == 0))
+    ignored = [
+        drawn.inside & (labels == 0)
         for drawn, meaning in zip(segments, meanings, strict=True)
         if not meaning and drawn.name.strip().casefold() != "background"
     ]
-    return Mask(labels, grid, target, _left_out(others))
+    return Mask(labels, grid, scheme, _union(ignored))
 
 
-def _meanings(segments: list[Drawn], convention: Convention | None) -> list[Segment | None]:
+def _meanings(segments: list[StoredSegment], convention: Convention | None) -> list[Segment | None]:
     """By name or code if they tell. Numbers come last, because editors renumber segments."""
     told: dict[int, Segment | None] = {}
+    custom = if_custom(convention.scheme if convention else None)
     for index, drawn in enumerate(segments):
         try:
-            told[index] = segment_called(drawn.name)
+            told[index] = segment_called(drawn.name, custom)
         except InputError:
-            if drawn.code in _BY_CODE:
+            if drawn.code in _BY_CODE and not custom:
                 told[index] = _BY_CODE[drawn.code]
     unknown = [drawn for index, drawn in enumerate(segments) if index not in told and drawn.inside.any()]
     if not unknown:
@@ -170,7 +171,8 @@ def _meanings(segments: list[Drawn], convention: Convention | None) -> list[Segm
         numbered = [convention.meanings[value] for value in values]
         if all(numbered[index] == meaning for index, meaning in told.items()):
             return numbered
+    names = [segment.key for segment in (custom.segments if custom else (*GLIOMA.segments, LESION, CAVITY))]
     raise InputError(
-        f"it is not clear what its segment number {unknown[0].value} is. Name each segment necrosis, oedema, "
-        f"enhancing, lesion or ignore; or else go by their numbers. {HOW_TO_STATE}"
+        f"it is not clear what its segment number {unknown[0].value} is. Name each segment {', '.join(names)} "
+        f"or ignore; or else go by their numbers. {HOW_TO_STATE}"
     )

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from SlicerPrepAblation.core.coverage import Coverage
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.labels import ENHANCING, LESIONS, NECROSIS, Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.core.sequences import Sequence
@@ -37,20 +37,21 @@ class Lesion(Schema):
 
 
 class Measurements(Schema):
-    """What is not assessable has the volume `None`, and no diameters or parts. Only MS masks have `lesions`.
+    """A mask's volumes and sizes. What is not assessable has the volume `None`, and no diameters or parts.
 
+    There are `lesions` if the label scheme lists them.
     `lower_bounds` are the regions that may go on where the scans show nothing.
     """
 
-    volumes_ml: dict[Region, float | None]
+    volumes_ml: dict[RegionKey, float | None]
     segment_volumes_ml: dict[str, float | None]
-    diameters: dict[Region, Diameters]
-    parts: dict[Region, int]
+    diameters: dict[RegionKey, Diameters]
+    parts: dict[RegionKey, int]
     lesions: tuple[Lesion, ...] | None = None
-    lower_bounds: tuple[Region, ...] = ()
+    lower_bounds: tuple[RegionKey, ...] = ()
 
     @property
-    def not_assessable(self) -> tuple[Region, ...]:
+    def not_assessable(self) -> tuple[RegionKey, ...]:
         return tuple(region for region, volume in self.volumes_ml.items() if volume is None)
 
 
@@ -66,17 +67,16 @@ def measure(
     # Any region may lie in the part of a lesion that is cut off, whether or not it reaches the cut itself.
     is_lower_bound = coverage.is_partial or coverage.cuts_through(mask.positions_mm())
     regions, unseen = mask.regions(), mask.not_assessable(sequences)
-    # A core whose enhancement can't be seen has no known non-enhancing part either.
-    unknown = (ENHANCING, NECROSIS) if unseen else ()
+    unknown = mask.scheme.indistinct_without(unseen)
     shapes = {region: _shape(inside, mask.grid) for region, inside in regions.items() if region not in unseen}
     return Measurements(
         volumes_ml={region: None if region in unseen else volume_ml(inside) for region, inside in regions.items()},
         segment_volumes_ml={
-            s.key: None if s in unknown else volume_ml(mask.labels == s.value) for s in mask.target.segments
+            s.key: None if s in unknown else volume_ml(mask.labels == s.value) for s in mask.scheme.segments
         },
         diameters={region: diameters for region, (diameters, _) in shapes.items()},
         parts={region: parts for region, (_, parts) in shapes.items()},
-        lesions=_lesions(mask, coverage) if mask.target == LESIONS else None,
+        lesions=_lesions(mask, coverage) if mask.scheme.lists_lesions else None,
         lower_bounds=tuple(shapes) if is_lower_bound else (),
     )
 
@@ -84,7 +84,7 @@ def measure(
 def _lesions(mask: Mask, coverage: Coverage) -> tuple[Lesion, ...]:
     """Largest first."""
     lesions = []
-    for indices in ndimage.value_indices(parts_of(mask.labels > 0)[0], ignore_value=0).values():
+    for indices in ndimage.value_indices(parts_of(mask.main_region())[0], ignore_value=0).values():
         points = mask.grid.positions_mm(np.transpose(indices[::-1]))
         lesions.append(
             Lesion(

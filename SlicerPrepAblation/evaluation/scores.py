@@ -9,7 +9,9 @@ from scipy import ndimage
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE
+from SlicerPrepAblation.core.label_schemes import if_custom
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.shapes import outline, parts_of
 
@@ -40,17 +42,23 @@ class Scores:
     outcome: Outcome
 
 
-def score_mask(predicted: Mask, reference: Mask, ignored: Collection[Region] = ()) -> dict[Region, Scores]:
-    """Scores for each of the reference's regions but the `ignored` ones, on its grid.
+def score_mask(predicted: Mask, reference: Mask, ignored: Collection[RegionKey] = ()) -> dict[RegionKey, Scores]:
+    """Score each region that both masks' schemes have, but for the `ignored` ones, on the reference's grid.
 
-    A binary reference is compared with the whole of the predicted mask, whatever its segments.
+    Masks that share no region, such as a glioma's and a binary one, are compared as wholes.
     """
     predicted, reference = _on_one_grid(predicted, reference)
     found, true = predicted.regions(), reference.regions()
-    if predicted.target != reference.target:
-        region = predicted.target.regions[0]
-        found, true = {region: predicted.labels > 0}, {region: reference.labels > 0}
-    return {region: score(found[region], true[region], reference.grid) for region in true if region not in ignored}
+    if (main := predicted.scheme.region_keys[0]) not in true:
+        found[main], true = _whole(predicted), {main: _whole(reference)} | true
+    scored = [region for region in true if region in found and region not in ignored]
+    return {region: score(found[region], true[region], reference.grid) for region in scored}
+
+
+def _whole(mask: Mask) -> np.ndarray:
+    if if_custom(mask.scheme) and len(mask.scheme.regions[0].segments) < len(mask.scheme.segments):
+        raise InputError(f"the masks have different segments. {HOW_TO_STATE}")
+    return mask.main_region()
 
 
 def _on_one_grid(predicted: Mask, reference: Mask) -> tuple[Mask, Mask]:
@@ -108,10 +116,10 @@ def _share_of_lesions_hit(mask: np.ndarray, by: np.ndarray) -> float:
     return len(np.unique(lesions[mask & by])) / (len(sizes) - 1)
 
 
-def summarise(cases: list[dict[Region, Scores]]) -> dict[Region, dict[str, int | float]]:
+def summarise(cases: list[dict[RegionKey, Scores]]) -> dict[RegionKey, dict[str, int | float]]:
     """For each region: the number of cases, mean scores, and how many cases had an empty mask."""
-    summary: dict[Region, dict[str, int | float]] = {}
-    for region in Region:
+    summary: dict[RegionKey, dict[str, int | float]] = {}
+    for region in dict.fromkeys(region for case in cases for region in case):
         if scores := [case[region] for case in cases if region in case]:
             summary[region] = {"n": len(scores)}
             for name in ("dice", "hd95_mm", "surface_dice", "lesion_f1", "volume_error_ml"):

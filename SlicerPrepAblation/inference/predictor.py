@@ -10,7 +10,7 @@ import torch
 from SlicerPrepAblation.core.errors import InputError, raise_shortage
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import bounding_box
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.inference.confidence import confidence, doubtful_parts
 from SlicerPrepAblation.inference.windows import slide
@@ -52,7 +52,7 @@ class Predictor:
     def load(cls, model: Model, device: torch.device) -> "Predictor":
         return cls(model.card, load_networks(model, device), device)
 
-    def predict(self, prepared: Prepared, grade: Grade | None = None, ignored: Collection[Region] = ()) -> Predicted:
+    def predict(self, prepared: Prepared, grade: Grade | None = None, ignored: Collection[RegionKey] = ()) -> Predicted:
         """The mask, on the patient's grid and without the `ignored` regions, of a study that the recipe prepared."""
         grading = self.card.grading
         grade = grade if grading else None
@@ -64,7 +64,7 @@ class Predictor:
         grade = Grade.HIGH if enhancing_share(first.mask) > grading.enhancing_share else Grade.LOW
         return replace(self._find(prepared, grade, ignored), grade=grade, grade_from="first pass")
 
-    def _find(self, prepared: Prepared, grade: Grade | None, ignored: Collection[Region]) -> Predicted:
+    def _find(self, prepared: Prepared, grade: Grade | None, ignored: Collection[RegionKey]) -> Predicted:
         whole = self.probabilities(prepared.channels, grade)
         possible = (whole[0] > NEGLIGIBLE_PROBABILITY) & prepared.inside
         box = bounding_box(possible, 2) if possible.any() else (slice(0, 1),) * 3
@@ -73,7 +73,7 @@ class Predictor:
         doubtful = doubtful_parts(probabilities[0], self.card.prediction, prepared.grid.voxel_ml)
         kept = probabilities * ~doubtful
         return Predicted(
-            prepared.returned(kept, self.card.target, box),
+            prepared.returned(kept, self.card.scheme, box),
             confidence(probabilities, np.logical_and.accumulate(kept > 0.5), prepared.grid.voxel_ml),
             int(np.count_nonzero(doubtful)) * prepared.grid.voxel_ml,
         )

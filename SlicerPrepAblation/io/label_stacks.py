@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import CONVENTIONS, GLIOMA, HOW_TO_STATE, LESIONS, Convention
+from SlicerPrepAblation.core.label_conventions import CONVENTIONS, HOW_TO_STATE, Convention
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS, OEDEMA, if_custom
 
 _OR_ONE = "Or add #0 to the path, or another volume's number, to take that alone for the whole lesion."
 
@@ -22,15 +23,15 @@ def label_map_of(volumes: np.ndarray, convention: Convention | None) -> tuple[np
     layers = list(volumes > 0)
     if np.array_equal(layers[0], ~np.any(layers[1:], axis=0)):
         del layers[0]
-    if len(layers) == 1 or (convention and convention.target == LESIONS and len(convention.meanings) == 1):
+    if len(layers) == 1 or (convention and convention.scheme == LESIONS and len(convention.meanings) == 1):
         return np.any(layers, axis=0).astype(np.uint8), CONVENTIONS["binary"]
 
     is_own_map = convention is not None and convention.name not in CONVENTIONS
     by_size = sorted(layers, key=np.count_nonzero, reverse=True)
     is_nested = len(layers) == 3 and not any((inner & ~outer).any() for outer, inner in itertools.pairwise(by_size))
     overlaps = bool((np.sum(layers, axis=0, dtype=np.uint8) > 1).any())
-    if is_nested and overlaps:
-        return GLIOMA.to_labels(dict(zip(GLIOMA.regions, by_size, strict=True))), CONVENTIONS["brats2023"]
+    if is_nested and overlaps and not (convention and if_custom(convention.scheme)):
+        return GLIOMA.to_labels(by_size), CONVENTIONS["brats2023"]
     if convention is None:
         raise InputError(f"it is not clear which label each of its volumes is. {HOW_TO_STATE} {_OR_ONE}")
     if len(set(marks) - {0}) > 1 and not overlaps:
@@ -45,12 +46,12 @@ def label_map_of(volumes: np.ndarray, convention: Convention | None) -> tuple[np
         )
     # A lone volume could be a whole tumour with no core, or just the label that comes in that place.
     meant = [convention.meanings[value] for value, layer in zip(values, layers, strict=True) if layer.any()]
-    if not is_own_map and (overlaps or (is_nested and meant not in ([], [GLIOMA.shells[GLIOMA.regions[0]]]))):
+    if not is_own_map and (overlaps or (is_nested and meant not in ([], [OEDEMA]))):
         raise InputError(
             "its volumes could be regions or labels. Say what each is with a map that counts them from 1, such as "
             f"--labels '1=WT 2=TC 3=ET'. {_OR_ONE}"
         )
-    depth = {segment: n for n, segment in enumerate((None, *convention.target.shells.values()))}
+    depth = {segment: n for n, segment in enumerate((None, *convention.scheme.outermost_first))}
     labels = np.zeros(volumes.shape[1:], np.int32)
     for value, layer in sorted(zip(values, layers, strict=True), key=lambda one: depth[convention.meanings[one[0]]]):
         labels[layer] = value

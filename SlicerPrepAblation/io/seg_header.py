@@ -5,24 +5,27 @@ from collections.abc import Collection
 import numpy as np
 import SimpleITK as sitk
 
+from SlicerPrepAblation.core.label_schemes import CAVITY
 from SlicerPrepAblation.core.labels import ALTERED_STRUCTURE, BRAIN, Segment
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 
 _TYPES = "Segmentation category and type - DICOM master list"
+_GREY = (150, 150, 150)
 _ANATOMY = "Anatomic codes - DICOM master list"
 
 
 def with_segments(mask: Mask, sequences: Collection[Sequence] = tuple(Sequence), stamp: str = "") -> sitk.Image:
-    """The mask's image with any labels that are in no region, and the header fields that make it a segmentation."""
-    labels = mask.labels
-    for segment, inside in mask.left_out.items():
-        labels = np.where(inside & (labels == 0), np.uint8(segment.value), labels)
+    """The mask's image with any ignored label, and the header fields that make it a segmentation."""
+    labels, segments = mask.labels, mask.segments(sequences)
+    if mask.ignored is not None:
+        segments.append(Segment("ignored", 1 + max(CAVITY.value, *(s.value for s in segments)), "Ignored", _GREY))
+        labels = np.where(mask.ignored & (labels == 0), np.uint8(segments[-1].value), labels)
     image = mask.grid.image(labels)
     image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
     image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
     image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-    for index, segment in enumerate([*mask.segments(sequences), *mask.left_out]):
+    for index, segment in enumerate(segments):
         fields = {
             "ID": segment.key,
             "Name": segment.name,

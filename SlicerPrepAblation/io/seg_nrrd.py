@@ -6,7 +6,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.masks import Drawn, Mask
+from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.io.seg_header import with_segments
 from SlicerPrepAblation.io.volumes import itk_header, read_header, read_volumes, write_image
@@ -16,7 +16,7 @@ def write_seg_nrrd(mask: Mask, path: Path, sequences: Collection[Sequence] = tup
     write_image(with_segments(mask, sequences, stamp), path)
 
 
-def read_seg_nrrd(path: Path) -> tuple[Grid, list[Drawn]]:
+def read_seg_nrrd(path: Path) -> tuple[Grid, list[StoredSegment]]:
     """A NRRD file's segments; there are none if it is a plain label map."""
     grid, _ = read_header(path)
     header = itk_header(path)
@@ -32,5 +32,5 @@ def read_seg_nrrd(path: Path) -> tuple[Grid, list[Drawn]]:
             raise InputError("its list of segments doesn't fit its voxels. Save it again from Slicer.") from error
         terminology = own.get("Tags", "").partition("TerminologyEntry:")[2].split("~")
         code = terminology[2].partition("^")[2].partition("^")[0] if len(terminology) > 2 else ""
-        segments.append(Drawn(own.get("Name", ""), code, value, layer == value))
+        segments.append(StoredSegment(own.get("Name", ""), code, value, layer == value))
     return grid, segments

@@ -49,7 +49,7 @@ def adapted(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> Foreig
         spec.our_axes,
         spec.flipped,
         spec.gives == "logits",
-        outputs_of_regions(spec, card.target),
+        outputs_of_regions(spec, card.scheme),
         len(spec.outputs),
     )
 

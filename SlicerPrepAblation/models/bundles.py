@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.labels import GLIOMA, LESIONS, segment_called
+from SlicerPrepAblation.core.label_conventions import segment_called
+from SlicerPrepAblation.core.label_schemes import CAVITY, ENHANCING, ET, LESION, NECROSIS, OEDEMA, RC, TC, WT
 from SlicerPrepAblation.core.sequences import sequence_called
 
 # A bundle that neither turns nor resamples its input expects files like those of BraTS.
 _BRATS_AXES, _BRATS_FIELD = "LPS", (240, 240, 155)
 _HARMLESS = ("LoadImaged", "EnsureChannelFirstd", "EnsureTyped", "ToTensord")
-_REGION_OF = {segment: region for target in (GLIOMA, LESIONS) for region, segment in target.shells.items()}
+_REGION_OF = {OEDEMA: WT, NECROSIS: TC, ENHANCING: ET, LESION: LESION.key, CAVITY: RC}
 _OTHERWISE = "Export its network as TorchScript, and write a card for that."
 
 

@@ -6,8 +6,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.labels import TARGETS, Region, Target, segment_called
-from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.core.label_conventions import segment_called
+from SlicerPrepAblation.core.label_schemes import stored_scheme
+from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
+from SlicerPrepAblation.core.schema import Extended, Schema
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import sketches_match
@@ -85,21 +87,24 @@ class Training(Schema):
 class Validation(Schema):
     method: str
     patients: tuple[str, ...]
-    scores: dict[Region, dict[str, int | float]]
-    subset_dice: dict[str, dict[Region, float]] = Field({}, description="Mean Dice with only some of the sequences")
+    scores: dict[RegionKey, dict[str, int | float]]
+    subset_dice: dict[str, dict[RegionKey, float]] = Field({}, description="Mean Dice with only some of the sequences")
     subset_patients: dict[str, int] = Field({}, description="The number of patients behind each of those")
 
     @property
-    def dice(self) -> dict[Region, float]:
+    def dice(self) -> dict[RegionKey, float]:
         return {region: scores["dice"] for region, scores in self.scores.items()}
 
 
-class Card(Schema):
+class Card(Extended):
+    ADDED = ("label_scheme",)
+
     format_version: Literal[1] = 1
     about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field(min_length=1)
     needs_one_of: tuple[Sequence, ...] = Field((), description="If given, a case may lack any other sequence")
-    regions: tuple[Region, ...]
+    regions: tuple[RegionKey, ...]
+    label_scheme: LabelScheme | None = Field(None, description="Only if the regions are not of a built-in one")
     recipe: NamedRecipe
     network: NetworkSpec
     prediction: Prediction = Prediction()
@@ -109,8 +114,7 @@ class Card(Schema):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.regions not in TARGETS:
-            raise ValueError("regions must be WT, TC, ET in that order, or lesion")
+        stored_scheme(self.regions, self.label_scheme)
         if len(set(self.sequences)) < len(self.sequences):
             raise ValueError("a sequence is named twice")
         if not set(self.needs_one_of) <= set(self.sequences):
@@ -118,12 +122,12 @@ class Card(Schema):
         if self.needs_one_of and has_step(self.recipe, Fuse):
             raise ValueError("a model with fusion needs all of its sequences, so leave needs_one_of out")
         if isinstance(self.network, ForeignSpec):
-            outputs_of_regions(self.network, self.target)
+            outputs_of_regions(self.network, self.scheme)
         return self
 
     @property
-    def target(self) -> Target:
-        return TARGETS[self.regions]
+    def scheme(self) -> LabelScheme:
+        return stored_scheme(self.regions, self.label_scheme)
 
     @property
     def channels(self) -> int:
@@ -145,11 +149,14 @@ class Card(Schema):
         return self.model_copy(update={"training": training, "validation": validation})
 
 
-def outputs_of_regions(spec: ForeignSpec, target: Target) -> list[list[int]]:
+def outputs_of_regions(spec: ForeignSpec, scheme: LabelScheme) -> list[list[int]]:
     """For each region, the outputs that stand for it or for anything inside it."""
-    meanings, shells = list(map(segment_called, spec.outputs)), list(target.shells.values())
-    if sorted(segment.key for segment in meanings if segment) != sorted(segment.key for segment in shells):
-        raise ValueError(f"network.outputs must name each of {', '.join(target.regions)}, or of their segments, once")
-    if all(meanings) and not spec.inner_wins:
-        return [[meanings.index(shell)] for shell in shells]
-    return [[n for n, meaning in enumerate(meanings) if meaning in shells[depth:]] for depth in range(len(shells))]
+    # The segment that stands for a region is its outermost one.
+    insides = [[one for one in scheme.outermost_first if one.key in region.segments] for region in scheme.regions]
+    by_region = {region: inside[0] for region, inside in zip(scheme.region_keys, insides, strict=True)}
+    meanings = [by_region.get(name) or segment_called(name, scheme) for name in spec.outputs]
+    if sorted(segment.key for segment in meanings if segment) != sorted(segment.key for segment in scheme.segments):
+        raise ValueError(f"network.outputs must name each of {', '.join(by_region)}, or of their segments, once")
+    if all(meanings) and not spec.inner_wins and set(by_region.values()) == set(scheme.segments):
+        return [[meanings.index(segment)] for segment in by_region.values()]
+    return [[n for n, meaning in enumerate(meanings) if meaning in inside] for inside in insides]

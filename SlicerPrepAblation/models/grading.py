@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.labels import ENHANCING
+from SlicerPrepAblation.core.label_schemes import ENHANCING
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.models.card import ModelPerGrade
 

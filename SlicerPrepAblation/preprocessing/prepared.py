@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.grid import Box, Grid
-from SlicerPrepAblation.core.labels import Target
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.masks import Mask
 
 
@@ -37,14 +37,11 @@ class Prepared:
         """A mask of the patient's, on `grid`."""
         return mask.on(self.grid, self.warp.to_patient if self.warp else None)
 
-    def returned(self, probabilities: np.ndarray, target: Target, box: Box | None = None) -> Mask:
+    def returned(self, probabilities: np.ndarray, scheme: LabelScheme, box: Box | None = None) -> Mask:
         """The mask on the patient's grid, from the chance [region, k, j, i] that a voxel of `box` is in each region."""
         own, back = self.grid.cropped(box) if box else self.grid, self.warp.from_patient if self.warp else None
         part = self.patient_grid.box_holding(self.patient_grid if back else own)
-        regions = {
-            region: self.patient_grid.cropped(part).sample(own.image(chance), back) > 0.5
-            for region, chance in zip(target.regions, probabilities, strict=True)
-        }
+        regions = [self.patient_grid.cropped(part).sample(own.image(chance), back) for chance in probabilities]
         labels = np.zeros(self.patient_grid.shape, np.uint8)
-        labels[part] = target.to_labels(regions)
-        return Mask(labels, self.patient_grid, target)
+        labels[part] = scheme.to_labels(regions)
+        return Mask(labels, self.patient_grid, scheme)

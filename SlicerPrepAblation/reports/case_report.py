@@ -1,14 +1,13 @@
 """The one-page report on a segmented case."""
 
-from SlicerPrepAblation.core.labels import (
+from SlicerPrepAblation.core.label_schemes import (
     FLAIR_ABNORMALITY,
     NON_ENHANCING_MASS,
-    NOT_ASSESSABLE,
-    REGION_NAMES,
     T2_ABNORMALITY,
+    TC,
     UNDIVIDED_CORE,
-    Region,
 )
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -35,16 +34,14 @@ def render_report(result: Result, mask: Mask, pictures: Pictures) -> str:
         "case.html",
         result=result,
         segments={
-            segment: result.volumes_ml[Region.TC]
-            if segment == UNDIVIDED_CORE
-            else result.segment_volumes_ml[segment.key]
+            segment: result.volumes_ml[TC] if segment == UNDIVIDED_CORE else result.segment_volumes_ml[segment.key]
             for segment in mask.segments(result.inputs)
         },
         masses=(FLAIR_ABNORMALITY, T2_ABNORMALITY, NON_ENHANCING_MASS),
         voxel_ml=mask.grid.voxel_ml,
         not_assessable=NOT_ASSESSABLE,
         listed_lesions=LISTED_LESIONS,
-        region_names=REGION_NAMES,
+        region_names=mask.scheme.region_names,
         findings={record.step: record.findings for record in result.steps},
         **pictures,
     )

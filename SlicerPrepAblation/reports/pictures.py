@@ -56,7 +56,7 @@ class Camera:
     def overlay(self, mask: Mask, sequence: Sequence, plane: str, through_mm: np.ndarray, caption: str) -> Picture:
         grid = self._slice(plane, through_mm)
         pixels, labels = self._grey(sequence, grid), mask.on(grid).labels[0]
-        for segment in mask.target.shells.values():
+        for segment in mask.scheme.outermost_first:
             inside = labels == segment.value
             pixels[inside] = 0.82 * pixels[inside] + 0.18 * np.array(segment.colour)
             pixels[outline(inside)] = segment.colour

@@ -7,6 +7,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.schema import read_stored, write_stored
@@ -31,10 +32,11 @@ def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> 
     write_image(image, folder / file_names.MASK, like=like)
     write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences, stamp.text)
     warnings = list(mask.warnings)
-    if mask.not_assessable(sequences):
-        warnings.append(
-            f"Without a T1CE, enhancing tumour is {NOT_ASSESSABLE}. The core is uncertain, and has one label."
-        )
+    unseen = mask.not_assessable(sequences)
+    for region in mask.scheme.regions:
+        if region.needs and region.key in unseen:
+            core = " The core is uncertain, and has one label." if region in GLIOMA.regions else ""
+            warnings.append(f"Without a {region.needs.name}, {region.name.lower()} is {NOT_ASSESSABLE}.{core}")
     return warnings
 
 
@@ -53,7 +55,7 @@ def stored_mask(folder: Path, result: Result) -> Mask:
     """The mask that was measured, from whichever of its files nobody has saved over."""
     for name in (file_names.SEGMENTATION, file_names.MASK):  # The second is resampled if its scan is sheared.
         if (folder / name).is_file() and file_digest(folder / name) == result.files[name]:
-            return read_mask(folder / name, result.labels)
+            return read_mask(folder / name, result.labels, scheme=result.scheme)
     raise InputError(
         f"{folder} no longer holds the mask that was measured. Segment the case again, into another folder."
     )

@@ -14,7 +14,6 @@ from typing import Literal
 import filelock
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import Region
 from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.core.sequences import subset_name
 from SlicerPrepAblation.datasets.cases import folder_name
@@ -247,7 +246,7 @@ def _row_of(path: Path) -> dict[str, object]:
         "status": "done",
         **{f"{region}_ml": volume for region, volume in result.volumes_ml.items()},
         **{f"{region}_diameter_mm": size.largest_mm for region, size in result.diameters.items()},
-        **({"lesion_count": result.parts[Region.LESION]} if Region.LESION in result.parts else {}),
+        **({} if result.lesions is None else {"lesion_count": len(result.lesions)}),
         # The first release didn't look for them.
         "lower_bound": "yes" if result.lower_bounds else "no" if "lower_bounds" in result.model_fields_set else "",
         "confidence": result.confidence,

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import GLIOMA, Region
+from SlicerPrepAblation.core.label_schemes import ET
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import dice
@@ -73,7 +73,7 @@ def check_correction(mask: Mask, automatic: Mask, images: Iterable[tuple[Sequenc
         return []
     if not (warnings := check_fit(mask, automatic.grid, images)):
         return []
-    chance = CHANCE_DICE_GLIOMA if mask.target == GLIOMA else CHANCE_DICE_LESIONS
+    chance = CHANCE_DICE_LESIONS if mask.scheme.lists_lesions else CHANCE_DICE_GLIOMA
     if old.any() and agreement < chance and containment < CHANCE_CONTAINMENT and _is_a_lesion(mask, automatic.grid):
         raise InputError(f"it has little in common with this case's automatic mask (Dice {agreement:.2f}). {_IF_SURE}")
     return warnings
@@ -84,7 +84,7 @@ def check_fit(mask: Mask, field: Grid, images: Iterable[tuple[Sequence | None, s
     if not mask.labels.any():
         return []
     if _is_a_lesion(mask, field):
-        enhancing_ml = np.count_nonzero(mask.cropped().regions().get(Region.ET, 0)) * mask.grid.voxel_ml
+        enhancing_ml = np.count_nonzero(mask.cropped().regions().get(ET, 0)) * mask.grid.voxel_ml
         telling = {Sequence.FLAIR, Sequence.T2, *([Sequence.T1CE] if enhancing_ml >= MIN_ENHANCING_ML else [])}
         best, could_show = 0.0, False
         for sequence, image in images:

@@ -7,8 +7,9 @@ from pydantic import NonNegativeFloat
 
 from SlicerPrepAblation.core.coverage import Coverage
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.labels import Region
-from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.core.label_schemes import stored_scheme
+from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
+from SlicerPrepAblation.core.schema import Extended, Schema
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.evaluation.measurements import Measurements
 from SlicerPrepAblation.io.stamps import Stamp
@@ -40,7 +41,7 @@ class ModelRecord(Schema):
     description: str
     fingerprint: str
     validation_patients: int
-    validation_dice: dict[Region, float]
+    validation_dice: dict[RegionKey, float]
     bundled: bool = False
 
     @property
@@ -61,16 +62,18 @@ class Correction(Schema):
 
     number: int
     seconds: NonNegativeFloat | None
-    voxels_added: dict[Region, int]
-    voxels_removed: dict[Region, int]
+    voxels_added: dict[RegionKey, int]
+    voxels_removed: dict[RegionKey, int]
 
 
-class Result(Measurements):
+class Result(Measurements, Extended):
     """`key` is a digest of the scans, model and options, and `code` one of the code that made the result from them.
 
     `files` has the SHA-256 of the other files.
     `confidence` and `needs_review` are those of the automatic mask, so a correction has neither.
     """
+
+    ADDED = ("label_scheme",)
 
     format_version: Literal[1] = 1
     case: str
@@ -80,6 +83,7 @@ class Result(Measurements):
     input_warnings: tuple[str, ...]
     mask_warnings: tuple[str, ...]
     labels: str
+    label_scheme: LabelScheme | None = None
     mask_grid: Sequence
     inputs: dict[Sequence, InputRecord]
     coverage: Coverage = Coverage()
@@ -96,6 +100,10 @@ class Result(Measurements):
     key: str
     code: str = ""
     files: dict[str, str]
+
+    @property
+    def scheme(self) -> LabelScheme:
+        return stored_scheme(self.volumes_ml, self.label_scheme)
 
     @property
     def fingerprints(self) -> dict[Sequence, str]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from SlicerPrepAblation.core.labels import GLIOMA
+from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.card import Card, GradeAsInput
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
@@ -99,7 +99,7 @@ class Batches:
             graft(patch, self._with_every_region(donor))
         if happens(augmentation.flattened_share, rng):
             flatten(patch, rng)
-        can_fade = self.card.target == GLIOMA and {Sequence.T1, Sequence.T1CE} <= set(sequences)
+        can_fade = self.card.scheme == GLIOMA and {Sequence.T1, Sequence.T1CE} <= set(sequences)
         if can_fade and happens(augmentation.faded_share, rng):
             fade_enhancement(patch, sequences.index(Sequence.T1), sequences.index(Sequence.T1CE), rng)
         augment(patch, augmentation, rng)
@@ -108,7 +108,7 @@ class Batches:
     def _unassessable(self, images: Tensor) -> Tensor:
         """[patch, region, 1]: enhancing tumour, where the T1CE is missing. No answer is asked for there."""
         unassessable = torch.zeros(len(images), len(self.card.regions), 1, dtype=torch.bool, device=self.device)
-        if self.card.needs_one_of and self.card.target == GLIOMA and Sequence.T1CE in self.card.sequences:
+        if self.card.needs_one_of and self.card.scheme == GLIOMA and Sequence.T1CE in self.card.sequences:
             unassessable[:, -1, 0] = ~images[:, self.card.sequences.index(Sequence.T1CE)].flatten(1).any(dim=1)
         return unassessable
 

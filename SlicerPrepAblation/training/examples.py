@@ -8,7 +8,7 @@ import numpy as np
 
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.io.volumes import read_transform, write_transform
@@ -23,7 +23,7 @@ _WITHIN_BORDER = (slice(1, -1),) * 3
 class ExampleRecord(Schema):
     grid: Grid
     patient_grid: Grid
-    regions: tuple[Region, ...]
+    regions: tuple[RegionKey, ...]
     steps: tuple[StepRecord, ...]
     warnings: tuple[str, ...]
 
@@ -44,7 +44,7 @@ class Example:
         record = ExampleRecord(
             grid=prepared.grid,
             patient_grid=prepared.patient_grid,
-            regions=mask.target.regions,
+            regions=mask.scheme.region_keys,
             steps=tuple(steps),
             warnings=tuple(warnings),
         )

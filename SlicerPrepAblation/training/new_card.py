@@ -3,7 +3,8 @@
 from SlicerPrepAblation.core.choices import DEFAULT_RECIPE
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.labels import GLIOMA, Region
+from SlicerPrepAblation.core.label_schemes import GLIOMA, WT
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence, listed
 from SlicerPrepAblation.datasets.references import read_reference
@@ -51,14 +52,14 @@ def needs_of(settings: Settings, start: Model | None, sequences: tuple[Sequence,
     return tuple(sequence for sequence in start.card.needs_one_of if sequence in sequences)
 
 
-def regions_of(settings: Settings, training: list[KnownCase], validation: list[KnownCase]) -> tuple[Region, ...]:
+def regions_of(settings: Settings, training: list[KnownCase], validation: list[KnownCase]) -> tuple[RegionKey, ...]:
     """The model's outputs. Binary masks may stand among glioma masks if the settings call them whole tumours."""
-    if settings.binary_masks == Region.WT:
-        if not any(known.regions == GLIOMA.regions for known in training):
+    if settings.binary_masks == WT:
+        if not any(known.regions == GLIOMA.region_keys for known in training):
             raise InputError("No training case shows a tumour's parts. Add glioma masks, or leave 'binary_masks' out.")
         if settings.grade == "separate":
             raise InputError("A network per grade needs every tumour's parts. Leave the grade or 'binary_masks' out.")
-        return GLIOMA.regions
+        return GLIOMA.region_keys
     for known in training + validation:
         if known.regions != training[0].regions:
             raise InputError(
@@ -69,7 +70,7 @@ def regions_of(settings: Settings, training: list[KnownCase], validation: list[K
 
 
 def draft_card(
-    settings: Settings, start: Model | None, sequences: tuple[Sequence, ...], regions: tuple[Region, ...]
+    settings: Settings, start: Model | None, sequences: tuple[Sequence, ...], regions: tuple[RegionKey, ...]
 ) -> Card:
     """Without what has to be learnt: the recipe isn't fitted, and there is no rule for grades."""
     given = settings.model_fields_set
@@ -94,7 +95,7 @@ def draft_card(
         "prediction": _prediction(settings.prediction, start, regions),
         "grading": GradeAsInput() if takes_grade else None,
     }
-    if settings.grade != "none" and regions != GLIOMA.regions:
+    if settings.grade != "none" and regions != GLIOMA.region_keys:
         raise InputError("Grades are for glioma masks, and these are binary. Leave the grade setting out.")
     card = validated(Card, content, "The model that these settings describe")
     if start and _inputs_and_network(card) != _inputs_and_network(start.card):
@@ -104,7 +105,7 @@ def draft_card(
     return card
 
 
-def _prediction(own: Prediction, start: Model | None, regions: tuple[Region, ...]) -> Prediction:
+def _prediction(own: Prediction, start: Model | None, regions: tuple[RegionKey, ...]) -> Prediction:
     """A confidence that was set for one large tumour would erase the lesions of another disease."""
     if start is None:
         return own

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
 from SlicerPrepAblation.datasets.cases import Case
@@ -48,7 +48,7 @@ class KnownCase:
     marks: Marks
     brain: str
     mask: str
-    regions: tuple[Region, ...]
+    regions: tuple[RegionKey, ...]
     drawn_on: Sequence | None
     nesting: Nesting = field(default_factory=Nesting)
     warnings: tuple[str, ...] = ()
@@ -68,8 +68,8 @@ class KnownCase:
             scans,
             Marks.of(case, images.values()),
             "" if brain is None else fingerprint(brain),
-            digest([fingerprint(reference.image()), reference.target.regions, own and scans[own]]),
-            reference.target.regions,
+            digest([fingerprint(reference.image()), reference.scheme.region_keys, own and scans[own]]),
+            reference.scheme.region_keys,
             own,
             nesting_of(reference),
             reference.warnings,

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from SlicerPrepAblation.core.labels import Region, not_assessable
+from SlicerPrepAblation.core.label_schemes import OEDEMA
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import subset_name
 from SlicerPrepAblation.datasets.cases import Case
@@ -20,7 +21,7 @@ METHOD = (
 )
 
 # One case's scores for each subset of its sequences, the whole of them first.
-BySubset = dict[Sequences, dict[Region, Scores]]
+BySubset = dict[Sequences, dict[RegionKey, Scores]]
 
 
 def score_case(predictor: Predictor, store: CaseStore) -> BySubset:
@@ -28,13 +29,13 @@ def score_case(predictor: Predictor, store: CaseStore) -> BySubset:
     card, case = predictor.card, store.known.case
     prepared = store.state_after(card.sequences, card.recipe)[0].prepared(card.sequences)
     reference, scores = store.reference(card.sequences, card.recipe), {}
-    undrawn = () if reference.target == card.target else card.regions[1:]
+    undrawn = () if card.regions[0] in reference.scheme.region_keys else card.regions[1:]
     if undrawn:  # A binary mask of the whole tumour.
-        reference = Mask(reference.labels * card.target.shells[card.regions[0]].value, reference.grid, card.target)
+        reference = Mask(reference.main_region() * np.uint8(OEDEMA.value), reference.grid, card.scheme)
     for subset in _subsets(card, card.inputs_for(case)):
         channels = prepared.channels.copy()
         channels[np.flatnonzero(~np.isin(card.sequences, subset))] = 0
-        ignored = not_assessable(card.regions, subset)
+        ignored = card.scheme.not_assessable(subset)
         mask = predictor.predict(
             replace(prepared, channels=channels), case.grade if card.grading else None, ignored
         ).mask

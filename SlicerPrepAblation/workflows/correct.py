@@ -7,6 +7,8 @@ import filelock
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.label_conventions import own_convention
+from SlicerPrepAblation.core.label_schemes import CAVITY, WITH_CAVITY
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.datasets import references
 from SlicerPrepAblation.evaluation.measurements import measure
@@ -70,6 +72,7 @@ def save_correction(
             warnings += bound_warnings(measurements)
             changes = {
                 **dict(measurements),
+                "labels": own_convention(mask.scheme).name,
                 "confidence": None,
                 "needs_review": False,
                 "correction": _changes(automatic, mask, number, seconds),
@@ -86,19 +89,20 @@ def save_correction(
 
 
 def _corrected_mask(path: Path, labels: str, automatic: Mask, series: Source | None) -> Mask:
-    mask = references.read_mask(path, labels, series)
-    if mask.labels.any() and mask.target != automatic.target:
+    """Read a mask onto the automatic one's grid and into its label scheme, which gains a cavity if one was drawn."""
+    mask, scheme = references.read_mask(path, labels, series, scheme=automatic.scheme), automatic.scheme
+    drawn = {segment for segment in mask.scheme.segments if (mask.labels == segment.value).any()}
+    if CAVITY in drawn:
+        scheme = WITH_CAVITY.get(scheme, scheme)
+    if not drawn <= set(scheme.segments):
         raise InputError(f"{path.name} has other kinds of segment than the result. Give a correction of this result.")
     check_inside(mask, automatic.grid, "the scan")
-    left_out = {
-        segment: automatic.grid.sample(mask.grid.image(inside), nearest=True) > 0
-        for segment, inside in mask.left_out.items()
-    }
-    return Mask(mask.on(automatic.grid).labels, automatic.grid, automatic.target, left_out)
+    ignored = None if mask.ignored is None else automatic.grid.sample(mask.grid.image(mask.ignored), nearest=True) > 0
+    return Mask(mask.on(automatic.grid).labels, automatic.grid, scheme, ignored)
 
 
 def _changes(automatic: Mask, corrected: Mask, number: int, seconds: float | None) -> Correction:
-    before, after = automatic.regions(), corrected.regions()
+    before, after = automatic.in_scheme(corrected.scheme).regions(), corrected.regions()
     return Correction(
         number=number,
         seconds=seconds,

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from SlicerPrepAblation.core.errors import InputError, cause_of
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.nesting import Nesting, misread, nesting_of
@@ -33,7 +33,7 @@ class Evaluation:
         warnings: About single cases, or about all.
     """
 
-    scores: dict[str, dict[Region, Scores]] = field(default_factory=dict)
+    scores: dict[str, dict[RegionKey, Scores]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     edited: list[str] = field(default_factory=list)
     trained_on: dict[str, str] = field(default_factory=dict)
@@ -46,13 +46,13 @@ class Evaluation:
             for region, scores in regions.items()
         ]
 
-    def summary(self) -> dict[Region, dict[str, int | float]]:
+    def summary(self) -> dict[RegionKey, dict[str, int | float]]:
         """The means over the cases that the model did not learn from."""
         return summarise([scores for case, scores in self.scores.items() if case not in self.trained_on])
 
 
 class _Scored(NamedTuple):
-    scores: dict[Region, Scores]
+    scores: dict[RegionKey, Scores]
     nesting: Nesting
     how_learnt: str
     warnings: list[str]
@@ -102,9 +102,10 @@ def _score(case: Case, results: ResultsFolder) -> _Scored:
         raise InputError("it has no result in the folder. Segment it, under the same case name.")
     result = results.result(case.name)
     learnt, warnings = _check_origin(case, result, results) if result else ("", [])
+    case = replace(case, scheme=result.scheme if result else None)
     is_aligned = result and any(step.step == "align" for step in result.steps)
     reference = reference_for(case, result.mask_grid) if result and is_aligned else read_reference(case)
-    mask = read_mask(path, result.labels if result else "brats2023")
+    mask = read_mask(path, result.labels if result else "brats2023", scheme=case.scheme)
     scores = score_mask(mask, reference, result.not_assessable if result else ())
     warnings += [f"{case.name}: {warning}" for warning in reference.warnings]
     return _Scored(scores, nesting_of(reference), learnt, warnings, result.model if result else None)

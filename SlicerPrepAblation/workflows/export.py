@@ -31,7 +31,7 @@ def export_seg(
     result = result_beside(file) if file.is_file() else None
     is_untouched = result is not None and result.files.get(file.name) == file_digest(file)
     own_labels = result.labels if result and file.name in result.files else ""
-    mask = references.read_mask(address, labels or own_labels, named.first)
+    mask = references.read_mask(address, labels or own_labels, named.first, scheme=result.scheme if result else None)
 
     source, stamps, warnings = None, stamps_in(file), list(mask.warnings)
     for stamp in stamps:

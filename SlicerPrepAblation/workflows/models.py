@@ -7,7 +7,7 @@ import torch
 
 from SlicerPrepAblation.core.choices import NETWORKS
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import GLIOMA
+from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.building import build_network
 from SlicerPrepAblation.models.card import Card
@@ -28,7 +28,12 @@ class NetworkSize(NamedTuple):
 
 def network_sizes() -> list[NetworkSize]:
     def count(**network: object) -> int:
-        content = {"sequences": tuple(Sequence), "regions": GLIOMA.regions, "recipe": "stripped", "network": network}
+        content = {
+            "sequences": tuple(Sequence),
+            "regions": GLIOMA.region_keys,
+            "recipe": "stripped",
+            "network": network,
+        }
         with torch.device("meta") as no_memory:
             return count_parameters(build_network(Card.model_validate(content), no_memory))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
@@ -71,7 +72,7 @@ def _write(case: Case, state: CaseState, record: Processing, folder: Path, *, sa
             grid, state.warp.to_patient if state.warp else None
         )
         write_image(mask.image(), folder / file_names.processed("seg"))
-        labels = mask.target.convention
+        labels = own_convention(mask.scheme).name
 
     (transforms := folder / file_names.TRANSFORMS).mkdir()
     for sequence, transform in state.alignment.items():

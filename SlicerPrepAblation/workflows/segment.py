@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from SlicerPrepAblation.core.errors import InputError, cause_of
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
@@ -44,10 +44,10 @@ class CaseOutcome:
     status: Literal["done", "kept", "failed"]
     message: str = ""
     folder: Path | None = None
-    volumes_ml: dict[Region, float | None] | None = None
+    volumes_ml: dict[RegionKey, float | None] | None = None
     confidence: float | None = None
     needs_review: bool = False
-    lower_bounds: tuple[Region, ...] = ()
+    lower_bounds: tuple[RegionKey, ...] = ()
 
 
 def segment(

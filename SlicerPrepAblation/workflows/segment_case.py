@@ -9,7 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.core.labels import not_assessable
+from SlicerPrepAblation.core.label_conventions import own_convention
+from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.sequences import Sequence, listed, reference_sequence, subset_name
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.evaluation.measurements import measure
@@ -89,7 +90,7 @@ class CaseJob:
         prepared = time.perf_counter()
         on_stage("Segmenting")
         card = self.model.card
-        found = predictor.predict(state.prepared(card.sequences), self.grade, not_assessable(card.regions, state.scans))
+        found = predictor.predict(state.prepared(card.sequences), self.grade, card.scheme.not_assessable(state.scans))
         mask, state = found.mask, own_space
         check_lesion_size(mask, brain_ml)
         predicted = time.perf_counter()
@@ -116,7 +117,8 @@ class CaseJob:
             mask_warnings=(*doubts, *mask_warnings),
             confidence=found.confidence,
             needs_review=bool(doubts or lacking or state.warnings or self.case.doubts),
-            labels=mask.target.convention,
+            labels=own_convention(mask.scheme).name,
+            label_scheme=if_custom(mask.scheme),
             mask_grid=state.reference.sequence,
             inputs=self.inputs,
             coverage=coverage,

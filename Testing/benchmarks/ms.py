@@ -15,7 +15,7 @@ import numpy as np
 from support.real_data import DATA
 from tabulate import tabulate
 
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.label_schemes import LESION
 from SlicerPrepAblation.core.schema import settings_in, validated, write_stored
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
@@ -56,7 +56,7 @@ def scored(model, cases, output):
 
 def mean_by_patient(cases, scores, name):
     patients = {case.patient for case in cases}
-    visits = ([getattr(scores[c.name][Region.LESION], name) for c in cases if c.patient == p] for p in patients)
+    visits = ([getattr(scores[c.name][LESION.key], name) for c in cases if c.patient == p] for p in patients)
     return round(float(np.mean([np.mean(own) for own in visits])), 4)
 
 
@@ -77,16 +77,16 @@ def cross_validate(first, cases, synthetic, folder):
         flair |= scored(model, [c.with_only([Sequence.FLAIR]) for c in held_out if c in thin], folder / "flair")
         show({case.name: ([case], whole) for case in held_out})
     show({"T1 + FLAIR": (thin, whole), "their FLAIR alone": (thin, flair), "thick slices": (thick, whole)})
-    summary = summarise(list(whole.values()))[Region.LESION]
+    summary = summarise(list(whole.values()))[LESION.key]
     for name in ("dice", "hd95_mm", "surface_dice", "lesion_f1", "volume_error_ml"):
         summary[name] = mean_by_patient(cases, whole, name)
     return Validation(
         method=METHOD,
         patients=sorted(patients),
-        scores={Region.LESION: summary},
+        scores={LESION.key: summary},
         subset_dice={
-            "t1+flair": {Region.LESION: mean_by_patient(thin, whole, "dice")},
-            "flair": {Region.LESION: mean_by_patient(cases, whole | flair, "dice")},
+            "t1+flair": {LESION.key: mean_by_patient(thin, whole, "dice")},
+            "flair": {LESION.key: mean_by_patient(cases, whole | flair, "dice")},
         },
         subset_patients={"t1+flair": len({case.patient for case in thin}), "flair": len(patients)},
     )
@@ -94,14 +94,14 @@ def cross_validate(first, cases, synthetic, folder):
 
 def across_sites(first, cases, folder):
     """From the thin-slice sites to the thick-slice one, whose patients are tuned on and scored in two halves."""
-    target = [case for case in cases if case.columns["site"] == "clinical2d"]
-    source = trained(first, [case for case in cases if case not in target], folder / "source", steps=SITE_STEPS)
-    before, after = scored(source, target, folder / "before"), {}
+    scheme = [case for case in cases if case.columns["site"] == "clinical2d"]
+    source = trained(first, [case for case in cases if case not in scheme], folder / "source", steps=SITE_STEPS)
+    before, after = scored(source, scheme, folder / "before"), {}
     for half in (0, 1):
-        tuned = trained(source, target[half::2], folder / f"tuned{half}", steps=SITE_STEPS // 2)
-        after |= scored(tuned, target[1 - half :: 2], folder / "after")
+        tuned = trained(source, scheme[half::2], folder / f"tuned{half}", steps=SITE_STEPS // 2)
+        after |= scored(tuned, scheme[1 - half :: 2], folder / "after")
     for title, scores in (("before", before), ("after", after)):
-        show({**{case.name: ([case], scores) for case in target}, title: (target, scores)})
+        show({**{case.name: ([case], scores) for case in scheme}, title: (scheme, scores)})
 
 
 def main(first, lined, folder, bundle=None):

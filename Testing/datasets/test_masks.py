@@ -5,7 +5,8 @@ from support.images import SHAPE, noise, oblique_affine, save_nifti
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import CAVITY, GLIOMA, LESIONS, segment_called
+from SlicerPrepAblation.core.label_conventions import segment_called
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.references import read_mask
@@ -35,7 +36,7 @@ def test_each_convention_gives_its_published_regions(tmp_path, convention, whole
 
 
 def test_a_mask_of_ones_needs_no_convention(tmp_path):
-    assert read_mask(save_nifti(tmp_path / "seg.nii", noise() % 2)).target == LESIONS
+    assert read_mask(save_nifti(tmp_path / "seg.nii", noise() % 2)).scheme == LESIONS
 
 
 @pytest.mark.parametrize(
@@ -101,7 +102,7 @@ def test_unnamed_segments_need_a_convention(tmp_path):
 
 def test_regions_that_a_reference_leaves_out_are_not_invented(tmp_path):
     whole = save_segments(tmp_path / "a.seg.nrrd", [LABELS > 0], [("Whole tumor", 0, 1)])
-    assert read_mask(whole, as_reference=True).target == LESIONS
+    assert read_mask(whole, as_reference=True).scheme == LESIONS
     for segments in ([("Enhancing tumor", 0, 3)], [("WT", 0, 2), ("ET", 0, 3)]):
         with pytest.raises(InputError, match="only some of the regions"):
             read_mask(save_segments(tmp_path / "b.seg.nrrd", [LABELS], segments), as_reference=True)
@@ -132,12 +133,21 @@ def test_the_volumes_of_a_mask_are_never_guessed(tmp_path, members, convention):
         read_mask(path, convention)
 
 
-def test_a_cavity_is_told_of_and_survives_in_a_segmentation_file(tmp_path):
+def test_a_cavity_is_a_segment_outside_the_tumour_and_survives_in_a_segmentation_file(tmp_path):
     values = (noise() % 5).astype(np.uint8)
     write_seg_nrrd(read_mask(save_nifti(tmp_path / "a.nii", values), "brats2024"), tmp_path / "a.seg.nrrd")
     mask = read_mask(tmp_path / "a.seg.nrrd")
-    assert np.array_equal(mask.labels + 4 * mask.left_out[CAVITY], values.T)
-    assert f"{np.sum(values == 4) * 0.02:.3g} mL of the label 'resection cavity'" in mask.warnings[0]
+    assert np.array_equal(mask.labels, values.T)
+    assert np.array_equal(mask.regions()["RC"], values.T == 4)
+    assert np.array_equal(mask.regions()["WT"], np.isin(values.T, [1, 2, 3]))
+
+
+def test_an_ignored_label_is_told_of_and_survives_in_a_segmentation_file(tmp_path):
+    values = (noise() % 3).astype(np.uint8)
+    write_seg_nrrd(read_mask(save_nifti(tmp_path / "a.nii", values), "1=lesion 2=ignore"), tmp_path / "a.seg.nrrd")
+    mask = read_mask(tmp_path / "a.seg.nrrd")
+    assert np.array_equal(mask.labels + 2 * mask.ignored, values.T)
+    assert f"{np.sum(values == 2) * 0.02:.3g} mL of an ignored label" in mask.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -152,4 +162,4 @@ def test_a_cavity_is_told_of_and_survives_in_a_segmentation_file(tmp_path):
 def test_a_mass_is_named_for_what_the_scans_show_and_the_names_read_back(highest, sequences, name):
     segments = Mask(LABELS.clip(max=highest), GRID, GLIOMA).segments(sequences)
     assert segments[1].name == name
-    assert [segment_called(segment.name) for segment in segments] == GLIOMA.segments
+    assert [segment_called(segment.name) for segment in segments] == list(GLIOMA.segments)

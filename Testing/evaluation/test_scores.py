@@ -9,7 +9,7 @@ from support.images import SHAPE, oblique_affine, save_nifti
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import GLIOMA, LESIONS
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.evaluation.scores import score, score_mask

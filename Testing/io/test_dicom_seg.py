@@ -9,7 +9,7 @@ from support.images import noise, oblique_affine, save_nifti
 from support.real_data import DATA, NEMA, needs_data
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import GLIOMA
+from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.datasets.addresses import Addresses
 from SlicerPrepAblation.datasets.inputs import find_cases

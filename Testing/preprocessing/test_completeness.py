@@ -13,7 +13,7 @@ from support.small_model import SHAPE, write_cohort
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import LESIONS
+from SlicerPrepAblation.core.label_schemes import LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.evaluation.measurements import measure

@@ -10,7 +10,7 @@ from support.real_data import DATA, needs_data
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import GLIOMA, LESIONS
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -24,10 +24,10 @@ def scan(sequence):
     return sitk.ReadImage(DATA / "glioma_2mm" / "Brats18_CBICA_ALU_1" / f"{sequence}.nii.gz", sitk.sitkFloat32)
 
 
-def checked(truth, target=GLIOMA, change=lambda image: image):
+def checked(truth, scheme=GLIOMA, change=lambda image: image):
     study = CaseState({given: change(scan(true)) for given, true in truth.items()})
     study.set_brain(study.reference.foreground)
-    return check_contrasts(study, Mask(np.zeros(study.grid.shape, np.uint8), study.grid, target))
+    return check_contrasts(study, Mask(np.zeros(study.grid.shape, np.uint8), study.grid, scheme))
 
 
 def test_the_right_scans_pass_on_any_scale():

@@ -18,7 +18,7 @@ from support.real_data import DATA, OTHER_SMALL_CASE, RAW_HEAD, SMALL_CASE, need
 from SlicerPrepAblation.core.choices import RECIPES
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import GLIOMA
+from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence

@@ -47,11 +47,11 @@ def test_new_code_renews_a_result_but_spares_one_with_a_persons_work(
     statuses(*command)
     assert prepablation("correct", out / "b", out / "b" / "mask.nii.gz", "--mask-only").status == 0
     shutil.copy(tmp_path / "2" / "seg.nii", out / "c" / "my mask.nii")
-    edit_code("statistics/ratings.py")
+    edit_code("research/reader_study/ratings.py")
     assert statuses(*command) == ["kept"] * 3
     assert not any("another version" in message for message in statuses.messages)
 
-    edit_code("preprocessing/zscore.py")
+    edit_code("preprocessing/steps/zscore.py")
     assert statuses(*command) == ["done", "kept", "kept"]
     table = pandas.read_csv(out / "results.csv", keep_default_na=False)
     for messages in (statuses.messages, table.message):
@@ -83,7 +83,7 @@ def test_new_code_renews_a_preprocessed_case_unless_it_was_edited(tmp_path, stat
     statuses(*command)
     shutil.copy2(out / "a" / "seg.nii.gz", out / "b" / "seg.nii.gz")
     (out / "c" / ".DS_Store").touch()
-    edit_code("networks/zoomnet.py")
+    edit_code("inference/predictor.py")
     assert statuses(*command) == ["kept"] * 3
 
     edit_code("core/grid.py")
@@ -104,4 +104,4 @@ def test_the_digested_packages_import_no_others(parts):
         for one in modules
         for other in graph.find_modules_directly_imported_by(one) - {"SlicerPrepAblation"}
     }
-    assert used - packages <= {"errors", "progress", "schema", "threads"}
+    assert used - packages <= {"storage"}

@@ -217,14 +217,17 @@ def test_a_misplaced_reference_is_found_before_any_work(tmp_path, prepablation, 
         assert re.search(f"b.*: the reference mask.* {fault}", prepablation(*command).err)
 
 
-def test_training_says_whose_cavity_it_counts_as_background(tmp_path):
-    cohort, told = cohort_of_heads(tmp_path, "ab", labels=["brats2024"] * 2, split=["train"] * 2), []
-    with_cavity = TUMOUR.copy()
-    with_cavity[5:10, 5:10, 5:10] = 4
-    for number, labels in enumerate([TUMOUR, with_cavity]):
+def test_training_says_whose_ignored_label_it_counts_as_background(tmp_path):
+    cohort, told = (
+        cohort_of_heads(tmp_path, "ab", labels=["1=necrosis 2=oedema 3=enhancing 4=ignore"] * 2, split=["train"] * 2),
+        [],
+    )
+    with_ignored = TUMOUR.copy()
+    with_ignored[5:10, 5:10, 5:10] = 4
+    for number, labels in enumerate([TUMOUR, with_ignored]):
         save_nifti(tmp_path / str(number) / "seg.nii", labels, AFFINE)
     train(find_cases(cohort), tmp_path / "model", settings_with(**QUICK), on_notice=told.append)
-    assert [(notice[:2], " 1 mL" in notice) for notice in told if "cavity" in notice] == [("b:", True)]
+    assert [(notice[:2], " 1 mL" in notice) for notice in told if "ignored" in notice] == [("b:", True)]
 
 
 def test_evaluate_says_when_a_folder_mixes_models(hospital_model, small_model, tmp_path, prepablation):

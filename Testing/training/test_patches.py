@@ -6,7 +6,7 @@ from scipy import ndimage
 from torch.nn import functional
 
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import LESIONS
+from SlicerPrepAblation.core.label_schemes import LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.models.network_specs import DeepScanSpec, LiSpec, NnUNetSpec, ZoomNetSpec
 from SlicerPrepAblation.preprocessing.prepared import Prepared

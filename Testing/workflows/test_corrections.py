@@ -78,13 +78,15 @@ def test_a_mask_of_ours_is_refused_for_another_case_also_after_an_edit(tmp_path,
     assert not list(b.glob("corrections/*/*"))
 
 
-def test_a_cavity_stays_in_a_correction_and_is_not_measured(tmp_path, case, prepablation):
+def test_a_cavity_in_a_correction_is_measured_apart_from_the_lesions(tmp_path, case, prepablation):
     image = nibabel.load(case / "mask.nii.gz")
     labels = np.asarray(image.dataobj).copy()
     labels[1:6, 1:6, 1:6] = 2
     run = prepablation(
         "correct", case, save_nifti(tmp_path / "a.nii", labels, image.affine), "--labels=1=lesion 2=cavity"
     )
-    assert "1 mL of the label 'resection cavity'" in run.err
-    assert np.array_equal(voxels_of(case / "corrections/001/mask.seg.nrrd") == 4, labels.T == 2)
-    assert np.array_equal(voxels_of(case / "corrections/001/mask.nii.gz"), labels.T == 1)
+    assert run.status == 0
+    volumes = json.loads((case / "corrections/001/result.json").read_text())["volumes_ml"]
+    assert volumes == {"lesion": pytest.approx(np.sum(labels == 1) * 0.008), "RC": 1}
+    for name in ("mask.seg.nrrd", "mask.nii.gz"):
+        assert np.array_equal(voxels_of(case / "corrections/001" / name), np.array([0, 1, 4])[labels.T])

@@ -34,13 +34,13 @@ class Edits(slicer.util.VTKObservationMixin):
 
     def check(self) -> None:
         """Refuse to go on while something that was drawn would be left out."""
-        stage, target = self._stage, self._sitting.packet.target
-        for own, meaning in segments.meanings(stage.mask, target).items() if self._may_differ else ():
+        stage, scheme = self._stage, self._sitting.packet.scheme
+        for own, meaning in segments.meanings(stage.mask, scheme).items() if self._may_differ else ():
             if meaning is None and nodes.segment_array(stage.mask, own, stage.home).any():
                 raise InputError(
                     _("'{own}' can't be saved. Name it {segments}, or remove it.").format(
                         own=segments.name_of(stage.mask, own),
-                        segments=" or ".join(segment.key for segment in target.segments),
+                        segments=" or ".join(segment.key for segment in scheme.segments),
                     )
                 )
 
@@ -55,7 +55,7 @@ class Edits(slicer.util.VTKObservationMixin):
         stage, packet = self._stage, self._sitting.packet
         loaded = nodes.load_segmentation(stage.file, "Review", stage.home)
         try:
-            mask, before = (segments.mask_of(node, stage.home, packet.target) for node in (stage.mask, loaded))
+            mask, before = (segments.mask_of(node, stage.home, packet.scheme) for node in (stage.mask, loaded))
         finally:
             nodes.remove(loaded)
         if differs := not np.array_equal(mask.labels, before.labels):

@@ -11,7 +11,7 @@ from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.editor import Editor
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import LESIONS
+from SlicerPrepAblation.core.label_schemes import LESIONS
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.research.reader_study.packet import CHOICES, WRONG_REFERENCE
 
@@ -153,7 +153,7 @@ class RatingSection:
         item = sitting.item
         self._comment.setText(sitting.comment)
         self._comment.clearFocus()
-        usual = Sequence.FLAIR.value if sitting.packet.target == LESIONS else ""
+        usual = Sequence.FLAIR.value if sitting.packet.scheme == LESIONS else ""
         sequences = [(sequence.upper(), sequence) for sequence in item.sequences]
         controls.fill(self._sequence, sequences, controls.chosen_key(self._sequence) or usual)
         masks = [("Both masks", DIFFERENCE)] * bool(item.difference) + list(item.masks.items())

@@ -11,7 +11,7 @@ from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.label_schemes import LESION
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.research.reader_study.packet import KEY, reading
 from SlicerPrepAblation.storage.file_names import REPORT
@@ -143,4 +143,4 @@ class ResultSection:
 
 def _usual_model(folder: Path) -> str:
     with reading(folder / KEY) as key:
-        return "ms" if key["regions"] == [Region.LESION] else DEFAULT_MODEL
+        return "ms" if key["regions"] == [LESION.key] else DEFAULT_MODEL

@@ -13,7 +13,7 @@ from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import REGION_NAMES
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.storage import file_names
 
@@ -44,7 +44,7 @@ class SetUp:
             _("Align the sequences"), "align", _("Turn this off for scans that are aligned already"), checked=True
         )
         self._region = controls.combo_box("region", _("The region in which the two masks are compared"))
-        regions = [(name, region.value) for region, name in REGION_NAMES.items()]
+        regions = [(region.name, region.key) for region in (*GLIOMA.regions, *LESIONS.regions)]
         controls.fill(self._region, [(_("Tumour core, or lesion"), ""), *regions])
         self._below = controls.number_box("below", _("Queue cases with a lower Dice"), DEFAULT_AGREEMENT, (0.01, 1), 2)
         self._create = button(

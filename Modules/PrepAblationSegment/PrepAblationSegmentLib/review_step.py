@@ -217,7 +217,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self.update_controls()
 
     def _show_notes(self, result: SceneResult) -> None:
-        names = " or ".join(segment.key for segment in result.target.segments)
+        names = " or ".join(segment.key for segment in result.scheme.segments)
         notes = [
             _("'{name}' is not counted or saved. To count it, name it {names}.").format(
                 name=result.segment_name(own), names=names

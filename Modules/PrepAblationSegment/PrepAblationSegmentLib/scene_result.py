@@ -13,7 +13,8 @@ from SlicerPrepAblation.bridge import hierarchy, nodes, scene, segments
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import TARGETS, Region, Segment, Target
+from SlicerPrepAblation.core.label_schemes import stored_scheme
+from SlicerPrepAblation.core.labels import LabelScheme, Segment
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.storage import file_names
@@ -100,8 +101,8 @@ class SceneResult:
         return list(map(Sequence, self._state.get("sequences", Sequence)))
 
     @property
-    def target(self) -> Target:
-        return TARGETS[tuple(map(Region, self._state["regions"]))]
+    def scheme(self) -> LabelScheme:
+        return stored_scheme(self._state["regions"], None)
 
     @property
     def correction(self) -> str:
@@ -202,13 +203,13 @@ class SceneResult:
         return inside
 
     def meanings(self) -> dict[str, Segment | None]:
-        return segments.meanings(self.node, self.target)
+        return segments.meanings(self.node, self.scheme)
 
     def segment_name(self, segment_id: str) -> str:
         return segments.name_of(self.node, segment_id)
 
     def mask(self) -> Mask:
-        return segments.mask_of(self.node, self.reference, self.target)
+        return segments.mask_of(self.node, self.reference, self.scheme)
 
     def erase(self, voxels: np.ndarray) -> None:
         for segment_id in (own for own, meaning in self.meanings().items() if meaning):

@@ -6,7 +6,8 @@ from slicer.i18n import tr as _
 from PrepAblationSegmentLib.scene_result import SceneResult
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.controls import Widget
-from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, REGION_NAMES
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.masks import Mask
 
 _HEIGHT = 42
@@ -14,7 +15,10 @@ _HEIGHT = 42
 
 class VolumeTable:
     def __init__(self) -> None:
-        self._figures = {region: _figure(name, f"volume_{region}") for region, name in REGION_NAMES.items()}
+        self._figures = {
+            region: _figure(name, f"volume_{region}")
+            for region, name in (GLIOMA.region_names | LESIONS.region_names).items()
+        }
         confidence, self._confidence = _figure(_("Confidence"), "confidence")
         confidence.setToolTip(_("The Dice that the model expects of its own mask. The true one is usually lower"))
         self.widget = controls.row(*(column for column, _value in self._figures.values()), confidence)
@@ -24,7 +28,7 @@ class VolumeTable:
         """Without a mask, as when its scan was removed, there are no figures."""
         self._confidence.setText("" if result.confidence is None else f"{result.confidence:.2f}")
         for region, (column, value) in self._figures.items():
-            column.setVisible(region in result.target.regions)
+            column.setVisible(region in result.scheme.region_keys)
             value.setText("")
         if mask:
             part = mask.cropped()

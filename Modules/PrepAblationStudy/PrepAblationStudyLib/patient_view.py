@@ -15,7 +15,7 @@ from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import GLIOMA, LESIONS, Region
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESION, LESIONS
 from SlicerPrepAblation.core.shapes import deepest_voxel
 from SlicerPrepAblation.storage import file_names
 
@@ -132,7 +132,7 @@ class PatientView:
 
 
 def _name_segments(mask: Node, results: Results, *, coloured: bool) -> None:
-    known = {segment.value: segment for segment in (LESIONS if Region.LESION in results.regions else GLIOMA).segments}
+    known = {segment.value: segment for segment in (LESIONS if LESION.key in results.regions else GLIOMA).segments}
     mask.GetDisplayNode().SetOpacity2DFill(0.25)
     for segment in map(mask.GetSegmentation().GetSegment, nodes.segment_ids(mask)):
         if ours := known.get(segment.GetLabelValue()):

@@ -3,7 +3,8 @@ from argparse import Namespace
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import check_new_table
 from SlicerPrepAblation.cli.summary import show_summary
-from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, Region
+from SlicerPrepAblation.core.label_schemes import ET, TC
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.workflows.evaluate import COLUMNS, evaluate
@@ -19,7 +20,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         console.tell(f"Warning: {case}: its mask has been edited, so its scores are not the model's.")
     for warning in evaluation.warnings:
         console.warn(warning)
-    if unseen := sum(Region.TC in scores and Region.ET not in scores for scores in evaluation.scores.values()):
+    if unseen := sum(TC in scores and ET not in scores for scores in evaluation.scores.values()):
         console.tell(f"Enhancing tumour is {NOT_ASSESSABLE} in the {unseen} without a T1CE, and is not scored there.")
     if options.json:
         console.json(evaluation.rows())

@@ -6,7 +6,6 @@ from pathlib import Path
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
-from SlicerPrepAblation.core.labels import Region
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.research.reader_study.cohort import accepted_masks, write_cohort
@@ -41,7 +40,7 @@ def _create(options: Namespace, console: Console) -> tuple[int, int]:
     if options.action == "create":
         created = create_study(request)
     else:
-        created = create_queue(request, options.region and Region(options.region), options.below)
+        created = create_queue(request, options.region, options.below)
     key = created.key
     for notice in key.notices[: len(key.notices) - len(created.failures)]:
         console.warn(notice)

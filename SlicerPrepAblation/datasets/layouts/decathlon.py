@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import segment_called
+from SlicerPrepAblation.core.label_conventions import segment_called
 from SlicerPrepAblation.core.sequences import Sequence, sequence_called
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.layouts.sidecars import read_json

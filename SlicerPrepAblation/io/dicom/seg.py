@@ -11,9 +11,10 @@ from pydicom.sr.coding import Code
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import ALTERED_STRUCTURE, BRAIN, UNSEEN_ENHANCING, Concept, Segment
+from SlicerPrepAblation.core.label_schemes import UNSEEN_ENHANCING
+from SlicerPrepAblation.core.labels import ALTERED_STRUCTURE, BRAIN, Concept, Segment
 from SlicerPrepAblation.core.limits import check_extent, check_voxel_count
-from SlicerPrepAblation.core.masks import Drawn, Mask
+from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shear import rectangular, unsheared
 from SlicerPrepAblation.io.dicom.headers import Frame, quietly, visit_of
@@ -45,6 +46,8 @@ def write_seg(
     segments = [segment for segment in mask.segments(sequences) if segment != UNSEEN_ENHANCING]
     grid, ordered = series.stacked()
     mask = mask.on(grid)
+    numbers = np.zeros(256, np.uint8)  # DICOM numbers segments from 1, without gaps.
+    numbers[[segment.value for segment in segments]] = range(1, len(segments) + 1)
     slice_of = {frame: k for k, frame in enumerate(ordered)}
     frames = sorted(ordered, key=lambda frame: frame.index)
     with quietly():
@@ -55,9 +58,9 @@ def write_seg(
         try:
             seg = hd.seg.Segmentation(
                 source_images=sources if frame_for_frame else sources[:1],
-                pixel_array=mask.labels[[slice_of[frame] for frame in frames]],
+                pixel_array=numbers[mask.labels[[slice_of[frame] for frame in frames]]],
                 segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-                segment_descriptions=[_description(segment, corrected) for segment in segments],
+                segment_descriptions=[_description(segment, n, corrected) for n, segment in enumerate(segments, 1)],
                 series_instance_uid=hd.UID(),
                 series_number=9001 if corrected else 9000,
                 sop_instance_uid=hd.UID(),
@@ -106,9 +109,9 @@ def _code(concept: Concept) -> Code:
     return Code(concept.code, concept.scheme, concept.meaning)
 
 
-def _description(segment: Segment, corrected: bool) -> hd.seg.SegmentDescription:
+def _description(segment: Segment, number: int, corrected: bool) -> hd.seg.SegmentDescription:
     return hd.seg.SegmentDescription(
-        segment_number=segment.value,
+        segment_number=number,
         segment_label=segment.name,
         segmented_property_category=_code(ALTERED_STRUCTURE),
         segmented_property_type=_code(segment.concept),
@@ -154,7 +157,7 @@ def _upright(grid: Grid, segments: np.ndarray) -> tuple[Grid, np.ndarray]:
     return rectangular(stored), np.stack(voxels)
 
 
-def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[Drawn]]:
+def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[StoredSegment]]:
     """A SEG's segments, on the smallest grid that holds its frames. It must be of the visit of any `series`."""
     try:
         with quietly():
@@ -174,7 +177,7 @@ def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[Drawn]]:
                 grid, voxels = _upright(grid, voxels)
             descriptions = [seg.get_segment_description(number) for number in seg.segment_numbers]
             return grid, [
-                Drawn(one.segment_label, one.segmented_property_type.value, one.segment_number, inside)
+                StoredSegment(one.segment_label, one.segmented_property_type.value, one.segment_number, inside)
                 for one, inside in zip(descriptions, voxels, strict=True)
             ]
     except InputError:

@@ -8,7 +8,7 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import ENHANCING, GLIOMA
+from SlicerPrepAblation.core.label_schemes import ENHANCING, GLIOMA
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import T1_WEIGHTED, Sequence
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -52,8 +52,9 @@ class Lesion(NamedTuple):
             if np.count_nonzero(inside := labels[known] > 0) >= MIN_LESION_VOXELS:
                 before, after = (scans[s][known] / (scans[s][known].std() or 1) for s in T1_WEIGHTED)
                 gain = float(np.percentile((after - before)[inside] - np.median(after - before), [2, 98]).sum())
+        is_glioma = mask.scheme.includes(GLIOMA)
         enhances = np.count_nonzero(labels == ENHANCING.value) * grid.voxel_ml >= MIN_ENHANCING_ML
-        return cls(mask.target == GLIOMA, bool(enhances), gain)
+        return cls(is_glioma, is_glioma and bool(enhances), gain)
 
 
 def check_contrasts(state: CaseState, mask: Mask) -> list[str]:

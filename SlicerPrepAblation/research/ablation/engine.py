@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.preprocessing.recipe import Steps, fit_recipe, recipe_key
@@ -38,7 +38,7 @@ class Outcome:
         return self.known.case
 
     @property
-    def not_assessable(self) -> tuple[Region, ...]:
+    def not_assessable(self) -> tuple[RegionKey, ...]:
         return tuple(
             region
             for region in self.known.regions

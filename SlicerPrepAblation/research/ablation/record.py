@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.core.sequences import Sequence
 
@@ -22,7 +22,7 @@ class CaseRecord(Schema):
     masks: dict[str, str]
     scan: Sequence | None
     fingerprint: str | None
-    not_assessable: dict[str, tuple[Region, ...]]
+    not_assessable: dict[str, tuple[RegionKey, ...]]
 
 
 class StudyRecord(Schema):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.sequences import Sequence, listed
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model, open_model
@@ -104,7 +104,7 @@ def _fixed_card(arm: Arm, model: Model) -> Card:
     )
 
 
-def _new_card(arm: Arm, start: Model | None, sequences: Sequences, regions: tuple[Region, ...]) -> Card:
+def _new_card(arm: Arm, start: Model | None, sequences: Sequences, regions: tuple[RegionKey, ...]) -> Card:
     if arm.settings.grade == "separate":
         raise InputError(f"in a study, a model per grade is group = 'grade' with train_on = '{OWN_GROUP}'. Write that.")
     return drafting.draft_card(arm.settings, start, sequences, regions)

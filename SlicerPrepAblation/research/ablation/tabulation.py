@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import asdict, fields
 
-from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, Region
+from SlicerPrepAblation.core.label_conventions import own_convention
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.shapes import dice
 from SlicerPrepAblation.datasets.references import read_mask
@@ -26,7 +27,7 @@ def first_seeds(outcomes: list[Outcome | Failure]) -> dict[str, dict[str, Outcom
 
 
 def mask_of(outcome: Outcome) -> Mask:
-    return read_mask(outcome.mask, outcome.run.card.target.convention)
+    return read_mask(outcome.mask, own_convention(outcome.run.card.scheme).name)
 
 
 def score_rows(outcomes: list[Outcome | Failure], cohort: Cohort, arms: list[str], baseline: str) -> list[dict]:
@@ -52,7 +53,7 @@ def score_rows(outcomes: list[Outcome | Failure], cohort: Cohort, arms: list[str
     return rows
 
 
-def _agreement(outcomes: dict[str, Outcome], baseline: str) -> dict[str, dict[Region, float]]:
+def _agreement(outcomes: dict[str, Outcome], baseline: str) -> dict[str, dict[RegionKey, float]]:
     """Dice between each arm's mask and the baseline's; 1 if both are empty."""
     if baseline not in outcomes:
         return {}

@@ -24,7 +24,7 @@ import torch
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import LOG, InputError, cause_of, raise_shortage
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import Region, not_assessable
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import ignore
 from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
@@ -69,7 +69,7 @@ class Description(Schema):
 
 
 class Scored(Schema):
-    scores: dict[Region, Scores]
+    scores: dict[RegionKey, Scores]
     seconds: float
     device: str
 
@@ -186,7 +186,7 @@ def score(
     """`card` is the model's with the arm's changes, and `sequences` are those that the examples have."""
     chosen = choose_device(device)
     predictor = functools.cache(lambda: Predictor(card, load_networks(model, chosen), chosen))
-    ignored = not_assessable(card.regions, sequences) if card.needs_one_of else ()
+    ignored = card.scheme.not_assessable(sequences) if card.needs_one_of else ()
 
     def scored(known: KnownCase, example: Example) -> Scored:
         if not (folder := score_folder(root, model, card, example)).is_dir():

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.masks import check_inside
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.datasets.cases import Case, folder_name, read_scan
@@ -55,6 +56,6 @@ def write_cohort(
             write_image(mask.on(scan.grid()).image(), seg, like=scan)
             columns = {**known[name].columns, "mask_origin": one.origin.value, "mask_source": one.source}
             columns |= {"split": splits[name]} if splits else {}
-            cases.append(replace(known[name], seg=seg, labels=key.target.convention, columns=columns))
+            cases.append(replace(known[name], seg=seg, labels=own_convention(key.scheme).name, columns=columns))
         write_cohort_table(draft / COHORT, cases)
     return output / COHORT

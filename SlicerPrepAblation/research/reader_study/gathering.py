@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about, cause_of, raise_shortage
-from SlicerPrepAblation.core.labels import GLIOMA, LESIONS, Region, Target
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
+from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.core.schema import write_stored
@@ -60,9 +61,9 @@ class CaseMasks:
     scans: Scans
     masks: dict[str, Mask]
     reference: Mask | None
-    dice: dict[str, dict[Region, float]]
+    dice: dict[str, dict[RegionKey, float]]
     resampled: list[str]
-    not_assessable: dict[str, set[Region]]
+    not_assessable: dict[str, set[RegionKey]]
 
     def is_reference(self, source: str) -> bool:
         return source in self.masks and self.reference is not None and source not in self.dice
@@ -89,18 +90,18 @@ class Gathering:
         self._cases: dict[str, KeyedCase] = {}
         self._masks: dict[str, KeyedMask] = {}
         self.items: dict[str, str] = {}
-        self.target = self._common_target()
+        self.scheme = self._common_scheme()
 
-    def _common_target(self) -> Target:
+    def _common_scheme(self) -> LabelScheme:
         """Other segments than the rest would give a source away, so glioma masks among binary ones become binary."""
-        targets: set[tuple[Region, ...]] = set()
+        targets: set[tuple[RegionKey, ...]] = set()
 
         nestings: dict[str, list[tuple[Case, Nesting]]] = defaultdict(list)
         learnt: Counter[str] = Counter()
 
         def look(case: Case) -> None:
             masks = {f"The source '{source}'": found for source, found in self._found(case).items()}
-            targets.update(found.mask.target.regions for found in masks.values() if found.mask.labels.any())
+            targets.update(found.mask.scheme.region_keys for found in masks.values() if found.mask.labels.any())
             learnt.update(source for source, found in masks.items() if found.is_learnt)
             with about("its reference"):
                 masks |= {"The reference": own} if (own := reference_of(case)) else {}
@@ -117,7 +118,7 @@ class Gathering:
         ]
         if len(targets) > 1:
             self.notices.append("Some masks are binary, so every mask is shown as one segment, the whole lesion.")
-        return GLIOMA if targets == {GLIOMA.regions} else LESIONS
+        return GLIOMA if targets == {GLIOMA.region_keys} else LESIONS
 
     def each(self, task: str, cases: list[Case], work: Callable[[Case], None]) -> None:
         """A case that fails is left out, and the others go on."""
@@ -153,7 +154,7 @@ class Gathering:
         masks = {source: self._uniform(mask.on(scans.grid)) for source, mask in placed.items()}
         resampled = [source for source, mask in placed.items() if not _has_voxels_of(mask, scans)]
         unseen = {
-            source: {*one.not_assessable, *masks[source].not_assessable(case.scans)} & set(self.target.regions)
+            source: {*one.not_assessable, *masks[source].not_assessable(case.scans)} & set(self.scheme.region_keys)
             for source, one in found.items()
         }
         reference, scores = None, {}
@@ -163,7 +164,7 @@ class Gathering:
                 reference = scans.placed(own).on(scans.grid)
         if reference:
             # A binary reference says nothing of the inner regions, and can't stand for a glioma mask.
-            is_whole_only = reference.target != self.target == GLIOMA and reference.labels.any()
+            is_whole_only = reference.scheme != self.scheme == GLIOMA and reference.labels.any()
             reference = reference if is_whole_only else self._uniform(reference)
             manual = {source.name for source in self.request.sources if source.kind == "manual"}
             scores = {
@@ -174,8 +175,8 @@ class Gathering:
         return CaseMasks(case, scans, masks, reference, scores, resampled, unseen)
 
     def _uniform(self, mask: Mask) -> Mask:
-        labels = (mask.labels > 0).astype(np.uint8) if self.target == LESIONS else mask.labels
-        return Mask(labels, mask.grid, self.target)
+        labels = (mask.labels > 0).astype(np.uint8) if self.scheme == LESIONS else mask.labels
+        return Mask(labels, mask.grid, self.scheme)
 
     @contextmanager
     def writing(self) -> Iterator[tuple[Packet, Path]]:
@@ -188,7 +189,7 @@ class Gathering:
                     folder.mkdir()
                 for folder in (shared, private):
                     (folder / WORK_MARKER).touch()
-                packet = Packet(shared, packing.new_id(), self.kind, list(self.target.regions), {}, {})
+                packet = Packet(shared, packing.new_id(), self.kind, list(self.scheme.region_keys), {}, {})
                 yield packet, private
                 packing.copy_masks(packet, private)
                 # Sorted by their random IDs, as the order in which they were made is the sources'.
@@ -206,7 +207,7 @@ class Gathering:
             patient=own.case.patient,
             scan=home,
             fingerprint=fingerprint(own.scans.images[home]),
-            reference=reference if own.reference and own.reference.target == self.target else None,
+            reference=reference if own.reference and own.reference.scheme == self.scheme else None,
         )
         for source, mask in names.items():
             is_partial = bool(own.not_assessable[source]) and Sequence.T1CE in own.case.scans
@@ -238,7 +239,7 @@ class Gathering:
             id=packet.id,
             kind=self.kind,
             share=Addresses(request.output).path_text(request.share),
-            regions=self.target.regions,
+            regions=self.scheme.region_keys,
             raters=tuple(request.raters),
             sources={source.name: source.kind for source in request.sources},
             cases=self._cases,
@@ -253,10 +254,10 @@ class Gathering:
         return Created(key, list(self.failures))
 
 
-def dice_by_region(mask: Mask, other: Mask) -> dict[Region, float]:
+def dice_by_region(mask: Mask, other: Mask) -> dict[RegionKey, float]:
     """On one grid; 1 if both are empty. With a binary `other`, only the outermost region is scored."""
     box = packing.common_box([mask.labels, other.labels])
-    ours, theirs = (one.target.to_regions(one.labels[box]) for one in (mask, other))
+    ours, theirs = (one.scheme.to_regions(one.labels[box]) for one in (mask, other))
     return {
         region: dice(first, second, if_empty=1.0)
         for (region, first), second in zip(ours.items(), theirs.values(), strict=False)

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import TARGETS, Region, Target
-from SlicerPrepAblation.core.schema import Schema, read_stored
+from SlicerPrepAblation.core.label_schemes import stored_scheme
+from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
+from SlicerPrepAblation.core.schema import Extended, Schema, read_stored
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.research.reader_study.packet import KEY, Kind
 
@@ -22,7 +23,7 @@ class KeyedMask(Schema):
     source: str
     is_reference: bool
     is_partial: bool = False
-    dice: dict[Region, float]
+    dice: dict[RegionKey, float]
 
 
 class KeyedCase(Schema):
@@ -37,20 +38,23 @@ class KeyedCase(Schema):
 class Queue(Schema):
     """`agreement` has every case that both sources have, and `dice` each source's against the reference."""
 
-    region: Region
+    region: RegionKey
     below: float
     agreement: dict[str, float]
     dice: dict[str, dict[str, float]]
 
 
-class Key(Schema):
+class Key(Extended):
     """`share` is the raters' folder, relative to this file. `items` has the case of each."""
+
+    ADDED = ("label_scheme",)
 
     format_version: Literal[1] = 1
     id: str
     kind: Kind
     share: str
-    regions: tuple[Region, ...]
+    regions: tuple[RegionKey, ...]
+    label_scheme: LabelScheme | None = None
     raters: tuple[str, ...]
     sources: dict[str, Literal["automatic", "manual"]]
     cases: dict[str, KeyedCase]
@@ -60,8 +64,8 @@ class Key(Schema):
     notices: tuple[str, ...] = ()
 
     @property
-    def target(self) -> Target:
-        return TARGETS[self.regions]
+    def scheme(self) -> LabelScheme:
+        return stored_scheme(self.regions, self.label_scheme)
 
 
 def read_key(folder: Path) -> Key:

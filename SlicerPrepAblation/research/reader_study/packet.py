@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Literal
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import TARGETS, Region, Target
+from SlicerPrepAblation.core.label_schemes import stored_scheme
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.storage.files import new_folder, replacing, visible
 
 FORMAT_VERSION = 1
@@ -94,8 +95,8 @@ class Packet:
         _write({name: value for name, value in asdict(self).items() if name != "folder"}, self.folder / PACKET)
 
     @property
-    def target(self) -> Target:
-        return TARGETS[tuple(map(Region, self.regions))]
+    def scheme(self) -> LabelScheme:
+        return stored_scheme(self.regions, None)
 
     def scan_file(self, scans: str, sequence: str) -> Path:
         return self.folder / "scans" / f"{scans}-{sequence}.nrrd"

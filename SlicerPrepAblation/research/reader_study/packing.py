@@ -36,7 +36,7 @@ def write_masks(masks: dict[str, Mask], folder: Path) -> None:
     """
     box = common_box([mask.labels for mask in masks.values()])
     for name, mask in sorted(masks.items()):
-        cropped = Mask(mask.labels[box].astype(np.uint8), mask.grid.cropped(box), mask.target)
+        cropped = Mask(mask.labels[box].astype(np.uint8), mask.grid.cropped(box), mask.scheme)
         write_image(with_segments(cropped), mask_file(folder, name), compress=False)
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import GLIOMA, NOT_ASSESSABLE, Region
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESION, TC
+from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, RegionKey
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.volumes import write_image
 from SlicerPrepAblation.research.reader_study.gathering import Created, Gathering, Request, dice_by_region
@@ -13,7 +14,7 @@ from SlicerPrepAblation.research.reader_study.packet import BOTH, ONLY_FIRST, ON
 from SlicerPrepAblation.research.reader_study.packing import centre_ras, common_box, new_id
 
 
-def create_queue(request: Request, region: Region | None = None, below: float = DEFAULT_AGREEMENT) -> Created:
+def create_queue(request: Request, region: RegionKey | None = None, below: float = DEFAULT_AGREEMENT) -> Created:
     """The cases whose two masks have a Dice under `below` in `region`, the worst first. Nothing is blinded."""
     if len(request.sources) != 2:
         raise InputError(f"A queue compares two sources, not {len(request.sources)}. Give two.")
@@ -22,9 +23,9 @@ def create_queue(request: Request, region: Region | None = None, below: float = 
     if request.output.resolve().is_relative_to(request.share.resolve()):
         raise InputError("The raters' folder can't be or hold the key's. Choose another.")
     gathering = Gathering(request, "queue")
-    chosen = region or (Region.TC if gathering.target == GLIOMA else Region.LESION)
-    if chosen not in gathering.target.regions:
-        raise InputError(f"These masks have no region {chosen}. Choose from {', '.join(gathering.target.regions)}.")
+    chosen = region or (TC if gathering.scheme == GLIOMA else LESION.key)
+    if chosen not in gathering.scheme.region_keys:
+        raise InputError(f"These masks have no region {chosen}. Choose from {', '.join(gathering.scheme.region_keys)}.")
     agreement: dict[str, float] = {}
     scores: dict[str, dict[str, float]] = {}
 

@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
@@ -25,7 +25,7 @@ class Found(NamedTuple):
 
     mask: Mask
     scan: Sequence
-    not_assessable: tuple[Region, ...] = ()
+    not_assessable: tuple[RegionKey, ...] = ()
     labels: str = ""
     is_learnt: bool = False
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.labels import Region
+from SlicerPrepAblation.core.label_schemes import LESION
 from SlicerPrepAblation.core.progress import OnProgress
 from SlicerPrepAblation.core.schema import read_stored
 from SlicerPrepAblation.core.sequences import Sequence
@@ -141,7 +141,7 @@ def _arm_of(folder: Path, wanted: str) -> Finder:
     record = read_stored(StudyRecord, folder / STUDY)
     if (arm := next((arm for arm in record.arms if arm.casefold() == wanted.casefold()), None)) is None:
         raise InputError(f"it is a study. Add # and one of its arms: {', '.join(record.arms)}.")
-    labels = "binary" if _regions_of(folder) == {Region.LESION} else "brats2023"
+    labels = "binary" if _regions_of(folder) == {LESION.key} else "brats2023"
 
     def find(case: Case) -> Found | None:
         own = record.cases.get(case.name)

@@ -23,7 +23,7 @@ def _study_tables(returns: Returns) -> Tables:
     for (rater, item), answer in returns.answers.items():
         mask = key.masks[item]
         patient = key.cases[mask.case].patient
-        dice = {region.value: value for region, value in mask.dice.items()}
+        dice = dict(mask.dice.items())
         given.append(ratings.Rating(rater, patient.casefold(), mask.case, mask.source, answer.choice, dice))
         rows.append(
             {"case": mask.case, "patient": patient, "source": mask.source, "rater": rater, "rating": answer.choice}
@@ -58,7 +58,7 @@ def _queue_tables(returns: Returns) -> Tables:
         ],
         "answers": answers,
         "cases": [
-            {"case": case, "region": queue.region.value, "agreement": agreement, "queued": case in key.cases}
+            {"case": case, "region": queue.region, "agreement": agreement, "queued": case in key.cases}
             | {f"dice_{source}": queue.dice[case].get(source) for source in key.sources}
             for case, agreement in queue.agreement.items()
         ],
