@@ -1,7 +1,7 @@
-"""Recipes: ordered steps with their parameters."""
+"""Recipes, which are ordered preprocessing steps with their parameters, and the loop that runs them."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -67,15 +67,20 @@ class StepRecord(Schema):
 
 
 def run_recipe(recipe: Steps, state: CaseState, on_stage: Callable[[str], None] = ignore) -> list[StepRecord]:
+    """Take a case through a whole recipe, changing `state`, and return what each step did."""
     check_brain_is_used(recipe, is_given=state.given_brain is not None)
-    records = []
-    for step in recipe:
+    return list(run_steps(recipe, state, on_stage))
+
+
+def run_steps(steps: Steps, state: CaseState, on_stage: Callable[[str], None] = ignore) -> Iterator[StepRecord]:
+    """Apply any stretch of a recipe to `state`, and yield each step's record as soon as that step is done."""
+    for step in steps:
         on_stage(step.stage)
-        records.append(run_step(step, state))
-    return records
+        yield run_step(step, state)
 
 
 def check_brain_is_used(recipe: Steps, *, is_given: bool) -> None:
+    """Refuse a user's brain mask if the recipe has no step that would use it."""
     if is_given and not has_step(recipe, Strip):
         raise InputError("a brain mask was given, but the recipe doesn't strip the skull. Leave the mask out.")
 
@@ -104,19 +109,21 @@ def fit_recipe(recipe: Steps, observe: Callable[[Steps, LearningStep], Iterable[
 
 
 def has_step(recipe: Steps, kind: type[Step]) -> bool:
+    """Whether the recipe has a step of that class."""
     return any(isinstance(step, kind) for step in recipe)
 
 
 def with_step(recipe: Steps, step: AnyStep) -> Steps:
-    """The recipe with one more step, ahead of any z-score."""
+    """Return the recipe with one more step, which is put ahead of any z-score."""
     at = next((position for position, other in enumerate(recipe) if isinstance(other, ZScore)), len(recipe))
     return (*recipe[:at], step, *recipe[at:])
 
 
 def atlas_files(recipe: Steps) -> list[Path]:
+    """The user's own atlas images that the recipe needs."""
     return [step.file for step in recipe if isinstance(step, Atlas) and step.file]
 
 
 def recipe_key(recipe: Steps) -> str:
-    """Equal for recipes that do the same."""
+    """A digest that is equal for recipes with the same steps, parameters and atlas images."""
     return digest([[step.model_dump(mode="json") for step in recipe], list(map(file_digest, atlas_files(recipe)))])
