@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from support.dicom_files import PROTOCOLS, make_series, save_series
 from support.real_data import DATA, OTHER_SMALL_CASE, REPOSITORY, SEQUENCES, SMALL_CASE, files_of, needs_data
 from support.reviews import items_by_name, rate
 
-from SlicerPrepAblation.cli.parser import build_parser
+from SlicerPrepAblation.cli.parser import COMMANDS, build_parser
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.datasets.references import read_mask
 from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
@@ -121,7 +122,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_command_and_option_has_help():
-    parsers = [build_parser()]
+    parsers = [build_parser(import_module(f"SlicerPrepAblation.cli.commands.{name}")) for name in COMMANDS]
     for parser in parsers:
         assert parser.description, parser.prog
         for action in parser._actions:

@@ -13,6 +13,7 @@ from pathlib import Path
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.events import Message, decode
 from SlicerPrepAblation.core.progress import Progress
 
 WORKER = Path(__file__).parent / "scripts" / "worker.py"
@@ -35,6 +36,7 @@ class Job:
         self.status: int | None = None
         self.progress: Progress | None = None
         self.messages: list[str] = []
+        self._events: list[Message] = []
         self.output = ""
         self.was_cancelled = False
         self._stray_lines: list[str] = []
@@ -76,12 +78,14 @@ class Job:
         return told
 
     def _take(self, line: str) -> str:
-        if line.startswith('{"progress":'):
-            self.progress = Progress(**json.loads(line)["progress"])
+        event = decode(line)
+        if isinstance(event, Progress):
+            self.progress = event
             return ""
-        if line.startswith('{"message":'):
-            self.messages.append(json.loads(line)["message"])
-            return self.messages[-1]
+        if isinstance(event, Message):
+            self._events.append(event)
+            self.messages.append(str(event))
+            return str(event)
         self._stray_lines += filter(None, [line])
         return line
 
@@ -101,13 +105,13 @@ class Job:
 
     @property
     def notes(self) -> list[str]:
-        return [text.removeprefix("Note: ") for text in self.messages if text.startswith("Note: ")]
+        return [message.text for message in self._events if message.level == "note"]
 
     def rows(self) -> list[dict]:
         """What a command printed for `--json`. Raises `InputError` with the real cause if it did nothing."""
         if self.was_cancelled:
             raise InputError(_("Cancelled."))
-        errors = [text.removeprefix("Error: ") for text in self.messages if text.startswith("Error: ")]
+        errors = [message.text for message in self._events if message.level == "error"]
         if self.status == 0 or (
             self.output and (self.status == SOME_FAILED or (self.status == REFUSED and not errors))
         ):

@@ -12,6 +12,7 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from SlicerPrepAblation.core.errors import LOG
+from SlicerPrepAblation.core.events import Message
 from SlicerPrepAblation.core.progress import Progress
 
 LOG_INTERVAL_SECONDS = 10
@@ -56,13 +57,22 @@ class Console:
             self._bar.close()
             self._bar = None
 
-    def tell(self, message: str) -> None:
+    def _send(self, message: Message) -> None:
         if self._bar is not None and sys.stderr.isatty():
             self._bar.clear()
-        print(_plain(message), file=sys.stderr)
+        print(_plain(str(message)), file=sys.stderr)
 
-    def warn(self, message: str) -> None:
-        self.tell(f"Warning: {message}")
+    def tell(self, text: str) -> None:
+        self._send(Message("info", text))
+
+    def note(self, text: str) -> None:
+        self._send(Message("note", text))
+
+    def warn(self, text: str) -> None:
+        self._send(Message("warning", text))
+
+    def error(self, text: str) -> None:
+        self._send(Message("error", text))
 
     def table(self, headers: list[str], rows: Iterable[Iterable[object]]) -> None:
         self.close()

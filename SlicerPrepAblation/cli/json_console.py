@@ -1,12 +1,11 @@
-"""Progress and messages for another program to read: one JSON object a line, on standard error."""
+"""The console of a command that another program runs: typed events on standard error."""
 
-import json
 import math
 import sys
 import time
-from dataclasses import asdict
 
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.core.events import Message, encode
 from SlicerPrepAblation.core.progress import Progress
 
 INTERVAL_SECONDS = 0.2
@@ -20,7 +19,7 @@ class JsonConsole(Console):
     def _show(self, progress: Progress) -> None:
         if progress.stage or time.monotonic() > self._sent + INTERVAL_SECONDS:
             self._sent = time.monotonic()
-            print(json.dumps({"progress": asdict(progress)}), file=sys.stderr, flush=True)
+            print(encode(progress), file=sys.stderr, flush=True)
 
-    def tell(self, message: str) -> None:
-        print(json.dumps({"message": message}), file=sys.stderr, flush=True)
+    def _send(self, message: Message) -> None:
+        print(encode(message), file=sys.stderr, flush=True)

@@ -11,12 +11,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from SlicerPrepAblation.cli.parser import build_parser
+from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.json_console import JsonConsole
+from SlicerPrepAblation.cli.log import logged
+from SlicerPrepAblation.cli.parser import COMMANDS, build_parser
 from SlicerPrepAblation.core.errors import LOG, InputWarning, cause_of, log_error, shortage_behind
 
 REFUSED = 2
 INTERRUPTED = 130
-_HOW_TO_INSTALL = "Install PrepAblation with its extras, as '.[crimes,cluster]', or in Slicer add --install."
+_HOW_TO_INSTALL = 'In the folder of PrepAblation, run: pip install ".[{extra}]". In Slicer, add --install.'
+_EXTRAS = {"h5py": "crimes", "skimage": "crimes", "sigpy": "crimes", "dask": "cluster", "distributed": "cluster"}
 _RESUMES = "Finished work is kept, and the same command goes on from there."
 
 
@@ -26,23 +30,27 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
         if isinstance(stream, io.TextIOWrapper):  # Redirected on Windows, it has a code page that lacks most letters.
             stream.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] if arguments is None else arguments
-    options = build_parser().parse_args(arguments)
-    options.arguments = arguments
+    name = next((argument for argument in arguments if not argument.startswith("-")), "")
+    if name not in COMMANDS:
+        build_parser().parse_args(arguments)  # It ends here, with the help, the version or the usage.
+    debug = "--debug" in arguments
 
-    from SlicerPrepAblation.cli.console import Console  # noqa: PLC0415 (--help needs none of this)
-    from SlicerPrepAblation.cli.json_console import JsonConsole  # noqa: PLC0415
-    from SlicerPrepAblation.cli.log import logged  # noqa: PLC0415
+    def run() -> tuple[int, int]:
+        command = _load(name)
+        options = build_parser(command).parse_args(arguments)
+        options.arguments = arguments
+        return command.run(options, console)
 
     console = JsonConsole() if json_progress else Console()
     flags = [flag[0] for argument in arguments if (flag := re.match(r"--[a-z0-9-]+", argument))]
-    with logged(" ".join([options.command, *flags]), console.tell if options.debug else None) as log:
+    with logged(" ".join([name, *flags]), console.tell if debug else None) as log:
         try:
             with _input_warnings_to(console.warn):
-                status = _status(lambda: _load(options.command).run(options, console), console.tell)
+                status = _status(run, console)
         finally:
             console.close()
         LOG.info("Exit status %s", status)
-    if (log.has_a_bug or options.debug) and log.path.exists():
+    if (log.has_a_bug or debug) and log.path.exists():
         console.tell(f"The log, which names no patient, is {log.path}")
     return status
 
@@ -61,17 +69,17 @@ def _input_warnings_to(warn: Callable[[str], None]) -> Iterator[None]:
         yield
 
 
-def _status(run: Callable[[], tuple[int, int]], tell: Callable[[str], None]) -> int:
+def _status(run: Callable[[], tuple[int, int]], console: Console) -> int:
     try:
         done, failed = run()
     except BrokenPipeError:  # Whoever read the output has seen enough.
         return REFUSED
     except KeyboardInterrupt as error:
         log_error(error, is_expected=True)
-        tell(f"Stopped. {_RESUMES}")
+        console.tell(f"Stopped. {_RESUMES}")
         return INTERRUPTED
     except Exception as error:
-        tell(f"Error: {_explained(error)}")
+        console.error(_explained(error))
         return REFUSED
     return 0 if not failed else 1 if done else REFUSED
 
@@ -82,7 +90,9 @@ def _explained(error: Exception) -> str:
         return cause_of(error)
     log_error(error, is_expected=True)
     if isinstance(cause, ModuleNotFoundError):
-        return f"this needs the Python package '{cause.name}'. {_HOW_TO_INSTALL}"
+        package = str(cause.name).partition(".")[0]
+        advice = _HOW_TO_INSTALL.format(extra=_EXTRAS.get(package, "research"))
+        return f"this needs the Python package '{package}'. {advice}"
     if isinstance(cause, MemoryError):
         return f"{cause} {_RESUMES}"
     advice = (
@@ -94,7 +104,7 @@ def _explained(error: Exception) -> str:
 
 
 def _load(command: str) -> ModuleType:
-    """Torch makes a million lasting objects as it loads. Searching them for garbage would slow both start and exit."""
+    """Import a command's module. The many lasting objects that libraries make are spared garbage collection."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages, on Linux.
     if command == "segment":  # Threads that spin while they wait would hold up the reading of the next case.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")

@@ -19,7 +19,8 @@ class Outcome(Protocol):
 def outcome_teller(console: Console) -> Callable[[Outcome], None]:
     def tell(outcome: Outcome) -> None:
         if outcome.message:
-            console.tell(f"{'Error' if outcome.status == 'failed' else 'Warning'}: {outcome.case}: {outcome.message}")
+            send = console.error if outcome.status == "failed" else console.warn
+            send(f"{outcome.case}: {outcome.message}")
 
     return tell
 

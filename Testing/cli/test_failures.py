@@ -60,7 +60,7 @@ def test_a_bug_leaves_a_traceback_that_names_no_one(logs, failing, prepablation,
 def test_slicers_worker_gets_tracebacks_as_json_lines(logs, failing, capfd):
     failing(a_bug)
     assert main(["--debug", *COMPARE], json_progress=True) == 2
-    assert any("in a_bug" in json.loads(line)["message"] for line in capfd.readouterr().err.splitlines())
+    assert any("in a_bug" in json.loads(line)["text"] for line in capfd.readouterr().err.splitlines())
 
 
 def test_a_studys_worker_hands_back_its_tracebacks(tmp_path):

@@ -1,1 +1,1 @@
-"""A module per command. Its `run` returns how many cases were done and how many failed."""
+"""A module per command, with `add_arguments` and a `run` that returns how many cases were done and how many failed."""

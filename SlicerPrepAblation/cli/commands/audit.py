@@ -1,5 +1,9 @@
-from argparse import Namespace
+"""The `audit` command."""
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_input, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from
 from SlicerPrepAblation.cli.summary import show_report
@@ -11,6 +15,13 @@ from SlicerPrepAblation.research.audit.job import audit
 from SlicerPrepAblation.research.audit.meanings import MEANINGS
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
+    parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
+    parser.add_argument("--output", type=Path, metavar="DIR", help="write a report with pictures of the evidence")
+    add_json(parser)
+
+
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.demo and not options.output:
         raise InputError("The demo study has to be written somewhere. Give an --output.")
@@ -20,7 +31,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     rows = [row for row in found.rows if not row["problem"]]
     for row in found.rows:
         if row["problem"]:
-            console.tell(f"Error: {row['case']}: {row['problem']}")
+            console.error(f"{row['case']}: {row['problem']}")
     if options.json:
         console.json(found.rows)
     else:
@@ -38,7 +49,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
             ),
         )
     for notice in found.notices:
-        console.tell(f"Note: {notice}")
+        console.note(notice)
     if options.output and rows:
         show_report(options.output, found.set_aside, console)
     return len(rows), len(found.rows) - len(rows)

@@ -1,7 +1,12 @@
-from argparse import Namespace
+"""The `compare` command."""
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
+from SlicerPrepAblation.core.choices import DEFAULT_MARGIN
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.score_table import read_scores
@@ -9,10 +14,22 @@ from SlicerPrepAblation.reports.comparison_report import Background, report_file
 from SlicerPrepAblation.storage.report_folder import write_files
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "scores", type=Path, metavar="SCORES", help="CSV or XLSX with case, arm, region, dice; optionally patient, seed"
+    )
+    parser.add_argument("--baseline", required=True, metavar="ARM", help="the arm to compare the others with")
+    parser.add_argument(
+        "--margin", type=float, default=DEFAULT_MARGIN, metavar="DICE", help="of equivalence (default: %(default)s)"
+    )
+    parser.add_argument("--output", type=Path, metavar="DIR", help="write the report, tables and figures here")
+    add_json(parser)
+
+
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     analysis = analyse(read_scores(options.scores), options.baseline, options.margin)
     for note in analysis.table.notes:
-        console.tell(f"Note: {note}")
+        console.note(note)
     if options.output:
         files = report_files(analysis, Background())
         if options.scores.resolve() in {(options.output / name).resolve() for name in files}:

@@ -1,9 +1,25 @@
-from argparse import Namespace
+"""The `correct` command."""
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_json, add_labels, add_same_scan, add_series
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.core.schema import validating
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.workflows.correct import save_correction
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("result", type=Path, metavar="CASE_FOLDER", help="the case's folder in the output of 'segment'")
+    parser.add_argument("mask", type=Path, metavar="MASK", help="the corrected .seg.nrrd file or label map")
+    parser.add_argument("--seconds", type=float, help="the time spent on it, for the record")
+    extent = parser.add_mutually_exclusive_group()
+    add_series(extent)
+    extent.add_argument("--mask-only", action="store_true", help="leave the report and the DICOM SEG to 'report'")
+    add_labels(parser)
+    add_same_scan(parser)
+    add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -18,7 +34,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
             same_scan=options.same_scan,
         )
     for warning in result.mask_warnings:
-        console.tell(f"Warning: {result.case}: {warning}")
+        console.warn(f"{result.case}: {warning}")
     if file_names.REPORT not in result.files and not options.mask_only:
         console.tell("There is no report, because the case was segmented without --save-aligned.")
     if options.json:

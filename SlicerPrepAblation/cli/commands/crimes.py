@@ -1,10 +1,44 @@
-from argparse import Namespace
+"""The `crimes` command."""
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_device, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.summary import show_report
+from SlicerPrepAblation.core.choices import ACCELERATIONS, RECONSTRUCTIONS
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.research.inverse_crimes.experiments import Plan
 from SlicerPrepAblation.research.inverse_crimes.job import run_crimes
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="k-space (.npy, fastMRI .h5), images or DICOM, or a folder",
+    )
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets the scores and the report")
+    parser.add_argument("--methods", nargs="+", choices=RECONSTRUCTIONS, help="how to reconstruct (default: all three)")
+    parser.add_argument(
+        "--masks",
+        choices=["paper", "2d", "columns", "both"],
+        help="how k-space is sampled (default: paper, which has columns for modl only)",
+    )
+    parser.add_argument("--acceleration", type=int, choices=ACCELERATIONS, help="the nominal one (default: 4)")
+    parser.add_argument(
+        "--padding", type=float, nargs="*", metavar="FACTOR", help="beside none (default: 1.25 1.5 1.75 2)"
+    )
+    parser.add_argument("--quality", type=int, nargs="*", metavar="Q", help="of JPEG, beside none (default: 75 50 20)")
+    parser.add_argument(
+        "--slices", type=int, metavar="N", help="to score; few are repeated with new masks (default: 3)"
+    )
+    parser.add_argument("--steps", type=int, help="of MoDL's training for each setting (default: 300)")
+    parser.add_argument("--seed", type=int, help="the random seed")
+    add_device(parser)
+    add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -14,6 +48,6 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.json:
         console.json(found.rows)
     for sentence in found.sentences:
-        console.tell(f"Note: {sentence}")
+        console.note(sentence)
     show_report(options.output, found.set_aside, console)
     return len(found.rows), 0

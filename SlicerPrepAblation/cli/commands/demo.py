@@ -1,9 +1,25 @@
-from argparse import Namespace
-from dataclasses import replace
+"""The `demo` command."""
 
-from SlicerPrepAblation.cli.commands.segment import segment_cases
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_brain_mask
+from SlicerPrepAblation.cli.commands.segment import add_model_options, segment_cases
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.workflows.demo import write_demo_case
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default=Path("prepablation-demo"),
+        metavar="DIR",
+        help="gets the result (default: %(default)s)",
+    )
+    add_brain_mask(parser)
+    add_model_options(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

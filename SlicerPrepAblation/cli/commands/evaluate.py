@@ -1,5 +1,9 @@
-from argparse import Namespace
+"""The `evaluate` command."""
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_json, add_labels
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import check_new_table
 from SlicerPrepAblation.cli.summary import show_summary
@@ -10,14 +14,22 @@ from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.workflows.evaluate import COLUMNS, evaluate
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("results", type=Path, metavar="DIR", help="the output of 'segment'")
+    parser.add_argument("--reference", type=Path, required=True, metavar="COHORT", help="cases with reference masks")
+    parser.add_argument("--output", type=Path, metavar="SCORES.csv", help="save every score of every case")
+    add_labels(parser)
+    add_json(parser)
+
+
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     check_new_table(options.output)
     cases = find_cases(options.reference, options.labels, console.progress)
     evaluation = evaluate(options.results, cases, console.progress)
     for case, cause in evaluation.failures.items():
-        console.tell(f"Error: {case}: {cause}")
+        console.error(f"{case}: {cause}")
     for case in evaluation.edited:
-        console.tell(f"Warning: {case}: its mask has been edited, so its scores are not the model's.")
+        console.warn(f"{case}: its mask has been edited, so its scores are not the model's.")
     for warning in evaluation.warnings:
         console.warn(warning)
     if unseen := sum(TC in scores and ET not in scores for scores in evaluation.scores.values()):

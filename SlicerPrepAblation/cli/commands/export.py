@@ -1,7 +1,21 @@
-from argparse import Namespace
+"""The `export` command."""
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_labels, add_same_scan
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.workflows.export import export_seg
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("mask", type=Path, metavar="MASK", help="a .seg.nrrd file or a label map")
+    parser.add_argument(
+        "--series", required=True, metavar="FOLDER[#NUMBER]", help="the DICOM study or series that it was drawn on"
+    )
+    parser.add_argument("--output", type=Path, required=True, metavar="FILE.dcm", help="the file to create")
+    add_labels(parser)
+    add_same_scan(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

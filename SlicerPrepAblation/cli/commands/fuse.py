@@ -1,11 +1,27 @@
-from argparse import Namespace
+"""The `fuse` command."""
 
+from argparse import ArgumentParser, Namespace
+
+from SlicerPrepAblation.cli.arguments import add_input, add_processing_options
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, training_cases_from
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
+from SlicerPrepAblation.core.choices import FUSION_METHODS
 from SlicerPrepAblation.core.schema import validated
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.workflows.fuse import Fusion, fuse
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
+    parser.add_argument(
+        "--sequences", nargs="+", type=Sequence, choices=list(Sequence), help="two or more (default: flair t1ce)"
+    )
+    methods = "; ".join(f"{name}: {meaning}" for name, meaning in FUSION_METHODS.items())
+    parser.add_argument("--method", choices=FUSION_METHODS, help=f"{methods} (default: uncentred)")
+    parser.add_argument("--save-aligned", action="store_true", help="also save the aligned scans")
+    add_processing_options(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -1,10 +1,15 @@
-import shlex
-from argparse import Namespace
+"""The `models` command."""
 
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_card, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import either, listed
 from SlicerPrepAblation.models.card import Card
@@ -13,6 +18,35 @@ from SlicerPrepAblation.models.locations import CARD, bundled_models
 from SlicerPrepAblation.models.torchscript import export_torchscript
 from SlicerPrepAblation.storage.files import visible
 from SlicerPrepAblation.workflows import models
+
+_MODEL = "a bundled model, a model folder, a MONAI bundle's folder or a TorchScript file"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+    parser.set_defaults(folder=None, json=False)
+
+    def action(name: str, purpose: str) -> ArgumentParser:
+        return actions.add_parser(name, help=purpose, description=purpose)
+
+    listing = action("list", "List the bundled models, and those in a folder.")
+    listing.add_argument("folder", type=Path, nargs="?", metavar="DIR", help="a folder of model folders")
+    add_json(listing)
+    add_json(action("networks", "List the architectures, with their parameters at each size."))
+
+    describe = action("describe", "Show a model's card.")
+    describe.add_argument("model", metavar="MODEL", help=_MODEL)
+    add_card(describe)
+    add_json(describe)
+
+    importing = action("import", "Make a model folder of a MONAI bundle, or a checked copy of a model folder.")
+    importing.add_argument("model", metavar="SOURCE", help="the bundle's or the model's folder")
+    importing.add_argument("--output", type=Path, required=True, metavar="MODEL", help="the model folder to create")
+
+    export = action("export", "Write a model as TorchScript, with its card beside it.")
+    export.add_argument("model", metavar="MODEL", help="a bundled model, a model folder or a MONAI bundle's folder")
+    export.add_argument("--output", type=Path, required=True, metavar="FILE.ts", help="the file to create")
+    export.add_argument("--grade", type=Grade, choices=list(Grade), help="for a model that uses the grade")
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -32,7 +66,7 @@ def _list(options: Namespace, console: Console) -> tuple[int, int]:
         try:
             cards[name] = open_model(name).card
         except InputError as error:
-            console.tell(f"Error: {name}: {error}")
+            console.error(f"{name}: {error}")
     if options.json:
         console.json(
             [{"model": name} | card.model_dump(mode="json", exclude={"training"}) for name, card in cards.items()]

@@ -1,5 +1,8 @@
-from argparse import Namespace
+"""The `preprocess` command."""
 
+from argparse import ArgumentParser, Namespace
+
+from SlicerPrepAblation.cli.arguments import add_input, add_labels, add_processing_options, add_recipe
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, training_cases_from
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
@@ -7,6 +10,16 @@ from SlicerPrepAblation.core.choices import RECIPES
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.workflows.preprocess import preprocess
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
+    add_recipe(parser, required=True)
+    parser.add_argument(
+        "--save-before", action="store_true", help="also save the scans after the spatial steps alone, to compare with"
+    )
+    add_labels(parser)
+    add_processing_options(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -1,8 +1,20 @@
-from argparse import Namespace
+"""The `report` command."""
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_json, add_series
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.workflows.report import NO_SEG, complete
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "result", type=Path, metavar="FOLDER", help="the folder of a case, or of one of its corrections"
+    )
+    add_series(parser)
+    add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

@@ -1,10 +1,20 @@
-from argparse import Namespace
-from dataclasses import asdict
+"""The `scan` command."""
 
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from SlicerPrepAblation.cli.arguments import add_input, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, check_new_table
 from SlicerPrepAblation.datasets.cohort_table import write_cohort_table
 from SlicerPrepAblation.workflows.scan import Found, scan
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
+    parser.add_argument("--output", type=Path, metavar="TABLE.csv", help="save a cohort table to edit and pass back")
+    add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

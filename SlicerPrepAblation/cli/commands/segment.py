@@ -1,16 +1,46 @@
-from argparse import Namespace
+"""The `segment` command."""
+
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from SlicerPrepAblation.cli.arguments import add_card, add_device, add_input, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, model_named
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller
+from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.workflows.segment import CaseOutcome, segment
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
+    add_model_options(parser)
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        metavar="NAME_OR_PATH",
+        help=f"a bundled model, a model folder, a MONAI bundle or a TorchScript file (default: {DEFAULT_MODEL})",
+    )
+    add_card(parser)
+    parser.add_argument(
+        "--sequences", nargs="+", type=Sequence, choices=list(Sequence), help="use only these (default: all there are)"
+    )
+    parser.add_argument(
+        "--grade", type=Grade, choices=list(Grade), help="for a model that uses the grade, unless a table states it"
+    )
+    parser.add_argument(
+        "--save-aligned", action="store_true", help="also save the aligned scans, to correct the mask on"
+    )
+    add_device(parser)
+    add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

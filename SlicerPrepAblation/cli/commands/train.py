@@ -1,16 +1,53 @@
+"""The `train` command."""
+
 import shlex
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from SlicerPrepAblation.cli.arguments import add_device, add_labels, add_recipe
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
+from SlicerPrepAblation.core.choices import FUSION_METHODS, NETWORKS, PRESETS
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.schema import settings_in, validated
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
 from SlicerPrepAblation.workflows.train import train
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("cohort", type=Path, metavar="COHORT", help="cases with reference masks")
+    parser.add_argument("--output", type=Path, required=True, metavar="MODEL", help="the model folder to create")
+    parser.add_argument("--settings", type=Path, metavar="FILE.toml", help="any setting; the options below overrule it")
+    parser.add_argument("--from", dest="start", metavar="MODEL", help="fine-tune this model")
+    parser.add_argument("--layers", choices=["all", "last"], help="what fine-tuning may change (default: all)")
+    parser.add_argument("--network", choices=NETWORKS, help="the architecture (default: zoomnet)")
+    parser.add_argument(
+        "--size", choices=["small", "paper"], help="the network's size (default: small, which trains on a CPU)"
+    )
+    parser.add_argument(
+        "--sequences",
+        nargs="+",
+        type=Sequence,
+        choices=list(Sequence),
+        help="the network's inputs (default: all there are)",
+    )
+    add_recipe(parser, required=False)
+    parser.add_argument("--fusion", choices=FUSION_METHODS, help="add a channel that fuses FLAIR and T1CE")
+    parser.add_argument(
+        "--grade", choices=["input", "separate"], help="give the network the grade, or train one for each grade"
+    )
+    parser.add_argument("--preset", choices=PRESETS, help="a paper's loss, optimiser, schedule and augmentation")
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--steps", type=int, help="the budget in optimisation steps")
+    budget.add_argument("--epochs", type=int, help="the budget in epochs")
+    parser.add_argument("--patience", type=int, metavar="CHECKS", help="stop early after so many without progress")
+    parser.add_argument("--seed", type=int, help="the random seed")
+    add_labels(parser)
+    add_device(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:

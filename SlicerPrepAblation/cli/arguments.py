@@ -1,14 +1,10 @@
-"""Options that several commands have."""
+"""The options that several commands share. `options.py` turns them into what workflows take."""
 
-import argparse
-from collections.abc import Callable
+from argparse import ArgumentParser, _ActionsContainer
 from pathlib import Path
 
 from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES
 from SlicerPrepAblation.core.sequences import Sequence
-
-# Makes a command's parser from its name and its purpose.
-NewCommand = Callable[[str, str], argparse.ArgumentParser]
 
 _INPUT = (
     "a case folder, a folder of cases (BraTS, Decathlon, nnU-Net or BIDS), a DICOM folder, "
@@ -16,7 +12,7 @@ _INPUT = (
 )
 
 
-def add_input(parser: argparse.ArgumentParser) -> None:
+def add_input(parser: ArgumentParser) -> None:
     parser.add_argument("input", type=Path, nargs="?", metavar="INPUT", help=_INPUT)
     parser.add_argument("--only", action="append", metavar="CASE", help="take only this case; may be repeated")
     one = parser.add_argument_group(
@@ -30,11 +26,11 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     add_brain_mask(one)
 
 
-def add_brain_mask(parser: argparse._ActionsContainer) -> None:
+def add_brain_mask(parser: _ActionsContainer) -> None:
     parser.add_argument("--brain-mask", type=Path, metavar="FILE", help="use this brain mask instead of finding one")
 
 
-def add_labels(parser: argparse.ArgumentParser) -> None:
+def add_labels(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--labels",
         default="",
@@ -44,25 +40,44 @@ def add_labels(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
+def add_device(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: a GPU if there is one"
     )
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only a JSON list on standard output")
 
 
-def add_card(parser: argparse.ArgumentParser) -> None:
+def add_card(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--card", type=Path, metavar="FILE", help="the card of a TorchScript model, if it is not the .json beside it"
     )
 
 
-def add_recipe(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def add_recipe(parser: ArgumentParser, *, required: bool) -> None:
     default = "" if required else f" (default: {DEFAULT_RECIPE})"
     parser.add_argument("--recipe", required=required, help=f"a file, or one of {', '.join(RECIPES)}{default}")
     parser.add_argument(
         "--spacing", dest="spacing_mm", type=float, metavar="MM", help="the voxel size of a named recipe (default: 1)"
     )
+
+
+def add_same_scan(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--same-scan", action="store_true", help="vouch that a mask from elsewhere was drawn on this scan"
+    )
+
+
+def add_series(parser: _ActionsContainer) -> None:
+    parser.add_argument("--series", default="", metavar="FOLDER[#NUMBER]", help="the DICOM source, to get a SEG too")
+
+
+def add_processing_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
+    parser.add_argument(
+        "--fit-on", type=Path, metavar="COHORT", help="the patients that steps learn from (default: the input's)"
+    )
+    add_json(parser)
