@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import platform
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -19,20 +20,25 @@ SEGMENTING_CODE = (
     "workflows/segment_case.py",
     "results/files.py",
 )
+ALL_CODE = (".",)
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = ("torch", "SimpleITK", "numpy", "scipy", "nibabel", "deepbet", "pydicom", "highdicom")
+_LIBRARIES = ("onnxruntime", "torch", "SimpleITK", "numpy", "scipy", "nibabel", "pydicom", "highdicom")
 
 
 @functools.cache
 def versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in _LIBRARIES}
-    return {"SlicerPrepAblation": __version__, "python": platform.python_version(), **libraries}
+    """Return the versions of PrepAblation, of Python, and of those of its libraries that are installed."""
+    found = {"SlicerPrepAblation": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
 
 
 @functools.cache
 def code_digest(parts: tuple[str, ...]) -> str:
-    """Changes with the release, and with any edit to these parts of the package. It is the same on every system."""
+    """Return a digest of the release and of these parts of the package's source. It is the same on every system."""
     found = hashlib.sha256(__version__.encode())
     for part in (_PACKAGE / name for name in parts):
         for path in sorted(part.rglob("[!.]*.py"), key=Path.as_posix) if part.is_dir() else [part]:
