@@ -18,7 +18,7 @@ from SlicerPrepAblation.core.label_schemes import (
     WITH_CAVITY,
     if_custom,
 )
-from SlicerPrepAblation.core.labels import LabelScheme, Segment, letters_of, values_in
+from SlicerPrepAblation.core.labels import NO_SEGMENT, LabelScheme, Segment, letters_of, values_in
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ CONVENTIONS = {
         Convention("binary", {1: LESION}, LESIONS),
     )
 }
+# What messages call the convention that a custom scheme's masks are taken to have if none is stated.
+SCHEME_VALUES = "the values of the label scheme"
 HOW_TO_STATE = (
     f"State the right one with --labels or in the table's 'labels' column: {', '.join(CONVENTIONS)}, "
     "or a map such as '1=necrosis 2=oedema 4=enhancing'."
@@ -64,9 +66,8 @@ _REGION_WORDS = {
     "(tumou?r)?core|tc": NECROSIS,
     "wholetumou?r|wt|(flair|t2|t2flair)abnormality|nonenhancingtumou?rando?edema": OEDEMA,
 }
-_NO_SEGMENT = "background|ignored?"
 _WORDS: dict[str, Segment | None] = {
-    _NO_SEGMENT: None,
+    NO_SEGMENT: None,
     "(resection|surgical)?cavity|rc": CAVITY,
     "necros[ie]s(ornonenhancingcore)?|necrotic(tumou?r)?(core)?|nonenhancing(tumou?r)?(core)?|ncr|netc?": NECROSIS,
     **_REGION_WORDS,
@@ -86,7 +87,8 @@ def segment_called(name: str, scheme: LabelScheme | None = None) -> Segment | No
     words, keys = _WORDS, "necrosis, oedema, enhancing, lesion, cavity"
     if custom := if_custom(scheme):
         named = {letters_of(word): one for one in custom.segments for word in (one.name, one.key)}
-        words, keys = {**named, _NO_SEGMENT: None}, ", ".join(segment.key for segment in custom.segments)
+        words = named | {word: one for word, one in _WORDS.items() if one in (None, *custom.segments)}
+        keys = ", ".join(segment.key for segment in custom.segments)
     for pattern, segment in words.items():
         if re.fullmatch(pattern, letters_of(name)):
             return segment
@@ -96,13 +98,23 @@ def segment_called(name: str, scheme: LabelScheme | None = None) -> Segment | No
 def parse_convention(text: str, scheme: LabelScheme | None = None) -> Convention:
     """A convention by its name, or from a map such as `1=necrosis 2=oedema 4=enhancing`."""
     if named := CONVENTIONS.get(letters_of(text)):
-        return named
+        return _in_custom_scheme(named, custom) if (custom := if_custom(scheme)) else named
     before, *parts = re.split(r"(\d+)\s*[=:]", text)
     values = [int(value) for value in parts[::2]]
     if before.strip() or not values or len(set(values)) < len(values):
         raise InputError(f"'{text}' is not a label convention. {HOW_TO_STATE}")
     meanings = {value: segment_called(name, scheme) for value, name in zip(values, parts[1::2], strict=True)}
     return convention_of(text, meanings, scheme)
+
+
+def _in_custom_scheme(named: Convention, custom: LabelScheme) -> Convention:
+    """Apply a named convention to a custom scheme that has just its segments. Any other stays built-in."""
+    by_key = {segment.key: segment for segment in custom.segments}
+    if named.scheme == LESIONS and len(by_key) == 1:
+        by_key = {LESION.key: custom.segments[0]}
+    if by_key.keys() != {segment.key for segment in named.scheme.segments}:
+        return named
+    return Convention(named.name, {value: by_key[one.key] for value, one in named.meanings.items() if one}, custom)
 
 
 def convention_of(name: str, meanings: Mapping[int, Segment | None], scheme: LabelScheme | None = None) -> Convention:

@@ -16,6 +16,8 @@ RegionKey = str
 
 NOT_ASSESSABLE = "not assessable"
 MAX_LABEL_VALUE = 254
+# The names of labels that stand for no segment.
+NO_SEGMENT = "background|ignored?"
 
 
 class Concept(NamedTuple):
@@ -68,6 +70,11 @@ class LabelScheme:
             raise ValueError("give each segment and region a key of up to 32 letters, digits and underscores")
         if not all(len(set(one)) == len(one) for one in (values, [*map(letters_of, keys)], self.region_keys)):
             raise ValueError("two segments, or two regions, have the same key or value")
+        words = [word for one in self.segments for word in {letters_of(one.key), letters_of(one.name)}]
+        if len(set(words)) < len(words) or any(not word or re.fullmatch(NO_SEGMENT, word) for word in words):
+            raise ValueError("give each segment a name of its own, other than background and ignore")
+        if not all(re.fullmatch(r"[^\\\x00-\x1f]{1,64}", segment.name) for segment in self.segments):
+            raise ValueError("a segment's name must fit a DICOM label: one line of up to 64 characters, no backslash")
         if not all(0 < value <= MAX_LABEL_VALUE for value in values):
             raise ValueError(f"a segment's value must lie between 1 and {MAX_LABEL_VALUE}")
         if not all(0 <= channel <= 255 for segment in self.segments for channel in segment.colour):
@@ -106,7 +113,16 @@ class LabelScheme:
 
     @property
     def outermost_first(self) -> list[Segment]:
-        """The segments, ordered by how many regions they belong to. Where two are drawn, the later one wins."""
+        """The order in which to paint overlapping segments: as listed, but each after those that surround it."""
+        order = (
+            outer
+            for segment in self.segments
+            for outer in self._by_depth()
+            if outer == segment or self.surrounds(outer, segment)
+        )
+        return list(dict.fromkeys(order))
+
+    def _by_depth(self) -> list[Segment]:
         return sorted(self.segments, key=lambda segment: len(self.regions_of(segment)))
 
     def surrounds(self, outer: Segment, inner: Segment) -> bool:
@@ -145,7 +161,7 @@ class LabelScheme:
         claims = dict(zip(self.region_keys, regions, strict=True))
         labels = np.zeros(claims[self.region_keys[0]].shape, np.uint8)
         chances = {}
-        for segment in self.outermost_first:
+        for segment in self._by_depth():
             chances[segment] = chance = np.minimum.reduce([claims[key] for key in self.regions_of(segment)])
             taken = chance > 0.5
             for rival in (other for other in chances if other != segment and not self.surrounds(other, segment)):

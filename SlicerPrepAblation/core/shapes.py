@@ -26,8 +26,25 @@ def filled(mask: np.ndarray) -> np.ndarray:
     return result
 
 
+def dilated(mask: np.ndarray, steps: int = 1) -> np.ndarray:
+    """Grow a mask by `steps` voxels along the axes. This equals scipy's dilation and is many times faster."""
+    for _ in range(steps):
+        before, mask = mask, mask.copy()
+        for axis in range(mask.ndim):
+            source, target = before.swapaxes(0, axis), mask.swapaxes(0, axis)
+            target[1:] |= source[:-1]
+            target[:-1] |= source[1:]
+    return mask
+
+
+def eroded(mask: np.ndarray, steps: int = 1) -> np.ndarray:
+    """Shrink a mask by `steps` voxels along the axes, also from the array's edges."""
+    return ~dilated(~np.pad(mask, 1), steps)[(slice(1, -1),) * mask.ndim]
+
+
 def outline(mask: np.ndarray, width: int = 1) -> np.ndarray:
-    return mask & ~ndimage.binary_erosion(mask, iterations=width)
+    """The voxels of a mask that lie within `width` voxels of its outside."""
+    return mask & ~eroded(mask, width)
 
 
 def deepest_voxel(mask: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[int, ...]:

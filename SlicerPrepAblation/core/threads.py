@@ -1,11 +1,13 @@
 """Work on a case's sequences at once. The libraries that do it let other threads run meanwhile."""
 
+import os
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-# Each thread holds copies of a scan, so more would cost memory and save little.
-THREADS = 2
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# A case has at most four sequences.
+THREADS = min(max(_CORES, 2), 4)
 
 Key = TypeVar("Key")
 Done = TypeVar("Done")

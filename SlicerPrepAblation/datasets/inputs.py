@@ -6,6 +6,8 @@ from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.label_conventions import parse_convention
+from SlicerPrepAblation.core.label_schemes import if_custom
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.addresses import Addresses, Unusable
@@ -19,13 +21,17 @@ from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem, read_he
 from SlicerPrepAblation.storage.files import digest, files_meant_by, printable, visible
 
 
-def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -> list[Case]:
-    """The cases of a cohort table or of a folder in any known layout.
+def find_cases(
+    path: Path, labels: str = "", on_progress: OnProgress = ignore, scheme: LabelScheme | None = None
+) -> list[Case]:
+    """Find the cases of a cohort table or of a folder in any known layout.
 
     `labels` is the convention of the reference masks, for every case that a table states none for.
+    If `scheme` is a custom one, label maps name its segments, and masks without a convention have its values.
     """
+    scheme = if_custom(scheme)
     if labels:
-        parse_convention(labels)
+        parse_convention(labels, scheme)
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
@@ -33,7 +39,7 @@ def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -
     if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
         cases = [replace(case, labels=case.labels or labels) for case in read_cohort_table(path)]
     else:
-        cases = [replace(case, labels=labels or case.labels) for case in _search(path, on_progress)]
+        cases = [replace(case, labels=labels or case.labels) for case in _search(path, on_progress, scheme)]
     if not cases:
         raise InputError(
             f"No images were found in {path}. Give a DICOM folder, a folder of NIfTI, NRRD or MetaImage files, "
@@ -43,16 +49,16 @@ def find_cases(path: Path, labels: str = "", on_progress: OnProgress = ignore) -
     for case in cases:
         if (twin := seen.setdefault(folder_name(case.name).casefold(), case)) is not case:
             raise InputError(f"Two cases are called '{twin.name}' and '{case.name}'. Give each its own name.")
-    return cases
+    return [replace(case, scheme=scheme) for case in cases]
 
 
-def _search(path: Path, on_progress: OnProgress) -> list[Case]:
+def _search(path: Path, on_progress: OnProgress, scheme: LabelScheme | None) -> list[Case]:
     if archives.is_archive(path):
         path = archives.unpacked(path)
         while len(inside := visible(path.iterdir())) == 1 and inside[0].is_dir():
             path = inside[0]
     if path.is_dir() and (folders := decathlon.image_folders(path)):
-        return decathlon.find_decathlon_cases(folders)
+        return decathlon.find_decathlon_cases(folders, scheme)
     root, (files, failures) = path if path.is_dir() else path.parent, archives.contents(files_meant_by(path))
     images = [file for file in files if image_stem(file) is not None]
     cases = find_named_cases(

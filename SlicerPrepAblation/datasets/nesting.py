@@ -49,7 +49,10 @@ def nesting_of(reference: Mask) -> Nesting:
             touches[_E, _N] > ENCLOSED and THIN < touches[_N, _E] < ENCLOSED,
             touches[_N, _E] > ENCLOSED and THIN < touches[_E, _N] < ENCLOSED,
         ),
-        _CAVITY_AROUND: (not has_enhancing and touches[_N].any() and _is_ringed_by_cavity(reference), has_enhancing),
+        _CAVITY_AROUND: (
+            not has_enhancing and touches[_N].any() and _in_cavity(reference, tumour),
+            has_enhancing,
+        ),
         _ONLY_NECROSIS: (not (has_oedema or has_enhancing), has_oedema or has_enhancing),
     }
     return Nesting(
@@ -98,6 +101,8 @@ def _touches(labels: np.ndarray) -> np.ndarray:
     return faces / faces.sum(axis=1, keepdims=True).clip(min=1)
 
 
-def _is_ringed_by_cavity(mask: Mask) -> bool:
-    is_cavity = (mask.labels == CAVITY.value) | (False if mask.ignored is None else mask.ignored)
-    return bool(_touches(np.where(is_cavity, _E, mask.labels))[_N, _E] > MOST)
+def _in_cavity(mask: Mask, tumour: np.ndarray) -> bool:
+    is_cavity = (mask.labels == CAVITY.value) & (CAVITY in mask.scheme.segments)
+    if mask.ignored is not None:
+        is_cavity |= mask.ignored
+    return bool(_touches(np.where(is_cavity, _E, tumour))[_N, _E] > MOST)

@@ -1,5 +1,6 @@
 """Masks that others made, from whatever file holds them, renumbered as we write masks."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.label_conventions import (
     CONVENTIONS,
     HOW_TO_STATE,
+    SCHEME_VALUES,
     Convention,
     convention_of,
     names_a_region,
@@ -51,7 +53,9 @@ def read_mask(
     `FILE#N` is one volume of a file that has several.
     """
     custom = if_custom(scheme)
-    convention = parse_convention(labels, custom) if labels else own_convention(custom) if custom else None
+    convention = parse_convention(labels, custom) if labels else None
+    if custom and not convention:
+        convention = replace(own_convention(custom), name=SCHEME_VALUES)
     if (file := mask_file(path)) != path:
         return _from_label_map(ImageFile(file, int(path.name.rpartition("#")[2])), convention)
     with about(f"the mask {path.name}"):
@@ -166,7 +170,10 @@ def _meanings(segments: list[StoredSegment], convention: Convention | None) -> l
         return [told.get(index) for index in range(len(segments))]
 
     values = [drawn.value for drawn in segments]
-    convention = convention or (CONVENTIONS["binary"] if values == [1] else None)
+    if convention and convention.name == SCHEME_VALUES and len(convention.meanings) > 1:
+        convention = None  # Nobody has stated that these numbers are the scheme's.
+    elif not convention and values == [1]:
+        convention = CONVENTIONS["binary"]
     if convention and len(set(values)) == len(values) and set(values) <= set(convention.meanings):
         numbered = [convention.meanings[value] for value in values]
         if all(numbered[index] == meaning for index, meaning in told.items()):

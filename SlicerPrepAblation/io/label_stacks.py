@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.label_conventions import CONVENTIONS, HOW_TO_STATE, Convention
-from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS, OEDEMA, if_custom
+from SlicerPrepAblation.core.label_conventions import CONVENTIONS, HOW_TO_STATE, SCHEME_VALUES, Convention
+from SlicerPrepAblation.core.label_schemes import GLIOMA, OEDEMA, if_custom
 
 _OR_ONE = "Or add #0 to the path, or another volume's number, to take that alone for the whole lesion."
 
@@ -23,10 +23,12 @@ def label_map_of(volumes: np.ndarray, convention: Convention | None) -> tuple[np
     layers = list(volumes > 0)
     if np.array_equal(layers[0], ~np.any(layers[1:], axis=0)):
         del layers[0]
-    if len(layers) == 1 or (convention and convention.scheme == LESIONS and len(convention.meanings) == 1):
-        return np.any(layers, axis=0).astype(np.uint8), CONVENTIONS["binary"]
+    if convention and len(convention.meanings) == len(convention.scheme.segments) == 1:
+        return np.any(layers, axis=0) * np.int32(*convention.meanings), convention
+    if len(layers) == 1:
+        return layers[0].astype(np.uint8), CONVENTIONS["binary"]
 
-    is_own_map = convention is not None and convention.name not in CONVENTIONS
+    is_own_map = convention is not None and convention.name not in (*CONVENTIONS, SCHEME_VALUES)
     by_size = sorted(layers, key=np.count_nonzero, reverse=True)
     is_nested = len(layers) == 3 and not any((inner & ~outer).any() for outer, inner in itertools.pairwise(by_size))
     overlaps = bool((np.sum(layers, axis=0, dtype=np.uint8) > 1).any())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_conventions import segment_called
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.sequences import Sequence, sequence_called
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.layouts.sidecars import read_json
@@ -23,9 +24,9 @@ def image_folders(folder: Path) -> list[Path]:
     return [folder] if folder.name.startswith("images") and (folder.parent / DESCRIPTION).is_file() else []
 
 
-def find_decathlon_cases(folders: list[Path]) -> list[Case]:
+def find_decathlon_cases(folders: list[Path], scheme: LabelScheme | None) -> list[Case]:
     description = read_json(folders[0].parent / DESCRIPTION)
-    channels, labels = _channels(description), _label_map(description.get("labels"))
+    channels, labels = _channels(description), _label_map(description.get("labels"), scheme)
     cases = []
     for folder in folders:
         mask_files = visible(folder.with_name(folder.name.replace("images", "labels", 1)).glob("*"))
@@ -57,7 +58,7 @@ def _channels(description: dict) -> dict[int, Sequence | None]:
     )
 
 
-def _label_map(labels: object) -> str:
+def _label_map(labels: object, scheme: LabelScheme | None) -> str:
     """The labels as a map of the user's own; empty if their names don't tell."""
     if not isinstance(labels, dict):
         return ""
@@ -68,6 +69,8 @@ def _label_map(labels: object) -> str:
         names |= {
             str(value).removesuffix(".0"): str(name) for value in (values if isinstance(values, list) else [values])
         }
+    if scheme:  # A name that the scheme lacks then fails the mask. Going by its number could swap two segments.
+        return " ".join(f"{value}={name}" for value, name in sorted(names.items()) if value != "0")
     try:
         meanings = {value: segment_called(name) for value, name in names.items() if value != "0"}
     except InputError:

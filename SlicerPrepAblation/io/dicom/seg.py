@@ -11,7 +11,6 @@ from pydicom.sr.coding import Code
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.label_schemes import UNSEEN_ENHANCING
 from SlicerPrepAblation.core.labels import ALTERED_STRUCTURE, BRAIN, Concept, Segment
 from SlicerPrepAblation.core.limits import check_extent, check_voxel_count
 from SlicerPrepAblation.core.masks import Mask, StoredSegment
@@ -43,7 +42,8 @@ def write_seg(
     """
     if not isinstance(series, Series):
         raise InputError(f"{series.description} is not DICOM. Give the DICOM series that the mask was drawn on.")
-    segments = [segment for segment in mask.segments(sequences) if segment != UNSEEN_ENHANCING]
+    unseen = mask.not_assessable(sequences)
+    segments = [segment for segment in mask.segments(sequences) if mask.scheme.regions_of(segment).isdisjoint(unseen)]
     grid, ordered = series.stacked()
     mask = mask.on(grid)
     numbers = np.zeros(256, np.uint8)  # DICOM numbers segments from 1, without gaps.
