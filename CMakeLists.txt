@@ -15,8 +15,8 @@ include(${Slicer_USE_FILE})
 # Slicer installs only the files that it is told of, so they are listed from the tree.
 macro(prepablation_list_files)
   file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
-  file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-    *.html *.json *.png *.safetensors requirements*.txt)
+  file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+  list(FILTER resources EXCLUDE REGEX "[.]py$|__pycache__|CMakeLists[.]txt|(^|/)[.]")
 endmacro()
 
 # A module, with Slicer's generic tests and its own self test under CTest.
