@@ -21,6 +21,7 @@ Pictures = dict[str, list[Picture]]
 
 
 def take_pictures(mask: Mask, state: CaseState) -> Pictures:
+    """Draw the mask on the scans, the alignment and the brain mask, for a case's report."""
     camera = Camera(state)
     shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in state.scans] or [
         state.reference.sequence
@@ -29,7 +30,7 @@ def take_pictures(mask: Mask, state: CaseState) -> Pictures:
 
 
 def render_report(result: Result, mask: Mask, pictures: Pictures) -> str:
-    """A self-contained HTML page."""
+    """Render a case's report as a self-contained HTML page."""
     return render_page(
         "case.html",
         result=result,

@@ -23,7 +23,7 @@ MAX_REPORTED_GROUPS = 12
 
 @dataclass(frozen=True)
 class Background:
-    """What a study knows and its table of scores doesn't."""
+    """What an experiment adds to its report beyond the table of scores."""
 
     title: str = "Comparison of arms"
     notices: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Background:
 
 
 def report_files(analysis: Analysis, background: Background) -> dict[str, bytes]:
-    """The content of each file, by its path in the output folder."""
+    """Render the report's page, tables and figures, keyed by their paths in the output folder."""
     table, rows, groups, margin = analysis.table, analysis.rows, analysis.groups, analysis.margin
     regions = {region: arms_in(table, region) for region in table.distinct("region")}
     metrics = [row for region, arms in regions.items() for row in _mean_metrics(region, arms)]

@@ -32,12 +32,14 @@ def figure(width_inches: float, height_inches: float) -> Iterator[Figure]:
 
 
 def svg(drawn: Figure) -> str:
+    """A figure as SVG text, without a date."""
     text = io.StringIO()
     drawn.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
 
 
 def png(drawn: Figure) -> bytes:
+    """A figure as the content of a PNG file."""
     drawn.savefig(file := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
     return file.getvalue()
 

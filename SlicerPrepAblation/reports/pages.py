@@ -14,4 +14,5 @@ _TEMPLATES = jinja2.Environment(
 
 
 def render_page(template: str, **values: object) -> str:
+    """Fill the named template with `values`."""
     return _TEMPLATES.get_template(template).render(**values)

@@ -18,6 +18,8 @@ PIXELS = 384
 MARGIN_MM = 28
 EDGE_COLOUR = (255, 150, 0)
 BRAIN_COLOUR = (0, 220, 170)
+# The depth of a region this large is found well enough at half resolution.
+_LARGE_VOXELS = 5000
 
 # For each plane: the grid axes that run rightwards and downwards, and the sides' letters.
 _PLANES = {
@@ -29,7 +31,7 @@ _PLANES = {
 
 @dataclass(frozen=True)
 class Picture:
-    """`sides` has the letters for the left, right, top and bottom edges."""
+    """A captioned slice for a page. `sides` has the anatomical letters of its left, right, top and bottom edges."""
 
     caption: str
     data_url: str
@@ -37,7 +39,7 @@ class Picture:
 
 
 class Camera:
-    """Takes square slices along the working grid's axes, framed on the brain."""
+    """Draws a case's scans as square slices along the working grid's axes, framed on the brain."""
 
     def __init__(self, state: CaseState) -> None:
         self.state = state
@@ -49,13 +51,14 @@ class Camera:
         self.windows = {s: _window(state.aligned(s, coarse), brain) for s in state.scans}
 
     def overlays(self, mask: Mask, sequences: list[Sequence]) -> list[Picture]:
-        """Three planes of each sequence, through the thickest part of the mask."""
+        """Draw three planes of each sequence, through the thickest part of the mask."""
         through = self.focus_mm(mask := mask.cropped())
         return [self.overlay(mask, s, plane, through, f"{s.name}, {plane}") for s in sequences for plane in _PLANES]
 
     def overlay(self, mask: Mask, sequence: Sequence, plane: str, through_mm: np.ndarray, caption: str) -> Picture:
+        """One slice of a sequence, with each segment of the mask tinted and outlined."""
         grid = self._slice(plane, through_mm)
-        pixels, labels = self._grey(sequence, grid), mask.on(grid).labels[0]
+        pixels, labels = self._grey(sequence, grid), grid.sample(mask.image(), nearest=True)[0]
         for segment in mask.scheme.outermost_first:
             inside = labels == segment.value
             pixels[inside] = 0.82 * pixels[inside] + 0.18 * np.array(segment.colour)
@@ -68,14 +71,16 @@ class Camera:
             return self.centre_mm
         outer, *inner = mask.regions().values()
         region = inner[0] if inner and inner[0].sum() > 0.05 * outer.sum() else outer
-        return mask.grid.positions_mm(deepest_voxel(region, mask.grid.spacing_mm)[::-1])
+        step = 2 if np.count_nonzero(region) > _LARGE_VOXELS else 1
+        deepest = deepest_voxel(region[::step, ::step, ::step], mask.grid.spacing_mm)
+        return mask.grid.positions_mm(step * np.array(deepest[::-1]))
 
     def alignment(self) -> list[Picture]:
-        """Each other sequence under the reference's strongest edges."""
+        """Draw each other sequence under the reference's strongest edges."""
         reference, pictures = self.state.reference.sequence, []
         for plane, offset_mm in (("axial", (0, 0, 12)), ("coronal", (0, 0, 0))):
             grid = self._slice(plane, self.centre_mm + self.axes @ offset_mm)
-            edges = _edges(self._grey(reference, grid)[..., 0])
+            edges = _edges(self._grey(reference, grid)[..., 0].astype(np.float32))
             for sequence in self.state.scans:
                 if sequence != reference:
                     pixels = self._grey(sequence, grid)
@@ -84,7 +89,7 @@ class Camera:
         return pictures
 
     def stripping(self) -> list[Picture]:
-        """The brain mask's outline on the reference."""
+        """Draw the brain mask's outline on the reference scan."""
         if self.state.brain is None:
             return []
         sequence, pictures = self.state.reference.sequence, []
@@ -108,7 +113,7 @@ class Camera:
     def _grey(self, sequence: Sequence, grid: Grid) -> np.ndarray:
         low, high = self.windows[sequence]
         grey = np.nan_to_num((self.state.aligned(sequence, grid)[0] - low) / (high - low)).clip(0, 1)
-        return np.repeat(255 * grey[..., None], 3, axis=-1)
+        return np.dstack([(255 * grey).astype(np.uint8)] * 3)
 
 
 def _window(voxels: np.ndarray, brain: np.ndarray) -> tuple[float, float]:
@@ -117,11 +122,14 @@ def _window(voxels: np.ndarray, brain: np.ndarray) -> tuple[float, float]:
 
 
 def _edges(grey: np.ndarray) -> np.ndarray:
-    strength = ndimage.gaussian_gradient_magnitude(grey, 2.5)
-    return outline(ndimage.gaussian_laplace(grey, 2.5) > 0, 2) & (strength > max(np.percentile(strength, 85), 1))
+    """The lines along which a slice's intensity changes most steeply."""
+    smooth = ndimage.gaussian_filter(grey, 2.5)
+    strength = np.hypot(*np.gradient(smooth))
+    return outline(ndimage.laplace(smooth) > 0, 2) & (strength > max(np.percentile(strength[::4, ::4], 85), 1))
 
 
 def _picture(pixels: np.ndarray, caption: str, plane: str) -> Picture:
     encoded = io.BytesIO()
-    Image.fromarray(pixels.astype(np.uint8)).save(encoded, "PNG", compress_level=1)
-    return Picture(caption, f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}", _PLANES[plane][2])
+    Image.fromarray(pixels).save(encoded, "JPEG", quality=92, subsampling=0)
+    content = base64.b64encode(encoded.getvalue()).decode()
+    return Picture(caption, f"data:image/jpeg;base64,{content}", _PLANES[plane][2])

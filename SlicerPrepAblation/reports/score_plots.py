@@ -58,7 +58,7 @@ def per_patient(table: ScoreTable, baseline: str) -> str:
 
 
 def volume_errors(arms: dict[str, ArmScores]) -> str | None:
-    """The absolute error against the lesion's size."""
+    """Plot each arm's absolute volume error against the lesion's size."""
     if not (points := _points(arms, "reference_ml", "volume_error_ml")):
         return None
     with figure(*_size(points)) as drawn:
@@ -80,7 +80,7 @@ def bland_altman(arms: dict[str, ArmScores]) -> str | None:
 
 
 def agreement(arms: dict[str, ArmScores], baseline: str) -> str | None:
-    """Dice against the reference, over Dice between the arm's mask and the baseline's."""
+    """Plot each mask's Dice with the reference against its Dice with the baseline's mask."""
     masks = {
         name: ArmScores([s for s in arm.scores if "dice_with_baseline" in s.metrics]) for name, arm in arms.items()
     }
