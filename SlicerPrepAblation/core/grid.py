@@ -173,7 +173,9 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     box = []
     for axis, length in enumerate(mask.shape):
         hit = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
-        box.append(slice(max(int(hit[0]) - margin, 0), min(int(hit[-1]) + 1 + margin, length)))
+        first, last = int(hit[0]), int(hit[-1])
+        box.append(slice(max(first - margin, 0), min(last + 1 + margin, length)))
+        mask = mask[(slice(None),) * axis + (slice(first, last + 1),)]
     return tuple(box)
 
 

@@ -108,11 +108,11 @@ def parse_convention(text: str, scheme: LabelScheme | None = None) -> Convention
 
 
 def _in_custom_scheme(named: Convention, custom: LabelScheme) -> Convention:
-    """Apply a named convention to a custom scheme that has just its segments. Any other stays built-in."""
+    """Apply a named convention to a custom scheme that has all of its segments. Any other stays built-in."""
     by_key = {segment.key: segment for segment in custom.segments}
     if named.scheme == LESIONS and len(by_key) == 1:
         by_key = {LESION.key: custom.segments[0]}
-    if by_key.keys() != {segment.key for segment in named.scheme.segments}:
+    if any(segment.key not in by_key for segment in named.scheme.segments):
         return named
     return Convention(named.name, {value: by_key[one.key] for value, one in named.meanings.items() if one}, custom)
 

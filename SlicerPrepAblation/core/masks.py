@@ -98,7 +98,7 @@ class Mask:
 
     def cropped(self) -> Mask:
         """The part that holds every label, with a voxel to spare."""
-        box = bounding_box(self.labels > 0, 1) if self.labels.any() else (slice(0, 1),) * 3
+        box = bounding_box(self.labels, 1) if self.labels.any() else (slice(0, 1),) * 3
         return Mask(self.labels[box], self.grid.cropped(box), self.scheme)
 
     def positions_mm(self) -> np.ndarray:

@@ -1,13 +1,11 @@
 """Work on a case's sequences at once. The libraries that do it let other threads run meanwhile."""
 
-import os
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# A case has at most four sequences.
-THREADS = min(max(_CORES, 2), 4)
+# A case has at most four sequences. Even on two cores, a thread for each finishes soonest.
+THREADS = 4
 
 Key = TypeVar("Key")
 Done = TypeVar("Done")

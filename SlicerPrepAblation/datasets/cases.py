@@ -221,14 +221,16 @@ def read_scan(source: Source) -> sitk.Image:
     stored = source.read()
     voxels = sitk.GetArrayViewFromImage(stored)
     with about(source.description):
-        if voxels.dtype.kind == "f" and (missing := ~np.isfinite(voxels.astype(np.float32, copy=False))).any():
-            _check_missing(missing)
+        extremes = np.array([voxels.min(), voxels.max()])
+        if not np.isfinite(extremes.astype(np.float32)).all():
+            _check_missing(missing := ~np.isfinite(voxels.astype(np.float32, copy=False)))
             stored = Grid.of(stored).image(voxels := np.where(missing, 0, voxels))
-        if voxels.min() == voxels.max():
+            extremes = np.array([voxels.min(), voxels.max()])
+        if extremes[0] == extremes[1]:
             raise InputError("every voxel has the same value. Export the image again.")
         if _looks_like_ct(voxels[::2, ::4, ::4].astype(np.float32)):
             raise InputError("its values are those of a CT (air at -1000, tissue near 0). Give an MR image.")
-    return sitk.Cast(stored, sitk.sitkFloat32)
+    return stored if voxels.dtype == np.float32 else sitk.Cast(stored, sitk.sitkFloat32)
 
 
 def _check_missing(missing: np.ndarray) -> None:

@@ -3,11 +3,10 @@
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.shapes import outline, parts_of
+from SlicerPrepAblation.core.shapes import dilated, outline, parts_of
 
 STEP_MM = 2
 # With fewer points on an outline, a fit may be chance.
@@ -59,7 +58,9 @@ def _is_dented(part: np.ndarray) -> bool:
     """Whether many of the voxels that border it lie inside its convex hull."""
     if np.count_nonzero(part) < MIN_POINTS:
         return False
+    from scipy.spatial import ConvexHull  # noqa: PLC0415 (slow to import, and seldom needed)
+
     planes = ConvexHull(np.argwhere(outline(part)), qhull_options="QJ").equations
-    around = np.argwhere(~part & ndimage.binary_dilation(part))
+    around = np.argwhere(~part & dilated(part))
     around = around[:: len(around) // 2000 + 1]
     return bool(((around @ planes[:, :3].T + planes[:, 3]).max(axis=1) < -0.01).mean() > MAX_DENTED_SHARE)

@@ -4,8 +4,6 @@ from collections.abc import Collection
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import ConvexHull
-from scipy.spatial.distance import cdist
 
 from SlicerPrepAblation.core.coverage import Coverage
 from SlicerPrepAblation.core.grid import Grid, bounding_box
@@ -13,7 +11,9 @@ from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.shapes import outline, parts_of
+from SlicerPrepAblation.core.shapes import parts_of
+
+_MAX_PAIRED_POINTS = 700
 
 
 class Diameters(Schema):
@@ -65,7 +65,7 @@ def measure(
 
     coverage, mask = (coverage or Coverage()).within(mask.grid), mask.cropped()
     # Any region may lie in the part of a lesion that is cut off, whether or not it reaches the cut itself.
-    is_lower_bound = coverage.is_partial or coverage.cuts_through(mask.positions_mm())
+    is_lower_bound = coverage.is_partial or coverage.cuts_through(mask.grid.positions_mm(_corners(mask.labels > 0)))
     regions, unseen = mask.regions(), mask.not_assessable(sequences)
     unknown = mask.scheme.indistinct_without(unseen)
     shapes = {region: _shape(inside, mask.grid) for region, inside in regions.items() if region not in unseen}
@@ -82,7 +82,7 @@ def measure(
 
 
 def _lesions(mask: Mask, coverage: Coverage) -> tuple[Lesion, ...]:
-    """Largest first."""
+    """Measure each connected part of the main region, the largest first."""
     lesions = []
     for indices in ndimage.value_indices(parts_of(mask.main_region())[0], ignore_value=0).values():
         points = mask.grid.positions_mm(np.transpose(indices[::-1]))
@@ -98,18 +98,27 @@ def _lesions(mask: Mask, coverage: Coverage) -> tuple[Lesion, ...]:
 
 
 def _shape(inside: np.ndarray, grid: Grid) -> tuple[Diameters, int]:
+    """The diameters of a region's largest part, and the number of its parts."""
     if not inside.any():
         return Diameters(), 0
-    inside = inside[bounding_box(inside)]
-    parts, sizes = parts_of(inside)
-    points = np.argwhere(outline(parts == sizes.argmax()))[:, ::-1] * grid.spacing_mm
+    parts, sizes = parts_of(inside[bounding_box(inside)])
+    largest = parts == sizes.argmax()
     up = int(np.abs(grid.direction[6:]).argmax())
-    sections = (np.delete(points[points[:, up] == level], up, axis=1) for level in np.unique(points[:, up]))
+    in_plane_mm = np.delete(grid.spacing_mm, up)
+    sections = (_corners(section) * in_plane_mm for section in np.moveaxis(largest, 2 - up, 0) if section.any())
     axial, across = max(map(_length_and_width, sections))
-    longest = float(np.linalg.norm(_longest_line(points)))
-    return Diameters(largest_mm=round(longest, 1), axial_mm=round(axial, 1), perpendicular_mm=round(across, 1)), len(
-        sizes
-    ) - 1
+    longest = float(np.linalg.norm(_longest_line(_corners(largest) * grid.spacing_mm)))
+    diameters = Diameters(largest_mm=round(longest, 1), axial_mm=round(axial, 1), perpendicular_mm=round(across, 1))
+    return diameters, len(sizes) - 1
+
+
+def _corners(mask: np.ndarray) -> np.ndarray:
+    """The (i, j, ...) indices of the voxels that lie between no two neighbours. They include the convex hull's."""
+    corners = mask.copy()
+    for axis in range(mask.ndim):
+        along = mask.swapaxes(0, axis)
+        corners.swapaxes(0, axis)[1:-1] &= ~(along[2:] & along[:-2])
+    return np.argwhere(corners)[:, ::-1]
 
 
 def _length_and_width(section: np.ndarray) -> tuple[float, float]:
@@ -119,7 +128,14 @@ def _length_and_width(section: np.ndarray) -> tuple[float, float]:
 
 
 def _longest_line(points: np.ndarray) -> np.ndarray:
-    if len(points) > 200:
+    """The vector between the two points that lie farthest apart."""
+    radii = np.linalg.norm(points - (points.min(axis=0) + points.max(axis=0)) / 2, axis=1)
+    at_least = np.linalg.norm(points - points[radii.argmax()], axis=1).max()
+    points = points[radii + radii.max() >= at_least - 1e-6]  # By the triangle inequality, no other can be an end.
+    if len(points) > _MAX_PAIRED_POINTS:
+        from scipy.spatial import ConvexHull  # noqa: PLC0415 (slow to import, and seldom needed)
+
         points = points[ConvexHull(points, qhull_options="QJ").vertices]
-    start, end = np.unravel_index(cdist(points, points).argmax(), (len(points),) * 2)
+    squares = np.sum([np.subtract.outer(along, along) ** 2 for along in points.T], axis=0)
+    start, end = np.unravel_index(squares.argmax(), squares.shape)
     return points[end] - points[start]

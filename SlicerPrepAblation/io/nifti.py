@@ -3,17 +3,26 @@
 nibabel reads them because ITK's reader accepts a truncated file, and makes up the missing voxels.
 """
 
+import gzip
 from pathlib import Path
+from typing import IO
 
-import nibabel
 import numpy as np
-from nibabel.openers import ImageOpener
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.limits import NO_ORIENTATION
 from SlicerPrepAblation.core.shear import SLIGHT_SHEAR, shear_of
+from SlicerPrepAblation.io.imports import hiding
 
+# nibabel would import pydicom, which takes longer than nibabel itself, for a header extension that nothing here reads.
+with hiding("pydicom"):
+    import nibabel
+    from nibabel.arrayproxy import ArrayProxy
+    from nibabel.filebasedimages import ImageFileError
+    from nibabel.spatialimages import HeaderDataError
+
+ERRORS = (ImageFileError, HeaderDataError)
 _ITK_SHEAR_TOLERANCE = 1e-4
 _SCANNER_SPACE = 1
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -37,7 +46,11 @@ def read_header(path: Path) -> tuple[Grid, int]:
 
 def read_voxels(path: Path) -> np.ndarray:
     """All volumes, as [volume, k, j, i]."""
-    voxels = np.asanyarray(_open(path).dataobj)
+    stored = _open(path).dataobj
+    assert isinstance(stored, ArrayProxy)
+    with open_unzipped(Path(stored.file_like)) as file:
+        layout = (stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter)
+        voxels = np.asanyarray(ArrayProxy(file, layout, mmap=False))
     return voxels.T.reshape(-1, *(*voxels.shape, 1, 1)[2::-1])
 
 
@@ -56,7 +69,13 @@ def rewrite_like(path: Path, voxels: np.ndarray, scan: Path) -> None:
         header[field] = theirs[field]
     header["pixdim"][:4] = theirs["pixdim"][:4]
     header.set_xyzt_units(theirs.get_xyzt_units()[0])
-    nibabel.Nifti1Image(voxels.T, None, header).to_filename(path)
+    content = nibabel.Nifti1Image(voxels.T, None, header).to_bytes()
+    path.write_bytes(gzip.compress(content, 1, mtime=0) if path.suffix.lower() == ".gz" else content)
+
+
+def open_unzipped(path: Path) -> IO[bytes]:
+    """Open a file for reading, through gzip if its name says that it is compressed."""
+    return gzip.open(path) if path.suffix.lower() in (".gz", ".mgz") else path.open("rb")
 
 
 def _open(path: Path) -> nibabel.Nifti1Pair | nibabel.MGHImage:
@@ -64,7 +83,7 @@ def _open(path: Path) -> nibabel.Nifti1Pair | nibabel.MGHImage:
     if isinstance(image, nibabel.Nifti1Pair):
         return image
     if isinstance(image, nibabel.MGHImage):
-        with ImageOpener(str(path)) as file:  # Without the flag, nibabel makes up an orientation.
+        with open_unzipped(path) as file:  # Without the flag, nibabel makes up an orientation.
             if any(file.read(_MGH_ORIENTATION_FLAG.stop)[_MGH_ORIENTATION_FLAG]):
                 return image
     if isinstance(image, nibabel.AnalyzeImage | nibabel.MGHImage):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
-from nibabel.openers import ImageOpener
 
 from SlicerPrepAblation.core.grid import lps_view
 from SlicerPrepAblation.core.sequences import Sequence, subset_name
+from SlicerPrepAblation.io.nifti import open_unzipped
 
 # With the sequences, they just fit the description in a NIfTI header.
 BITS = 192
@@ -51,7 +51,7 @@ def signatures_match(one: str, other: str) -> bool:
 
 def stamps_in(path: Path) -> list[Stamp]:
     """Those in the header of a readable mask file, in whichever field a program has carried them over."""
-    with ImageOpener(str(path)) as file:
+    with open_unzipped(path) as file:
         found = dict.fromkeys(_STAMP.findall(file.read(_HEADER_BYTES)))
     return [
         Stamp(tuple(map(Sequence, filter(None, names.decode().split("+")))), bits.decode()) for names, bits in found

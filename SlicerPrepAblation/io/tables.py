@@ -7,9 +7,8 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-
-import charset_normalizer
 
 from SlicerPrepAblation.core.errors import InputError, InputWarning
 from SlicerPrepAblation.core.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
@@ -77,7 +76,13 @@ def table_bytes(columns: list[str], rows: Iterable[Mapping[str, object]]) -> byt
     return text.getvalue().encode("utf-8-sig", errors="replace")
 
 
-def _splittings(path: Path) -> Iterator[Rows]:
+def _text_of(path: Path) -> str:
+    """Decode a text file in UTF-8, UTF-16 or Windows-1252."""
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (plain := path.read_bytes().decode("utf-8-sig")):
+            return plain
+    import charset_normalizer  # noqa: PLC0415 (slow, and UTF-8 doesn't need it)
+
     readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
     # The library's own favourite can be Windows-1252 for a short text in UTF-8.
     text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
@@ -91,6 +96,12 @@ def _splittings(path: Path) -> Iterator[Rows]:
             InputWarning,
             stacklevel=1,
         )
+    return str(text)
+
+
+def _splittings(path: Path) -> Iterator[Rows]:
+    """The file's rows as each of the possible separators splits them."""
+    text = _text_of(path)
     for separator in _SEPARATORS:
         lines = io.StringIO(f"{text}\n\n", newline="")
         try:

@@ -1,7 +1,9 @@
 """Image files: NIfTI, MGH, NRRD and MetaImage."""
 
 import errno
+import gzip
 import hashlib
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +13,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import SimpleITK as sitk
-from nibabel.filebasedimages import ImageFileError
-from nibabel.spatialimages import HeaderDataError
 
 from SlicerPrepAblation.core.errors import InputError, about, raise_shortage
-from SlicerPrepAblation.core.grid import Grid, in_lps_order
+from SlicerPrepAblation.core.grid import Grid, lps_view
 from SlicerPrepAblation.core.limits import NO_ORIENTATION, check_extent, check_voxel_count
 from SlicerPrepAblation.core.shear import is_sheared, rectangular, squared, unsheared
 from SlicerPrepAblation.io import itk_files, nifti
@@ -24,6 +24,7 @@ from SlicerPrepAblation.storage.files import digest, printable
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 _NIBABEL_SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".hdr.gz", ".mgz", ".mgh")
 IMAGE_SUFFIXES = (*_NIBABEL_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
+_IMAGE_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})\Z", re.IGNORECASE)
 
 
 class Visit(NamedTuple):
@@ -63,7 +64,8 @@ class Source(Protocol):
 
 def image_stem(path: Path) -> str | None:
     """The name of an image file without its suffix, or `None` for any other file."""
-    return next((path.name[: -len(end)] for end in IMAGE_SUFFIXES if path.name.lower().endswith(end)), None)
+    found = _IMAGE_SUFFIX.search(path.name)
+    return path.name[: found.start()] if found else None
 
 
 def fingerprint(image: sitk.Image) -> str:
@@ -74,8 +76,10 @@ def fingerprint(image: sitk.Image) -> str:
 
 def voxel_digest(image: sitk.Image) -> str:
     """Equal for images with the same voxels, wherever their headers put them and in whatever axis order."""
-    oriented = in_lps_order(image)
-    return hashlib.sha256(sitk.GetArrayViewFromImage(oriented).data).hexdigest()[:16]
+    found = hashlib.sha256()
+    for plane in lps_view(image)[0]:
+        found.update(np.ascontiguousarray(plane))
+    return found.hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -182,7 +186,7 @@ def write_image(image: sitk.Image, path: Path, *, compress: bool = True, like: S
     try:
         with itk_files.writing(path) as name:
             sitk.WriteImage(image, name, useCompression=compress, compressionLevel=1)
-        intact = np.array_equal(_stored_volumes(path)[0], voxels)
+        intact = _ends_with(path, voxels)
     except (RuntimeError, InputError) as error:
         raise_shortage(error)
         intact = False
@@ -192,6 +196,18 @@ def write_image(image: sitk.Image, path: Path, *, compress: bool = True, like: S
     if is_nifti and isinstance(like, ImageFile) and _is_for_nibabel(like.path) and like.grid().matches(Grid.of(image)):
         stored = _stored_header(like.path)[0]
         nifti.rewrite_like(path, stored.sample(image, nearest=True) if is_sheared(stored) else voxels, like.path)
+
+
+def _ends_with(path: Path, voxels: np.ndarray) -> bool:
+    """Whether a file that was just written holds all of the voxels."""
+    content, name = path.read_bytes(), path.name.lower()
+    with _decoding():
+        if not name.endswith((*NIFTI_SUFFIXES, ".nrrd")):
+            return np.array_equal(_stored_volumes(path)[0], voxels)
+        header, _, data = content.partition(b"\n\n") if name.endswith(".nrrd") else (b"", b"", content)
+        if name.endswith(".gz") or b"\nencoding: gzip" in header:
+            data = gzip.decompress(data)
+    return data.endswith(voxels.data)
 
 
 def read_transform(path: Path) -> sitk.Transform:
@@ -217,16 +233,7 @@ def _decoding() -> Iterator[None]:
         yield
     except PermissionError as error:
         raise InputError("you may not read this file. Ask for access to it.") from error
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        KeyError,
-        RuntimeError,
-        zlib.error,
-        ImageFileError,
-        HeaderDataError,
-    ) as error:
+    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zlib.error, *nifti.ERRORS) as error:
         raise InputError(
             "it can't be read: it is truncated, damaged or not what its name says. Copy or export it again."
         ) from error

@@ -1,6 +1,10 @@
 import gzip
 import itertools
+import os
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -288,3 +292,23 @@ def test_a_box_of_an_oblique_image_is_sampled_as_itk_would(start, sides):
     image = whole.image(np.random.default_rng(0).random(whole.shape, np.float32))
     part = whole.cropped(tuple(slice(at, at + side) for at, side in zip(start, sides, strict=True)))
     assert part.sample(image) == pytest.approx(part.sample(image, sitk.Transform()), abs=1e-5)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd"])
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_file_that_itk_cuts_short_without_a_word_is_noticed(tmp_path, monkeypatch, suffix, compress):
+    image, write = ImageFile(save_nifti(tmp_path / "scan.nii")).read(), sitk.WriteImage
+
+    def cut_short(image, name, **options):
+        write(image, name, **options)
+        os.truncate(name, Path(name).stat().st_size - 20)
+
+    write_image(image, tmp_path / f"whole{suffix}", compress=compress)
+    monkeypatch.setattr(sitk, "WriteImage", cut_short)
+    with pytest.raises(OSError, match="could not be written whole"):
+        write_image(image, tmp_path / f"short{suffix}", compress=compress)
+
+
+def test_reading_nifti_does_not_import_pydicom_or_keep_it_from_dicom():
+    script = "import sys, SlicerPrepAblation.io.volumes; assert 'pydicom' not in sys.modules; import pydicom"
+    subprocess.run([sys.executable, "-c", script], check=True)

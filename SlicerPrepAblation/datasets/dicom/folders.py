@@ -10,7 +10,7 @@ from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.dicom.recognition import recognise
 from SlicerPrepAblation.datasets.dicom.selection import choose
 from SlicerPrepAblation.io.archives import lasting
-from SlicerPrepAblation.io.dicom.headers import Instance, is_dicom, quietly, read_instance
+from SlicerPrepAblation.io.dicom.headers import Instance, quietly, read_instance
 from SlicerPrepAblation.io.dicom.series import Series, assemble
 from SlicerPrepAblation.io.volumes import Visit
 from SlicerPrepAblation.storage.files import digest
@@ -58,17 +58,15 @@ def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive
     """Read the headers of whichever of `files` are DICOM images."""
     grouped: dict[tuple[Visit, str, str], list[Instance]] = defaultdict(list)
     damaged: Counter[Path] = Counter()
-    for done, path in enumerate(files, 1):
-        try:
-            with quietly():
-                instance = read_instance(path) if is_dicom(path) or not path.stat().st_size else None
-        except Exception as error:  # pydicom has no one exception for a broken header.
-            raise_shortage(error)
-            damaged.update(lasting(path).parents)
-        else:
-            if instance:
-                grouped[instance.visit, instance.study_uid, instance.series_uid].append(instance)
-        on_progress(Progress("Reading headers", done, len(files)))
+    with quietly():
+        for done, path in enumerate(files, 1):
+            try:
+                if instance := read_instance(path):
+                    grouped[instance.visit, instance.study_uid, instance.series_uid].append(instance)
+            except Exception as error:  # pydicom has no one exception for a broken header.
+                raise_shortage(error)
+                damaged.update(lasting(path).parents)
+            on_progress(Progress("Reading headers", done, len(files)))
 
     found = [series for instances in grouped.values() for series in assemble(instances)]
     below = Counter((folder, series.number) for series in found for folder in (series.folder, *series.folder.parents))

@@ -1,5 +1,6 @@
 """What we need from one DICOM file's header, alike for classic and enhanced multi-frame images."""
 
+import functools
 import logging
 import re
 import warnings
@@ -12,6 +13,7 @@ from typing import Any
 import pydicom
 from pydicom.multival import MultiValue
 
+from SlicerPrepAblation.io.dicom.attributes import Attributes, read_attributes
 from SlicerPrepAblation.io.dicom.protocol import Protocol, names_an_agent
 from SlicerPrepAblation.io.dicom.redaction import redacted
 from SlicerPrepAblation.io.volumes import Visit
@@ -75,18 +77,15 @@ def quietly() -> Iterator[None]:
         logging.disable(level)
 
 
-def is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(132)
-    return start[128:] == b"DICM" or (start[:2] == b"\x08\x00" and start[3:4] == b"\x00")
-
-
 def read_instance(path: Path) -> Instance | None:
-    """The header of a DICOM file, or `None` if it holds no scan. A damaged one raises whatever pydicom does."""
-    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-    kind = header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID
-    if _text(header, "Modality") in _NOT_SCANS or ("Rows" not in header and "Image" not in kind.name):
+    """Read a file's header, or return `None` if it holds no DICOM scan. A damaged one raises whatever pydicom does."""
+    if (header := read_attributes(path)) is None or _text(header, "Modality") in _NOT_SCANS:
         return None
+    kind = header.get("SOPClassUID") or header.get("MediaStorageSOPClassUID")
+    if "Image" not in kind.name and header.get("Rows") is None:
+        return None
+    if (series_uid := header.get("SeriesInstanceUID")) is None:
+        raise ValueError("The header ends before its Series Instance UID")
 
     shared = _unpacked(header.get("SharedFunctionalGroupsSequence") or [])
     per_frame = [_unpacked([groups]) for groups in header.get("PerFrameFunctionalGroupsSequence") or []] or [[]]
@@ -96,7 +95,7 @@ def read_instance(path: Path) -> Instance | None:
         visit=visit_of(header),
         patient_id=patient_id if _redacted(patient_id, header) == patient_id else "",
         study_uid=_text(header, "StudyInstanceUID"),
-        series_uid=str(header.SeriesInstanceUID),
+        series_uid=str(series_uid),
         series_number=_text(header, "SeriesNumber"),
         description=_redacted(frames[0].protocol.words, header, _identifiers(header)),
         acquired=_text(header, "SeriesTime") or _text(header, "AcquisitionTime"),
@@ -106,24 +105,28 @@ def read_instance(path: Path) -> Instance | None:
     )
 
 
-def visit_of(header: pydicom.Dataset) -> Visit:
-    name = _text(header, "PatientName").casefold().strip("^ ")
-    patient = digest([_text(header, "PatientID"), name, _text(header, "PatientBirthDate")])
-    return Visit(patient, re.sub(r"\D", "", _text(header, "StudyDate"))[:8])
+def visit_of(header: Attributes | pydicom.Dataset) -> Visit:
+    return _visit(*(_text(header, key) for key in ("PatientID", "PatientName", "PatientBirthDate", "StudyDate")))
 
 
-def _unpacked(functional_groups: list[pydicom.Dataset]) -> list[pydicom.Dataset]:
-    return [groups.get(name)[0] for groups in functional_groups for name in _GROUPS if groups.get(name)]
+@functools.lru_cache(maxsize=16)
+def _visit(patient_id: str, name: str, birth_date: str, study_date: str) -> Visit:
+    patient = digest([patient_id, name.casefold().strip("^ "), birth_date])
+    return Visit(patient, re.sub(r"\D", "", study_date)[:8])
 
 
-def _frame(path: Path, index: int, places: list[pydicom.Dataset]) -> Frame:
+def _unpacked(functional_groups: list[Attributes]) -> list[Attributes]:
+    return [items[0] for groups in functional_groups for name in _GROUPS if (items := groups.get(name))]
+
+
+def _frame(path: Path, index: int, places: list[Attributes]) -> Frame:
     header = places[-1]
 
     def values(*keywords: str) -> list[Any]:
         """The first of the attributes that the frame, the shared groups or the file's top level has."""
         for keyword in keywords:
             for place in places:
-                if (value := place.get(keyword)) not in (None, ""):
+                if (value := place.get(keyword)) is not None and not (isinstance(value, str) and not value):
                     return list(value) if isinstance(value, MultiValue | list) else [value]
         return []
 
@@ -158,7 +161,7 @@ def _frame(path: Path, index: int, places: list[pydicom.Dataset]) -> Frame:
     return Frame(
         path=path,
         index=index,
-        shape=(int(header.Rows), int(header.Columns)),
+        shape=(int(header.get("Rows")), int(header.get("Columns"))),
         position_mm=numbers("ImagePositionPatient"),
         orientation=numbers("ImageOrientationPatient"),
         pixel_mm=numbers("PixelSpacing"),
@@ -168,25 +171,25 @@ def _frame(path: Path, index: int, places: list[pydicom.Dataset]) -> Frame:
     )
 
 
-def _ge_component(header: pydicom.Dataset) -> list[str]:
+def _ge_component(header: Attributes) -> list[str]:
     """GE tells phase, real and imaginary images from magnitudes only in a private tag."""
-    if (element := header.get((0x0043, 0x102F))) is None or not _text(header, "Manufacturer").upper().startswith("GE"):
+    if (value := header.get(0x0043102F)) is None or not _text(header, "Manufacturer").upper().startswith("GE"):
         return []
-    code = int.from_bytes(element.value[:2], "little") if isinstance(element.value, bytes) else element.value
+    code = int.from_bytes(value[:2], "little") if isinstance(value, bytes) else value
     return [term for number, term in _GE_COMPONENTS.items() if code == number]
 
 
-def _text(header: pydicom.Dataset, keyword: str) -> str:
+def _text(header: Attributes | pydicom.Dataset, keyword: str) -> str:
     value = header.get(keyword)
     return "" if value is None else str(value).strip()
 
 
-def _identifiers(header: pydicom.Dataset) -> tuple[str, ...]:
+def _identifiers(header: Attributes) -> tuple[str, ...]:
     others = header.get("OtherPatientIDs") or []
     holders = [header, *(header.get("OtherPatientIDsSequence") or [])]
     listed = [others] if isinstance(others, str) else others
     return (*(_text(holder, "PatientID") for holder in holders), *listed, _text(header, "AccessionNumber"))
 
 
-def _redacted(text: str, header: pydicom.Dataset, identifiers: tuple[str, ...] = ()) -> str:
+def _redacted(text: str, header: Attributes, identifiers: tuple[str, ...] = ()) -> str:
     return redacted(text, _text(header, "PatientName"), _text(header, "PatientBirthDate"), identifiers)

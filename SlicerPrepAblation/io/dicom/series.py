@@ -8,7 +8,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -147,8 +147,11 @@ def _decode(path: Path, frames: list[Frame]) -> np.ndarray:
             raise InputError("its JPEG frames each have their own rescale slope. Export the series uncompressed.")
         with itk_files.reading(path) as name:
             return sitk.GetArrayFromImage(sitk.ReadImage(name, imageIO="GDCMImageIO"))[indices]
+    pixels = dataset.pixel_array.reshape(-1, *frames[0].shape)[indices]
+    if all(frame.rescale == (1, 0) for frame in frames):
+        return pixels
     slopes, intercepts = np.transpose([frame.rescale for frame in frames])[..., None, None]
-    return dataset.pixel_array.reshape(-1, *frames[0].shape)[indices] * slopes + intercepts
+    return pixels * slopes + intercepts
 
 
 def assemble(instances: list[Instance]) -> list[Series]:
@@ -176,6 +179,8 @@ def _volumes(frames: list[Frame]) -> list[list[Frame]]:
             volumes.append(part)
         else:
             continued += part
+    if len(volumes) == 1:
+        return volumes
     is_repeated = len({frozenset(map(_place, volume)) for volume in volumes}) == 1
     has_stack = any(len(own) > _MAX_PICTURES_IN_A_PLANE and len(_planes(own)) == 1 for own in volumes)
     return volumes if is_repeated or has_stack else [frames]
@@ -183,7 +188,7 @@ def _volumes(frames: list[Frame]) -> list[list[Frame]]:
 
 def _planes(frames: Iterable[Frame]) -> Counter[tuple[float, ...]]:
     """How many of the frames that have a position lie in each orientation."""
-    return Counter(tuple(round(x, 1) for x in frame.orientation) for frame in frames if frame.position_mm)
+    return Counter(_rounded(frame.orientation, 1) for frame in frames if frame.position_mm)
 
 
 def _part_key(frame: Frame) -> tuple:
@@ -202,7 +207,12 @@ def _continues(volume: list[Frame], part: list[Frame]) -> bool:
 
 
 def _place(frame: Frame) -> tuple[float, ...]:
-    return tuple(round(value, 2) for value in frame.position_mm + frame.orientation)
+    return _rounded(frame.position_mm, 2) + _rounded(frame.orientation, 2)
+
+
+@lru_cache(maxsize=64)
+def _rounded(values: tuple[float, ...], decimals: int) -> tuple[float, ...]:
+    return tuple(round(value, decimals) for value in values)
 
 
 def _without_copies(instances: list[Instance]) -> list[Instance]:

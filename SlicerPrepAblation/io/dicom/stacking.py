@@ -20,13 +20,12 @@ def stack(frames: tuple[Frame, ...]) -> tuple[Grid, list[Frame]]:
     first = frames[0]
     if "MOSAIC" in first.protocol.image_type:
         raise InputError("it is a Siemens mosaic, as used for functional and diffusion scans. Choose another series.")
-    for frame in frames:
-        geometry = (frame.position_mm, frame.orientation, frame.pixel_mm)
-        if tuple(map(len, geometry)) != (3, 6, 2) or not np.isfinite(sum(geometry, ())).all():
-            raise InputError(f"a slice lacks its position, orientation or pixel size. {_EXPORT_AGAIN}")
+    is_complete = all((len(f.position_mm), len(f.orientation), len(f.pixel_mm)) == (3, 6, 2) for f in frames)
+    if not (is_complete and np.isfinite([f.position_mm + f.orientation + f.pixel_mm for f in frames]).all()):
+        raise InputError(f"a slice lacks its position, orientation or pixel size. {_EXPORT_AGAIN}")
     if np.ptp([frame.orientation for frame in frames], axis=0).max() > ORIENTATION_TOLERANCE:
         raise InputError(f"its slices have mixed orientations, so they are not one volume. {_EXPORT_AGAIN}")
-    if any(f.shape != first.shape or not np.allclose(f.pixel_mm, first.pixel_mm, rtol=1e-3) for f in frames):
+    if len({f.shape for f in frames}) > 1 or not np.allclose([f.pixel_mm for f in frames], first.pixel_mm, rtol=1e-3):
         raise InputError(f"its slices differ in size, so they are not one volume. {_EXPORT_AGAIN}")
     size = (*first.shape[::-1], len(frames))
     check_voxel_count(size)
