@@ -1,28 +1,34 @@
-"""Running a model on a preprocessed study."""
+"""Running a model on a preprocessed case."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Literal
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import torch
 
-from SlicerPrepAblation.core.errors import InputError, raise_shortage
+from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import bounding_box
-from SlicerPrepAblation.core.labels import RegionKey
+from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.inference.confidence import confidence, doubtful_parts
+from SlicerPrepAblation.inference.onnx_runtime import OnnxRuntime
+from SlicerPrepAblation.inference.runtime import Runtime, sigmoid
 from SlicerPrepAblation.inference.windows import slide
 from SlicerPrepAblation.inference.zooming import zoom
-from SlicerPrepAblation.models.building import working_type
 from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput, ModelPerGrade
+from SlicerPrepAblation.models.devices import usable_device
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import enhancing_share, grade_sign, with_grade
-from SlicerPrepAblation.models.network_specs import TorchScriptSpec
-from SlicerPrepAblation.models.weights import Networks, load_networks
-from SlicerPrepAblation.networks.zoomnet import ZoomNet
+from SlicerPrepAblation.models.locations import runnable_graphs
 from SlicerPrepAblation.preprocessing.prepared import Prepared
+
+if TYPE_CHECKING:
+    import torch
+
+    from SlicerPrepAblation.models.weights import Networks
 
 NEGLIGIBLE_PROBABILITY = 0.01
 # Past this many voxels, even ZoomNet goes window by window.
@@ -31,7 +37,10 @@ MAX_ZOOM_VOXELS = 2**24
 
 @dataclass(frozen=True)
 class Predicted:
-    """`left_out_ml` is what was too doubtful to keep. `grade` is the one that the model went by, if it uses any."""
+    """A model's mask, with what is known of how it came about.
+
+    `left_out_ml` is the volume that was too doubtful to keep. `grade` is the one that the model went by, if any.
+    """
 
     mask: Mask
     confidence: float | None = None
@@ -41,63 +50,88 @@ class Predicted:
 
 
 class Predictor:
-    def __init__(self, card: Card, networks: Networks, device: torch.device) -> None:
-        self.card, self.device = card, device
-        self.networks = {
-            grade: network.folded() if isinstance(network, ZoomNet) else network.eval()
-            for grade, network in networks.items()
-        }
+    """Segments cases as a model's card says, with networks that any `Runtime` runs."""
+
+    def __init__(self, card: Card, runtime: "Runtime | Any", device: "torch.device | None" = None) -> None:  # noqa: ANN401
+        self.card = card
+        self.runtime: Runtime = self.of_networks(card, runtime, device).runtime if device else runtime  # type: ignore[arg-type]
+        self.device = SimpleNamespace(type=self.runtime.device)
 
     @classmethod
-    def load(cls, model: Model, device: torch.device) -> "Predictor":
-        return cls(model.card, load_networks(model, device), device)
+    def load(cls, model: Model, device: "str | torch.device" = "auto") -> "Predictor":
+        """Open a model on a device: in ONNX Runtime if that is the CPU and the model has an export, else in torch."""
+        device = usable_device(str(device))
+        if device == "cpu" and (graphs := runnable_graphs(model.files)):
+            return cls(model.card, OnnxRuntime(model.card, graphs))
+        require_research(f"Running {model.card.about.name}, a model without a current ONNX export,", "torch")
+        from SlicerPrepAblation.inference.torch_runtime import TorchRuntime  # noqa: PLC0415 (needs torch)
+
+        return cls(model.card, TorchRuntime.load(model, device))
+
+    @classmethod
+    def of_networks(cls, card: Card, networks: "Networks", device: "torch.device") -> "Predictor":
+        """Run torch networks that are in memory, such as those that have just been trained."""
+        from SlicerPrepAblation.inference.torch_runtime import TorchRuntime  # noqa: PLC0415 (needs torch)
+
+        return cls(card, TorchRuntime(card, networks, device))
 
     def predict(self, prepared: Prepared, grade: Grade | None = None, ignored: Collection[RegionKey] = ()) -> Predicted:
-        """The mask, on the patient's grid and without the `ignored` regions, of a study that the recipe prepared."""
+        """Segment a case that the card's recipe prepared. The mask is on the patient's grid, and lacks `ignored`.
+
+        A model with a network for each grade takes an unstated grade from a first mask, and then segments again.
+        """
         grading = self.card.grading
         grade = grade if grading else None
         if isinstance(grading, ForOneGrade) and grade not in (None, grading.grade):
             raise InputError(f"its grade is {grade}, and this model is for {grading.grade} only. Use another model.")
-        first = self._find(prepared, grade, ignored)
+        first = self._segment(prepared, grade, ignored)
         if grade or ignored or not isinstance(grading, ModelPerGrade) or not first.mask.labels.any():
             return replace(first, grade=grade, grade_from="stated" if grade else None)
         grade = Grade.HIGH if enhancing_share(first.mask) > grading.enhancing_share else Grade.LOW
-        return replace(self._find(prepared, grade, ignored), grade=grade, grade_from="first pass")
+        return replace(self._segment(prepared, grade, ignored), grade=grade, grade_from="first pass")
 
-    def _find(self, prepared: Prepared, grade: Grade | None, ignored: Collection[RegionKey]) -> Predicted:
+    def probabilities(self, channels: np.ndarray, grade: Grade | None = None) -> np.ndarray:
+        """Return each region's probabilities [region, k, j, i] for preprocessed `channels` [channel, k, j, i]."""
+        card, windows = self.card, self.card.network.windows
+        if isinstance(card.grading, GradeAsInput):
+            channels = with_grade(channels[None], grade_sign(grade))[0]
+        grade = grade if grade in card.network_grades else None
+        stages = [functools.partial(self._run, stage, grade) for stage in card.network.STAGES]
+        if len(stages) == 1:
+            return slide(lambda window: sigmoid(stages[0](window)), channels, windows, card.prediction)
+        coarse_to_fine = functools.partial(
+            zoom, *stages, regions=len(card.regions), multiple=windows.multiple or 2, tile=self.runtime.tile
+        )
+        if channels[0].size <= MAX_ZOOM_VOXELS:
+            return coarse_to_fine(channels, mirror=card.prediction.mirror)
+        return slide(functools.partial(coarse_to_fine, mirror=False), channels, windows, card.prediction)
+
+    def _run(self, stage: str, grade: Grade | None, *inputs: np.ndarray) -> np.ndarray:
+        output = self.runtime.run(stage, grade, *inputs)
+        if np.isnan(output).any():
+            raise InputError("the network's output holds NaN. Try --device cpu, or another model.")
+        return output
+
+    def _segment(self, prepared: Prepared, grade: Grade | None, ignored: Collection[RegionKey]) -> Predicted:
+        scheme, voxel_ml = self.card.scheme, prepared.grid.voxel_ml
+        enclosing = _enclosing_regions(scheme)
+        outermost = [region for region, around in enumerate(enclosing) if around == [region]]
         whole = self.probabilities(prepared.channels, grade)
-        possible = (whole[0] > NEGLIGIBLE_PROBABILITY) & prepared.inside
+        possible = np.logical_or.reduce([whole[n] > NEGLIGIBLE_PROBABILITY for n in outermost]) & prepared.inside
         box = bounding_box(possible, 2) if possible.any() else (slice(0, 1),) * 3
         probabilities = whole[:, *box] * prepared.inside[box]
         probabilities[[region in ignored for region in self.card.regions]] = 0
-        doubtful = doubtful_parts(probabilities[0], self.card.prediction, prepared.grid.voxel_ml)
+        doubtful = doubtful_parts(probabilities[outermost].max(axis=0), self.card.prediction, voxel_ml)
         kept = probabilities * ~doubtful
+        claimed = kept > 0.5
         return Predicted(
-            prepared.returned(kept, self.card.scheme, box),
-            confidence(probabilities, np.logical_and.accumulate(kept > 0.5), prepared.grid.voxel_ml),
-            int(np.count_nonzero(doubtful)) * prepared.grid.voxel_ml,
+            prepared.returned(kept, scheme, box),
+            confidence(probabilities, np.array([claimed[around].all(axis=0) for around in enclosing]), voxel_ml),
+            int(np.count_nonzero(doubtful)) * voxel_ml,
         )
 
-    @torch.inference_mode()
-    def probabilities(self, channels: np.ndarray, grade: Grade | None = None) -> np.ndarray:
-        """[region, k, j, i] from [channel, k, j, i]."""
-        images = torch.from_numpy(channels)
-        if isinstance(self.card.grading, GradeAsInput):
-            images = with_grade(images[None], grade_sign(grade))[0]
-        network, prediction = self.networks.get(grade, self.networks[None]), self.card.prediction
-        dtype = working_type(prediction.precision, self.device)
-        try:
-            with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
-                if isinstance(network, ZoomNet) and images[0].numel() <= MAX_ZOOM_VOXELS:
-                    found = zoom(network, images, prediction.mirror, self.device)
-                else:
-                    found = slide(network, images, self.card.network.windows, prediction, self.device)
-        except (RuntimeError, IndexError) as error:
-            raise_shortage(error)
-            if not isinstance(self.card.network, TorchScriptSpec):
-                raise
-            cause = str(error).strip().splitlines()[-1]
-            raise InputError(f"the TorchScript network failed ({cause}). Check that its card fits it.") from error
-        if np.isnan(found).any():
-            raise InputError("the network's output holds NaN. Try --device cpu, or another model.")
-        return found
+
+def _enclosing_regions(scheme: LabelScheme) -> list[list[int]]:
+    """List, for each region, its own position and those of the larger regions that hold all of it."""
+    members = [set(region.segments) for region in scheme.regions]
+    return [[n for n, other in enumerate(members) if own is other or own < other] for own in members]

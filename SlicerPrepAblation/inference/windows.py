@@ -1,11 +1,10 @@
-"""Running any network over a volume of any size, in memory that the window alone decides."""
+"""Sliding-window inference: running any network over a volume of any size, one window at a time."""
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
-import torch
-from torch.nn import functional
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.models.card import Prediction
@@ -13,11 +12,11 @@ from SlicerPrepAblation.models.network_specs import Windows
 
 
 def slide(
-    network: torch.nn.Module, images: torch.Tensor, windows: Windows, prediction: Prediction, device: torch.device
+    predict: Callable[[np.ndarray], np.ndarray], images: np.ndarray, windows: Windows, prediction: Prediction
 ) -> np.ndarray:
-    """Probabilities [region, k, j, i] for `images` [channel, k, j, i].
+    """Return probabilities [region, k, j, i] for `images` [channel, k, j, i], blended from overlapping windows.
 
-    Only one window at a time is on the device, and blank ones are passed over.
+    `predict` gives the probabilities of one window. Blank windows are skipped.
     """
     shape = np.array(images.shape[1:])
     size = np.array(windows.size)
@@ -25,30 +24,27 @@ def slide(
         size = np.minimum(size, shape + -shape % windows.multiple)
     missing = np.maximum(size - shape, 0)
     before = missing * 0 if windows.multiple else missing // 2
-    images = functional.pad(images, np.column_stack([before, missing - before])[::-1].ravel().tolist())
+    images = np.pad(images, [(0, 0), *zip(before, missing - before, strict=True)])
 
-    weight = _taper(size)
-    total, weights = None, torch.zeros(images.shape[1:])
+    weight = _gaussian_weights(size)
+    total, weights = None, np.zeros(images.shape[1:], np.float32)
     for corner in itertools.product(*map(_starts, images.shape[1:], size, [prediction.overlap] * 3)):
-        box = [slice(start, start + side) for start, side in zip(corner, size, strict=True)]
-        weights[*box] += weight
-        if total is not None and not images[:, *box].any():
+        box = tuple(slice(start, start + side) for start, side in zip(corner, size, strict=True))
+        weights[box] += weight
+        window = images[:, *box]
+        if total is not None and not window.any():
             continue
-        window = images[None, :, *box].to(device, memory_format=torch.channels_last_3d)
-        chances = _chances(network, window)
+        probabilities = predict(window)
+        if probabilities.shape[1:] != window.shape[1:]:
+            raise InputError("the network's output is not the size of its input. Check the window in the model's card.")
         if prediction.mirror:
-            chances = (chances + _chances(network, window.flip(-1)).flip(-1)) / 2
-        total = torch.zeros(len(chances), *weights.shape) if total is None else total
-        total[:, *box] += chances * weight
+            probabilities = (probabilities + predict(window[..., ::-1])[..., ::-1]) / 2
+        if total is None:
+            total = np.zeros((len(probabilities), *weights.shape), np.float32)
+        total[:, *box] += probabilities * weight
     assert total is not None
-    return total.div_(weights)[:, *map(slice, before, before + shape)].numpy()
-
-
-def _chances(network: torch.nn.Module, window: torch.Tensor) -> torch.Tensor:
-    logits = network(window)[0]
-    if logits.shape[1:] != window.shape[2:]:
-        raise InputError("the network's output is not the size of its input. Check the window in the model's card.")
-    return logits.float().sigmoid().cpu()
+    total /= weights
+    return total[:, *map(slice, before, before + shape)]
 
 
 def _starts(length: int, side: int, overlap: float) -> list[int]:
@@ -56,7 +52,7 @@ def _starts(length: int, side: int, overlap: float) -> list[int]:
     return np.linspace(0, length - side, count).round().astype(int).tolist()
 
 
-def _taper(size: np.ndarray) -> torch.Tensor:
-    """A window counts most in its middle, where the network has the most context."""
-    k, j, i = (torch.linspace(-2, 2, int(side)).square().mul(-0.5).exp() for side in size)
+def _gaussian_weights(size: np.ndarray) -> np.ndarray:
+    """Weight a window most in its middle, where the network has the most context."""
+    k, j, i = (np.exp(-0.5 * np.linspace(-2, 2, side, dtype=np.float32) ** 2) for side in size)
     return k[:, None, None] * j[:, None] * i

@@ -1,54 +1,80 @@
-"""ZoomNet's own way over a volume: its full-resolution head runs only where the U-Net found something."""
+"""Coarse-to-fine inference with ZoomNet: its full-resolution head runs only where its U-Net found something."""
 
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
-import torch
-from torch.nn import functional
 
-from SlicerPrepAblation.core.grid import bounding_box
-from SlicerPrepAblation.networks.zoomnet import CANDIDATE_LOGIT, ZoomNet
+from SlicerPrepAblation.core.grid import Box, bounding_box
+from SlicerPrepAblation.inference.runtime import Stage, sigmoid
+from SlicerPrepAblation.networks.logits import CANDIDATE_LOGIT
 
-# In half-resolution voxels. PyTorch takes a far slower convolution for a tile whose first two sides are short.
-TILE = (48, 48, 12)
+# The half-resolution voxels around a tile that the head's two convolutions reach.
 HALO = 1
 
 
-def zoom(network: ZoomNet, channels: torch.Tensor, mirror: bool, device: torch.device) -> np.ndarray:
-    """Probabilities [region, k, j, i] for `channels` [channel, k, j, i]."""
-    depth, height, width = channels.shape[1:]
-    padding = [amount for side in (width, height, depth) for amount in (0, -side % network.side_multiple)]
-    images = functional.pad(channels.to(device), padding)[None]
-    half = functional.avg_pool3d(images, 2)
-    images, half = (one.expand(1 + mirror, -1, -1, -1, -1) for one in (images, half))
-    features = _mirror_second(network.locate(_mirror_second(half)))
-    candidates = (features[:, : network.regions].mean(0) > CANDIDATE_LOGIT).any(0).cpu().numpy()
+def zoom(
+    locate: Stage,
+    refine: Stage,
+    images: np.ndarray,
+    *,
+    regions: int,
+    multiple: int,
+    tile: tuple[int, ...],
+    mirror: bool,
+) -> np.ndarray:
+    """Return probabilities [region, k, j, i] for `images` [channel, k, j, i].
 
-    features = functional.pad(features, [1] * 6, "replicate")
-    probabilities = np.zeros((network.regions, *images.shape[2:]), np.float32)
-    for tile in _tiles(candidates):
-        around = [slice(max(side.start - HALO, 0), side.stop + HALO) for side in tile]
-        rimmed = features[:, :, *(slice(side.start, side.stop + 2) for side in around)]
-        logits = network.refine(_mirror_second(images[:, :, *_doubled(around)]), _mirror_second(rimmed), rim=1)
-        inner = [slice(side.start - a.start, side.stop - a.start) for side, a in zip(tile, around, strict=True)]
-        mean = _mirror_second(logits).float().sigmoid().mean(0)[:, *_doubled(inner)].cpu().numpy()
-        probabilities[:, *_doubled(tile)] = mean * candidates[*tile].repeat(2, 0).repeat(2, 1).repeat(2, 2)
-    return probabilities[:, :depth, :height, :width]
+    The images count as padded with zeros to a `multiple` of voxels. With `mirror`, the result is the mean over the
+    images and their left-right mirror image, which share one set of candidate voxels.
+    """
+    directions = (1, -1) if mirror else (1,)
+    half = _halved(images, multiple)
+    features = [locate(half[..., ::step])[..., ::step] for step in directions]
+    candidates = (sum(one[:regions] for one in features) / len(features) > CANDIDATE_LOGIT).any(axis=0)  # type: ignore[union-attr]
+
+    features = [np.pad(one, [(0, 0), *[(1, 1)] * 3], "edge") for one in features]
+    probabilities = np.zeros((regions, *(2 * side for side in candidates.shape)), np.float32)
+    for box in _tiles(candidates, tile):
+        around = tuple(
+            slice(max(side.start - HALO, 0), min(side.stop + HALO, length))
+            for side, length in zip(box, candidates.shape, strict=True)
+        )
+        with_rim = tuple(slice(side.start, side.stop + 2) for side in around)
+        inner = tuple(slice(side.start - a.start, side.stop - a.start) for side, a in zip(box, around, strict=True))
+        window = _padded_crop(images, _doubled(around))
+        is_candidate = candidates[box].repeat(2, 0).repeat(2, 1).repeat(2, 2)
+        for step, own in zip(directions, features, strict=True):
+            logits = refine(window[..., ::step], own[:, *with_rim][..., ::step])[..., ::step]
+            probabilities[:, *_doubled(box)] += sigmoid(logits[:, *_doubled(inner)]) * is_candidate / len(directions)
+    return probabilities[:, *map(slice, images.shape[1:])]
 
 
-def _mirror_second(batch: torch.Tensor) -> torch.Tensor:
-    """A batch of one or two, with the second turned left for right."""
-    turned = torch.cat([batch[:1], batch[1:].flip(-1)]) if len(batch) > 1 else batch
-    return turned.contiguous(memory_format=torch.channels_last_3d)
+def _halved(images: np.ndarray, multiple: int) -> np.ndarray:
+    """Average each block of 2x2x2 voxels, as if the images were padded with zeros to a `multiple`."""
+    half = np.zeros((len(images), *((side + -side % multiple) // 2 for side in images.shape[1:])), np.float32)
+    for k, j, i in itertools.product(range(2), repeat=3):
+        part = images[:, k::2, j::2, i::2]
+        half[tuple(map(slice, part.shape))] += part
+    half /= 8
+    return half
 
 
-def _tiles(candidates: np.ndarray) -> Iterator[list[slice]]:
-    """Disjoint boxes of bounded size that together hold every candidate."""
-    for corner in itertools.product(*(range(0, side, step) for side, step in zip(candidates.shape, TILE, strict=True))):
-        if (part := candidates[*(slice(start, start + step) for start, step in zip(corner, TILE, strict=True))]).any():
-            yield [slice(at + side.start, at + side.stop) for at, side in zip(corner, bounding_box(part), strict=True)]
+def _padded_crop(images: np.ndarray, box: Box) -> np.ndarray:
+    """Cut a box out of the images, with zeros where it reaches past their far ends."""
+    crop = np.zeros((len(images), *(side.stop - side.start for side in box)), np.float32)
+    part = images[:, *box]
+    crop[tuple(map(slice, part.shape))] = part
+    return crop
 
 
-def _doubled(box: list[slice]) -> list[slice]:
-    return [slice(2 * side.start, 2 * side.stop) for side in box]
+def _tiles(candidates: np.ndarray, tile: tuple[int, ...]) -> Iterator[Box]:
+    """Yield disjoint boxes, none larger than `tile`, that together hold every candidate."""
+    for corner in itertools.product(*(range(0, side, step) for side, step in zip(candidates.shape, tile, strict=True))):
+        if (part := candidates[*(slice(start, start + step) for start, step in zip(corner, tile, strict=True))]).any():
+            sides = zip(corner, bounding_box(part), strict=True)
+            yield tuple(slice(start + side.start, start + side.stop) for start, side in sides)
+
+
+def _doubled(box: Box) -> Box:
+    return tuple(slice(2 * side.start, 2 * side.stop) for side in box)

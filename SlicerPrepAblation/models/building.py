@@ -1,13 +1,14 @@
-"""From a card to an untrained network."""
+"""Building the untrained torch network that a card describes."""
 
 import importlib
 from types import ModuleType
 
 import torch
 
-from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.models import network_specs as specs
 from SlicerPrepAblation.models.card import Card, Precision, outputs_of_regions
+from SlicerPrepAblation.models.devices import usable_device
 from SlicerPrepAblation.networks.cmmnet import CmmNet
 from SlicerPrepAblation.networks.deepscan import DeepScan
 from SlicerPrepAblation.networks.foreign import Foreign
@@ -18,15 +19,15 @@ from SlicerPrepAblation.networks.zoomnet import ZoomNet
 
 
 def choose_device(name: str) -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
-        raise InputError(f"'{name}' is not a device. Give auto, cpu or cuda.")
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build of PyTorch.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    """Return the torch device for a value of --device."""
+    return torch.device(usable_device(name))
 
 
 def working_type(precision: Precision, device: torch.device) -> torch.dtype:
-    """Mixed precision is the default on a GPU only: few processors are faster with it, and the rest are far slower."""
+    """Return the type to compute in on a device.
+
+    Mixed precision is the default on a GPU only: few processors are faster with it, and the rest are far slower.
+    """
     if precision != "auto":
         return getattr(torch, precision)
     if device.type != "cuda":
@@ -35,6 +36,7 @@ def working_type(precision: Precision, device: torch.device) -> torch.dtype:
 
 
 def build_network(card: Card, device: torch.device) -> Network:
+    """Build a card's network on a device, with random weights."""
     network = _architecture(card).to(device)
     # Group normalisation, which bundles often have, loses precision on a whole scan in the faster layout.
     for layer in () if isinstance(network, Foreign) else network.modules():
@@ -44,6 +46,7 @@ def build_network(card: Card, device: torch.device) -> Network:
 
 
 def adapted(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> Foreign:
+    """Wrap a network from elsewhere so that it takes our axes and gives the card's regions."""
     return Foreign(
         net,
         spec.our_axes,
@@ -52,6 +55,17 @@ def adapted(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> Foreig
         outputs_of_regions(spec, card.scheme),
         len(spec.outputs),
     )
+
+
+def trial_images(card: Card, channels: int) -> list[torch.Tensor]:
+    """Return two random inputs: one to trace a network with, and one to check the trace with.
+
+    They differ in size if the network takes any size.
+    """
+    size, multiple = card.network.windows
+    shapes = [[multiple * n for n in counts] for counts in ((2, 2, 2), (3, 2, 4))] if multiple else [list(size)] * 2
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(1, channels, *shape, generator=generator) for shape in shapes]
 
 
 def _architecture(card: Card) -> Network:
@@ -82,5 +96,6 @@ def _architecture(card: Card) -> Network:
 
 
 def _monai() -> ModuleType:
-    """Imported late: it takes seconds, and the bundled models do without it."""
+    """Import MONAI's networks, which takes seconds and which the bundled models do without."""
+    require_research("This model's network", "monai")
     return importlib.import_module("SlicerPrepAblation.networks.monai_nets")

@@ -133,6 +133,11 @@ class Card(Extended):
     def channels(self) -> int:
         return len(self.sequences) + has_step(self.recipe, Fuse) + isinstance(self.grading, GradeAsInput)
 
+    @property
+    def network_grades(self) -> tuple[Grade | None, ...]:
+        """The grades that have a network of their own. The network for all patients is under `None`."""
+        return (None, *Grade) if isinstance(self.grading, ModelPerGrade) else (None,)
+
     def inputs_for(self, case: Case) -> tuple[Sequence, ...]:
         return case.inputs(self.sequences, self.needs_one_of)
 

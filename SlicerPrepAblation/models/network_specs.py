@@ -30,11 +30,13 @@ class Spec(Schema):
 
     Attributes:
         BATCH, LEARNING_RATE: What the preset `prepablation` trains it with.
+        STAGES: The parts of the network that inference calls. One runs in sliding windows, and two coarse to fine.
     """
 
     PAPER: ClassVar[dict[str, object]] = {}
     BATCH: ClassVar[int] = 2
     LEARNING_RATE: ClassVar[float] = 3e-3
+    STAGES: ClassVar[tuple[str, ...]] = ("forward",)
 
     @model_validator(mode="before")
     @classmethod
@@ -49,6 +51,7 @@ class Spec(Schema):
 
 class ZoomNetSpec(Spec):
     BATCH = 5
+    STAGES = ("locate", "refine")
     name: Literal["zoomnet"] = "zoomnet"
     widths: tuple[Width, ...] = Field((16, 32, 64, 96), min_length=2, max_length=4)
 

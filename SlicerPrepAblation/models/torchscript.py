@@ -1,4 +1,4 @@
-"""Any model as a TorchScript file, with the card that lets `segment` run it."""
+"""Exporting any model as a TorchScript file, with the card that lets `segment` run it."""
 
 import warnings
 from pathlib import Path
@@ -8,13 +8,13 @@ import torch
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.schema import write_stored
+from SlicerPrepAblation.models.building import trial_images
 from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
 from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
 from SlicerPrepAblation.models.network_specs import OUR_AXES, TorchScriptSpec
 from SlicerPrepAblation.models.weights import load_networks
-from SlicerPrepAblation.networks.slicewise import Slicewise
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
 from SlicerPrepAblation.storage.files import replacing
 
@@ -22,6 +22,8 @@ MAX_DIFFERENCE = 1e-3
 
 
 class _AtGrade(torch.nn.Module):
+    """Gives a network that takes the grade as an input the same grade every time."""
+
     def __init__(self, network: torch.nn.Module, sign: int) -> None:
         super().__init__()
         self.network, self.sign = network, sign
@@ -48,19 +50,20 @@ def export_torchscript(model: Model, output: Path, grade: Grade | None = None) -
 
 
 def _traced(model: Model, grade: Grade | None) -> tuple[torch.jit.ScriptModule, float]:
-    """A network that takes any size is traced at one size and checked at another."""
-    card, (size, multiple) = model.card, model.card.network.windows
+    """Trace a model's network, and measure how far the trace's probabilities are off on another input."""
+    card = model.card
     networks = load_networks(model, torch.device("cpu"))
     network, takes_grade = networks.get(grade, networks[None]), isinstance(card.grading, GradeAsInput)
-    shapes = [[multiple * n for n in counts] for counts in ((2, 2, 2), (3, 2, 4))] if multiple else [list(size)] * 2
-    generator = torch.Generator().manual_seed(0)
-    example, probe = (torch.randn(1, card.channels - takes_grade, *shape, generator=generator) for shape in shapes)
+    example, probe = trial_images(card, card.channels - takes_grade)
 
     def at_grade(inner: torch.nn.Module) -> torch.nn.Module:
         return _AtGrade(inner, grade_sign(grade)).eval() if takes_grade else inner
 
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # Of tracing; the probe shows what matters.
-        script = torch.jit.trace(at_grade(_with_loops_kept(network, card.channels)), example, check_trace=False)
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # The probe tests what the tracer warns of.
+        # A compiled module is traced only from inside another.
+        script = torch.jit.trace(
+            at_grade(torch.nn.Sequential(network.for_export(card.channels))), example, check_trace=False
+        )
         return script, float((script(probe).sigmoid() - at_grade(network)(probe).sigmoid()).abs().max())
 
 
@@ -89,12 +92,3 @@ def _check_request(model: Model, output: Path, grade: Grade | None) -> None:
     for path in (output, output.with_suffix(".json"), *atlases):
         if path.exists() and not (path in atlases and path.read_bytes() == atlases[path]):
             raise InputError(f"{path} already exists, and is never overwritten. Choose another --output.")
-
-
-def _with_loops_kept(network: torch.nn.Module, channels: int) -> torch.nn.Module:
-    """Tracing would fix the number of slices, so the loop over them is compiled instead."""
-    if not isinstance(network, Slicewise):
-        return network
-    slab = torch.zeros(2, channels, 2 * network.neighbours + 1, 32, 32)
-    planar = torch.jit.trace(network.planar, slab, check_trace=False)
-    return torch.nn.Sequential(torch.jit.script(Slicewise(planar, network.neighbours, network.planes)))

@@ -13,10 +13,11 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.schema import write_stored
 from SlicerPrepAblation.models.building import adapted, build_network
-from SlicerPrepAblation.models.card import Card, ModelPerGrade
+from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.locations import CARD, WEIGHTS
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
+from SlicerPrepAblation.models.onnx_files import write_onnx
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
 
@@ -25,11 +26,11 @@ Networks = Mapping[Grade | None, Network]
 
 
 def load_networks(model: Model, device: torch.device) -> Networks:
+    """Read a model's networks onto a device, in evaluation mode. Weights that don't fit the card are refused."""
     card, path = model.card, model.files.weights
     if isinstance(card.network, TorchScriptSpec):
         return {None: adapted(_read_torchscript(path, device), card.network, card).eval()}
-    grades = [None, *Grade] if isinstance(card.grading, ModelPerGrade) else [None]
-    networks = {grade: build_network(card, device).eval() for grade in grades}
+    networks = {grade: build_network(card, device).eval() for grade in card.network_grades}
     try:
         tensors = _read_bundle(path) if model.files.kind == "bundle" else safetensors.torch.load(path.read_bytes())
         for grade, network in networks.items():
@@ -44,7 +45,8 @@ def load_networks(model: Model, device: torch.device) -> Networks:
     return networks
 
 
-def write_model(card: Card, networks: Networks, folder: Path) -> None:
+def write_model(card: Card, networks: Networks, folder: Path, *, export: bool = True) -> None:
+    """Write a model into an empty folder: its weights, card and atlases and, with `export`, its ONNX graphs."""
     tensors = {
         f"{grade}/{name}" if grade else name: tensor.cpu().contiguous().clone()
         for grade, network in networks.items()
@@ -54,6 +56,8 @@ def write_model(card: Card, networks: Networks, folder: Path) -> None:
     write_stored(card.shareable(), folder / CARD)
     for name, content in atlas_copies(card.recipe).items():
         (folder / name).write_bytes(content)
+    if export:
+        write_onnx(card, networks, folder)
 
 
 def _read_bundle(path: Path) -> dict[str, torch.Tensor]:

@@ -1,1 +1,1 @@
-"""Network architectures. Only those in `monai_nets` need more than torch."""
+"""Network architectures, each defined once in torch, and their way into ONNX Runtime."""

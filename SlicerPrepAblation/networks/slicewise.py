@@ -24,14 +24,26 @@ class Slicewise(Network):
     def training_logits(self, patches: Tensor) -> list[Tensor]:
         return [self.planar(patches).unsqueeze(2)]
 
+    def for_export(self, channels: int) -> nn.Module:
+        """Compile the loop over the slices, as tracing would fix their number."""
+        slabs = torch.zeros(2, channels, 2 * self.neighbours + 1, 32, 32)
+        planar = torch.jit.trace(self.planar, slabs, check_trace=False)
+        return torch.jit.script(Slicewise(planar, self.neighbours, self.planes))
+
     def forward(self, images: Tensor) -> Tensor:
-        total = self._across(images)
-        for plane in range(1, self.planes):
-            total = total + self._across(images.movedim(2 + plane, 2)).movedim(2, 2 + plane)
+        total = self._slice_by_slice(images)
+        if self.planes > 1:
+            total = total + self._slice_by_slice(images.permute(0, 1, 3, 2, 4)).permute(0, 1, 3, 2, 4)
+        if self.planes > 2:
+            total = total + self._slice_by_slice(images.permute(0, 1, 4, 2, 3)).permute(0, 1, 3, 4, 2)
         return total / self.planes
 
-    def _across(self, images: Tensor) -> Tensor:
+    def _slice_by_slice(self, images: Tensor) -> Tensor:
+        batch, _, depth, height, width = images.shape
         padded = functional.pad(images, [0, 0, 0, 0, self.neighbours, self.neighbours])
-        slabs = padded.unfold(2, 2 * self.neighbours + 1, 1).permute(2, 0, 1, 5, 3, 4)
-        logits = torch.cat([self.planar(some.flatten(0, 1)) for some in slabs.split(self.slices_at_once)])
-        return logits.unflatten(0, [images.shape[2], images.shape[0]]).permute(1, 2, 0, 3, 4)
+        logits = []
+        for first in range(0, depth, self.slices_at_once):
+            last = min(first + self.slices_at_once, depth)
+            slabs = torch.stack([padded[:, :, first + n : last + n] for n in range(2 * self.neighbours + 1)], dim=2)
+            logits.append(self.planar(slabs.permute(3, 0, 1, 2, 4, 5).flatten(0, 1)))
+        return torch.cat(logits).reshape(depth, batch, -1, height, width).permute(1, 2, 0, 3, 4)

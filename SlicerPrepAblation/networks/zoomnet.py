@@ -1,7 +1,9 @@
 """The bundled network: a U-Net that finds lesions at half resolution, and a thin head that outlines them at full."""
 
 import copy
+import functools
 import itertools
+from collections.abc import Callable
 from typing import Self
 
 import torch
@@ -9,11 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
+from SlicerPrepAblation.networks.logits import CANDIDATE_LOGIT
 from SlicerPrepAblation.networks.network import SURELY_NOT, Network
 
 HEAD_WIDTH = 16
-# Where no coarse logit is above this, there is no lesion, whatever the head would say.
-CANDIDATE_LOGIT = -4.0
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -27,22 +28,26 @@ def _without_rim(tensor: Tensor, rim: int) -> Tensor:
 
 
 class _Pointwise(nn.Conv3d):
-    """A convolution of single voxels. On one thread, PyTorch's own leaves the channels-last layout, which slows every
-    layer around it.
+    """A 1x1x1 convolution, computed as a linear layer.
+
+    On one thread, torch's own convolution leaves the channels-last layout, which slows every layer around it.
     """
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
+        if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+            return super().forward(features)
         return functional.linear(features.permute(0, 2, 3, 4, 1), self.weight.flatten(1), self.bias).permute(
             0, 4, 1, 2, 3
         )
 
 
 class ZoomNet(Network):
-    """Gives a logit per region. Nearly all of the work is in `locate`, on an eighth of the voxels;
-    `refine` needs to run only where `locate` found something.
+    """A coarse-to-fine network that gives a logit per region.
+
+    `locate` is a U-Net on an eighth of the voxels, and `refine` needs to run only where that found something.
     """
 
     def __init__(self, channels: int, regions: int, widths: tuple[int, ...]) -> None:
@@ -79,16 +84,25 @@ class ZoomNet(Network):
         own[:, len(channels) : len(channels) + features] = learnt[:, -features:]
         own[:, len(channels) + self.regions : len(channels) + other.regions] = 0
 
-    def folded(self) -> Self:
-        """A copy for prediction, with each normalisation folded into the convolution before it."""
+    def for_inference(self) -> Self:
+        """Return a copy with each normalisation folded into the convolution before it."""
         network = copy.deepcopy(self).eval()
         for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
             if isinstance(block[1], nn.BatchNorm3d):
                 block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()  # type: ignore[type-var]
         return network
 
+    def stages(self) -> dict[str, Callable[..., Tensor]]:
+        return {"locate": self.locate, "refine": functools.partial(self.refine, rim=1)}
+
+    def stage_inputs(self, images: Tensor) -> dict[str, tuple[Tensor, ...]]:
+        half = functional.avg_pool3d(images, 2)
+        features = functional.pad(self.locate(half), [1] * 6, "replicate")
+        # A tile may have any even number of slices, so this one is not given a round number.
+        return {"locate": (half,), "refine": (images[:, :, 2:], features[:, :, 1:])}
+
     def locate(self, half_resolution: Tensor) -> Tensor:
-        """Features at half resolution, of which the first `regions` channels are coarse logits."""
+        """Return features at half resolution, of which the first `regions` channels are coarse logits."""
         features, skips = half_resolution, []
         for level in self.encoder:
             features = level(features)
@@ -98,7 +112,7 @@ class ZoomNet(Network):
         return self.summary(features)
 
     def refine(self, images: Tensor, features: Tensor, rim: int = 0) -> Tensor:
-        """Logits for a full-resolution window, from its images and the same window of `locate`'s features.
+        """Return logits for a full-resolution window, from its images and the same window of `locate`'s features.
 
         The features may have a `rim` of further voxels all round, which makes their interpolation exact at the edge.
         """
@@ -109,7 +123,7 @@ class ZoomNet(Network):
         return coarse + self.head(stacked.contiguous(memory_format=torch.channels_last_3d))
 
     def forward(self, images: Tensor) -> Tensor:
-        """Logits for every voxel. Each side of `images` must be a multiple of `side_multiple`."""
+        """Return logits for every voxel. Each side of `images` must be a multiple of `side_multiple`."""
         features = self.locate(functional.avg_pool3d(images, 2))
         likeliest = functional.interpolate(features[:, : self.regions].amax(1, keepdim=True), scale_factor=2.0)
         return self.refine(images, features).masked_fill(likeliest <= CANDIDATE_LOGIT, SURELY_NOT)

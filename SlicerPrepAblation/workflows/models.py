@@ -1,4 +1,4 @@
-"""Looking after models."""
+"""The work of `models networks` and `models import`, both of which need torch."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,10 @@ from SlicerPrepAblation.storage.files import check_unused, new_folder
 
 
 class NetworkSize(NamedTuple):
-    """For four sequences and three regions. `ordinary` is the count without depthwise-separable convolutions."""
+    """The number of a network's parameters, for four sequences and three regions.
+
+    `ordinary` is the number without depthwise-separable convolutions, for a network that has them.
+    """
 
     network: str
     size: str
@@ -27,6 +30,8 @@ class NetworkSize(NamedTuple):
 
 
 def network_sizes() -> list[NetworkSize]:
+    """Count the parameters of every architecture at both of its sizes."""
+
     def count(**network: object) -> int:
         content = {
             "sequences": tuple(Sequence),
@@ -50,7 +55,7 @@ def network_sizes() -> list[NetworkSize]:
 
 
 def import_model(model: Model, output: Path) -> None:
-    """Write a model as a folder of ours, having checked that its weights fit its card."""
+    """Copy a model into a new model folder, with a fresh ONNX export, having checked that its weights fit its card."""
     if model.files.kind == "torchscript":
         raise InputError("A model folder never holds TorchScript, which can run code. Name the file with --model.")
     check_unused(output)
