@@ -99,8 +99,9 @@ class Predictor:
         stages = [functools.partial(self._run, stage, grade) for stage in card.network.STAGES]
         if len(stages) == 1:
             return slide(lambda window: sigmoid(stages[0](window)), channels, windows, card.prediction)
+        locate, refine = stages
         coarse_to_fine = functools.partial(
-            zoom, *stages, regions=len(card.regions), multiple=windows.multiple or 2, tile=self.runtime.tile
+            zoom, locate, refine, regions=len(card.regions), multiple=windows.multiple or 2, tile=self.runtime.tile
         )
         if channels[0].size <= MAX_ZOOM_VOXELS:
             return coarse_to_fine(channels, mirror=card.prediction.mirror)

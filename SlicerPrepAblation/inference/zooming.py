@@ -31,7 +31,7 @@ def zoom(
     directions = (1, -1) if mirror else (1,)
     half = _halved(images, multiple)
     features = [locate(half[..., ::step])[..., ::step] for step in directions]
-    candidates = (sum(one[:regions] for one in features) / len(features) > CANDIDATE_LOGIT).any(axis=0)  # type: ignore[union-attr]
+    candidates = np.mean([one[:regions] for one in features], axis=0).max(axis=0) > CANDIDATE_LOGIT
 
     features = [np.pad(one, [(0, 0), *[(1, 1)] * 3], "edge") for one in features]
     probabilities = np.zeros((regions, *(2 * side for side in candidates.shape)), np.float32)

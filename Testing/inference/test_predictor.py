@@ -111,7 +111,6 @@ def test_a_region_outside_the_first_is_found_and_counts_in_the_confidence():
 
 WITHOUT_TORCH = """
 import os, sys, numpy
-sys.modules.update(torch=None, onnx=None, monai=None)
 os.environ.pop("ORT_DISABLE_TELEMETRY", None)
 
 class Guard:
@@ -122,10 +121,13 @@ sys.meta_path.insert(0, Guard())
 from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models.folder import open_model
 used = Predictor.load(open_model("glioma"), "auto")
+from SlicerPrepAblation.cli.main import main
+assert main(["models", "list"]) == main(["models", "describe", "ms"]) == 0
+assert not {"torch", "onnx", "monai"} & set(sys.modules)
 print(used.runtime.name, used.probabilities(numpy.ones((4, 9, 9, 9), "float32")).shape)
 """
 
 
 def test_a_bundled_model_runs_without_torch_and_with_telemetry_off():
     finished = subprocess.run([sys.executable, "-c", WITHOUT_TORCH], capture_output=True, text=True, check=False)
-    assert finished.stdout.strip() == "onnxruntime (3, 9, 9, 9)", finished.stderr
+    assert finished.stdout.strip().endswith("onnxruntime (3, 9, 9, 9)"), finished.stderr

@@ -8,21 +8,20 @@ from SlicerPrepAblation.cli.arguments import add_card, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
-from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import either, listed
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import CARD, bundled_models
-from SlicerPrepAblation.models.torchscript import export_torchscript
 from SlicerPrepAblation.storage.files import visible
-from SlicerPrepAblation.workflows import models
 
 _MODEL = "a bundled model, a model folder, a MONAI bundle's folder or a TorchScript file"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the command's actions and their arguments."""
     actions = parser.add_subparsers(dest="action", metavar="ACTION")
     parser.set_defaults(folder=None, json=False)
 
@@ -39,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_card(describe)
     add_json(describe)
 
-    importing = action("import", "Make a model folder of a MONAI bundle, or a checked copy of a model folder.")
+    importing = action("import", "Copy a MONAI bundle or a model folder into a new one that runs without torch.")
     importing.add_argument("model", metavar="SOURCE", help="the bundle's or the model's folder")
     importing.add_argument("--output", type=Path, required=True, metavar="MODEL", help="the model folder to create")
 
@@ -50,6 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
+    """Carry out an action, and return the numbers of models that it succeeded and failed for."""
     actions = {"networks": _networks, "describe": _describe, "import": _import, "export": _export}
     if options.action not in actions:
         return _list(options, console)
@@ -84,7 +84,10 @@ def _dice(card: Card) -> str:
 
 
 def _networks(options: Namespace, console: Console) -> None:
-    sizes = models.network_sizes()
+    require_research("Counting parameters", "torch", "monai")
+    from SlicerPrepAblation.workflows.models import network_sizes  # noqa: PLC0415 (needs torch)
+
+    sizes = network_sizes()
     if options.json:
         console.json([size._asdict() for size in sizes])
         return
@@ -140,11 +143,17 @@ def _describe(options: Namespace, console: Console) -> None:
 
 
 def _import(options: Namespace, console: Console) -> None:
-    models.import_model(open_model(model_named(options.model)), options.output)
+    require_research("Importing a model", "torch", "onnx")
+    from SlicerPrepAblation.workflows.models import import_model  # noqa: PLC0415 (needs torch)
+
+    import_model(open_model(model_named(options.model)), options.output)
     console.tell(f"Saved {options.output}. Use it with --model {shlex.quote(str(options.output.resolve()))}")
 
 
 def _export(options: Namespace, console: Console) -> None:
+    require_research("Exporting TorchScript", "torch")
+    from SlicerPrepAblation.models.torchscript import export_torchscript  # noqa: PLC0415 (needs torch)
+
     difference = export_torchscript(open_model(model_named(options.model)), options.output, options.grade)
     console.tell(
         f"Saved {options.output}, and its card as {options.output.with_suffix('.json').name}. "
