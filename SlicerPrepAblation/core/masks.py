@@ -11,17 +11,20 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
+from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE
 from SlicerPrepAblation.core.label_schemes import (
     ENHANCING,
     ET,
     FLAIR_ABNORMALITY,
     GLIOMA,
+    LESIONS,
     NECROSIS,
     NON_ENHANCING_MASS,
     OEDEMA,
     T2_ABNORMALITY,
     UNDIVIDED_CORE,
     UNSEEN_ENHANCING,
+    if_custom,
 )
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey, Segment
 from SlicerPrepAblation.core.sequences import Sequence
@@ -65,6 +68,12 @@ class Mask:
         """The scheme's first region: a whole tumour, or all the lesions."""
         keys = self.scheme.regions[0].segments
         return np.logical_or.reduce([self.labels == one.value for one in self.scheme.segments if one.key in keys])
+
+    def binary(self) -> Mask:
+        """The main region as a mask of one segment. A custom scheme's main region must hold all of its segments."""
+        if if_custom(self.scheme) and len(self.scheme.regions[0].segments) < len(self.scheme.segments):
+            raise InputError(f"the masks have different segments. {HOW_TO_STATE}")
+        return Mask(self.main_region().view(np.uint8), self.grid, LESIONS)
 
     def in_scheme(self, scheme: LabelScheme) -> Mask:
         """The mask in a scheme with more or fewer segments. Those that it lacks become background."""

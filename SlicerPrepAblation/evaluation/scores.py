@@ -5,19 +5,17 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
-from scipy import ndimage
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE
-from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.shapes import outline, parts_of
+from SlicerPrepAblation.evaluation.lesionwise import EMPTY_HD95_MM, distances_both_ways, lesionwise_scores
 
-EMPTY_HD95_MM = 374.0
 SURFACE_TOLERANCE_MM = 1.0
 MIN_SHARED_FIELD = 0.5
+_AVERAGED = ("dice", "hd95_mm", "surface_dice", "lesion_f1", "volume_error_ml", "lesionwise_dice", "lesionwise_hd95_mm")
 
 
 class Outcome(StrEnum):
@@ -29,6 +27,8 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Scores:
+    """One region's scores. The lesion-wise ones are `None` in a record that was stored without them."""
+
     dice: float
     hd95_mm: float
     surface_dice: float
@@ -40,25 +40,26 @@ class Scores:
     volume_error_ml: float
     volume_difference_percent: float | None
     outcome: Outcome
+    lesionwise_dice: float | None = None
+    lesionwise_hd95_mm: float | None = None
 
 
 def score_mask(predicted: Mask, reference: Mask, ignored: Collection[RegionKey] = ()) -> dict[RegionKey, Scores]:
-    """Score each region that both masks' schemes have, but for the `ignored` ones, on the reference's grid.
-
-    Masks that share no region, such as a glioma's and a binary one, are compared as wholes.
-    """
+    """Score the `paired_regions` of two masks, but for the `ignored` ones, on the reference's grid."""
     predicted, reference = _on_one_grid(predicted, reference)
+    pairs = paired_regions(predicted, reference)
+    return {region: score(*pair, reference.grid) for region, pair in pairs.items() if region not in ignored}
+
+
+def paired_regions(predicted: Mask, reference: Mask) -> dict[RegionKey, tuple[np.ndarray, np.ndarray]]:
+    """Both masks' voxels in each region that both of their schemes have. The masks must lie on one grid.
+
+    If the reference lacks the prediction's main region, as a binary mask lacks WT, the two are compared as wholes.
+    """
     found, true = predicted.regions(), reference.regions()
     if (main := predicted.scheme.region_keys[0]) not in true:
-        found[main], true = _whole(predicted), {main: _whole(reference)} | true
-    scored = [region for region in true if region in found and region not in ignored]
-    return {region: score(found[region], true[region], reference.grid) for region in scored}
-
-
-def _whole(mask: Mask) -> np.ndarray:
-    if if_custom(mask.scheme) and len(mask.scheme.regions[0].segments) < len(mask.scheme.segments):
-        raise InputError(f"the masks have different segments. {HOW_TO_STATE}")
-    return mask.main_region()
+        found[main], true = predicted.binary().main_region(), {main: reference.binary().main_region()} | true
+    return {region: (found[region], true[region]) for region in true if region in found}
 
 
 def _on_one_grid(predicted: Mask, reference: Mask) -> tuple[Mask, Mask]:
@@ -85,14 +86,17 @@ def score(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Scores:
     percent = 100 * error / true if true else None if found else 0.0
     volumes = (found * grid.voxel_ml, true * grid.voxel_ml, error * grid.voxel_ml, percent)
     if not (found or true):
-        return Scores(1.0, 0.0, 1.0, 1.0, 1.0, 1.0, *volumes, Outcome.BOTH_EMPTY)
-    if not (found and true):
-        return Scores(0.0, EMPTY_HD95_MM, 0.0, 0.0, 0.0, 0.0, *volumes, Outcome.MISSED if true else Outcome.FALSE_ALARM)
-
+        return Scores(1.0, 0.0, 1.0, 1.0, 1.0, 1.0, *volumes, Outcome.BOTH_EMPTY, 1.0, 0.0)
     box = bounding_box(predicted | reference)
     predicted, reference = predicted[box], reference[box]
+    lesionwise = lesionwise_scores(predicted, reference, grid)
+    if not (found and true):
+        outcome = Outcome.MISSED if true else Outcome.FALSE_ALARM
+        return Scores(0.0, EMPTY_HD95_MM, 0.0, 0.0, 0.0, 0.0, *volumes, outcome, *lesionwise)
+
     shared = int(np.count_nonzero(predicted & reference))
-    distances = _surface_distances_mm(predicted, reference, grid)
+    edges_mm = (np.argwhere(outline(mask)) * grid.spacing_mm[::-1] for mask in (predicted, reference))
+    distances = distances_both_ways(*edges_mm)
     precision, recall = _share_of_lesions_hit(predicted, reference), _share_of_lesions_hit(reference, predicted)
     return Scores(
         2 * shared / (found + true),
@@ -103,12 +107,8 @@ def score(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Scores:
         2 * precision * recall / (precision + recall) if shared else 0.0,
         *volumes,
         Outcome.BOTH_PRESENT,
+        *lesionwise,
     )
-
-
-def _surface_distances_mm(first: np.ndarray, second: np.ndarray, grid: Grid) -> list[np.ndarray]:
-    edges = [outline(first), outline(second)]
-    return [ndimage.distance_transform_edt(~end, grid.spacing_mm[::-1])[start] for start, end in (edges, edges[::-1])]
 
 
 def _share_of_lesions_hit(mask: np.ndarray, by: np.ndarray) -> float:
@@ -120,11 +120,12 @@ def summarise(cases: list[dict[RegionKey, Scores]]) -> dict[RegionKey, dict[str,
     """For each region: the number of cases, mean scores, and how many cases had an empty mask."""
     summary: dict[RegionKey, dict[str, int | float]] = {}
     for region in dict.fromkeys(region for case in cases for region in case):
-        if scores := [case[region] for case in cases if region in case]:
-            summary[region] = {"n": len(scores)}
-            for name in ("dice", "hd95_mm", "surface_dice", "lesion_f1", "volume_error_ml"):
-                summary[region][name] = round(float(np.mean([getattr(one, name) for one in scores])), 4)
-            summary[region]["median_dice"] = round(float(np.median([one.dice for one in scores])), 4)
-            for outcome in (Outcome.MISSED, Outcome.FALSE_ALARM, Outcome.BOTH_EMPTY):
-                summary[region][outcome.name.lower()] = sum(one.outcome == outcome for one in scores)
+        scores = [case[region] for case in cases if region in case]
+        row = summary[region] = {"n": len(scores)}
+        for name in _AVERAGED:
+            if None not in (values := [getattr(one, name) for one in scores]):
+                row[name] = round(float(np.mean(values)), 4)
+        row["median_dice"] = round(float(np.median([one.dice for one in scores])), 4)
+        for outcome in (Outcome.MISSED, Outcome.FALSE_ALARM, Outcome.BOTH_EMPTY):
+            row[outcome.name.lower()] = sum(one.outcome == outcome for one in scores)
     return summary
