@@ -84,12 +84,15 @@ class Training(Schema):
         return "by its name" if any(is_listed(name, self.patients) for name in {case.name, case.patient}) else ""
 
 
-class Validation(Schema):
+class Validation(Extended):
+    ADDED = ("dice_before_tuning",)
+
     method: str
     patients: tuple[str, ...]
     scores: dict[RegionKey, dict[str, int | float]]
     subset_dice: dict[str, dict[RegionKey, float]] = Field({}, description="Mean Dice with only some of the sequences")
     subset_patients: dict[str, int] = Field({}, description="The number of patients behind each of those")
+    dice_before_tuning: dict[RegionKey, float] = Field({}, description="The starting model's, on the same cases")
 
     @property
     def dice(self) -> dict[RegionKey, float]:
@@ -121,6 +124,8 @@ class Card(Extended):
             raise ValueError("needs_one_of names a sequence that the model doesn't take")
         if self.needs_one_of and has_step(self.recipe, Fuse):
             raise ValueError("a model with fusion needs all of its sequences, so leave needs_one_of out")
+        if (most := self.network.MAX_CHANNELS_AND_REGIONS) and self.channels + len(self.regions) > most:
+            raise ValueError(f"{self.network.name} has room for {most} inputs and regions in all. Use another network")
         if isinstance(self.network, ForeignSpec):
             outputs_of_regions(self.network, self.scheme)
         return self

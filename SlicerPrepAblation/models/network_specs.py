@@ -31,12 +31,20 @@ class Spec(Schema):
     Attributes:
         BATCH, LEARNING_RATE: What the preset `prepablation` trains it with.
         STAGES: The parts of the network that inference calls. One runs in sliding windows, and two coarse to fine.
+        PLANES: In how many of the axial, coronal and sagittal planes it takes slices; 0 if it takes volumes.
+        CLOSE_UP: The side of a training patch's second view, if its first is at half resolution; else 0.
+        CAN_DROP_SEQUENCES: Whether it can be fine-tuned to fewer inputs.
+        MAX_CHANNELS_AND_REGIONS: How many inputs and outputs it can have together, if that is limited.
     """
 
     PAPER: ClassVar[dict[str, object]] = {}
     BATCH: ClassVar[int] = 2
     LEARNING_RATE: ClassVar[float] = 3e-3
     STAGES: ClassVar[tuple[str, ...]] = ("forward",)
+    PLANES: ClassVar[int] = 0
+    CLOSE_UP: ClassVar[int] = 0
+    CAN_DROP_SEQUENCES: ClassVar[bool] = False
+    MAX_CHANNELS_AND_REGIONS: ClassVar[int | None] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -52,8 +60,15 @@ class Spec(Schema):
 class ZoomNetSpec(Spec):
     BATCH = 5
     STAGES = ("locate", "refine")
+    CLOSE_UP = 28
+    CAN_DROP_SEQUENCES = True
+    MAX_CHANNELS_AND_REGIONS = 15
     name: Literal["zoomnet"] = "zoomnet"
     widths: tuple[Width, ...] = Field((16, 32, 64, 96), min_length=2, max_length=4)
+
+    @property
+    def patch_shape(self) -> tuple[int, ...]:
+        return (40,) * 3
 
     @property
     def windows(self) -> Windows:
@@ -143,7 +158,7 @@ class SliceSpec(Spec):
     """A network that is trained on squares of `patch` voxels, with `neighbours` slices on either side."""
 
     BATCH = 12
-    PLANES: ClassVar[int] = 1
+    PLANES = 1
     patch: PatchSide = 48
     neighbours: int = Field(0, ge=0, le=4)
 

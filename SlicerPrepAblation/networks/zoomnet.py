@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from SlicerPrepAblation.networks.logits import CANDIDATE_LOGIT
-from SlicerPrepAblation.networks.network import SURELY_NOT, Network
+from SlicerPrepAblation.networks.network import NEW_REGION_LOGIT, SURELY_NOT, Network, rearrange_outputs
 
 HEAD_WIDTH = 16
 
@@ -72,7 +72,7 @@ class ZoomNet(Network):
         return [self.summary, self.head[-1]]
 
     @torch.no_grad()
-    def take_inputs_from(self, other: "ZoomNet", channels: list[int]) -> None:
+    def take_inputs_from(self, other: Self, channels: list[int]) -> None:
         """Treat each input as `other` treats one of its `channels`, and ignore the features that it doesn't have."""
         first, head = "encoder.0.0.0.weight", "head.0.0.weight"
         self.get_parameter(first).copy_(other.get_parameter(first)[:, channels])
@@ -83,6 +83,27 @@ class ZoomNet(Network):
         own[:, : len(channels)] = learnt[:, channels]
         own[:, len(channels) : len(channels) + features] = learnt[:, -features:]
         own[:, len(channels) + self.regions : len(channels) + other.regions] = 0
+
+    @torch.no_grad()
+    def rearrange_regions(self, sources: list[int | None]) -> None:
+        """Each region also has a coarse logit, so a new one takes the place of the feature that the head uses least."""
+        count = self.summary.out_channels
+        mixing = self.get_parameter("head.0.0.weight")[:, -count:]
+        mixing[:, [region for region in range(self.regions) if region not in sources]] = 0
+        use = mixing.transpose(0, 1).flatten(1).norm(dim=1) * self.summary.weight.flatten(1).norm(dim=1)
+        context = [feature for feature in use.argsort(descending=True).tolist() if feature not in sources]
+        features = [*sources, *context][:count]
+        mixing.copy_(torch.stack([mixing[:, 0] * 0 if one is None else mixing[:, one] for one in features], dim=1))
+        rearrange_outputs(self.summary, features, NEW_REGION_LOGIT)
+        rearrange_outputs(self.head[-1], sources, 0)
+        self.regions = len(sources)
+
+    def training_outputs(self, views: list[Tensor], windows: list[tuple[slice, ...]]) -> list[tuple[Tensor, int]]:
+        """Return coarse logits for the wide view, which is at half resolution, and final ones for the close-up."""
+        features = self.locate(views[0])
+        close = torch.stack([own[:, *window] for own, window in zip(features, windows, strict=True)])
+        fine = self.refine(views[1], close.contiguous(memory_format=torch.channels_last_3d))
+        return [(features[:, : self.regions], 0), (fine, 1)]
 
     def for_inference(self) -> Self:
         """Return a copy with each normalisation folded into the convolution before it."""
