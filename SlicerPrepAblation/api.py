@@ -6,24 +6,25 @@ A request that can't be met raises `InputError`, whose message gives the cause a
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
-from SlicerPrepAblation.research.ablation import job as _study
-from SlicerPrepAblation.research.ablation.design import read_design
-from SlicerPrepAblation.research.ablation.job import Findings
-from SlicerPrepAblation.training.settings import Settings, check_spacing
+from SlicerPrepAblation.results.folder import scheme_of_results
 from SlicerPrepAblation.workflows import evaluate as _evaluate
-from SlicerPrepAblation.workflows import scan as _scan
 from SlicerPrepAblation.workflows import segment as _segment
-from SlicerPrepAblation.workflows import train as _train
 from SlicerPrepAblation.workflows.evaluate import Evaluation
+from SlicerPrepAblation.workflows.pools import open_pool
+from SlicerPrepAblation.workflows.scan import with_contrast_decided
 from SlicerPrepAblation.workflows.segment import CaseOutcome
+
+if TYPE_CHECKING:
+    from SlicerPrepAblation.research.ablation.job import Findings
 
 __all__ = [
     "Card",
@@ -39,6 +40,16 @@ __all__ = [
 ]
 
 
+def __getattr__(name: str) -> type:
+    """Import `Findings` only when it is asked for, as it needs the extra `research`."""
+    if name != "Findings":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_research("A study", "torch", "matplotlib")
+    from SlicerPrepAblation.research.ablation.job import Findings  # noqa: PLC0415
+
+    return Findings
+
+
 def segment(
     source: str | Path,
     output: str | Path,
@@ -46,25 +57,29 @@ def segment(
     model: str | Path = DEFAULT_MODEL,
     sequences: Collection[str] = tuple(Sequence),
     device: str = "auto",
+    cluster: str = "",
     on_progress: OnProgress = ignore,
 ) -> list[CaseOutcome]:
     """Segment each case of a folder or cohort table. One that fails stops no other; its outcome has the cause.
 
-    No other `sequences` are used than those named.
+    No other `sequences` are used than those named. `cluster` is the address of a Dask scheduler to run on.
     """
-    cases, named = (
-        _scan.settled(find_cases(Path(source), on_progress=on_progress), on_progress),
-        [*map(Sequence, sequences)],
-    )
-    return _segment.segment(cases, Path(output), model=model, sequences=named, device=device, on_progress=on_progress)
+    named = [*map(Sequence, sequences)]
+    cases = with_contrast_decided(find_cases(Path(source), on_progress=on_progress), on_progress)
+    with open_pool(cluster=cluster) as pool:
+        return _segment.segment(
+            cases, Path(output), model=model, sequences=named, device=device, pool=pool, on_progress=on_progress
+        )
 
 
-def evaluate(results: str | Path, reference: str | Path, *, labels: str = "") -> Evaluation:
+def evaluate(results: str | Path, reference: str | Path, *, labels: str = "", cluster: str = "") -> Evaluation:
     """Score what `segment` wrote against a cohort's masks. `labels` is their convention, unless the table states it.
 
     Training patients, and other doubts, are told through Python's `warnings`.
     """
-    evaluation = _evaluate.evaluate(Path(results), find_cases(Path(reference), labels))
+    cases = find_cases(Path(reference), labels, scheme=scheme_of_results(Path(results)))
+    with open_pool(cluster=cluster) as pool:
+        evaluation = _evaluate.evaluate(Path(results), cases, pool=pool)
     for warning in evaluation.warnings:
         warnings.warn(warning, stacklevel=2)
     return evaluation
@@ -83,6 +98,10 @@ def train(
 
     Warnings about single cases are given through Python's `warnings`.
     """
+    require_research("Training", "torch", "matplotlib")
+    from SlicerPrepAblation.training.settings import Settings, check_spacing  # noqa: PLC0415
+    from SlicerPrepAblation.workflows import train as _train  # noqa: PLC0415
+
     check_spacing(settings or {})
     checked = validated(Settings, settings or {}, "The settings")
     cases = find_cases(Path(cohort), labels, on_progress)
@@ -97,11 +116,15 @@ def study(
     workers: int | None = None,
     device: str = "auto",
     on_progress: OnProgress = ignore,
-) -> Findings:
+) -> "Findings":
     """Run or resume a study file, on its own cohort or on `cohort`.
 
     It starts worker processes, so a script must call it under `if __name__ == "__main__":`.
     """
+    require_research("A study", "torch", "matplotlib")
+    from SlicerPrepAblation.research.ablation import job as _study  # noqa: PLC0415
+    from SlicerPrepAblation.research.ablation.design import read_design  # noqa: PLC0415
+
     design = read_design(Path(file), Path(cohort) if cohort else None)
     findings = _study.run_study(design, Path(output), workers=workers, device=device, on_progress=on_progress)
     assert findings

@@ -1,9 +1,9 @@
 """The options that several commands share. `options.py` turns them into what workflows take."""
 
-from argparse import ArgumentParser, _ActionsContainer
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from pathlib import Path
 
-from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES
+from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES, WAIT_FOR_WORKERS_SECONDS
 from SlicerPrepAblation.core.sequences import Sequence
 
 _INPUT = (
@@ -13,6 +13,7 @@ _INPUT = (
 
 
 def add_input(parser: ArgumentParser) -> None:
+    """Add the ways to name a cohort or one case. `options.cases_from` finds those cases."""
     parser.add_argument("input", type=Path, nargs="?", metavar="INPUT", help=_INPUT)
     parser.add_argument("--only", action="append", metavar="CASE", help="take only this case; may be repeated")
     one = parser.add_argument_group(
@@ -46,6 +47,28 @@ def add_device(parser: ArgumentParser) -> None:
     )
 
 
+def add_pool(parser: ArgumentParser, default: str = "work in this one") -> None:
+    """Add the options that say where the work runs. `options.pool_from` opens that pool."""
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=_worker_count, metavar="N", help=f"local processes (default: {default})")
+    where.add_argument(
+        "--cluster", "--scheduler", default="", metavar="ADDRESS", help="run on the Dask cluster with this scheduler"
+    )
+    parser.add_argument(
+        "--wait",
+        type=float,
+        default=WAIT_FOR_WORKERS_SECONDS,
+        metavar="SECONDS",
+        help="how long the cluster may be without a worker (default: %(default)s)",
+    )
+
+
+def _worker_count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 256:
+        raise ArgumentTypeError("give a number from 1 to 256")
+    return int(text)
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only a JSON list on standard output")
 
@@ -75,9 +98,11 @@ def add_series(parser: _ActionsContainer) -> None:
 
 
 def add_processing_options(parser: ArgumentParser) -> None:
+    """Add what `preprocess` and `fuse` have in common."""
     parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
     parser.add_argument(
         "--fit-on", type=Path, metavar="COHORT", help="the patients that steps learn from (default: the input's)"
     )
+    add_pool(parser)
     add_json(parser)

@@ -15,7 +15,18 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import LOG
 
 KEPT_LOGS = 100
-_LIBRARIES = ("torch", "monai", "SimpleITK", "numpy", "scipy", "nibabel", "pydicom", "highdicom", "pydantic")
+_LIBRARIES = (
+    "onnxruntime",
+    "torch",
+    "monai",
+    "SimpleITK",
+    "numpy",
+    "scipy",
+    "nibabel",
+    "pydicom",
+    "highdicom",
+    "pydantic",
+)
 
 
 class RunLog(logging.Handler):
@@ -38,6 +49,7 @@ class RunLog(logging.Handler):
 
 
 def log_folder() -> Path:
+    """Return the folder for logs: the one in PREPABLATION_LOGS, or else the system's usual place."""
     if chosen := os.environ.get("PREPABLATION_LOGS"):
         return Path(chosen)
     usual = {"win32": "~/AppData/Local", "darwin": "~/Library/Logs"}.get(sys.platform, "~/.cache")

@@ -1,6 +1,7 @@
-"""Options that several commands share, turned into what jobs take."""
+"""Options that several commands share, turned into what workflows take."""
 
 from argparse import Namespace
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +11,18 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases, name_case
 from SlicerPrepAblation.models.locations import CARD, bundled_models
-from SlicerPrepAblation.workflows.scan import settled
+from SlicerPrepAblation.workflows.pools import Pool, open_pool
+from SlicerPrepAblation.workflows.scan import with_contrast_decided
 
 
 def cases_from(options: Namespace, console: Console) -> list[Case]:
-    return settled(_cases_given(options, console), console.progress)
+    """Find the cases that the options of `arguments.add_input` name."""
+    return with_contrast_decided(_cases_given(options, console), console.progress)
+
+
+def pool_from(options: Namespace) -> AbstractContextManager[Pool]:
+    """Open the pool that the options of `arguments.add_pool` ask for."""
+    return open_pool(workers=options.workers or 1, cluster=options.cluster, wait_seconds=options.wait)
 
 
 def _cases_given(options: Namespace, console: Console) -> list[Case]:
@@ -49,12 +57,13 @@ def _cases_given(options: Namespace, console: Console) -> list[Case]:
 
 
 def training_cases_from(options: Namespace, console: Console) -> list[Case] | None:
-    """The cases to fit on, where they are not the ones to process: --only doesn't narrow them."""
+    """Find the cases to fit on, if they are not the ones to process. --only doesn't narrow them."""
     source = options.fit_on or (options.only and options.input)
     return find_cases(source, on_progress=console.progress) if source else None
 
 
 def model_named(name_or_path: str) -> str:
+    """Return the value of --model, unless it could mean both a bundled model and a folder."""
     if name_or_path in bundled_models() and (Path(name_or_path) / CARD).is_file():
         raise InputError(
             f"'{name_or_path}' is both a bundled model and a model folder here. "
@@ -64,6 +73,7 @@ def model_named(name_or_path: str) -> str:
 
 
 def check_new_table(path: Path | None) -> None:
+    """Refuse, before any work, an --output that can't become a new CSV file."""
     if path and path.exists():
         raise InputError(f"{path} already exists, and is never overwritten. Choose another --output.")
     if path and path.suffix.lower() != ".csv":

@@ -1,22 +1,18 @@
 """How commands that work case by case tell what became of each."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.workflows.processed_cases import Processed
+from SlicerPrepAblation.workflows.runner import Outcome
 
-
-class Outcome(Protocol):
-    @property
-    def case(self) -> str: ...
-    @property
-    def status(self) -> str: ...
-    @property
-    def message(self) -> str: ...
+if TYPE_CHECKING:
+    from SlicerPrepAblation.workflows.processed_cases import Processed
 
 
 def outcome_teller(console: Console) -> Callable[[Outcome], None]:
+    """Return a function that shows a case's cause of failure, or its warnings."""
+
     def tell(outcome: Outcome) -> None:
         if outcome.message:
             send = console.error if outcome.status == "failed" else console.warn
@@ -26,12 +22,13 @@ def outcome_teller(console: Console) -> Callable[[Outcome], None]:
 
 
 def counted(outcomes: Sequence[Outcome]) -> tuple[int, int]:
-    """How many are done, and how many failed."""
+    """Count the cases that are done and those that failed, from which `main` makes the exit status."""
     failed = sum(outcome.status == "failed" for outcome in outcomes)
     return len(outcomes) - failed, failed
 
 
-def processed_rows(outcomes: list[Processed]) -> list[dict]:
+def processed_rows(outcomes: "list[Processed]") -> list[dict]:
+    """Return the JSON rows of `preprocess` and `fuse`."""
     bookkeeping = {"format_version", "versions", "key", "code", "files"}
     return [
         {"case": one.case, "status": one.status, "message": one.message, "folder": one.folder}

@@ -1,4 +1,4 @@
-"""A result's masks and record. Automatic and corrected masks share this."""
+"""Reading and writing the files in the folder of a result or of a correction."""
 
 import datetime
 from collections.abc import Iterator
@@ -20,7 +20,8 @@ from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.io.volumes import ImageFile, Source, write_image
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.files import file_digest
+from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.output_folder import digests_in
 
 _LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm", "lower_bound"]
 
@@ -41,28 +42,30 @@ def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> 
 
 
 def bound_warnings(measurements: Measurements) -> list[str]:
+    """Return a warning if the measurements are only lower bounds."""
     warning = "Volumes and diameters are only lower bounds: the lesion may go on where the scans end or are blank."
     return [warning] if measurements.lower_bounds else []
 
 
 def read_result(folder: Path) -> Result:
+    """Read the `result.json` of a case's or a correction's folder."""
     if not (folder / file_names.RESULT).is_file():
         raise InputError(f"There is no result in {folder}. Give the folder that 'segment' wrote for the case.")
     return read_stored(Result, folder / file_names.RESULT)
 
 
 def stored_mask(folder: Path, result: Result) -> Mask:
-    """The mask that was measured, from whichever of its files nobody has saved over."""
+    """Read the mask that was measured, from whichever of its files nobody has saved over."""
     for name in (file_names.SEGMENTATION, file_names.MASK):  # The second is resampled if its scan is sheared.
         if (folder / name).is_file() and file_digest(folder / name) == result.files[name]:
-            return read_mask(folder / name, result.labels, scheme=result.scheme)
+            return read_mask(folder / name, result.labels, scheme=result.scheme).in_scheme(result.scheme)
     raise InputError(
         f"{folder} no longer holds the mask that was measured. Segment the case again, into another folder."
     )
 
 
 def aligned_scans(folder: Path, result: Result) -> Iterator[tuple[Sequence, sitk.Image]]:
-    """Those that `--save-aligned` left in a case's folder, each read when its turn comes."""
+    """Read, one at a time, the scans that `--save-aligned` left in a case's folder."""
     for sequence in result.inputs:
         if (path := folder / file_names.aligned_scan(sequence)).is_file():
             yield sequence, ImageFile(path).read()
@@ -77,10 +80,11 @@ def write_record(result: Result, folder: Path) -> Result:
         )
         rows = (dict(zip(_LESION_COLUMNS, row, strict=True)) for row in cells)
         write_table(folder / file_names.LESION_TABLE, _LESION_COLUMNS, rows)
-    result = result.model_copy(update={"files": {path.name: file_digest(path) for path in sorted(folder.iterdir())}})
+    result = result.model_copy(update={"files": digests_in(folder)})
     write_stored(result, folder / file_names.RESULT)
     return result
 
 
 def now() -> str:
+    """Return the local time as records hold it, in ISO format with its offset."""
     return datetime.datetime.now().astimezone().isoformat(timespec="seconds")

@@ -1,4 +1,4 @@
-"""Whether a mask file is of the scans that it is given with: by its stamp, its folder, or else its outline."""
+"""Checks that a mask file belongs to the scans that it is given with: by its stamp, its folder, or else its outline."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,11 +33,12 @@ _IF_SURE = "Check that it is this patient's, from this visit. If you are sure, a
 
 
 def result_beside(mask_file: Path) -> Result | None:
+    """Read the result in whose folder a mask file lies, if there is one."""
     return read_result(mask_file.parent) if mask_file.with_name(file_names.RESULT).is_file() else None
 
 
 def series_of(result: Result, mask: Mask, named: NamedSeries) -> Source:
-    """The series on which a result was made. Any other is refused."""
+    """Find, among the named series, the one on which a result was made. If it is none of them, that is refused."""
     if source := named.segmented_as(result.inputs[result.mask_grid]):
         return source
     with about("The result's mask"):
@@ -58,14 +59,18 @@ def check_stamps(stamps: list[Stamp], result: Result) -> bool:
     return bool(in_place and stamps)
 
 
-def check_folder(mask_file: Path, result: Result) -> None:
+def check_not_from_another_result(mask_file: Path, result: Result) -> None:
+    """Refuse a mask that lies in the folder of a result of other scans."""
     other = result_beside(mask_file)
     if other and set(other.fingerprints.values()).isdisjoint(result.fingerprints.values()):
         raise InputError(f"it lies in the folder of a result of other scans. {_IF_SURE}")
 
 
 def check_correction(mask: Mask, automatic: Mask, images: Iterable[tuple[Sequence | None, sitk.Image]]) -> list[str]:
-    """For a mask without a stamp, on the automatic one's grid. Returns a warning if there is no telling."""
+    """Refuse a mask without a stamp that resembles neither the automatic one, on whose grid it lies, nor the scans.
+
+    Returns a warning if there is no telling.
+    """
     new, old = mask.labels > 0, automatic.labels > 0
     agreement = dice(new, old)
     containment = int(np.count_nonzero(new & old)) / (min(int(np.count_nonzero(one)) for one in (new, old)) or 1)
@@ -98,5 +103,6 @@ def check_fit(mask: Mask, field: Grid, images: Iterable[tuple[Sequence | None, s
 
 
 def _is_a_lesion(mask: Mask, field: Grid) -> bool:
-    volume_ml = np.count_nonzero(mask.labels) * mask.grid.voxel_ml
+    """Tell whether a mask is small and irregular enough for its outline to be compared with the scans."""
+    volume_ml = np.count_nonzero(mask.main_region()) * mask.grid.voxel_ml
     return bool(volume_ml < MAX_FIELD_SHARE * field.extent_mm.prod() / 1000) and is_traced(mask)

@@ -1,4 +1,4 @@
-"""Whether a stored mask was made from a case's scans, and by a model that had learnt from them."""
+"""Checks that a stored mask was made from a case's scans, and not by a model that had learnt from them."""
 
 import functools
 from collections.abc import Mapping
@@ -18,7 +18,8 @@ from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.results.folder import ResultsFolder
 from SlicerPrepAblation.results.record import InputRecord, Result
-from SlicerPrepAblation.storage.files import cached_file, digest
+from SlicerPrepAblation.storage.atomic import cached_file
+from SlicerPrepAblation.storage.digests import digest
 
 
 def remember_training(results: ResultsFolder, model: Model) -> None:
@@ -31,7 +32,7 @@ def remember_training(results: ResultsFolder, model: Model) -> None:
 
 
 def training_behind(results: ResultsFolder, result: Result) -> Training | None:
-    """`None` if the model's card doesn't say, or is not at hand."""
+    """Return whom a result's model was trained on, or `None` if its card doesn't say or is not at hand."""
     if (path := _record(results, result.model.fingerprint)).is_file():
         return read_stored(Training, path)
     return _bundled().get(result.model.fingerprint)
@@ -49,7 +50,7 @@ def _bundled() -> dict[str, Training | None]:
 def how_learnt(
     training: Training | None, case: Case, images: Mapping[Sequence, sitk.Image], result: Result | None = None
 ) -> str:
-    """How a case is known to be a training patient's, by the `images` at hand and by those of its result."""
+    """Say how a case is known to be a training patient's, by its `images` or its result. The text is empty if not."""
     if training is None:
         return ""
     sketches = [scan.sketch for scan in result.inputs.values()] if result else []
@@ -59,15 +60,18 @@ def how_learnt(
 
 
 def check_same_image(sequence: Sequence, image: sitk.Image, its_fingerprint: str | None) -> None:
+    """Refuse an image that is not exactly the one that a mask was made on."""
     if fingerprint(image) != its_fingerprint:
         raise _another(sequence)
 
 
 def check_same_scan(sequence: Sequence, image: sitk.Image, used: InputRecord) -> str:
-    """It may since have been converted or rescaled. Returns a doubt if only the head can be told to be the same."""
-    if (used.signature and signatures_match(used.signature, signature_of(image))) or fingerprint(
-        image
-    ) == used.fingerprint:
+    """Refuse an image that is not the scan that a mask was made on, even converted or rescaled.
+
+    Returns a warning if only the head can be told to be the same.
+    """
+    has_its_voxels = used.signature and signatures_match(used.signature, signature_of(image))
+    if has_its_voxels or fingerprint(image) == used.fingerprint:
         return ""
     if sorted(used.shape) == sorted(image.GetSize()) or not sketches_match(used.sketch, sketch_of(pattern_of(image))):
         raise _another(sequence)

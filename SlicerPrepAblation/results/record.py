@@ -23,7 +23,10 @@ _FIRST_BUNDLED = (
 
 
 class InputRecord(Schema):
-    """`fingerprint` is of the exact image, `signature` of its voxels in any format, and `sketch` of the head."""
+    """One scan that a result was made from.
+
+    `fingerprint` identifies the exact image, `signature` its voxels in any format, and `sketch` the head.
+    """
 
     description: str
     chosen_because: str
@@ -35,7 +38,7 @@ class InputRecord(Schema):
 
 
 class ModelRecord(Schema):
-    """`validation_patients` is the number behind `validation_dice`, or 0 if that is not known."""
+    """The model that made a result. `validation_patients` is the number behind `validation_dice`, or 0 if unknown."""
 
     name: str
     description: str
@@ -67,8 +70,9 @@ class Correction(Schema):
 
 
 class Result(Measurements, Extended):
-    """`key` is a digest of the scans, model and options, and `code` one of the code that made the result from them.
+    """The content of `result.json`.
 
+    `key` is a digest of the scans, model and options, and `code` one of the code that made the result from them.
     `files` has the SHA-256 of the other files.
     `confidence` and `needs_review` are those of the automatic mask, so a correction has neither.
     """

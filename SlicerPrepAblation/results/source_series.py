@@ -1,4 +1,4 @@
-"""The scan that a mask was drawn on, among those that `--series` may mean."""
+"""Finding the scan that a mask was drawn on, among those that `--series` may mean."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,13 +28,14 @@ class NamedSeries:
         self.first.grid()
 
     def with_signature(self, signature: str) -> Source:
+        """Find the series that has this signature of its voxels, or refuse."""
         for source in self.candidates:
             if signatures_match(signature, signature_of(read_scan(source))):
                 return source
         raise self._other_scan()
 
     def segmented_as(self, scan: InputRecord) -> Source | None:
-        """The series that a result records; `None` if the record is of a converted file, and too old to tell."""
+        """Find the series that a result records, or refuse. An old record of a converted file gives `None`."""
         if scan.signature:
             return self.with_signature(scan.signature)
         for source in self.candidates:
@@ -45,7 +46,7 @@ class NamedSeries:
         return None
 
     def study_images(self) -> Iterator[tuple[Sequence | None, sitk.Image]]:
-        """The first series, and then the others that were recognised in its study, each with its sequence."""
+        """Read the first series, and then the others that were recognised in its study, each with its sequence."""
         study, names = self._study or _only_study(self._whole), self.first.series_names
         yield next((s for s, source in study.items() if source.series_names == names), None), read_scan(self.first)
         for sequence, source in study.items():
@@ -70,7 +71,7 @@ def _only_study(path: Path) -> dict[Sequence, Source]:
 
 
 def check_not_moved(mask: Mask, series: Source) -> None:
-    """Our masks have their scan's grid. If that is not the series', the scan was moved before it was segmented."""
+    """Refuse a mask of ours that lacks the series' grid, which means that the scan was moved before segmenting."""
     if not mask.grid.coincides_with(series.grid()):
         raise InputError(
             f"the mask was not made on {series.description} as it lies in DICOM. "

@@ -10,7 +10,7 @@ from SlicerPrepAblation.datasets.patients import spelling_key
 from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.models.pseudonyms import pseudonyms
 from SlicerPrepAblation.results.record import VisitRecord
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 
 if TYPE_CHECKING:
     from SlicerPrepAblation.io.dicom.headers import Instance
@@ -22,7 +22,7 @@ _NOBODY = digest(["", "", ""])
 
 
 def visit_record(case: Case, reference: Source) -> VisitRecord:
-    """A cohort table's patient and date go before those in the DICOM header of the `reference` scan."""
+    """Record a case's visit from its cohort table, or else from the DICOM header of its `reference` scan."""
     header = cast("Series", reference).first if reference.visit else None
     patient = _patient(case, header)
     dates = [cell for heading, cell in case.columns.items() if re.fullmatch(_DATE_HEADING, heading, re.IGNORECASE)]
@@ -36,7 +36,7 @@ def visit_record(case: Case, reference: Source) -> VisitRecord:
 
 
 def _patient(case: Case, header: "Instance | None") -> str | None:
-    """A DICOM patient is their ID, name and birth date together, as sites and anonymisers reuse IDs."""
+    """Identify the patient. In DICOM that takes ID, name and birth date together, as sites reuse IDs."""
     if header is None:
         return spelling_key(case.patient)
     identity, stated = header.visit.patient, spelling_key(case.columns.get("patient", ""))
@@ -47,7 +47,7 @@ def _patient(case: Case, header: "Instance | None") -> str | None:
 
 
 def _date(text: str) -> datetime.date | None:
-    """Only an ISO date counts: 03/04/2024 is in March or in April."""
+    """Read an ISO date. No other form counts, as 03/04/2024 may be in March or in April."""
     with suppress(ValueError):
         return datetime.datetime.fromisoformat(text).date()
     return None

@@ -1,5 +1,11 @@
-"""The names of the files in output folders, and the ending of a list of input files."""
+"""The names of the files and folders that commands write, and the ending of a list of input files."""
 
+import re
+import unicodedata
+
+from SlicerPrepAblation.core.errors import InputError
+
+MAX_NAME_BYTES = 200
 FILE_LIST_SUFFIX = ".files"
 
 MASK = "mask.nii.gz"
@@ -11,6 +17,8 @@ RESULT = "result.json"
 LESION_TABLE = "lesions.csv"
 CORRECTIONS = "corrections"
 LOCK = ".lock"
+# The drafts, locks and replaced cases of an output that has a folder for each case.
+RESULTS_MARKER = ".prepablation"
 
 PREPROCESSING = "preprocessing.json"
 FUSION = "fusion.json"
@@ -24,17 +32,32 @@ SCORES = "scores.csv"
 COMPARISON_TABLE = "tables/comparison.csv"
 
 
+def folder_name(case_name: str) -> str:
+    """Turn a case's name into one folder name on any system, by percent-encoding what can't stand in one."""
+    unsafe = r'[\x00-\x1f<>:"/\\|?*%]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)|results\.).'
+    name = re.sub(unsafe, lambda found: f"%{ord(found[0]):02X}", unicodedata.normalize("NFC", case_name), flags=re.I)
+    if not 0 < len(name.encode(errors="replace")) <= MAX_NAME_BYTES:
+        raise InputError(
+            f"The case name '{case_name[:40]}' is empty or longer than {MAX_NAME_BYTES} bytes. Shorten it."
+        )
+    return name
+
+
 def aligned_scan(sequence: str) -> str:
+    """Name the file of a scan whose header puts it where alignment did."""
     return f"aligned_{sequence}.nrrd"
 
 
 def processed(channel: str) -> str:
+    """Name the file of a channel as a recipe left it."""
     return f"{channel}.nii.gz"
 
 
 def before(sequence: str) -> str:
+    """Name the file of a scan after a recipe's spatial steps alone."""
     return f"{sequence}_before.nii.gz"
 
 
 def bias_field(sequence: str) -> str:
+    """Name the file of the bias field that a scan was divided by."""
     return f"{sequence}_bias.nii.gz"

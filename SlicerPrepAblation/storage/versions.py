@@ -1,4 +1,4 @@
-"""The software that a result or model was made with."""
+"""The versions of the software that a result or model was made with, and digests of our own code."""
 
 import functools
 import hashlib
@@ -17,7 +17,7 @@ SEGMENTING_CODE = (
     "models",
     "inference",
     "evaluation/measurements.py",
-    "workflows/segment_case.py",
+    "workflows/segment/case.py",
     "results/files.py",
 )
 ALL_CODE = (".",)
@@ -41,6 +41,8 @@ def code_digest(parts: tuple[str, ...]) -> str:
     """Return a digest of the release and of these parts of the package's source. It is the same on every system."""
     found = hashlib.sha256(__version__.encode())
     for part in (_PACKAGE / name for name in parts):
-        for path in sorted(part.rglob("[!.]*.py"), key=Path.as_posix) if part.is_dir() else [part]:
-            found.update(path.read_text(encoding="utf-8").encode())
+        # A graph in the source, such as the one that finds the brain, is code. A model's is in its own fingerprint.
+        files = [*part.rglob("[!.]*.py"), *part.glob("[!.]*.onnx")] if part.is_dir() else [part]
+        for path in sorted(files, key=Path.as_posix):
+            found.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return found.hexdigest()[:16]

@@ -1,9 +1,8 @@
-"""Keeping a person's correction beside the automatic mask that it began as."""
+"""The work of `correct`: keeping a person's correction beside the automatic mask that it began as."""
 
 import itertools
 from pathlib import Path
 
-import filelock
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
@@ -23,11 +22,17 @@ from SlicerPrepAblation.results.files import (
     write_masks,
     write_record,
 )
-from SlicerPrepAblation.results.mask_origin import check_correction, check_folder, check_stamps, series_of
+from SlicerPrepAblation.results.mask_origin import (
+    check_correction,
+    check_not_from_another_result,
+    check_stamps,
+    series_of,
+)
 from SlicerPrepAblation.results.record import Correction, Result
 from SlicerPrepAblation.results.source_series import NamedSeries
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.files import file_digest, new_folder
+from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.output_folder import numbered_folder
 
 
 def save_correction(
@@ -54,7 +59,7 @@ def save_correction(
     file, warnings = references.mask_file(mask_file), []
     with about(f"{original.case}: the mask {file.name}"):
         if not check_stamps(stamps_in(file), original) and not same_scan:
-            check_folder(file, original)
+            check_not_from_another_result(file, original)
             scans = itertools.chain(aligned_scans(case_folder, original), named.study_images() if named else ())
             warnings = check_correction(mask, automatic, scans)
     with about(original.case):
@@ -62,29 +67,27 @@ def save_correction(
     nifti = case_folder / file_names.MASK
     like = ImageFile(nifti) if nifti.is_file() and file_digest(nifti) == original.files[nifti.name] else None
 
-    corrections = case_folder / file_names.CORRECTIONS
-    corrections.mkdir(exist_ok=True)
-    with filelock.FileLock(corrections / file_names.LOCK):
-        number = 1 + max((int(path.name) for path in corrections.iterdir() if path.name.isdecimal()), default=0)
-        folder = corrections / f"{number:03}"
-        with new_folder(folder) as draft:
-            measurements = measure(mask, original.inputs, original.coverage)
-            warnings += bound_warnings(measurements)
-            changes = {
-                **dict(measurements),
-                "labels": own_convention(mask.scheme).name,
-                "confidence": None,
-                "needs_review": False,
-                "correction": _changes(automatic, mask, number, seconds),
-                "mask_warnings": (*warnings, *write_masks(mask, original.stamp, draft, like)),
-                "created": now(),
-            }
-            result = original.model_copy(update=changes)
-            if not mask_only:
-                from SlicerPrepAblation.workflows.report import write_documents  # noqa: PLC0415 (slow to import)
+    with numbered_folder(case_folder / file_names.CORRECTIONS) as (folder, draft):
+        measurements = measure(mask, original.inputs, original.coverage)
+        warnings += [*bound_warnings(measurements), *write_masks(mask, original.stamp, draft, like)]
+        changes = {
+            **dict(measurements),
+            "labels": own_convention(mask.scheme).name,
+            "confidence": None,
+            "needs_review": False,
+            "correction": _changes(automatic, mask, int(folder.name), seconds),
+            "mask_warnings": tuple(warnings),
+            "created": now(),
+        }
+        result = original.model_copy(update=changes)
+        if not mask_only:
+            from SlicerPrepAblation.workflows import report  # noqa: PLC0415 (slow to import)
 
-                result = write_documents(result, mask, draft, case_folder, source)
-            result = write_record(result, draft)
+            if source:
+                warnings += report.write_dicom_seg(mask, original.stamp, draft, source, corrected=True)
+                result = result.model_copy(update={"mask_warnings": tuple(warnings)})
+            report.write_report_from_saved_scans(result, mask, draft, case_folder)
+        result = write_record(result, draft)
     return folder, result
 
 

@@ -1,11 +1,11 @@
-"""The built-in synthetic study, as files."""
+"""The work of `demo`: writing the built-in synthetic study as files, for `segment` to read."""
 
 from pathlib import Path
 
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.phantom import draw_phantom
 from SlicerPrepAblation.io.volumes import ImageFile, write_image
-from SlicerPrepAblation.storage.files import replacing
+from SlicerPrepAblation.storage.atomic import replacing
 
 DEMO_CASE = "synthetic-demo"
 

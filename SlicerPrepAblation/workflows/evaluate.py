@@ -1,14 +1,15 @@
-"""Scoring a folder of results against reference masks."""
+"""The work of `evaluate`: scoring a folder of results against reference masks."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from SlicerPrepAblation.core.errors import InputError, cause_of
-from SlicerPrepAblation.core.labels import RegionKey
-from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import Region, RegionKey
+from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.nesting import Nesting, misread, nesting_of
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
@@ -19,6 +20,8 @@ from SlicerPrepAblation.results.folder import ResultsFolder
 from SlicerPrepAblation.results.provenance import check_same_scan, how_learnt, training_behind
 from SlicerPrepAblation.results.record import ModelRecord, Result
 from SlicerPrepAblation.storage.file_names import MASK
+from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Pool
+from SlicerPrepAblation.workflows.runner import Failed, Runner
 
 COLUMNS = ["case", "region", *(score.name for score in fields(Scores)), TRAINED_ON]
 
@@ -30,6 +33,7 @@ class Evaluation:
     Attributes:
         edited: The cases whose masks were saved over.
         trained_on: The cases that the model learnt from, and how that is known. They belong in no mean.
+        not_assessable: For each region, in how many cases it was not scored for lack of the sequence that shows it.
         warnings: About single cases, or about all.
     """
 
@@ -38,8 +42,10 @@ class Evaluation:
     edited: list[str] = field(default_factory=list)
     trained_on: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    not_assessable: Counter[Region] = field(default_factory=Counter)
 
     def rows(self) -> list[dict[str, object]]:
+        """Return the scores as a table, with a row for each case and region."""
         return [
             {"case": case, "region": region, **asdict(scores), TRAINED_ON: case in self.trained_on}
             for case, regions in self.scores.items()
@@ -47,7 +53,7 @@ class Evaluation:
         ]
 
     def summary(self) -> dict[RegionKey, dict[str, int | float]]:
-        """The means over the cases that the model did not learn from."""
+        """Return each region's means over the cases that the model did not learn from."""
         return summarise([scores for case, scores in self.scores.items() if case not in self.trained_on])
 
 
@@ -57,21 +63,23 @@ class _Scored(NamedTuple):
     how_learnt: str
     warnings: list[str]
     model: ModelRecord | None
+    is_edited: bool
+    not_assessable: list[Region]
 
 
-def evaluate(folder: Path, references: list[Case], on_progress: OnProgress = ignore) -> Evaluation:
+def evaluate(
+    folder: Path, references: list[Case], on_progress: OnProgress = ignore, pool: Pool = THIS_PROCESS
+) -> Evaluation:
     """Score `folder/<case>/mask.nii.gz` for every reference case. One that fails stops no other."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Give the --output of 'prepablation segment'.")
-    results, evaluation, scored = ResultsFolder(folder), Evaluation(), {}
-    for done, case in enumerate(references):
-        on_progress(Progress("Scoring", done, len(references), case.name))
-        try:
-            is_edited = MASK in results.edited_files(case.name)
-            scored[case.name] = _score(case, results)
-            evaluation.edited += [case.name] * is_edited
-        except Exception as error:
-            evaluation.failures[case.name] = cause_of(error)
+    results, runner = ResultsFolder(folder), Runner(on_progress, pool, shared=(folder,))
+    products = runner.each("Scoring", partial(_score, results), references, check=partial(_check_is_there, results))
+    scored = {name: one for name, one in products.items() if not isinstance(one, Failed)}
+    evaluation = Evaluation(
+        failures={name: one.cause for name, one in products.items() if isinstance(one, Failed)},
+        edited=[name for name, one in scored.items() if one.is_edited],
+    )
     refused, doubtful = misread((case, scored[case.name].nesting) for case in references if case.name in scored)
     evaluation.failures |= refused
     warnings = [f"{name}: {doubt}" for name, doubt in doubtful.items()]
@@ -79,14 +87,15 @@ def evaluate(folder: Path, references: list[Case], on_progress: OnProgress = ign
         if name not in refused:
             evaluation.scores[name] = one.scores
             evaluation.trained_on |= {name: one.how_learnt} if one.how_learnt else {}
+            evaluation.not_assessable.update(one.not_assessable)
             warnings += one.warnings
-    warnings += _mixture(scored[name].model for name in evaluation.scores)
+    warnings += _mixed_models(scored[name].model for name in evaluation.scores)
     evaluation.warnings = list(dict.fromkeys(warnings))
     return evaluation
 
 
-def _mixture(models: Iterable[ModelRecord | None]) -> list[str]:
-    """A run with another model leaves corrected cases, and those that it was not given, as they were."""
+def _mixed_models(models: Iterable[ModelRecord | None]) -> list[str]:
+    """Warn of results by several models, as when a run with another left the corrected cases as they were."""
     counts = Counter((model.fingerprint, model.name) for model in models if model)
     if len(counts) < 2:
         return []
@@ -94,13 +103,16 @@ def _mixture(models: Iterable[ModelRecord | None]) -> list[str]:
     return [f"The means mix {len(counts)} models' results: {shares}. Give each model its own --output."]
 
 
-def _score(case: Case, results: ResultsFolder) -> _Scored:
+def _check_is_there(results: ResultsFolder, case: Case) -> None:
     if failure := results.failure(case.name):
         raise InputError(f"its segmentation failed: {failure.cause}")
-    path = results.folder(case.name) / MASK
-    if not path.is_file():
+    if not (results.folder(case.name) / MASK).is_file():
         raise InputError("it has no result in the folder. Segment it, under the same case name.")
-    result = results.result(case.name)
+
+
+def _score(results: ResultsFolder, case: Case) -> _Scored:
+    path, found = results.folder(case.name) / MASK, results.contents(case.name)
+    result = found.record
     learnt, warnings = _check_origin(case, result, results) if result else ("", [])
     case = replace(case, scheme=result.scheme if result else None)
     is_aligned = result and any(step.step == "align" for step in result.steps)
@@ -108,7 +120,9 @@ def _score(case: Case, results: ResultsFolder) -> _Scored:
     mask = read_mask(path, result.labels if result else "brats2023", scheme=case.scheme)
     scores = score_mask(mask, reference, result.not_assessable if result else ())
     warnings += [f"{case.name}: {warning}" for warning in reference.warnings]
-    return _Scored(scores, nesting_of(reference), learnt, warnings, result.model if result else None)
+    unseen = [one for one in mask.scheme.regions if result and one.key in result.not_assessable]
+    model = result.model if result else None
+    return _Scored(scores, nesting_of(reference), learnt, warnings, model, MASK in found.edited, unseen)
 
 
 def _check_origin(case: Case, result: Result, results: ResultsFolder) -> tuple[str, list[str]]:

@@ -1,4 +1,4 @@
-"""A mask as a DICOM SEG of the series that it was drawn on."""
+"""The work of `export`: writing a mask as a DICOM SEG of the series that it was drawn on."""
 
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from SlicerPrepAblation.io.stamps import stamps_in
 from SlicerPrepAblation.io.volumes import Source, image_stem
 from SlicerPrepAblation.results.mask_origin import check_fit, result_beside
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
-from SlicerPrepAblation.storage.files import file_digest, replacing
+from SlicerPrepAblation.storage.atomic import replacing
+from SlicerPrepAblation.storage.digests import file_digest
 
 
 def export_seg(
@@ -55,7 +56,7 @@ def export_seg(
 
 
 def _shares_voxels(part: Grid, whole: Grid) -> bool:
-    """As an edited mask does with its scan, even if it was cropped, unless the scan had been moved."""
+    """Tell whether one grid's voxels are among another's, as those of a cropped mask are among its scan's."""
     if sorted(part.size) == sorted(whole.size):
         return part.coincides_with(whole)
     ijk = whole.indices(part.positions_mm(np.eye(4, 3) * part.size))

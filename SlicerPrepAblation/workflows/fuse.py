@@ -1,4 +1,4 @@
-"""Writing each case's fusion map, on its reference scan's own grid."""
+"""The work of `fuse`: writing each case's fusion map, on its reference scan's own grid."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,11 +15,15 @@ from SlicerPrepAblation.preprocessing.steps.align import Align
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.preprocessing.steps.strip import Strip
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.report_folder import check_folder
-from SlicerPrepAblation.workflows.processed_cases import Job, Processed, Processing
+from SlicerPrepAblation.storage.case_folders import CaseFolders
+from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Pool
+from SlicerPrepAblation.workflows.processed_cases import Processed, Processing, RecipeRun
+from SlicerPrepAblation.workflows.runner import Runner
 
 
 class Fusion(Processing):
+    """The content of `fusion.json`: the weights of the sequences, and how much of them the map explains."""
+
     method: str
     weights: dict[Sequence, float]
     singular_values: tuple[float, ...]
@@ -34,19 +38,16 @@ def fuse(
     *,
     fit_on: list[Case] | None = None,
     save_aligned: bool = False,
+    pool: Pool = THIS_PROCESS,
     on_progress: OnProgress = ignore,
     on_notice: Callable[[str], None] = ignore,
     on_outcome: Callable[[Processed], None] = ignore,
 ) -> list[Processed]:
-    """The sequences are aligned and the brain is found first. The method 'fitted' learns from `fit_on` or `cases`."""
-    check_folder(output)
+    """Align and strip each case, and write its fusion map. The method 'fitted' learns from `fit_on` or `cases`."""
+    folders: CaseFolders[Processing] = CaseFolders(output, file_names.FUSION, Fusion)
     write, recipe = partial(_write, save_aligned=save_aligned), (Align(), Strip(crop=False), step)
-    job = Job(recipe, step.sequences, file_names.FUSION, Fusion, write, on_progress, save_aligned)
-    outcomes = []
-    for outcome in job.fitted(fit_on or cases, on_notice).run(cases, output):
-        outcomes.append(outcome)
-        on_outcome(outcome)
-    return outcomes
+    run = RecipeRun(recipe, step.sequences, folders, write, save_aligned)
+    return run.fitted(fit_on or cases, on_progress, on_notice).over(cases, Runner(on_progress, pool), on_outcome)
 
 
 def _write(_: Case, state: CaseState, record: Processing, folder: Path, *, save_aligned: bool) -> Fusion:

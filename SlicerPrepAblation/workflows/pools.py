@@ -121,6 +121,9 @@ class Pool:
             self.check()
 
 
+THIS_PROCESS = Pool()
+
+
 def _watched(task: Callable[[], Product], on_stage: OnStage) -> Product:
     _on_stage.set(on_stage)
     on_stage("", 0.0)
@@ -157,7 +160,7 @@ def open_pool(
     """
     if cluster:
         return _cluster_pool(cluster, wait_seconds)
-    return _process_pool(workers) if workers > 1 else nullcontext(Pool())
+    return _process_pool(workers) if workers > 1 else nullcontext(THIS_PROCESS)
 
 
 @contextmanager

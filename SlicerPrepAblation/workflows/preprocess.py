@@ -1,4 +1,4 @@
-"""Writing cases as a recipe leaves them."""
+"""The work of `preprocess`: writing each case's images and transforms as a recipe leaves them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,12 +16,15 @@ from SlicerPrepAblation.preprocessing.mask_space import reference_for
 from SlicerPrepAblation.preprocessing.named_recipes import RecipeFile
 from SlicerPrepAblation.preprocessing.recipe import Steps
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.report_folder import check_folder, write_files
-from SlicerPrepAblation.workflows.processed_cases import Job, Processed, Processing
+from SlicerPrepAblation.storage.case_folders import CaseFolders
+from SlicerPrepAblation.storage.output_folder import write_files
+from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Pool
+from SlicerPrepAblation.workflows.processed_cases import Processed, Processing, RecipeRun
+from SlicerPrepAblation.workflows.runner import Runner
 
 
 class Preprocessing(Processing):
-    """`labels` is the convention of the reference mask, if the case has one."""
+    """The content of `preprocessing.json`. `labels` is the convention of the reference mask, if the case has one."""
 
     reference: str
     channels: tuple[str, ...]
@@ -35,6 +38,7 @@ def preprocess(
     *,
     fit_on: list[Case] | None = None,
     save_before: bool = False,
+    pool: Pool = THIS_PROCESS,
     on_progress: OnProgress = ignore,
     on_notice: Callable[[str], None] = ignore,
     on_outcome: Callable[[Processed], None] = ignore,
@@ -43,17 +47,12 @@ def preprocess(
 
     `save_before` adds the scans as they are when only the spatial steps are applied.
     """
-    check_folder(output)
-    write = partial(_write, save_before=save_before)
-    job = Job(recipe, (), file_names.PREPROCESSING, Preprocessing, write, on_progress, save_before).fitted(
-        fit_on or cases, on_notice
-    )
-    outcomes = []
-    for outcome in job.run(cases, output):
-        outcomes.append(outcome)
-        on_outcome(outcome)
+    folders: CaseFolders[Processing] = CaseFolders(output, file_names.PREPROCESSING, Preprocessing)
+    run = RecipeRun(recipe, (), folders, partial(_write, save_before=save_before), save_before)
+    run = run.fitted(fit_on or cases, on_progress, on_notice)
+    outcomes = run.over(cases, Runner(on_progress, pool), on_outcome)
     if any(outcome.status == "done" for outcome in outcomes):
-        fitted = RecipeFile(recipe=job.recipe).model_dump_json(indent=2).encode()
+        fitted = RecipeFile(recipe=run.recipe).model_dump_json(indent=2).encode()
         for kept in write_files(output, "preprocess", [(file_names.RECIPE, fitted)], keep_earlier=True):
             on_notice(f"The output's earlier cases went through another recipe or fit, which is kept as {kept.name}.")
     return outcomes

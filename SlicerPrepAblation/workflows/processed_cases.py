@@ -1,8 +1,6 @@
-"""What `preprocess` and `fuse` share: fitting a recipe, and a folder for each case that has been through it."""
+"""What `preprocess` and `fuse` share: taking each case through a recipe, into a folder of its own."""
 
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -10,20 +8,24 @@ from typing import Literal
 from pydantic import JsonValue
 
 from SlicerPrepAblation import __version__
-from SlicerPrepAblation.core.errors import InputError, cause_of, raise_shortage
-from SlicerPrepAblation.core.progress import OnProgress, Progress
-from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.progress import OnProgress
+from SlicerPrepAblation.core.schema import Schema, write_stored
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.datasets.cases import Case, folder_name
+from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.volumes import fingerprint
 from SlicerPrepAblation.preprocessing.case_state import CaseState
-from SlicerPrepAblation.preprocessing.recipe import StepRecord, Steps, fit_recipe, recipe_key, run_recipe, run_step
-from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
-from SlicerPrepAblation.storage.files import digest, file_digest, is_litter, new_folder, rename
+from SlicerPrepAblation.preprocessing.fitting import fit_on_cases
+from SlicerPrepAblation.preprocessing.recipe import StepRecord, Steps, recipe_key, run_recipe
+from SlicerPrepAblation.preprocessing.step import LearningStep
+from SlicerPrepAblation.storage.case_folders import CaseFolders
+from SlicerPrepAblation.storage.digests import digest, file_digest
+from SlicerPrepAblation.storage.output_folder import digests_in
 from SlicerPrepAblation.storage.versions import PROCESSING_CODE, code_digest, versions
 from SlicerPrepAblation.training.splits import has_stated_split, split_cases
+from SlicerPrepAblation.workflows.pools import report_stage
+from SlicerPrepAblation.workflows.runner import Failed, Outcome, Runner
 
-_REPLACED = ".replaced"
 _SPARED = (
     "It was made by another version of PrepAblation, and is kept because its folder holds your edits. "
     "To make it anew, choose another --output."
@@ -31,7 +33,7 @@ _SPARED = (
 
 
 class Processing(Schema):
-    """The record in a case's folder.
+    """The record in a processed case's folder.
 
     `key` is a digest of the scans, masks and recipe, and `code` one of the code that ran it. `files` has the SHA-256
     of the other files.
@@ -48,19 +50,15 @@ class Processing(Schema):
 
 
 @dataclass(frozen=True)
-class Processed:
-    """`message` is the cause of failure, or warnings."""
+class Processed(Outcome):
+    """What became of a case in `preprocess` or `fuse`, with its record unless it failed."""
 
-    case: str
-    status: Literal["done", "kept", "failed"]
-    message: str = ""
-    folder: Path | None = None
     record: Processing | None = None
 
 
 @dataclass(frozen=True)
-class Job:
-    """Takes cases through a recipe.
+class RecipeRun:
+    """Takes cases through a recipe, and writes each to its folder.
 
     Attributes:
         sequences: Those to read; by default, whichever a case has.
@@ -70,54 +68,39 @@ class Job:
 
     recipe: Steps
     sequences: tuple[Sequence, ...]
-    record_name: str
-    record_type: type[Processing]
+    folders: CaseFolders[Processing]
     write: Callable[[Case, CaseState, Processing, Path], Processing]
-    on_progress: OnProgress
     variant: JsonValue = None
 
-    def fitted(self, cases: list[Case], on_notice: Callable[[str], None]) -> "Job":
-        """Steps learn from the cases whose split is 'train', or from all if the cohort has no split."""
+    def fitted(self, cases: list[Case], on_progress: OnProgress, on_notice: Callable[[str], None]) -> "RecipeRun":
+        """Fit the recipe on the cases whose split is 'train', or on all if the cohort has no split."""
+        if not any(isinstance(step, LearningStep) and step.needs_fit for step in self.recipe):
+            return self  # The split is then nobody's concern, whatever it says.
+        training = split_cases(cases)[0] if has_stated_split(cases) else cases
+        return replace(self, recipe=fit_on_cases(self.recipe, training, self._sequences_of, on_progress, on_notice))
 
-        def observe(steps: Steps, step: LearningStep) -> Iterator[Observation]:
-            training = split_cases(cases)[0] if has_stated_split(cases) else cases
-            causes = []
-            for done, case in enumerate(training):
-                self.on_progress(Progress("Fitting the recipe", done, len(training), case.name))
-                try:
-                    state = CaseState(case.read(self._sequences(case)), case.read_brain())
-                    for earlier in steps:
-                        run_step(earlier, state)
-                    yield step.observe(state)
-                except InputError as error:
-                    raise_shortage(error)
-                    causes.append(f"{case.name}: {error}")
-            if len(causes) == len(training):
-                raise InputError(causes[0])
-            for cause in causes:
-                on_notice(f"The step '{step.step}' was fitted without {cause}")
-            if len(training) - len(causes) == 1:
-                on_notice(f"The step '{step.step}' had one case to learn from, so it matches that case to no one else.")
+    def over(self, cases: list[Case], runner: Runner, on_outcome: Callable[[Processed], None]) -> list[Processed]:
+        """Keep or make each case's folder, and return the outcomes in order. If no case passes, no folder is made."""
+        outcomes: dict[str, Processed] = {}
 
-        return replace(self, recipe=fit_recipe(self.recipe, observe))
+        def on_done(name: str, product: Processed | Failed) -> None:
+            outcomes[name] = Processed(name, "failed", product.cause) if isinstance(product, Failed) else product
+            on_outcome(outcomes[name])
 
-    def run(self, cases: list[Case], output: Path) -> Iterator[Processed]:
-        """A case that fails doesn't stop the others, and one that is done is kept."""
-        for done, case in enumerate(cases):
-            at = Progress("Processing", done, len(cases), case.name)
-            self.on_progress(at)
-            try:
-                yield self._keep_or_make(case, output / folder_name(case.name), at)
-            except Exception as error:
-                yield Processed(case.name, "failed", cause_of(error))
+        for name, refusal in runner.refusals(cases, lambda case: case.check(self._sequences_of(case))).items():
+            on_done(name, refusal)
+        if pending := [case for case in cases if case.name not in outcomes]:
+            self.folders.create()
+            runner.sharing(self.folders.root).each("Processing", self._keep_or_make, pending, on_done=on_done)
+        return [outcomes[case.name] for case in cases]
 
-    def _sequences(self, case: Case) -> list[Sequence]:
+    def _sequences_of(self, case: Case) -> list[Sequence]:
         if not (self.sequences or case.scans):
             raise InputError("it has no T1, T1CE, T2 or FLAIR. 'prepablation scan' shows what was found.")
         return list(self.sequences) or [sequence for sequence in Sequence if sequence in case.scans]
 
-    def _keep_or_make(self, case: Case, folder: Path, at: Progress) -> Processed:
-        images, brain = case.read(self._sequences(case)), case.read_brain()
+    def _keep_or_make(self, case: Case) -> Processed:
+        images, brain = case.read(self._sequences_of(case)), case.read_brain()
         inputs = [[sequence, fingerprint(image)] for sequence, image in images.items()]
         masks = [
             brain is not None and fingerprint(brain),
@@ -125,55 +108,32 @@ class Job:
             case.labels,
         ]
         request, code = [inputs, masks, recipe_key(self.recipe), self.variant], code_digest(PROCESSING_CODE)
-        if earlier := self._earlier(folder, request):
-            notes = [] if earlier.code == code else [_SPARED]
-            if earlier.code == code or self._was_edited(folder, earlier):
-                return Processed(case.name, "kept", " ".join([*earlier.warnings, *notes]), folder, earlier)
-        state = CaseState(images, brain)
-        steps = run_recipe(self.recipe, state, lambda stage: self.on_progress(replace(at, stage=stage)))
-        record = Processing(
-            case=case.name,
-            steps=tuple(steps),
-            warnings=(*case.warnings, *state.warnings),
-            versions=versions(),
-            key=digest([*request, __version__]),
-            code=code,
-        )
-        notes = [f"What another version of PrepAblation had made was moved to {_shelve(folder)}."] if earlier else []
-        with new_folder(folder) as draft:
-            record = self.write(case, state, record, draft).model_copy(update={"files": self._digests(draft)})
-            write_stored(record, draft / self.record_name)
-        return Processed(case.name, "done", " ".join([*record.warnings, *notes]), folder, record)
+        with self.folders.claim(case.name):
+            found = self.folders.contents(case.name)
+            if earlier := found.record:
+                if earlier.key != digest([*request, earlier.versions.get("SlicerPrepAblation")]):
+                    raise InputError(
+                        "its folder in the output holds other files, which are never overwritten. "
+                        "Choose another --output."
+                    )
+                if found.users_files or (earlier.code == code and not found.lost):
+                    return self._outcome("kept", case, earlier, [] if earlier.code == code else [_SPARED])
+            with self.folders.draft(case.name) as draft:
+                state = CaseState(images, brain)
+                record = Processing(
+                    case=case.name,
+                    steps=tuple(run_recipe(self.recipe, state, report_stage)),
+                    warnings=(*case.warnings, *state.warnings),
+                    versions=versions(),
+                    key=digest([*request, __version__]),
+                    code=code,
+                )
+                record = self.write(case, state, record, draft).model_copy(update={"files": digests_in(draft)})
+                write_stored(record, draft / self.folders.record_name)
+                shelf = self.folders.publish(case.name, draft, keep_earlier=bool(earlier and earlier.code != code))
+        moved = f"What another version of PrepAblation had made was moved to {shelf}."
+        return self._outcome("done", case, record, [moved] if shelf else [])
 
-    def _earlier(self, folder: Path, request: list) -> Processing | None:
-        """The record of the same request, whichever code carried it out. A folder with anything else is refused."""
-        with suppress(OSError, InputError):
-            record = read_stored(self.record_type, folder / self.record_name)
-            if record.key == digest([*request, record.versions.get("SlicerPrepAblation")]):
-                return record
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(
-                "its folder in the output holds other files, which are never overwritten. Choose another --output."
-            )
-        return None
-
-    def _was_edited(self, folder: Path, record: Processing) -> bool:
-        if record.files:
-            return not self._digests(folder).items() <= record.files.items()
-        # Release 0.1.0 kept no digests, but wrote its record last.
-        written = (folder / self.record_name).stat().st_mtime
-        return any(path.stat().st_mtime > written for path in self._files(folder))
-
-    def _files(self, folder: Path) -> list[Path]:
-        found = (path for path in sorted(folder.rglob("*")) if path.is_file() and not is_litter(path))
-        return [path for path in found if path != folder / self.record_name]
-
-    def _digests(self, folder: Path) -> dict[str, str]:
-        return {path.relative_to(folder).as_posix(): file_digest(path) for path in self._files(folder)}
-
-
-def _shelve(folder: Path) -> Path:
-    shelf = folder.parent / _REPLACED / f"{folder.name}-{uuid.uuid4().hex[:8]}"
-    shelf.parent.mkdir(exist_ok=True)
-    rename(folder, shelf)
-    return shelf
+    def _outcome(self, status: Literal["done", "kept"], case: Case, record: Processing, notes: list[str]) -> Processed:
+        message = " ".join([*record.warnings, *notes])
+        return Processed(case.name, status, message, self.folders.folder(case.name), record)

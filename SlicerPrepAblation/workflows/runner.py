@@ -10,7 +10,7 @@ A function that keeps its products in a `storage.case_folders.CaseFolders` also 
 
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, Protocol, TypeVar
@@ -18,7 +18,7 @@ from typing import Literal, Protocol, TypeVar
 from SlicerPrepAblation.core.errors import InputError, cause_of, raise_shortage
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.workflows.pools import Key, Pool, Product
+from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Key, Pool, Product
 
 
 class Named(Protocol):
@@ -74,7 +74,7 @@ class Runner:
     """
 
     on_progress: OnProgress = ignore
-    pool: Pool = field(default_factory=Pool)
+    pool: Pool = THIS_PROCESS
     shared: tuple[Path, ...] = ()
     stops_on_shortage: bool = False
 

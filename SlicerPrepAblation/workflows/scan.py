@@ -1,17 +1,18 @@
-"""What an input holds, and what would be used."""
+"""The work of `scan`: listing the volumes that an input holds, and which of them would be used."""
 
 from dataclasses import dataclass, replace
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import T1_WEIGHTED, Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.volumes import Source
+from SlicerPrepAblation.workflows.runner import Failed, Runner
 
 
 @dataclass(frozen=True)
 class Found:
-    """One volume. `chosen` says whether a run would use it. One with a `problem` has no geometry."""
+    """One volume of an input. `chosen` says whether a run would use it. One with a `problem` has no geometry."""
 
     case: str
     sequence: Sequence | None
@@ -25,25 +26,24 @@ class Found:
     problem: str | None = None
 
 
-def settled(cases: list[Case], on_progress: OnProgress = ignore) -> list[Case]:
-    """The cases, with what only names and headers left in doubt about contrast decided by the pixels."""
-    doubtful = [case for case in cases if case.undecided and any(map(case.is_in_doubt, T1_WEIGHTED))]
-    decided = {}
-    for done, case in enumerate(doubtful):
-        from SlicerPrepAblation.preprocessing.checks.enhancement import decided_by_pixels  # noqa: PLC0415 (slow, seldom needed)
+def with_contrast_decided(cases: list[Case], on_progress: OnProgress = ignore) -> list[Case]:
+    """Tell T1 from T1CE by the pixels, wherever names and headers could not. Where that fails, doubt stays."""
+    if not (doubtful := [case for case in cases if case.undecided and any(map(case.is_in_doubt, T1_WEIGHTED))]):
+        return cases
+    from SlicerPrepAblation.preprocessing.checks.enhancement import decided_by_pixels  # noqa: PLC0415 (slow to import)
 
-        on_progress(Progress("Looking for contrast", done, len(doubtful), case.name))
-        decided[case.name] = decided_by_pixels(case)
-    return [decided.get(case.name, case) for case in cases]
+    decided = Runner(on_progress, stops_on_shortage=True).each("Looking for contrast", decided_by_pixels, doubtful)
+    return [case if isinstance(new := decided.get(case.name, case), Failed) else new for case in cases]
 
 
 def scan(cases: list[Case], on_progress: OnProgress = ignore) -> list[Found]:
-    rows = []
-    for done, case in enumerate(cases):
-        on_progress(Progress("Checking", done, len(cases), case.name))
-        rows += [_found(case, s, case.scans[s], case.reasons.get(s, "")) for s in Sequence if s in case.scans]
-        rows += [_found(case, other.sequence, other.source, other.reason) for other in case.others]
-    return rows
+    """List every volume of the cases, from headers alone."""
+    return [volume for own in Runner(on_progress).all("Checking", _volumes_of, cases).values() for volume in own]
+
+
+def _volumes_of(case: Case) -> list[Found]:
+    chosen = [_found(case, s, case.scans[s], case.reasons.get(s, "")) for s in Sequence if s in case.scans]
+    return chosen + [_found(case, other.sequence, other.source, other.reason) for other in case.others]
 
 
 def _found(case: Case, sequence: Sequence | None, source: Source, reason: str) -> Found:

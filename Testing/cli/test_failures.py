@@ -19,9 +19,9 @@ from SlicerPrepAblation.cli import log
 from SlicerPrepAblation.cli.commands import compare
 from SlicerPrepAblation.cli.main import main
 from SlicerPrepAblation.core.errors import InputError, about, cause_of
-from SlicerPrepAblation.research.ablation import tasks
-from SlicerPrepAblation.storage import files
-from SlicerPrepAblation.storage.workspace import workspace
+from SlicerPrepAblation.storage import atomic
+from SlicerPrepAblation.storage.output_folder import workspace
+from SlicerPrepAblation.workflows.runner import attempt
 
 COMPARE = ["compare", "Quimby^Ramona/scores.csv", "--baseline", "Quimby"]
 
@@ -61,12 +61,6 @@ def test_slicers_worker_gets_tracebacks_as_json_lines(logs, failing, capfd):
     failing(a_bug)
     assert main(["--debug", *COMPARE], json_progress=True) == 2
     assert any("in a_bug" in json.loads(line)["text"] for line in capfd.readouterr().err.splitlines())
-
-
-def test_a_studys_worker_hands_back_its_tracebacks(tmp_path):
-    product, records = tasks.perform_elsewhere(tmp_path, tasks.__version__, a_bug)
-    assert "unexpected ValueError" in product.cause
-    assert "in a_bug" in records[0].getMessage()
 
 
 def test_old_logs_go_and_a_log_that_cannot_be_kept_stops_nothing(logs, prepablation, monkeypatch):
@@ -124,19 +118,19 @@ def test_a_shortage_is_named_and_never_costs_a_study_a_case(library, failing, pr
         run = prepablation(*COMPARE)
         assert (run.status, words in run.err, "unexpected" in run.err, "damaged" in run.err) == (2, True, False, False)
         with pytest.raises((MemoryError, OSError)):
-            tasks.attempt(action)
+            attempt(action, stops_on_shortage=True)
 
 
 def test_a_writer_that_gives_no_reason_on_a_full_disk_stops_the_run(tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(OSError, match="disk is full") as met, files.replacing(tmp_path / "a"):
+    with pytest.raises(OSError, match="disk is full") as met, atomic.replacing(tmp_path / "a"):
         raise RuntimeError("write failed")
     with pytest.raises(OSError, match="disk is full"):
         cause_of(met.value)
 
 
-@pytest.mark.parametrize("write", [files.replacing, files.new_folder, files.cached_folder])
+@pytest.mark.parametrize("write", [atomic.replacing, atomic.new_folder, atomic.cached_folder])
 def test_a_write_waits_for_a_virus_scanner_but_not_for_ever(tmp_path, monkeypatch, write):
     refusals, move = [3], os.replace
 
@@ -152,7 +146,7 @@ def test_a_write_waits_for_a_virus_scanner_but_not_for_ever(tmp_path, monkeypatc
 
     for name in ("replace", "rename"):
         monkeypatch.setattr(os, name, held)
-    monkeypatch.setattr(files.time, "sleep", lambda _: None)
+    monkeypatch.setattr(atomic.time, "sleep", lambda _: None)
     write_to("first")
     refusals[0] = 1000
     with pytest.raises(PermissionError):
@@ -164,12 +158,12 @@ def test_of_two_runs_that_race_for_a_folder_the_first_wins(tmp_path):
     def race(write, target):
         with write(target) as slow:
             (slow / "by").write_text("slow")
-            with files.cached_folder(target) as quick:
+            with atomic.cached_folder(target) as quick:
                 (quick / "by").write_text("quick")
 
-    race(files.cached_folder, tmp_path / "cache" / "a")
+    race(atomic.cached_folder, tmp_path / "cache" / "a")
     with pytest.raises(InputError, match="already exists"):
-        race(files.new_folder, tmp_path / "cache" / "b")
+        race(atomic.new_folder, tmp_path / "cache" / "b")
     assert [(path / "by").read_text() for path in (tmp_path / "cache").iterdir()] == ["quick", "quick"]
 
 
@@ -177,21 +171,21 @@ def test_resuming_clears_what_a_kill_left_and_nothing_else(tmp_path):
     with workspace(tmp_path / "work") as work:
         (work / "checkpoints").mkdir()
     killed = [
-        files.new_folder(tmp_path / "model"),
-        files.cached_folder(work / "examples" / "a"),
-        files.replacing(work / "checkpoints" / "last.pt"),
-        files.new_folder(tmp_path / "another run's"),
+        atomic.new_folder(tmp_path / "model"),
+        atomic.cached_folder(work / "examples" / "a"),
+        atomic.replacing(work / "checkpoints" / "last.pt"),
+        atomic.new_folder(tmp_path / "another run's"),
     ]
     drafts = [one.__enter__() for one in killed]
     drafts[2].touch()
 
-    with workspace(work), files.new_folder(tmp_path / "model"):
+    with workspace(work), atomic.new_folder(tmp_path / "model"):
         pass
 
     assert [draft.exists() for draft in drafts] == [False, False, False, True]
 
 
-@pytest.mark.parametrize(("write", "is_left"), [(files.replacing, False), (files.cached_file, True)])
+@pytest.mark.parametrize(("write", "is_left"), [(atomic.replacing, False), (atomic.cached_file, True)])
 def test_writing_a_file_again_clears_its_own_drafts_unless_runs_share_it(tmp_path, write, is_left):
     killed = [write(tmp_path / name) for name in ("scores [1].csv", "other.csv")]
     drafts = [one.__enter__() for one in killed]

@@ -89,7 +89,7 @@ def test_new_code_renews_a_preprocessed_case_unless_it_was_edited(tmp_path, stat
     edit_code("core/grid.py")
     assert statuses(*command) == ["done", "kept", "done"]
     assert "holds your edits" in statuses.messages[1]
-    assert len(list(out.glob(".replaced/*/flair.nii.gz"))) == 2
+    assert len(list(out.glob(".prepablation/replaced/*/flair.nii.gz"))) == 2
     assert [case.name for case in find_cases(out)] == ["a", "b", "c"]
     assert statuses(*command) == ["kept"] * 3
 

@@ -13,7 +13,7 @@ import pytest
 from support.images import noise, save_nifti, voxels_of
 from support.small_model import SHAPE, write_cohort
 
-from SlicerPrepAblation.storage.files import file_digest
+from SlicerPrepAblation.storage.digests import file_digest
 
 FILES = ["lesions.csv", "mask.nii.gz", "mask.seg.nrrd", "report.html", "result.json"]
 
@@ -128,7 +128,7 @@ def test_a_table_that_excel_holds_open_ends_no_batch(tmp_path, out, command, pre
         return refuse
 
     with monkeypatch.context() as patch:
-        patch.setattr("SlicerPrepAblation.storage.files._PAUSES_SECONDS", ())
+        patch.setattr("SlicerPrepAblation.storage.atomic._PAUSES_SECONDS", ())
         for name in ("unlink", "replace"):
             patch.setattr(Path, name, held(getattr(Path, name)))
         run = prepablation(*command)
@@ -196,7 +196,7 @@ def test_a_killed_run_leaves_only_whole_results_and_resumes(tmp_path, out, comma
     names = [f"case{n:02}" for n in range(12)]
     write_cohort(tmp_path, names)
     with start(command) as process:
-        while process.poll() is None and not ((out / names[1]).exists() and any(out.glob(".*/drafts/*/new/mask*"))):
+        while process.poll() is None and not (len([*out.glob("case*")]) > 1 and any(out.glob(".*/drafts/*/new/mask*"))):
             time.sleep(0.002)
         process.kill()
 

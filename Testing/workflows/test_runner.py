@@ -30,6 +30,10 @@ def raising(error):
     return work
 
 
+def a_bug(_):
+    return {}["missing"]
+
+
 def process_of(_):
     warnings.warn("An assumption was made.", InputWarning, stacklevel=1)
     return os.getpid(), Path.cwd()
@@ -81,9 +85,10 @@ def test_an_interruption_ends_the_threads_at_their_next_stage():
     assert threading.active_count() == threads
 
 
-def test_other_processes_work_in_this_folder_and_their_warnings_arrive(tmp_path, monkeypatch):
+def test_other_processes_work_in_this_folder_and_their_warnings_and_tracebacks_arrive(tmp_path, monkeypatch, caplog):
     with open_pool(workers=2) as pool:
-        assert Runner(pool=pool).each("Work", shout, CASES)["bad"] == Failed("it is bad.")
+        assert "unexpected KeyError" in Runner(pool=pool).each("Work", a_bug, CASES[:1])["a"].cause
+        assert "in a_bug" in caplog.text
         monkeypatch.chdir(tmp_path)
         with pytest.warns(InputWarning, match="assumption"):
             process, folder = Runner(pool=pool).each("Work", process_of, CASES[:1])["a"]

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_input, add_json
+from SlicerPrepAblation.cli.arguments import add_input, add_json, add_pool
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from
+from SlicerPrepAblation.cli.options import cases_from, pool_from
 from SlicerPrepAblation.cli.summary import show_report
 from SlicerPrepAblation.core.choices import ANSWERS
 from SlicerPrepAblation.core.errors import InputError
@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser)
     parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
     parser.add_argument("--output", type=Path, metavar="DIR", help="write a report with pictures of the evidence")
+    add_pool(parser)
     add_json(parser)
 
 
@@ -27,7 +28,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         raise InputError("The demo study has to be written somewhere. Give an --output.")
     is_lone_file = options.input and options.input.is_file() and image_stem(options.input)
     cases = [lone_file_case(options.input, options.case)] if is_lone_file else cases_from(options, console)
-    found = audit(cases, options.output, console.progress)
+    with pool_from(options) as pool:
+        found = audit(cases, options.output, console.progress, pool)
     rows = [row for row in found.rows if not row["problem"]]
     for row in found.rows:
         if row["problem"]:

@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_json, add_labels
+from SlicerPrepAblation.cli.arguments import add_json, add_labels, add_pool
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import check_new_table
+from SlicerPrepAblation.cli.options import check_new_table, pool_from
 from SlicerPrepAblation.cli.summary import show_summary
-from SlicerPrepAblation.core.label_schemes import ET, TC
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.io.tables import write_table
+from SlicerPrepAblation.results.folder import scheme_of_results
 from SlicerPrepAblation.workflows.evaluate import COLUMNS, evaluate
 
 
@@ -19,21 +19,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--reference", type=Path, required=True, metavar="COHORT", help="cases with reference masks")
     parser.add_argument("--output", type=Path, metavar="SCORES.csv", help="save every score of every case")
     add_labels(parser)
+    add_pool(parser)
     add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     check_new_table(options.output)
-    cases = find_cases(options.reference, options.labels, console.progress)
-    evaluation = evaluate(options.results, cases, console.progress)
+    cases = find_cases(options.reference, options.labels, console.progress, scheme_of_results(options.results))
+    with pool_from(options) as pool:
+        evaluation = evaluate(options.results, cases, console.progress, pool)
     for case, cause in evaluation.failures.items():
         console.error(f"{case}: {cause}")
     for case in evaluation.edited:
         console.warn(f"{case}: its mask has been edited, so its scores are not the model's.")
     for warning in evaluation.warnings:
         console.warn(warning)
-    if unseen := sum(TC in scores and ET not in scores for scores in evaluation.scores.values()):
-        console.tell(f"Enhancing tumour is {NOT_ASSESSABLE} in the {unseen} without a T1CE, and is not scored there.")
+    for region, count in evaluation.not_assessable.items():
+        lacking = f" without a {region.needs.name}" if region.needs else ""
+        console.tell(f"{region.name} is {NOT_ASSESSABLE} in the {count}{lacking}, and is not scored there.")
     if options.json:
         console.json(evaluation.rows())
     elif evaluation.scores:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from SlicerPrepAblation.cli.arguments import add_input, add_processing_options
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, training_cases_from
+from SlicerPrepAblation.cli.options import cases_from, pool_from, training_cases_from
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
 from SlicerPrepAblation.core.choices import FUSION_METHODS
 from SlicerPrepAblation.core.schema import validated
@@ -26,16 +26,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     step = validated(Fuse, {name: v for name in ("sequences", "method") if (v := getattr(options, name))}, "An option")
-    outcomes = fuse(
-        cases_from(options, console),
-        step,
-        options.output,
-        fit_on=training_cases_from(options, console),
-        save_aligned=options.save_aligned,
-        on_progress=console.progress,
-        on_notice=console.warn,
-        on_outcome=outcome_teller(console),
-    )
+    with pool_from(options) as pool:
+        outcomes = fuse(
+            cases_from(options, console),
+            step,
+            options.output,
+            fit_on=training_cases_from(options, console),
+            save_aligned=options.save_aligned,
+            pool=pool,
+            on_progress=console.progress,
+            on_notice=console.warn,
+            on_outcome=outcome_teller(console),
+        )
     if options.json:
         console.json(processed_rows(outcomes))
     elif records := [one.record for one in outcomes if isinstance(one.record, Fusion)]:

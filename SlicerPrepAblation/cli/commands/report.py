@@ -6,7 +6,7 @@ from pathlib import Path
 from SlicerPrepAblation.cli.arguments import add_json, add_series
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.workflows.report import NO_SEG, complete
+from SlicerPrepAblation.workflows.report import complete
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,8 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
-    added, result = complete(options.result, options.series)
-    lacking = [warning for warning in result.mask_warnings if options.series and warning.startswith(NO_SEG)]
+    added, result, lacking = complete(options.result, options.series)
     failed = bool(lacking)
     if not (options.result / file_names.REPORT).exists():
         failed |= not options.series
@@ -29,4 +28,4 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.json:
         console.json([{"case": result.case, "folder": options.result, "added": added, "message": " ".join(lacking)}])
     console.tell(f"Added {' and '.join(added) or 'nothing'} to {options.result}")
-    return (0, 1) if failed and not added else (1, 0)
+    return (len(added), 1) if failed else (1, 0)

@@ -5,15 +5,17 @@ from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_card, add_device, add_input, add_json
+from SlicerPrepAblation.cli.arguments import add_card, add_device, add_input, add_json, add_pool
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, model_named
+from SlicerPrepAblation.cli.options import cases_from, model_named, pool_from
 from SlicerPrepAblation.cli.outcomes import counted, outcome_teller
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
+from SlicerPrepAblation.results.folder import TABLE
+from SlicerPrepAblation.storage.file_names import REPORT
 from SlicerPrepAblation.workflows.segment import CaseOutcome, segment
 
 
@@ -24,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def add_model_options(parser: ArgumentParser) -> None:
+    """Add the options that `segment` shares with `demo`."""
     parser.add_argument(
         "--model",
         metavar="NAME_OR_PATH",
@@ -39,7 +42,13 @@ def add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--save-aligned", action="store_true", help="also save the aligned scans, to correct the mask on"
     )
+    parser.add_argument(
+        "--mask-only",
+        action="store_true",
+        help="leave the report and the DICOM SEG to 'report' or to the next run; implies --save-aligned",
+    )
     add_device(parser)
+    add_pool(parser)
     add_json(parser)
 
 
@@ -48,20 +57,24 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 
 
 def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tuple[int, int]:
+    """Segment cases as the options say, and show the outcomes."""
     if options.grade:
         cases = [replace(c, columns={**c.columns, "grade": c.columns.get("grade") or options.grade}) for c in cases]
-    outcomes = segment(
-        cases,
-        options.output,
-        model=model_named(options.model) if options.model else DEFAULT_MODEL,
-        card=options.card,
-        sequences=options.sequences or tuple(Sequence),
-        device=options.device,
-        save_aligned=options.save_aligned,
-        on_progress=console.progress,
-        on_outcome=outcome_teller(console),
-        on_notice=console.warn,
-    )
+    with pool_from(options) as pool:
+        outcomes = segment(
+            cases,
+            options.output,
+            model=model_named(options.model) if options.model else DEFAULT_MODEL,
+            card=options.card,
+            sequences=options.sequences or tuple(Sequence),
+            device=options.device,
+            save_aligned=options.save_aligned,
+            mask_only=options.mask_only,
+            pool=pool,
+            on_progress=console.progress,
+            on_outcome=outcome_teller(console),
+            on_notice=console.warn,
+        )
     if options.json:
         console.json([asdict(outcome) for outcome in outcomes])
     else:
@@ -74,10 +87,11 @@ def _show_outcomes(outcomes: list[CaseOutcome], output: Path, console: Console) 
         titles = ["case", "status", *(f"{region}, mL" for region in regions), "confidence"]
         console.table(titles, map(_cells, outcomes))
         if len(outcomes) == 1:
-            console.tell(f"The report is {outcomes[0].folder and outcomes[0].folder / 'report.html'}")
+            report = (outcomes[0].folder or output) / REPORT
+            console.tell(f"The report is {report}" if report.exists() else f"The mask is in {report.parent}")
         else:
             counts = ", ".join(f"{n} {status}" for status, n in Counter(one.status for one in outcomes).items())
-            console.tell(f"{counts}. Volumes and causes are in {output / 'results.csv'}")
+            console.tell(f"{counts}. Volumes and causes are in {output / TABLE}")
 
 
 def _cells(outcome: CaseOutcome) -> list[str]:

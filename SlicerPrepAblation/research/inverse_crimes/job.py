@@ -12,9 +12,9 @@ from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.research.inverse_crimes.experiments import Plan, Trial, run_trial
 from SlicerPrepAblation.research.inverse_crimes.report import crime_files, crime_rows, headlines
 from SlicerPrepAblation.research.inverse_crimes.subjects import divide, read_subjects
-from SlicerPrepAblation.storage.files import digest, replacing
-from SlicerPrepAblation.storage.report_folder import check_folder, write_files
-from SlicerPrepAblation.storage.workspace import workspace
+from SlicerPrepAblation.storage.atomic import replacing
+from SlicerPrepAblation.storage.digests import digest
+from SlicerPrepAblation.storage.output_folder import check_folder, workspace, write_files
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from SlicerPrepAblation.forensics.survey import survey
 from SlicerPrepAblation.io.dicom.history import read_history
 from SlicerPrepAblation.io.volumes import image_stem
 from SlicerPrepAblation.research.inverse_crimes.kspace import magnitude, to_kspace
-from SlicerPrepAblation.storage.files import files_meant_by, printable
+from SlicerPrepAblation.storage.listing import files_meant_by, printable
 
 KSPACE_SUFFIXES = (".npy", ".h5", ".hdf5")
 SIDES = (48, 768)

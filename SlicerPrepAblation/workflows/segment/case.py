@@ -1,17 +1,20 @@
-"""From one case's scans to its mask, measurements and report."""
+"""Making one case's result: from its scans to its mask, measurements and report."""
 
+import itertools
+import os
+import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.sequences import Sequence, listed, reference_sequence, subset_name
+from SlicerPrepAblation.core.threads import side_by_side
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.forensics.thumbnail import pattern_of, sketch_of
@@ -30,80 +33,89 @@ from SlicerPrepAblation.results.files import bound_warnings, now, write_masks, w
 from SlicerPrepAblation.results.record import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.results.visits import visit_record
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.storage.versions import SEGMENTING_CODE, code_digest, versions
+from SlicerPrepAblation.workflows.pools import report_stage
 from SlicerPrepAblation.workflows.report import write_dicom_seg, write_report
 
 NOTABLE_DICE_LOSS = 0.1
+# Preprocessing and predicting need the most memory, and keep about two cores busy. So many cases do that at once.
+COMPUTING_AT_ONCE = min(max((os.cpu_count() or 1) // 2, 1), 8)
+_COMPUTING = threading.Semaphore(COMPUTING_AT_ONCE)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `segment` was asked to do with every case."""
+
+    model: Model
+    sequences: tuple[Sequence, ...]
+    device: str
+    save_aligned: bool
+    mask_only: bool
+
+    def check(self, case: Case) -> None:
+        """Refuse a case whose headers show that the model can't segment it."""
+        case = case.with_only(self.sequences)
+        case.check(self.model.card.inputs_for(case))
 
 
 class CaseJob:
-    """Reads a case's scans on creation, so that `would_repeat` can tell whether `run` is needed at all."""
+    """Segments one case. It reads the scans on creation, so that an earlier result can be compared with them."""
 
-    def __init__(self, case: Case, model: Model, save_aligned: bool) -> None:
-        started = time.perf_counter()
-        self.case, self.model, self.save_aligned = case, model, save_aligned
+    def __init__(self, case: Case, request: Request) -> None:
+        started, model = time.perf_counter(), request.model
+        self.case = case = case.with_only(request.sequences)
+        self.request = request
         self.images, self.brain = case.read(model.card.inputs_for(case)), case.read_brain()
-        self.inputs = {sequence: _input_record(case, sequence, image) for sequence, image in self.images.items()}
+        self.inputs = side_by_side(lambda sequence: _input_record(case, sequence, self.images[sequence]), self.images)
+        self.fingerprints = {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
         self.reference = case.scans[reference_sequence(self.images)]
         self.visit = visit_record(case, self.reference)
         self._brain_fingerprint = None if self.brain is None else fingerprint(self.brain)
         self.grade = case.grade if model.card.grading else None
-        self.key = self._key(self.inputs, model.fingerprint, __version__)
+        self.key = self.key_with(self.inputs, model.fingerprint, __version__)
         self._reading_seconds = time.perf_counter() - started
 
-    def would_repeat(self, result: Result) -> bool:
-        """Whether this code and model made a result from these scans, with every warning that they now get."""
-        return (
-            (result.key, result.code, result.visit) == (self.key, code_digest(SEGMENTING_CODE), self.visit)
-            and self._has_these_scans(result)
-            and set(self.case.warnings) <= set(result.input_warnings)
-        )
-
-    def would_update(self, result: Result) -> bool:
-        """Whether a result is of these scans and options, and only our code or our bundled model has changed since."""
-        used = result.model
-        if used.fingerprint == self.model.fingerprint:
-            is_ours = result.code != code_digest(SEGMENTING_CODE)
-        else:
-            is_ours = used.is_bundled and self.model.is_bundled and used.name == self.model.card.about.name
-        key_then = self._key(result.inputs, used.fingerprint, result.versions["SlicerPrepAblation"])
-        return is_ours and self._has_these_scans(result) and result.key == key_then
-
-    def _has_these_scans(self, result: Result) -> bool:
-        return result.fingerprints == {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
-
-    def _key(self, inputs: dict[Sequence, InputRecord], model_fingerprint: str, release: str) -> str:
+    def key_with(self, inputs: dict[Sequence, InputRecord], model_fingerprint: str, release: str) -> str:
+        """Return the digest of this case and these options, with the given scans, model and release."""
         identity = [self.case.name, self.grade, self.reference.visit, self.reference.series_names]
         scans = [[record.fingerprint, record.description] for record in inputs.values()]
-        return digest([identity, scans, self._brain_fingerprint, model_fingerprint, self.save_aligned, release])
+        return digest([identity, scans, self._brain_fingerprint, model_fingerprint, self.request.save_aligned, release])
 
-    def run(self, predictor: Predictor, folder: Path, on_stage: Callable[[str], None]) -> Result:
-        """Write the case's result files into `folder`."""
-        read = time.perf_counter()
-        state = CaseState(self.images, self.brain)
-        for scan in state.scans.values():
-            check_slices(scan)
-        steps = run_recipe(self.model.card.recipe, state, on_stage)
-        own_space = state.in_patient_space()
-        coverage, lacking, brain_ml = examine(own_space)
-        prepared = time.perf_counter()
-        on_stage("Segmenting")
-        card = self.model.card
-        found = predictor.predict(state.prepared(card.sequences), self.grade, card.scheme.not_assessable(state.scans))
-        mask, state = found.mask, own_space
+    def run(self, predictor: Predictor, folder: Path) -> Result:
+        """Write the case's result files into `folder`, and return its record. A job runs only once."""
+        card, begun = self.request.model.card, itertools.count(1)
+
+        def on_stage(stage: str) -> None:
+            report_stage(stage, next(begun) / (len(card.recipe) + 3))  # With reading, predicting and writing.
+
+        with _COMPUTING:
+            started = time.perf_counter()
+            state = CaseState(self.images, self.brain)
+            self.images.clear()  # The state has its own copy of any scan that it has had to turn.
+            for scan in state.scans.values():
+                check_slices(scan)
+            steps = run_recipe(card.recipe, state, on_stage)
+            own_space = state.in_patient_space()
+            coverage, lacking, brain_ml = examine(own_space)
+            prepared = time.perf_counter()
+            on_stage("Segmenting")
+            unseen = card.scheme.not_assessable(state.scans)
+            found = predictor.predict(state.prepared(card.sequences), self.grade, unseen)
+            mask, state = found.mask, own_space
         check_lesion_size(mask, brain_ml)
         predicted = time.perf_counter()
 
         on_stage("Writing the result")
-        model = _model_record(self.model, list(state.scans))
+        model = _model_record(self.request.model, list(state.scans))
         reasons = (*check_contrasts(state, mask), *_doubts(found, card.prediction), *_weak_regions(card, model))
         stamp = Stamp(tuple(state.scans), self.inputs[state.reference.sequence].signature)
-        self._write_study(state, folder)
-        with ThreadPoolExecutor(1) as pool:  # The study's images are that thread's alone: SimpleITK can't share them.
-            pictures = pool.submit(take_pictures, mask, state)
+        self._write_brain_and_scans(state, folder)
+        with ThreadPoolExecutor(1) as pool:  # The state's images are that thread's alone: SimpleITK can't share them.
+            pictures = None if self.request.mask_only else pool.submit(take_pictures, mask, state)
             mask_warnings = write_masks(mask, stamp, folder, self.reference)
-            if self.reference.series_names:
+            if self.reference.series_names and not self.request.mask_only:
                 mask_warnings += write_dicom_seg(mask, stamp, folder, self.reference, corrected=False)
             measurements = measure(mask, state.scans, coverage)
         doubts = [*(f"Marked for review: {reason}" for reason in reasons), *bound_warnings(measurements)]
@@ -113,7 +125,7 @@ class CaseJob:
             case=self.case.name,
             visit=self.visit,
             synthetic=self.case.synthetic,
-            input_warnings=(*self.case.warnings, *self._lacks(), *state.warnings, *lacking),
+            input_warnings=(*self.case.warnings, *self._missing_sequences(), *state.warnings, *lacking),
             mask_warnings=(*doubts, *mask_warnings),
             confidence=found.confidence,
             needs_review=bool(doubts or lacking or state.warnings or self.case.doubts),
@@ -134,26 +146,29 @@ class CaseJob:
             key=self.key,
             code=code_digest(SEGMENTING_CODE),
         )
-        write_report(result, mask, pictures.result(), folder)
+        if pictures:
+            write_report(result, mask, pictures.result(), folder)
 
-        marks = [read - self._reading_seconds, read, prepared, predicted, time.perf_counter()]
-        seconds = dict(zip(("read", "preprocess", "predict", "write"), np.diff(marks).round(3).tolist(), strict=True))
-        seconds["total"] = round(marks[-1] - marks[0], 3)
-        return write_record(result.model_copy(update={"seconds": seconds}), folder)
+        seconds = {"read": self._reading_seconds, "preprocess": prepared - started, "predict": predicted - prepared}
+        seconds["write"] = time.perf_counter() - predicted
+        seconds["total"] = sum(seconds.values())
+        rounded = {stage: round(taken, 3) for stage, taken in seconds.items()}
+        return write_record(result.model_copy(update={"seconds": rounded}), folder)
 
-    def _lacks(self) -> list[str]:
-        missing = [sequence for sequence in self.model.card.sequences if sequence not in self.images]
+    def _missing_sequences(self) -> list[str]:
+        missing = [sequence for sequence in self.request.model.card.sequences if sequence not in self.inputs]
         return [f"It was segmented without {listed(missing)}."] if missing else []
 
-    def _write_study(self, state: CaseState, folder: Path) -> None:
+    def _write_brain_and_scans(self, state: CaseState, folder: Path) -> None:
         if state.brain is not None:
             brain = state.patient_grid.image(state.brain_on(state.patient_grid))
             write_image(brain, folder / file_names.BRAIN_MASK, like=self.reference)
-        for sequence in state.scans if self.save_aligned else ():
+        for sequence in state.scans if self.request.save_aligned else ():
             write_image(state.moved_scan(sequence), folder / file_names.aligned_scan(sequence))
 
 
 def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
+    """List the reasons for review that the prediction itself gives."""
     doubts = []
     if not found.mask.labels.any():
         doubts.append("the model found nothing to segment. That does not rule out a lesion.")
@@ -165,7 +180,7 @@ def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
 
 
 def _weak_regions(card: Card, used: ModelRecord) -> list[str]:
-    """With too few sequences a network can be sure and wrong, so its confidence is no guide."""
+    """List the regions that the model scores much worse in with only these sequences. Confidence would not show it."""
     usual = card.validation.dice if card.validation else {}
     return [
         f"with only these sequences, the model's Dice in {region} was {dice:.2f} rather than {usual[region]:.2f}. "
@@ -188,7 +203,7 @@ def _input_record(case: Case, sequence: Sequence, image: sitk.Image) -> InputRec
 
 
 def _model_record(model: Model, sequences: list[Sequence]) -> ModelRecord:
-    """With its scores for just these sequences, if it has any."""
+    """Describe the model for a result, with its validation scores for just these sequences if it has any."""
     card, dice, patients = model.card, {}, 0
     if validation := card.validation:
         is_usual = len(sequences) == len(card.sequences) or not validation.subset_dice
