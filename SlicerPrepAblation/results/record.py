@@ -77,7 +77,7 @@ class Result(Measurements, Extended):
     `confidence` and `needs_review` are those of the automatic mask, so a correction has neither.
     """
 
-    ADDED = ("label_scheme",)
+    ADDED = ("label_scheme", "runtime")
 
     format_version: Literal[1] = 1
     case: str
@@ -98,6 +98,7 @@ class Result(Measurements, Extended):
     confidence: float | None = None
     needs_review: bool = False
     device: str
+    runtime: str = "torch"
     versions: dict[str, str]
     created: str
     seconds: dict[str, float]

@@ -13,7 +13,6 @@ from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.inference.predictor import Predictor
-from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.results.folder import TABLE, ResultsFolder
@@ -71,7 +70,7 @@ def segment(
     """
     request = Request(open_model(model, card), tuple(sequences), device, save_aligned or mask_only, mask_only)
     # Workers load their own predictor. A model that doesn't load is refused here all the same.
-    predictor = Predictor.load(request.model, choose_device("cpu" if pool.executor else device))
+    predictor = Predictor.load(request.model, "cpu" if pool.executor else device)
     results = ResultsFolder(output)
     run = _Run(results, request, None if pool.executor else predictor)
     runner = Runner(on_progress, pool, shared=(output,))
@@ -113,7 +112,7 @@ class _Run:
 
     def attempt(self, case: Case) -> CaseOutcome:
         """Keep or make a case's result, and note in the output whether that succeeded."""
-        predictor = self.predictor or Predictor.load(self.request.model, choose_device(self.request.device))
+        predictor = self.predictor or Predictor.load(self.request.model, self.request.device)
         with self.results.claim(case.name):
             try:
                 report_stage("Reading")
