@@ -45,6 +45,10 @@ class ResultsFolder(CaseFolders[Result]):
         with self._shared_lock():
             clear_drafts(self.state / "failures")
 
+    def exists(self) -> bool:
+        """Tell whether `segment` has written to this folder."""
+        return (self.state / "failures").is_dir()
+
     def result(self, case: str) -> Result | None:
         return self.record(case)
 
