@@ -12,6 +12,8 @@ INTERVAL_SECONDS = 0.2
 
 
 class JsonConsole(Console):
+    """Sends progress and messages as lines of JSON, for Slicer to read."""
+
     def __init__(self) -> None:
         super().__init__()
         self._sent = -math.inf

@@ -30,7 +30,7 @@ _LIBRARIES = (
 
 
 class RunLog(logging.Handler):
-    """Writes to `path` for as long as it can: a log that can't be kept must not stop the work."""
+    """Writes the log to `path` for as long as it can. A log that can't be kept must not stop the work."""
 
     def __init__(self, show: Callable[[str], None] | None) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point: it runs one command, and turns its outcome or its error into an exit status."""
 
 import gc
 import importlib
@@ -57,6 +57,8 @@ def main(arguments: list[str] | None = None, *, json_progress: bool = False) -> 
 
 @contextmanager
 def _input_warnings_to(warn: Callable[[str], None]) -> Iterator[None]:
+    """Show each `InputWarning` as one of the command's own warnings."""
+
     def show(message: Warning | str, *details: object) -> None:
         if isinstance(message, InputWarning):
             warn(str(message))
@@ -85,6 +87,7 @@ def _status(run: Callable[[], tuple[int, int]], console: Console) -> int:
 
 
 def _explained(error: Exception) -> str:
+    """Word an error that stopped the command, with the next step."""
     cause = shortage_behind(error) or error
     if not isinstance(cause, MemoryError | ModuleNotFoundError | OSError):
         return cause_of(error)

@@ -1,4 +1,4 @@
-"""The command line as a whole."""
+"""The list of commands, and the parser of the command line."""
 
 import argparse
 from types import ModuleType
@@ -28,7 +28,7 @@ _EXIT_STATUS = "Exit status: 0 when all is done, 1 when some cases failed and th
 
 
 def build_parser(chosen: ModuleType | None = None) -> argparse.ArgumentParser:
-    """A parser that lists every command, and knows the options of the `chosen` one. Importing them all is slow."""
+    """Build a parser that lists every command, but has only the `chosen` one's options: importing all is slow."""
     parser = argparse.ArgumentParser(
         prog="prepablation",
         description="Brain-MRI segmentation. A research tool, not a medical device.",

@@ -49,6 +49,7 @@ class ModelRecord(Schema):
 
     @property
     def is_bundled(self) -> bool:
+        """Whether the model came with PrepAblation."""
         return self.bundled or self.fingerprint in _FIRST_BUNDLED
 
 
@@ -108,14 +109,17 @@ class Result(Measurements, Extended):
 
     @property
     def scheme(self) -> LabelScheme:
+        """The label scheme of the mask."""
         return stored_scheme(self.volumes_ml, self.label_scheme)
 
     @property
     def fingerprints(self) -> dict[Sequence, str]:
+        """The fingerprint of each scan that was segmented."""
         return {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
 
     @property
     def stamp(self) -> Stamp:
+        """The line by which the mask's files know their scan."""
         return Stamp(tuple(self.inputs), self.inputs[self.mask_grid].signature)
 
     @property

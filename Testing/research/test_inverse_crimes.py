@@ -11,7 +11,7 @@ from support.processed_images import resized, stored, untouched
 from support.real_data import DATA, needs_data
 
 from SlicerPrepAblation.research.inverse_crimes import dictionary, kspace, modl, sampling
-from SlicerPrepAblation.research.inverse_crimes.subjects import Subject, divide, read_subjects
+from SlicerPrepAblation.research.inverse_crimes.subjects import Subject, read_subjects, split_subjects
 
 
 def unit_rows(rng, count, length):
@@ -24,7 +24,7 @@ def test_matching_pursuit_equals_scikit_learns(seed, sparsity):
     rng = np.random.default_rng(seed)
     atoms, signals = unit_rows(rng, 30, 16), rng.standard_normal((7, 16))
     theirs = orthogonal_mp(atoms.T, signals.T, n_nonzero_coefs=sparsity).T
-    assert dictionary.pursue(atoms, signals, sparsity) == pytest.approx(theirs, abs=1e-3)
+    assert dictionary.matching_pursuit(atoms, signals, sparsity) == pytest.approx(theirs, abs=1e-3)
 
 
 def test_k_svd_recovers_the_atoms_that_made_the_signals():
@@ -33,7 +33,7 @@ def test_k_svd_recovers_the_atoms_that_made_the_signals():
     signals = np.array([rng.standard_normal(2) @ truth[rng.choice(20, 2, replace=False)] for _ in range(1000)])
     atoms = unit_rows(rng, 20, 16)
     for _ in range(40):
-        atoms = dictionary.improved(atoms, signals, 2)
+        atoms = dictionary.ksvd_round(atoms, signals, 2)
     assert np.mean(np.abs(truth @ atoms.T).max(axis=1) > 0.99) >= 0.8
 
 
@@ -74,19 +74,19 @@ def test_padding_interpolates_each_coil_and_keeps_the_scale():
 
 def test_modl_never_trains_on_a_scored_person_or_near_a_scored_slice():
     people = [Subject(name, [[(name, n)] for n in range(20)], is_raw=name == "b") for name in "abc"]
-    division = divide(people, needs_training=True)
+    division = split_subjects(people, needs_training=True)
     assert ({name for ((name, _),) in division.scored}, {name for ((name, _),) in division.training}) == (
         {"b"},
         {"a", "c"},
     )
-    alone = divide(people[:1], needs_training=True)
+    alone = split_subjects(people[:1], needs_training=True)
     assert min(n for ((_, n),) in alone.training) - max(n for ((_, n),) in alone.scored) > 3
     assert "beyond a gap" in alone.notices[0]
 
 
 @needs_data
 def test_processed_input_is_named_and_left_out_where_there_is_other():
-    division = divide(read_subjects([DATA / "spectra"]), needs_training=True)
+    division = split_subjects(read_subjects([DATA / "spectra"]), needs_training=True)
     assert (len(division.scored), "zero-padded by 2.1 already, so it was left out" in division.notices[0]) == (1, True)
     assert "trained on magnitude images taken to be of other people" in division.notices[1]
 

@@ -1,4 +1,4 @@
-"""What shows only across a cohort: how its scans vary, and who is in it twice."""
+"""Findings across a cohort: how its scans vary, and who is in it twice."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from SlicerPrepAblation.training.splits import split_called
 
 @dataclass(frozen=True)
 class Audited:
-    """One volume. `identity` is a digest of its DICOM patient. One with a `problem` has no findings."""
+    """One audited volume. `identity` is a digest of its DICOM patient. One with a `problem` has no findings."""
 
     case: Case
     sequence: Sequence | None
@@ -28,7 +28,10 @@ class Audited:
 
 @dataclass(frozen=True)
 class Spread:
-    """Of one sequence. Sizes are the least, the median and the greatest, of each volume's finest and coarsest axis."""
+    """How the volumes of one sequence vary.
+
+    The sizes are the least, the median and the greatest voxel size, along each volume's finest and coarsest axis.
+    """
 
     sequence: str
     volumes: int
@@ -40,6 +43,8 @@ class Spread:
 
 @dataclass(frozen=True)
 class Duplicate:
+    """Two cases that seem to be one person, and the reason to think so."""
+
     first: str
     second: str
     why: str
@@ -51,6 +56,7 @@ class Duplicate:
 
 
 def spreads(volumes: list[Audited]) -> list[Spread]:
+    """Sum up the voxel sizes, shapes and protocols of each sequence's volumes."""
     by_sequence = defaultdict(list)
     for volume in volumes:
         if volume.findings:
@@ -69,7 +75,10 @@ def spreads(volumes: list[Audited]) -> list[Spread]:
 
 
 def duplicates(volumes: list[Audited]) -> list[Duplicate]:
-    """Pairs of cases that are one person, unless the table knows that and keeps them in one split. Leaks come first."""
+    """Find the pairs of cases that are one person, with those in different splits first.
+
+    A pair is left out if the table gives both cases one patient and one split.
+    """
     cases = {volume.case.name: volume.case for volume in volumes}
     reasons: dict[tuple[str, ...], str] = {}
     for why, key_of in (
@@ -83,9 +92,9 @@ def duplicates(volumes: list[Audited]) -> list[Duplicate]:
             for earlier in own.values():
                 if (volume.case.name, earlier) not in reasons:
                     reasons.setdefault((earlier, volume.case.name), why)
-    for pair, likeness in _alike(volumes).items():
-        kind = "hold the same scan" if likeness >= SAME_SCAN else "look like the same head"
-        reasons.setdefault(pair, f"{kind} (correlation {likeness:.2f})")
+    for pair, correlation in _correlated_pairs(volumes).items():
+        kind = "hold the same scan" if correlation >= SAME_SCAN else "look like the same head"
+        reasons.setdefault(pair, f"{kind} (correlation {correlation:.2f})")
 
     found = []
     for (one, other), why in reasons.items():
@@ -100,8 +109,8 @@ def _split(case: Case) -> str | None:
     return split_called(stated) or stated or None
 
 
-def _alike(volumes: list[Audited]) -> dict[tuple[str, ...], float]:
-    """The highest correlation between two cases' scans, where it is high."""
+def _correlated_pairs(volumes: list[Audited]) -> dict[tuple[str, ...], float]:
+    """Return the highest correlation between two cases' scans, for the pairs in which it is high."""
     seen: dict[tuple[str, ...], list[float]] = defaultdict(list)
     for sequence in {volume.sequence for volume in volumes}:
         own = [volume for volume in volumes if volume.sequence == sequence and volume.thumbnail is not None]

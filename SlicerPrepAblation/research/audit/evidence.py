@@ -1,4 +1,4 @@
-"""One picture of the evidence behind a volume's findings."""
+"""Pictures of the evidence behind a volume's findings."""
 
 import io
 
@@ -19,6 +19,7 @@ PREVIEW_PIXELS = 128
 
 
 def evidence_picture(findings: Findings, traces: Traces) -> bytes:
+    """Draw a volume's spectra, JPEG blocks, middle slice, roughness and histogram as one PNG."""
     with figure(9, 4.8) as drawn:
         drawn.set_layout_engine("none")  # Laying it out would take longer than the audit.
         panels = drawn.subplots(
@@ -32,7 +33,7 @@ def evidence_picture(findings: Findings, traces: Traces) -> bytes:
 
 
 def preview(image: sitk.Image) -> bytes:
-    """A small axial slice through the middle of the head, of an image in LPS order."""
+    """Draw a small axial slice through the middle of the head as a PNG. The image must be in LPS order."""
     voxels = sitk.GetArrayViewFromImage(image)
     heights = (voxels[:, ::4, ::4] > voxels[:, ::4, ::4].mean()).sum(axis=(1, 2))
     middle = voxels[round(np.average(np.arange(len(voxels)), weights=heights + 1e-9))]

@@ -74,18 +74,18 @@ def audit(
         def read(picture: str) -> bytes:
             return files[picture].read_bytes()
 
-        twins = duplicates([volume for volume, _ in volumes])
+        pairs = duplicates([volume for volume, _ in volumes])
         findings = [volume.findings for volume, _ in volumes if volume.findings]
-        notices = [*map(str, twins), *summary(findings), *unknowns(findings)]
+        notices = [*map(str, pairs), *summary(findings), *unknowns(findings)]
         if failed := len(volumes) - len(findings):
             notices.append(f"{failed} of {len(volumes)} volumes could not be audited.")
         set_aside = []
         if output and files:
             pictures = ((picture, read(picture)) for picture in files)
             set_aside = write_files(
-                output, "audit", itertools.chain(pictures, audit_files(volumes, twins, notices, read).items())
+                output, "audit", itertools.chain(pictures, audit_files(volumes, pairs, notices, read).items())
             )
-    return Audit([audit_row(volume, twins) | {"picture": picture} for volume, picture in volumes], notices, set_aside)
+    return Audit([audit_row(volume, pairs) | {"picture": picture} for volume, picture in volumes], notices, set_aside)
 
 
 def _audit_case(case: Case, *, draws: bool) -> _CaseAudit:

@@ -7,6 +7,8 @@ from SlicerPrepAblation.research.audit.volume import Findings
 
 
 class Meaning(NamedTuple):
+    """The words for one kind of processing: its title, its adjective, and what follows from it."""
+
     title: str
     adjective: str
     consequence: str
@@ -46,7 +48,7 @@ MEANINGS = {
 
 
 def summary(volumes: Iterable[Findings]) -> list[str]:
-    """A sentence and its consequence for each kind of processing that any volume has had."""
+    """Say, for each kind of processing that was found, how many volumes have had it and what follows."""
     answers = [findings.answers for findings in volumes]
     sentences = []
     for name, meaning in MEANINGS.items():
@@ -60,7 +62,7 @@ def summary(volumes: Iterable[Findings]) -> list[str]:
 
 
 def unknowns(volumes: Iterable[Findings]) -> list[str]:
-    """A sentence on what was found in no volume, and yet can't be ruled out."""
+    """Say which kinds of processing were found in no volume, and yet can't be ruled out."""
     answers = [findings.answers for findings in volumes]
     parts = [
         f"{meaning.title.lower()} ({unknown} of {len(answers)})"

@@ -14,11 +14,12 @@ MAX_SHOWN = 12
 
 
 def audit_row(volume: Audited, duplicates: list[Duplicate]) -> dict:
+    """Return a volume's findings as a row of JSON values."""
     found = volume.findings.model_dump(mode="json") if volume.findings else dict.fromkeys(Findings.model_fields)
     pairs = [(one.first, one.second) for one in duplicates]
-    twins = [other for pair in pairs if volume.case.name in pair for other in pair if other != volume.case.name]
+    others = [other for pair in pairs if volume.case.name in pair for other in pair if other != volume.case.name]
     named = {"case": volume.case.name, "sequence": volume.sequence, "description": volume.description}
-    return named | found | {"duplicate_of": twins, "problem": volume.problem}
+    return named | found | {"duplicate_of": others, "problem": volume.problem}
 
 
 def audit_files(
@@ -27,7 +28,7 @@ def audit_files(
     notices: list[str],
     read: Callable[[str], bytes],
 ) -> dict[str, bytes]:
-    """Each volume comes with the name of its picture, which `read` gives."""
+    """Make the report and the table, by file name. Each volume comes with its picture's name, which `read` opens."""
     pictured = [(volume, picture, volume.findings) for volume, picture in volumes if picture and volume.findings]
     kinds = {tuple(findings.answers.values()): (volume, picture) for volume, picture, findings in reversed(pictured)}
     shown = [one[:2] for one in pictured] if len(pictured) <= MAX_SHOWN else list(kinds.values())[:MAX_SHOWN]

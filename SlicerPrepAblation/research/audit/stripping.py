@@ -1,4 +1,4 @@
-"""Whether scans were stripped, with the brain sought once for all that share a mask."""
+"""Telling whether scans were skull-stripped, without seeking the brain again in scans that share a mask."""
 
 from dataclasses import dataclass, field
 
@@ -8,7 +8,7 @@ from SlicerPrepAblation.preprocessing.steps.align import share_a_brain_mask
 
 @dataclass
 class StrippingCheck:
-    """For the scans of one case."""
+    """Tells whether each of one case's scans was skull-stripped. It remembers the last scan that was."""
 
     _asked: list[Scan] = field(default_factory=list)
 

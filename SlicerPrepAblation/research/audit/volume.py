@@ -31,7 +31,7 @@ Answer = tuple[bool | None, str]
 
 
 class Findings(Schema):
-    """Whatever is given for each axis is in the stored order, i, j, k."""
+    """What the audit found in one volume. Values for each axis are in the stored order: i, j, k."""
 
     shape: tuple[int, ...]
     spacing_mm: tuple[float, ...]
@@ -47,7 +47,7 @@ class Findings(Schema):
 
     @property
     def answers(self) -> dict[str, bool | None]:
-        """By the names that `evidence` has."""
+        """Whether the volume has had each kind of processing, by the keys of `evidence`."""
         told = [factor for factor in self.zero_padding if factor is not None]
         others = ("lossy_compression", "skull_stripped", "resampled", "normalised")
         return {"zero_padding": max(told) > 1 if told else None} | {name: getattr(self, name) for name in others}
@@ -56,7 +56,11 @@ class Findings(Schema):
 def audit_volume(
     source: Source, image: sitk.Image, scan: Scan, is_stripped: Callable[[Scan], bool]
 ) -> tuple[Findings, Traces]:
-    """`image` is the source as it was stored, and `scan` is made of it. `is_stripped` is asked only if that may be."""
+    """Audit one volume, and return its findings with the measurements behind them.
+
+    `image` is the source as it was stored, and `scan` is made of it. `is_stripped` is slow, and is called only if
+    the background is blank.
+    """
     voxels, grid, history = sitk.GetArrayFromImage(image), Grid.of(image), read_history(source)
     blank = scan.background if scan.is_masked else None
     traces = survey(voxels, blank)
@@ -87,6 +91,7 @@ def audit_volume(
 def _padding(
     spectrum: Spectrum, header: float | None, *, is_lossy: bool, is_resampled: bool
 ) -> tuple[float | None, str]:
+    """Decide on one axis's zero-padding factor from its spectrum and from the header's factor, and say why."""
     factor, why = spectrum.factor, spectrum.reason
     if is_lossy and spectrum.power_db is not None:
         factor, why = None, "compression has changed the spectrum"

@@ -15,8 +15,11 @@ TRAINING_PATCHES = 1500
 TOLERANCES = (0.15, 0.005)
 
 
-def pursue(atoms: np.ndarray, signals: np.ndarray, sparsity: int, tolerance: float = 0) -> np.ndarray:
-    """Codes [signal, atom] of at most `sparsity` atoms each, for rows `signals` and rows of unit length `atoms`."""
+def matching_pursuit(atoms: np.ndarray, signals: np.ndarray, sparsity: int, tolerance: float = 0) -> np.ndarray:
+    """Find codes [signal, atom] of at most `sparsity` atoms each, by orthogonal matching pursuit.
+
+    `signals` and `atoms` are rows, and the atoms have unit length.
+    """
     gram, products = atoms @ atoms.T, signals @ atoms.T
     codes, energy = np.zeros_like(products), np.square(signals).sum(axis=1)
     active = np.flatnonzero(energy > tolerance**2)
@@ -33,9 +36,9 @@ def pursue(atoms: np.ndarray, signals: np.ndarray, sparsity: int, tolerance: flo
     return codes
 
 
-def improved(atoms: np.ndarray, signals: np.ndarray, sparsity: int) -> np.ndarray:
-    """One round of K-SVD: each atom in turn becomes the first singular vector of what it alone has to explain."""
-    codes, atoms = pursue(atoms, signals, sparsity), atoms.copy()
+def ksvd_round(atoms: np.ndarray, signals: np.ndarray, sparsity: int) -> np.ndarray:
+    """Run one round of K-SVD: each atom in turn becomes the first singular vector of what it alone has to explain."""
+    codes, atoms = matching_pursuit(atoms, signals, sparsity), atoms.copy()
     residual = signals - codes @ atoms
     for number, atom in enumerate(atoms):
         if (users := np.flatnonzero(codes[:, number])).size:
@@ -46,8 +49,9 @@ def improved(atoms: np.ndarray, signals: np.ndarray, sparsity: int) -> np.ndarra
 
 
 def reconstruct(samples: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """In turn: learn atoms from the image, rebuild its patches from them, and put the measured samples back.
+    """Reconstruct an image from the k-space `samples` at `mask`.
 
+    Each round learns atoms from the image, rebuilds its patches from them, and puts the measured samples back.
     The real and imaginary parts are patches of their own.
     """
     basis = fft.dct(np.eye(PATCH, dtype=np.float32), norm="ortho").T
@@ -59,15 +63,15 @@ def reconstruct(samples: np.ndarray, mask: np.ndarray, rng: np.random.Generator)
         means = signals.mean(axis=1, keepdims=True)
         signals = signals - means
         if turn % 4 == 3:
-            atoms = improved(atoms, signals[rng.choice(len(signals), TRAINING_PATCHES)], SPARSITY)
-        rebuilt = pursue(atoms, signals, SPARSITY + turn // 3, PATCH * tolerance) @ atoms + means
+            atoms = ksvd_round(atoms, signals[rng.choice(len(signals), TRAINING_PATCHES)], SPARSITY)
+        rebuilt = matching_pursuit(atoms, signals, SPARSITY + turn // 3, PATCH * tolerance) @ atoms + means
         real, imaginary = np.roll(_averaged(rebuilt.reshape(patches.shape), image.shape), -shift, (1, 2))
         image = to_image(np.where(mask, samples, to_kspace(real + 1j * imaginary)))
     return image
 
 
 def _patches(parts: np.ndarray) -> np.ndarray:
-    """[part, row, column, y, x], going on round the edges as the Fourier transform does."""
+    """Cut images into patches [part, row, column, y, x], which wrap round the edges as the Fourier transform does."""
     wrapped = np.pad(parts, [(0, 0), (0, PATCH - 1), (0, PATCH - 1)], "wrap")
     return sliding_window_view(wrapped, (PATCH, PATCH), (1, 2))[:, ::STRIDE, ::STRIDE]
 

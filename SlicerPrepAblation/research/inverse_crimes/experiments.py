@@ -14,7 +14,7 @@ from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.research.inverse_crimes import dictionary, modl
 from SlicerPrepAblation.research.inverse_crimes.kspace import processed, resized, to_image, to_kspace
 from SlicerPrepAblation.research.inverse_crimes.sampling import Density, Pattern, draw_mask, effective_acceleration
-from SlicerPrepAblation.research.inverse_crimes.subjects import Division
+from SlicerPrepAblation.research.inverse_crimes.subjects import DataSplit
 
 WAVELET_WEIGHT = 0.005
 WAVELET_ITERATIONS = 60
@@ -25,6 +25,8 @@ Reconstruct = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Setting(NamedTuple):
+    """One point of an experiment: a method, its undersampling, and the padding and JPEG quality of the images."""
+
     method: Method
     pattern: Pattern
     density: Density
@@ -33,6 +35,8 @@ class Setting(NamedTuple):
 
 
 class Plan(Schema):
+    """The options of the `crimes` command."""
+
     methods: tuple[Method, ...] = Field(get_args(Method), min_length=1)
     masks: Literal["paper", "2d", "columns", "both"] = "paper"
     acceleration: Literal[2, 3, 4, 6, 8] = 4
@@ -43,7 +47,7 @@ class Plan(Schema):
     seed: int = Field(0, ge=0)
 
     def settings(self) -> list[Setting]:
-        """Each curve starts from the unprocessed image."""
+        """List every setting to run. Each curve of the report starts from the unprocessed image."""
         settings = []
         for method in dict.fromkeys(self.methods):
             own: tuple[Pattern, ...] = ("columns",) if method == "modl" else ("2d",)
@@ -70,12 +74,12 @@ class Trial(NamedTuple):
     reconstruction: np.ndarray
 
 
-def run_trial(setting: Setting, plan: Plan, division: Division, device: torch.device) -> Trial:
-    """Every method gets the same slices, and the same masks if it has the same pattern."""
-    reconstruct = _method(setting, plan, division, device)
+def run_trial(setting: Setting, plan: Plan, split: DataSplit, device: torch.device) -> Trial:
+    """Reconstruct and score the slices in one setting. Methods with the same pattern get the same masks."""
+    reconstruct = _method(setting, plan, split, device)
     rows = []
-    for number, at in enumerate((np.arange(plan.slices) + 0.5) * len(division.scored) / plan.slices):
-        image, original = processed(division.scored[int(at)], setting.padding, setting.quality)
+    for number, at in enumerate((np.arange(plan.slices) + 0.5) * len(split.scored) / plan.slices):
+        image, original = processed(split.scored[int(at)], setting.padding, setting.quality)
         rng = np.random.default_rng([plan.seed, number])
         mask = draw_mask(image.shape, setting.pattern, setting.density, plan.acceleration, rng)
         samples = to_kspace(image) * mask
@@ -95,20 +99,22 @@ def run_trial(setting: Setting, plan: Plan, division: Division, device: torch.de
 
 
 def nrmse(found: np.ndarray, reference: np.ndarray) -> float:
+    """Return the root mean square error, divided by the reference's range."""
     return float(np.sqrt(np.mean(np.square(found - reference))) / np.ptp(reference))
 
 
 def ssim(found: np.ndarray, reference: np.ndarray) -> float:
+    """Return the structural similarity index, over the reference's range."""
     return float(structural_similarity(found, reference, data_range=float(np.ptp(reference))))
 
 
-def _method(setting: Setting, plan: Plan, division: Division, device: torch.device) -> Reconstruct:
+def _method(setting: Setting, plan: Plan, split: DataSplit, device: torch.device) -> Reconstruct:
     rng = np.random.default_rng(plan.seed)
     if setting.method == "cs":
         return _compressed_sensing
     if setting.method == "dictionary":
         return lambda samples, mask: dictionary.reconstruct(samples, mask, rng)
-    images = [processed(one, setting.padding, setting.quality)[0] for one in division.training]
+    images = [processed(one, setting.padding, setting.quality)[0] for one in split.training]
 
     def new_mask(shape: tuple[int, ...]) -> np.ndarray:
         return draw_mask(shape, setting.pattern, setting.density, plan.acceleration, rng, draws=1)
@@ -117,7 +123,7 @@ def _method(setting: Setting, plan: Plan, division: Division, device: torch.devi
 
 
 def _compressed_sensing(samples: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """With one coil and an orthonormal transform, the step size of 1 is known, and needs no random search."""
+    """Reconstruct with an L1 wavelet penalty. With one coil, the step size is known to be 1."""
     return sigpy.mri.app.L1WaveletRecon(
         samples[None],
         np.ones_like(samples)[None],

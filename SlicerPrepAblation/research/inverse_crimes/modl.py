@@ -22,6 +22,8 @@ def _block(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class Modl(nn.Module):
+    """The unrolled network, for one coil."""
+
     def __init__(self) -> None:
         super().__init__()
         self.fine, self.merge = _block(2, WIDTH), _block(WIDTH, WIDTH)
@@ -31,7 +33,7 @@ class Modl(nn.Module):
         nn.init.zeros_(self.output.weight)
 
     def forward(self, zero_filled: Tensor, mask: Tensor) -> Tensor:
-        """Complex images [batch, y, x], from their zero-filled ones and centred masks."""
+        """Reconstruct complex images [batch, y, x] from their zero-filled images and centred masks."""
         samples, mask = torch.fft.fft2(zero_filled), torch.fft.ifftshift(mask, (-2, -1))
         image, trust = zero_filled, self.log_trust.exp()
         for _ in range(UNROLLS):
@@ -46,6 +48,7 @@ class Modl(nn.Module):
 
     @torch.inference_mode()
     def reconstruct(self, samples: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Reconstruct one complex image from the k-space `samples` at `mask`."""
         device = self.log_trust.device
         zero_filled, measured = (torch.tensor(one, device=device)[None] for one in (to_image(samples), mask))
         return self(zero_filled, measured)[0].cpu().numpy()
@@ -59,7 +62,7 @@ def train_modl(
     rng: np.random.Generator,
     device: torch.device,
 ) -> Modl:
-    """With an L1 loss and Adam, on random crops that each get a new mask."""
+    """Train MoDL with an L1 loss and Adam, on random crops of `images` that each get a new mask."""
     shape = tuple(min(side, *(image.shape[axis] for image in images)) for axis, side in enumerate(crop))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(2**31)))
@@ -78,6 +81,6 @@ def train_modl(
 
 
 def _cropped(image: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """More often from the middle, where the head is."""
+    """Take a random, randomly flipped crop, more often from the middle, where the head is."""
     y, x = (round(rng.beta(2, 2) * (whole - part)) for whole, part in zip(image.shape, shape, strict=True))
     return image[y : y + shape[0], x : x + shape[1]][:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]

@@ -16,7 +16,7 @@ _PATTERNS = {"2d": "2D masks", "columns": "whole columns"}
 
 
 def crime_rows(trials: dict[Setting, Trial]) -> list[dict]:
-    """`flattery` is the share by which the NRMSE is lower than the same method's without processing."""
+    """Return a row of scores for each setting. `flattery` is the share by which processing lowers the NRMSE."""
     rows = []
     for setting, trial in trials.items():
         plain = trials[setting._replace(padding=1, quality=None)].scores["nrmse"]
@@ -26,6 +26,7 @@ def crime_rows(trials: dict[Setting, Trial]) -> list[dict]:
 
 
 def headlines(rows: list[dict]) -> list[str]:
+    """Say in a sentence for each method how much the processing changes its apparent error."""
     sentences = []
     for (method, pattern), own in _by_method(rows).items():
         effects = []
@@ -42,6 +43,7 @@ def headlines(rows: list[dict]) -> list[str]:
 
 
 def crime_files(trials: dict[Setting, Trial], plan: Plan, notices: list[str]) -> dict[str, bytes]:
+    """Make the report, the table of scores and the figures, by file name."""
     rows = crime_rows(trials)
     curves = {
         name: _curves(rows, name) for name, varied in (("padding", plan.padding), ("quality", plan.quality)) if varied
@@ -109,7 +111,7 @@ def _draw_lines(axes: Axes, rows: list[dict], varied: str, score: str) -> None:
 
 
 def _examples(trials: dict[Setting, Trial]) -> bytes:
-    """For each method: without processing, with the most padding, and with the strongest compression."""
+    """Draw each method's reconstruction without processing, with the most padding and with the most compression."""
     own = [setting for setting in trials if setting.density == JPEG_DENSITY]
     kinds = dict.fromkeys(
         [(1, None), (max(s.padding for s in own), None), (1, min((s.quality for s in own if s.quality), default=None))]

@@ -19,7 +19,10 @@ _EXPONENTS = {2: (7, 1), 3: (7, 2), 4: (7, 3), 6: (12, 5), 8: (12, 7)}
 
 @functools.lru_cache(maxsize=8)
 def probabilities(shape: tuple[int, ...], density: Density, acceleration: int) -> np.ndarray:
-    """min(1, (1 - r)^p + c), with r from 0 at the centre to 1 at the corner, and c such that the mean is 1/R."""
+    """Return each sample's chance of being measured: min(1, (1 - r)^p + c).
+
+    r runs from 0 at the centre to 1 at the corner, and c makes the mean 1 / `acceleration`.
+    """
     if density == "uniform":
         return np.full(shape, 1 / acceleration)
     offsets = np.meshgrid(*((np.arange(side) - side // 2) / (side / 2) for side in shape), indexing="ij")
@@ -37,7 +40,7 @@ def draw_mask(
     rng: np.random.Generator,
     draws: int = DRAWS,
 ) -> np.ndarray:
-    """Of some draws, the one whose aliasing has the lowest peak, with a fully sampled centre added."""
+    """Draw several random masks, keep the one whose aliasing has the lowest peak, and sample its centre fully."""
     chances = probabilities(shape if pattern == "2d" else shape[1:], density, acceleration)
     order = (rng.random(chances.shape, np.float32) / chances.clip(1e-9) for _ in range(draws))
     candidates = (keys <= np.quantile(keys, 1 / acceleration, method="lower") for keys in order)
@@ -51,5 +54,5 @@ def draw_mask(
 
 
 def effective_acceleration(mask: np.ndarray, acquired: tuple[int, ...]) -> float:
-    """The acceleration within the part of k-space that holds real data."""
+    """Return the acceleration within the part of k-space that holds real data."""
     return float(1 / mask[centre(mask.shape, acquired)].mean())

@@ -30,7 +30,7 @@ SCORED_SHARE, GAP_SHARE = 0.25, 0.2
 
 @dataclass(frozen=True)
 class Subject:
-    """`slices` are k-space, [coil, ky, kx]. `processing` is what had been done to them already."""
+    """One person's slices, as k-space [coil, ky, kx]. `processing` says what had been done to them already."""
 
     name: str
     slices: list[np.ndarray]
@@ -39,14 +39,16 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Division:
+class DataSplit:
+    """The slices to score and those that train MoDL, with notices on how they were chosen."""
+
     scored: list[np.ndarray]
     training: list[np.ndarray]
     notices: list[str]
 
 
 def read_subjects(inputs: list[Path]) -> list[Subject]:
-    """A file of k-space is one person, and so is a case or an image file."""
+    """Read the inputs, leaving out copies. Each file of k-space, case or image file is one person."""
     found = [one for path in inputs for one in _people(path)]
     if len(found) > MAX_PEOPLE:
         raise InputError(f"The input has {len(found)} people, past the limit of {MAX_PEOPLE}. Name some of them.")
@@ -65,7 +67,7 @@ def _is_copy(one: Subject, other: Subject) -> bool:
 
 
 def _raw_subject(name: str, slices: list[np.ndarray]) -> Subject:
-    """Lines that were never measured are exactly zero, which tells more than the image can."""
+    """Make a subject of k-space. Lines that were never measured are exactly zero, which shows earlier processing."""
     processing = ""
     for across in (1, 2):
         measured = np.asarray(slices[0].any(axis=(0, across)))
@@ -81,14 +83,16 @@ def _raw_subject(name: str, slices: list[np.ndarray]) -> Subject:
 
 
 def _image_subject(name: str, case: Case) -> Subject:
-    """Of its first volume, across the axis with the fewest voxels."""
+    """Make a subject of a case's first volume, sliced across the axis with the fewest voxels."""
     source = next(iter([*case.scans.values(), *(other.source for other in case.others)]))
     voxels = sitk.GetArrayFromImage(read_scan(source))
     voxels = np.moveaxis(voxels, np.argmin(voxels.shape), 0)
     _check_sides(voxels.shape[1:])
     if voxels.min() < -NOTABLE_SHARE * voxels.max():
         raise InputError("it has negative values, so it is no magnitude image. Give it as it was before normalisation.")
-    if not (slices := [to_kspace(one)[None] for one in voxels[_spread(len(voxels))] if np.percentile(one, 90) > 0]):
+    if not (
+        slices := [to_kspace(one)[None] for one in voxels[_spaced_slices(len(voxels))] if np.percentile(one, 90) > 0]
+    ):
         raise InputError("its middle slices are nearly blank. Give a scan of a head.")
     history = read_history(source)
     return Subject(
@@ -130,7 +134,7 @@ def _middle_slices(stored: np.ndarray) -> list[np.ndarray]:
     ):
         raise InputError(f"it must be complex, as [slice, coil, ky, kx] with at most {MAX_COILS} coils. Rearrange it.")
     _check_sides(stored.shape[-2:])
-    slices = [np.asarray(stored[n], np.complex64).reshape(-1, *stored.shape[-2:]) for n in _spread(len(stored))]
+    slices = [np.asarray(stored[n], np.complex64).reshape(-1, *stored.shape[-2:]) for n in _spaced_slices(len(stored))]
     if not all(np.isfinite(one).all() and one.any() for one in slices):
         raise InputError("a slice is empty, or holds NaN or infinity. Save it again.")
     power = np.abs(slices[0]).sum(axis=0)
@@ -139,8 +143,8 @@ def _middle_slices(stored: np.ndarray) -> list[np.ndarray]:
     return [one / np.abs(one).max() for one in slices]
 
 
-def _spread(count: int) -> np.ndarray:
-    """Slices from the middle two thirds."""
+def _spaced_slices(count: int) -> np.ndarray:
+    """Choose evenly spaced slices from the middle two thirds."""
     return np.unique(np.linspace(count // 6, count - 1 - count // 6, SLICES_EACH).round().astype(int))
 
 
@@ -159,8 +163,11 @@ def _processing(slices: list[np.ndarray]) -> str:
     return "masked" if np.mean(images < 1e-5 * images.max()) > 0.2 else ""
 
 
-def divide(subjects: list[Subject], *, needs_training: bool) -> Division:
-    """Raw k-space is scored if there is any. Inputs that were processed already are used only if all were."""
+def split_subjects(subjects: list[Subject], *, needs_training: bool) -> DataSplit:
+    """Choose the slices to score and those to train on.
+
+    Raw k-space is scored if there is any. Inputs that were processed already are used only if all were.
+    """
     clean = [subject for subject in subjects if not subject.processing]
     usable = sorted(clean or subjects, key=lambda subject: not subject.is_raw)
     consequence = "so it was left out" if clean else "so even the scores without processing are flattered"
@@ -179,11 +186,11 @@ def divide(subjects: list[Subject], *, needs_training: bool) -> Division:
     kind = "raw k-space" if scored[0].is_raw else "images, whose k-space is computed and has no phase"
     notices.append(f"The scores are from {kind}: {', '.join(map(_described, scored))}.")
     to_score, to_train_on = ([one for subject in side for one in subject.slices] for side in (scored, training))
-    return Division(to_score, to_train_on, notices)
+    return DataSplit(to_score, to_train_on, notices)
 
 
 def _described(subject: Subject) -> str:
-    """With how its axes were understood: a file of slices is easily saved as if they were coils."""
+    """Name a subject with its numbers of slices and coils, as a file's axes are easily mixed up."""
     return f"{subject.name} (slices: {len(subject.slices)}, coils: {len(subject.slices[0])})"
 
 
