@@ -1,4 +1,4 @@
-"""The names, defaults and colours that the command line, the reports and the panels share. It imports nothing."""
+"""The names, defaults and colours that the command line, the reports and the panels share."""
 
 # Each recipe's steps between `align` and `zscore`.
 RECIPES = {
@@ -19,8 +19,8 @@ FUSION_METHODS = {
 }
 NETWORKS = ("zoomnet", "nnunet", "unetr", "cmmnet", "deepscan", "li")
 PRESETS = ("prepablation", "nnunet", "cmmnet", "deepscan", "li")
-# Differences in Dice within this count as none.
 WAIT_FOR_WORKERS_SECONDS = 30
+# Differences in Dice within this count as none.
 DEFAULT_MARGIN = 0.02
 # Okabe and Ito's palette, which people with any kind of colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")

@@ -1,4 +1,4 @@
-"""The error that users are meant to read, and what any other error is to them."""
+"""The errors that users read, and how other errors are explained and logged without patients' names."""
 
 import errno
 import linecache
@@ -39,7 +39,7 @@ class InputWarning(UserWarning):
 
 
 class NoMemoryError(MemoryError):
-    """Lack of memory, whichever library met it. The message gives the next step."""
+    """Some library ran out of memory. The message gives the next step."""
 
 
 def require_research(purpose: str, *modules: str) -> None:
@@ -62,8 +62,8 @@ def about(subject: str) -> Iterator[None]:
 
 
 def shortage_behind(error: BaseException) -> NoMemoryError | OSError | None:
-    """The lack of memory or of disk space that an error comes of, however it has been reworded since."""
-    for link in _chain(error):
+    """Return the lack of memory or of disk space that caused an error, or `None` if neither did."""
+    for link in _causes(error):
         if isinstance(link, NoMemoryError) or (isinstance(link, OSError) and link.errno in _NO_SPACE):
             return link
         words = "" if isinstance(link, InputError) else getattr(link, "strerror", None) or str(link)
@@ -77,17 +77,18 @@ def shortage_behind(error: BaseException) -> NoMemoryError | OSError | None:
 
 
 def full_disk() -> OSError:
+    """Make the error that stands for a full disk."""
     return OSError(errno.ENOSPC, "The disk is full")
 
 
 def raise_shortage(error: BaseException) -> None:
-    """For wherever an error is about to be blamed on the data."""
+    """Raise any lack of memory or of disk space behind an error. Call this before blaming an error on the data."""
     if shortage := shortage_behind(error):
         raise shortage
 
 
 def cause_of(error: Exception) -> str:
-    """Why one case failed, so that the others can go on. What would fail them all is raised."""
+    """Log the error that failed one case and word it for the user. An error that would fail every case is raised."""
     shortage = shortage_behind(error)
     if isinstance(shortage, OSError):
         raise shortage
@@ -99,13 +100,14 @@ def cause_of(error: Exception) -> str:
         return "one of its files is open in another program, or you may not use it. Close it, and run again."
     if is_expected:
         return str(shortage or error)
-    return f"it met an unexpected {type(error).__name__} ({_discreet(error)}). Please report this, with the run's log."
+    what = f"{type(error).__name__} ({_redacted_message(error)})"
+    return f"it met an unexpected {what}. Please report this, with the run's log."
 
 
 def log_error(error: BaseException, *, is_expected: bool) -> None:
     """Log a traceback without its messages and folders, as either may hold a patient's name."""
     lines = []
-    for link in reversed(list(_chain(error))):
+    for link in reversed(list(_causes(error))):
         lines.append("Traceback (most recent call last):")
         for frame, number in traceback.walk_tb(link.__traceback__):
             lines.append(f"  Module {frame.f_globals.get('__name__')}, line {number}, in {frame.f_code.co_name}")
@@ -113,19 +115,20 @@ def log_error(error: BaseException, *, is_expected: bool) -> None:
         code = errno.errorcode.get(link.errno or 0, "") if isinstance(link, OSError) else ""
         lines.append(f"{type(link).__name__} {code}".strip())
     LOG.log(logging.INFO if is_expected else logging.ERROR, "\n".join(lines))
-    for link in _chain(error):
+    for link in _causes(error):
         if not isinstance(link, InputError):
-            LOG.debug("%s: %s", type(link).__name__, _discreet(link))
+            LOG.debug("%s: %s", type(link).__name__, _redacted_message(link))
 
 
-def _discreet(error: BaseException) -> str:
+def _redacted_message(error: BaseException) -> str:
+    """An error's message without the quotations, paths and long numbers that may identify a patient."""
     if isinstance(error, AttributeError | NameError):  # They quote only code.
         return str(error)
     return " ".join(_MAY_IDENTIFY.sub("...", str(error)).split())
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, and then each that led to it."""
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error, and then each error that led to it."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -4,9 +4,12 @@ import re
 from enum import StrEnum
 
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.text import letters_of
 
 
 class Grade(StrEnum):
+    """High-grade or low-grade glioma."""
+
     HIGH = "HGG"
     LOW = "LGG"
 
@@ -19,10 +22,9 @@ _WORDS: dict[str, Grade | None] = {
 
 
 def grade_called(text: str) -> Grade | None:
-    """`None` if no grade is stated."""
-    letters = re.sub(r"[\W_]", "", text.casefold())
+    """Parse a grade as tables spell it, such as `GBM` or `WHO II`. Returns `None` if the text states none."""
     for pattern, grade in _WORDS.items():
-        if re.fullmatch(pattern, letters):
+        if re.fullmatch(pattern, letters_of(text)):
             return grade
     raise InputError(
         f"its grade is '{text}'. Write HGG or LGG, or leave it empty; data sets differ on which of them grade 3 is."

@@ -32,11 +32,13 @@ class Grid:
 
     @classmethod
     def from_affine(cls, size: tuple[int, ...], ijk_to_lps: np.ndarray) -> Grid:
+        """Make a grid from its (i, j, k) size and the 4 x 4 matrix that takes voxel indices to LPS positions."""
         spacing = np.linalg.norm(ijk_to_lps[:3, :3], axis=0)
         return cls(size, _floats(spacing), _floats(ijk_to_lps[:3, 3]), _floats(ijk_to_lps[:3, :3] / spacing))
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size in the (k, j, i) order of arrays."""
         return self.size[::-1]
 
     @property
@@ -48,9 +50,14 @@ class Grid:
         return float(np.prod(self.spacing_mm)) / 1000
 
     @property
+    def axes(self) -> np.ndarray:
+        """The direction as a matrix, whose columns are the unit vectors along i, j and k."""
+        return np.reshape(self.direction, (3, 3))
+
+    @property
     def ijk_to_lps(self) -> np.ndarray:
         affine = np.eye(4)
-        affine[:3, :3] = np.reshape(self.direction, (3, 3)) * self.spacing_mm
+        affine[:3, :3] = self.axes * self.spacing_mm
         affine[:3, 3] = self.origin_mm
         return affine
 
@@ -62,24 +69,27 @@ class Grid:
         """Patient positions of voxel indices, which lie along the last axis."""
         return np.asarray(ijk) @ self.ijk_to_lps[:3, :3].T + self.origin_mm
 
+    def corners_mm(self, margin: int = 0) -> np.ndarray:
+        """The positions of the eight corner voxels, or of those that lie `margin` voxels beyond them."""
+        return self.positions_mm(list(itertools.product(*((-margin, n - 1 + margin) for n in self.size))))
+
     def indices(self, positions_mm: ArrayLike) -> np.ndarray:
         """Continuous (i, j, k) indices of patient positions."""
         return (np.asarray(positions_mm) - self.origin_mm) @ np.linalg.inv(self.ijk_to_lps[:3, :3]).T
 
     def contains(self, positions_mm: ArrayLike) -> np.ndarray:
+        """Whether each of the patient positions lies in one of the grid's voxels."""
         ijk = self.indices(positions_mm)
         return np.all((ijk >= -0.5) & (ijk <= np.subtract(self.size, 0.5)), axis=-1)
 
     def matches(self, other: Grid) -> bool:
         """Whether the same index means the same place in both grids."""
-        corners = list(itertools.product(*((0, n) for n in self.size)))
-        gap_mm = np.abs(self.positions_mm(corners) - other.positions_mm(corners)).max()
+        gap_mm = np.abs(self.corners_mm(1) - other.corners_mm(1)).max()
         return self.size == other.size and bool(gap_mm <= SAME_POSITION_MM)
 
     def coincides_with(self, other: Grid) -> bool:
         """Whether both grids have the same voxels to within half of one, in whatever order they store them."""
-        ours, theirs = (g.positions_mm(list(itertools.product(*((0, n - 1) for n in g.size)))) for g in (self, other))
-        gap_mm = np.linalg.norm(ours[:, None] - theirs, axis=2).min(axis=1).max()
+        gap_mm = np.linalg.norm(self.corners_mm()[:, None] - other.corners_mm(), axis=2).min(axis=1).max()
         return sorted(self.size) == sorted(other.size) and bool(gap_mm <= min(self.spacing_mm) / 2)
 
     def with_spacing(self, spacing_mm: ArrayLike) -> Grid:
@@ -95,20 +105,20 @@ class Grid:
         return replace(self, size=size, origin_mm=_floats(self.positions_mm([side.start for side in box[::-1]])))
 
     def box_holding(self, other: Grid) -> Box:
-        """A box of this grid with all of its voxels that lie in `other`, and at least one."""
-        kji = self.indices(other.positions_mm(list(itertools.product(*((-1, n) for n in other.size)))))[:, ::-1]
+        """A box of this grid that holds all of its voxels that lie in `other`. It is never empty."""
+        kji = self.indices(other.corners_mm(1))[:, ::-1]
         low = np.floor(kji.min(axis=0)).clip(0, np.subtract(self.shape, 1))
         high = np.ceil(kji.max(axis=0) + 1).clip(low + 1, self.shape)
         return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
 
     def moved(self, transform: sitk.Transform) -> Grid:
-        """The same voxels, where a rigid transform takes them."""
+        """The grid after a rigid transform has moved its voxels."""
         origin, *ends = (np.array(transform.TransformPoint(p)) for p in self.positions_mm(np.eye(4, 3, -1)).tolist())
         affine = np.vstack([np.column_stack([*(end - origin for end in ends), origin]), (0, 0, 0, 1)])
         return Grid.from_affine(self.size, affine)
 
     def image(self, array: np.ndarray) -> sitk.Image:
-        """`array` as an image on this grid."""
+        """Copy a [k, j, i] array into an image on this grid."""
         voxels = np.ascontiguousarray(array)  # SimpleITK's own copy of a view is slow.
         image = sitk.GetImageFromArray(voxels.view(np.uint8) if voxels.dtype == bool else voxels, isVector=False)
         image.SetSpacing(self.spacing_mm)
@@ -124,7 +134,7 @@ class Grid:
         nearest: bool = False,
         outside: float = 0.0,
     ) -> np.ndarray:
-        """`image` at this grid's voxels. `transform` takes positions on the grid to positions in the image."""
+        """Resample `image` at this grid's voxels. `transform` takes positions on the grid to positions in the image."""
         if transform is None and (box := self._box_in(Grid.of(image))):
             return sitk.GetArrayViewFromImage(image)[box].copy()
         resampled = sitk.Resample(
@@ -140,7 +150,7 @@ class Grid:
         return sitk.GetArrayFromImage(resampled)
 
     def _box_in(self, other: Grid) -> Box | None:
-        """The box of `other` that this grid is, if it is one."""
+        """The box that crops `other` to this grid, or `None` if no box does."""
         start = other.indices(self.origin_mm).round().astype(int)[::-1]
         box = tuple(map(slice, start, start + self.shape))
         is_inside = (start >= 0).all() and (start + self.shape <= other.shape).all()
@@ -148,7 +158,7 @@ class Grid:
 
 
 def in_lps_order(image: sitk.Image) -> sitk.Image:
-    """The image turned without resampling, so that its axes point left, back and up as nearly as they can."""
+    """Reorder an image's voxels, without resampling, so that its axes point left, back and up as nearly as they can."""
     voxels, grid = lps_view(image)
     return image if grid.direction == image.GetDirection() else grid.image(voxels)
 
@@ -163,7 +173,7 @@ def lps_view(image: sitk.Image) -> tuple[np.ndarray, Grid]:
         tuple(np.take(grid.size, order).tolist()),
         _floats(np.take(grid.spacing_mm, order)),
         _floats(grid.positions_mm(is_flipped * np.subtract(grid.size, 1))),
-        _floats((np.reshape(grid.direction, (3, 3)) * np.where(is_flipped, -1, 1))[:, order]),
+        _floats((grid.axes * np.where(is_flipped, -1, 1))[:, order]),
     )
     return np.flip(voxels.T, tuple(np.flatnonzero(is_flipped))).transpose(order).T, turned
 

@@ -18,7 +18,8 @@ from SlicerPrepAblation.core.label_schemes import (
     WITH_CAVITY,
     if_custom,
 )
-from SlicerPrepAblation.core.labels import NO_SEGMENT, LabelScheme, Segment, letters_of, values_in
+from SlicerPrepAblation.core.labels import NO_SEGMENT, LabelScheme, Segment, values_in
+from SlicerPrepAblation.core.text import letters_of
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def segment_called(name: str, scheme: LabelScheme | None = None) -> Segment | No
 
 
 def parse_convention(text: str, scheme: LabelScheme | None = None) -> Convention:
-    """A convention by its name, or from a map such as `1=necrosis 2=oedema 4=enhancing`."""
+    """Parse a convention's name, or a map such as `1=necrosis 2=oedema 4=enhancing` in the words of `scheme`."""
     if named := CONVENTIONS.get(letters_of(text)):
         return _in_custom_scheme(named, custom) if (custom := if_custom(scheme)) else named
     before, *parts = re.split(r"(\d+)\s*[=:]", text)

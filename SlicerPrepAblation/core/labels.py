@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.text import letters_of
 
 # A region's short name, such as "WT", by which records and tables refer to it.
 RegionKey = str
@@ -105,6 +107,7 @@ class LabelScheme:
 
     @property
     def region_names(self) -> dict[RegionKey, str]:
+        """The name that users see for each region's key."""
         return {region.key: region.name for region in self.regions}
 
     def regions_of(self, segment: Segment) -> frozenset[RegionKey]:
@@ -147,10 +150,13 @@ class LabelScheme:
         known = [self.regions_of(segment) - set(regions) for segment in self.segments]
         return [segment for segment, own in zip(self.segments, known, strict=True) if not own or known.count(own) > 1]
 
+    def region_in(self, labels: np.ndarray, region: Region) -> np.ndarray:
+        """A boolean mask of one region of a label map."""
+        return functools.reduce(np.logical_or, (labels == s.value for s in self.segments if s.key in region.segments))
+
     def to_regions(self, labels: np.ndarray) -> dict[RegionKey, np.ndarray]:
-        """A boolean mask of each region, from a label map."""
-        inside = {segment.key: labels == segment.value for segment in self.segments}
-        return {region.key: np.logical_or.reduce([inside[key] for key in region.segments]) for region in self.regions}
+        """A boolean mask of each region of a label map."""
+        return {region.key: self.region_in(labels, region) for region in self.regions}
 
     def to_labels(self, regions: Iterable[np.ndarray]) -> np.ndarray:
         """The label map of one mask, or one map of probabilities, for each region in turn.
@@ -168,11 +174,6 @@ class LabelScheme:
                 taken &= (labels != rival.value) | (chance >= chances[rival])
             labels[taken] = segment.value
         return labels
-
-
-def letters_of(name: str) -> str:
-    """A name without its letter case, spaces and punctuation, for comparing names as people type them."""
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def values_in(labels: np.ndarray) -> list[int]:

@@ -1,4 +1,4 @@
-"""What is accepted of a header. The limits are far above clinical use, and are checked before memory is taken."""
+"""Limits on the size of inputs. They are far above clinical use, and are checked before memory is taken."""
 
 import math
 
@@ -19,6 +19,7 @@ NO_ORIENTATION = (
 
 
 def check_voxel_count(size: tuple[int, ...]) -> None:
+    """Refuse an image whose header claims more than `MAX_VOXELS` voxels."""
     if math.prod(size) > MAX_VOXELS:
         raise InputError(
             f"its header claims {' x '.join(map(str, size))} voxels, past the limit of {MAX_VOXELS:,}. "
@@ -27,6 +28,7 @@ def check_voxel_count(size: tuple[int, ...]) -> None:
 
 
 def check_extent(grid: Grid) -> None:
+    """Refuse a grid that is empty, not finite, or far larger than a head."""
     if not np.isfinite(grid.ijk_to_lps).all() or min(grid.size) < 1 or min(grid.spacing_mm) <= 0:
         raise InputError("its header has no usable size, voxel size or position. Export the image again.")
     if grid.extent_mm.max() > MAX_EXTENT_MM:

@@ -37,7 +37,7 @@ _NUDGE_MM = 1e-4
 
 @dataclass(frozen=True)
 class StoredSegment:
-    """A segment as a segmentation file has it: its name, the code of its type, its number and its voxels."""
+    """One segment of a segmentation file: its name, the code of its type, its number and its voxels."""
 
     name: str
     code: str
@@ -59,15 +59,15 @@ class Mask:
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """What the user should know about how the mask was read."""
         if self.ignored is None:
             return ()
         volume_ml = np.count_nonzero(self.ignored) * self.grid.voxel_ml
         return (f"The mask has {volume_ml:.3g} mL of an ignored label, which counts as background.",)
 
     def main_region(self) -> np.ndarray:
-        """The scheme's first region: a whole tumour, or all the lesions."""
-        keys = self.scheme.regions[0].segments
-        return np.logical_or.reduce([self.labels == one.value for one in self.scheme.segments if one.key in keys])
+        """The voxels of the scheme's first region: a whole tumour, or all the lesions."""
+        return self.scheme.region_in(self.labels, self.scheme.regions[0])
 
     def binary(self) -> Mask:
         """The main region as a mask of one segment. A custom scheme's main region must hold all of its segments."""
@@ -82,6 +82,7 @@ class Mask:
         return replace(self, labels=labels, scheme=scheme)
 
     def regions(self) -> dict[RegionKey, np.ndarray]:
+        """A boolean array for each of the scheme's regions."""
         return self.scheme.to_regions(self.labels)
 
     def not_assessable(self, sequences: Collection[Sequence]) -> tuple[RegionKey, ...]:
@@ -106,19 +107,20 @@ class Mask:
         return [renamed.get(segment, segment) for segment in self.scheme.segments]
 
     def cropped(self) -> Mask:
-        """The part that holds every label, with a voxel to spare."""
+        """Crop the mask to the box around its labels, with a margin of one voxel."""
         box = bounding_box(self.labels, 1) if self.labels.any() else (slice(0, 1),) * 3
         return Mask(self.labels[box], self.grid.cropped(box), self.scheme)
 
     def positions_mm(self) -> np.ndarray:
-        """Where its labelled voxels lie, [n, 3]."""
+        """The LPS positions of the labelled voxels, as [n, 3]."""
         return self.grid.positions_mm(np.argwhere(self.labels)[:, ::-1])
 
     def image(self) -> sitk.Image:
+        """The label map as an image."""
         return self.grid.image(self.labels)
 
     def on(self, grid: Grid, transform: sitk.Transform | None = None) -> Mask:
-        """The mask on another grid. Each voxel takes the label at its centre, which favours no label.
+        """Resample the mask onto another grid. Each voxel takes the label at its centre, which favours no label.
 
         A centre that lies between voxels, as at twice their size, takes their commonest label: always rounding one way
         would shift the mask.
@@ -126,7 +128,7 @@ class Mask:
         image = self.image()
         if transform is not None or grid.matches(self.grid):
             return Mask(grid.sample(image, transform, nearest=True), grid, self.scheme)
-        axes = np.reshape(self.grid.direction, (3, 3)) * _NUDGE_MM
+        axes = self.grid.axes * _NUDGE_MM
         nudges = [
             sitk.TranslationTransform(3, (axes @ signs).tolist()) for signs in itertools.product((-1, 1), repeat=3)
         ]
@@ -137,6 +139,7 @@ class Mask:
 
 
 def check_inside(mask: Mask, grid: Grid, name: str) -> None:
+    """Refuse a mask that does not lie inside `grid`, which the message calls `name`."""
     if grid.matches(mask.grid) or not mask.labels.any():
         return
     if (inside := grid.contains(mask.positions_mm()).mean()) < MIN_SHARE_INSIDE:
@@ -144,7 +147,7 @@ def check_inside(mask: Mask, grid: Grid, name: str) -> None:
 
 
 def _commonest(samples: np.ndarray) -> np.ndarray:
-    """Along the first axis. Equal counts are settled by lot, so that neither a label nor a side is favoured."""
+    """The commonest value along the first axis. Ties are settled by lot, so that no label or side is favoured."""
     result, mixed = samples[0].copy(), (samples != samples[0]).any(axis=0)
     candidates = samples[:, mixed]
     votes = (candidates[:, None] == candidates).sum(axis=0) + np.random.default_rng(0).random(candidates.shape)

@@ -23,7 +23,7 @@ MAX_SETTINGS_BYTES = 4 * 2**20
 
 
 class Schema(BaseModel):
-    """Immutable, and strict about names, so that a misspelt setting can't be ignored."""
+    """An immutable record that refuses unknown fields, so that a misspelt setting can't be ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -49,17 +49,18 @@ Stored = TypeVar("Stored", bound=Schema)
 
 
 def read_stored(kind: type[Stored], path: Path) -> Stored:
-    """A record that we wrote as JSON."""
+    """Read and validate a JSON record that `write_stored` wrote."""
     with validating(path.name):
         return kind.model_validate_json(path.read_bytes(), context=path.parent)
 
 
 def read_settings(kind: type[Stored], path: Path) -> Stored:
-    """What a user wrote in a TOML or JSON file."""
+    """Read and validate the settings that a user wrote in a TOML or JSON file."""
     return validated(kind, settings_in(path), path.name, path.parent)
 
 
 def settings_in(path: Path) -> dict:
+    """Parse a TOML or JSON file of settings, without validating them."""
     is_json = path.suffix.lower() == ".json"
     try:
         if path.stat().st_size > MAX_SETTINGS_BYTES:
@@ -72,7 +73,7 @@ def settings_in(path: Path) -> dict:
 
 
 def validated(kind: type[Stored], content: object, what: str, folder: Path = Path()) -> Stored:
-    """`content` as a `kind`. Paths in it are relative to `folder`."""
+    """Validate `content` as a `kind`, which errors call `what`. Paths in it are relative to `folder`."""
     with validating(what):
         return kind.model_validate(content, context=folder)
 
@@ -83,6 +84,7 @@ def folder_of(info: ValidationInfo) -> Path:
 
 
 def write_stored(record: Schema, path: Path) -> None:
+    """Write a record as JSON. The caller makes the write atomic."""
     path.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 

@@ -4,8 +4,12 @@ import re
 from collections.abc import Collection, Iterable
 from enum import StrEnum
 
+from SlicerPrepAblation.core.text import letters_of
+
 
 class Sequence(StrEnum):
+    """An MR sequence. T1CE is the T1-weighted scan after a contrast agent."""
+
     T1 = "t1"
     T1CE = "t1ce"
     T2 = "t2"
@@ -22,14 +26,17 @@ def reference_sequence(present: Collection[Sequence]) -> Sequence:
 
 
 def listed(sequences: Iterable[Sequence]) -> str:
+    """Name sequences for a message, as in `T1, FLAIR`."""
     return ", ".join(sequence.name for sequence in sequences)
 
 
 def subset_name(sequences: Collection[Sequence]) -> str:
+    """Name a set of sequences for a record, in a fixed order, as in `t1+flair`."""
     return "+".join(sequence for sequence in Sequence if sequence in sequences)
 
 
 def either(sequences: Iterable[Sequence]) -> str:
+    """Name alternative sequences for a message, as in `T2 or FLAIR`."""
     return " or ".join(sequence.name for sequence in sequences)
 
 
@@ -47,5 +54,5 @@ def sequence_called(name: str) -> Sequence | None:
         return None
     if re.match(r"(?i)c[\W_]", name):  # As in `c_t1`, the T1 of patient C.
         return None
-    letters = re.sub(r"[\W_]", "", name.casefold())
+    letters = letters_of(name)
     return next((sequence for sequence, pattern in _NAMES.items() if re.fullmatch(pattern, letters)), None)

@@ -1,4 +1,4 @@
-"""Operations on boolean masks. Voxels that touch, even at a corner, belong to one part."""
+"""Operations on boolean masks. A part is a connected component, in which voxels may touch at a corner."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,18 +7,19 @@ from SlicerPrepAblation.core.grid import bounding_box
 
 
 def parts_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A map that numbers the separate parts from 1, and the voxel count for each number (0 for the background)."""
+    """Number the connected components from 1. Returns their map, and the voxel count by number (0 for none)."""
     parts, _ = ndimage.label(mask, np.ones((3, 3, 3)))
     return parts, np.bincount(parts[mask], minlength=1)
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:
+    """Keep only the largest connected component of a mask."""
     parts, sizes = parts_of(mask)
     return mask & (parts == sizes.argmax())
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
-    """A non-empty `mask` with its enclosed holes closed."""
+    """Fill the enclosed holes of a non-empty mask."""
     box = bounding_box(mask)
     outside, _ = ndimage.label(np.pad(~mask[box], 1, constant_values=True))
     result = mask.copy()
@@ -56,5 +57,6 @@ def deepest_voxel(mask: np.ndarray, spacing_mm: tuple[float, ...]) -> tuple[int,
 
 
 def dice(first: np.ndarray, second: np.ndarray, if_empty: float = 0.0) -> float:
+    """The Dice coefficient of two masks, or `if_empty` if both are empty."""
     total = int(np.count_nonzero(first) + np.count_nonzero(second))
     return 2 * int(np.count_nonzero(first & second)) / total if total else if_empty

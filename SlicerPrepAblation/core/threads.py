@@ -1,4 +1,4 @@
-"""Work on a case's sequences at once. The libraries that do it let other threads run meanwhile."""
+"""Working on a case's sequences in parallel threads. NumPy, ITK and zlib release the interpreter's lock."""
 
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +12,6 @@ Done = TypeVar("Done")
 
 
 def side_by_side(work: Callable[[Key], Done], keys: Collection[Key]) -> dict[Key, Done]:
-    """Results are in the order of `keys`, and so is the first error."""
+    """Call `work` on each key in a thread, and return the results by key. The first key's error is raised first."""
     with ThreadPoolExecutor(THREADS) as pool:
         return dict(zip(keys, pool.map(work, keys), strict=True))

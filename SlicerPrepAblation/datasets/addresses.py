@@ -15,12 +15,12 @@ from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem
 from SlicerPrepAblation.storage.files import files_meant_by
 
 if TYPE_CHECKING:
-    from SlicerPrepAblation.datasets.dicom.folders import Archive
+    from SlicerPrepAblation.datasets.dicom.folders import SeriesIndex
 
 
 @dataclass(frozen=True)
 class Unusable:
-    """Stands for a volume that was named wrongly, so that its case fails and the others go on."""
+    """A `Source` whose address is wrong. Reading it raises `cause`, so that only its own case fails."""
 
     path: Path
     part: str
@@ -46,10 +46,10 @@ class Addresses:
 
     def __init__(self, base: Path) -> None:
         self.base = base
-        self._archive = functools.cache(_read_archive)
+        self._index = functools.cache(_index_series)
 
     def path(self, text: str) -> Path:
-        """A path as typed on any system: with either slash, in quotes, or with accents composed either way."""
+        """Resolve a path as typed on any system: with either slash, in quotes, or with accents composed either way."""
         spellings = [text, text.strip('"').replace("\\", "/")]
         spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]
         paths = [self.base / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (never raises)
@@ -62,9 +62,11 @@ class Addresses:
         return header if os.path.exists(header) else path  # noqa: PTH110 (never raises)
 
     def exists(self, text: str) -> bool:
+        """Whether the text names a file or folder."""
         return os.path.exists(self.path(text))  # noqa: PTH110 (never raises)
 
     def source(self, text: str) -> Source:
+        """Resolve an address to its volume, or to an `Unusable` that says why there is none."""
         path, part = self.path(text), ""
         if "#" in path.name and not path.exists():
             text, _, part = text.rpartition("#")
@@ -76,22 +78,24 @@ class Addresses:
         if not path.exists():
             return Unusable(path, part, "there is no such file or folder. Check the path.")
         try:
-            return self._archive(path).find(part)
+            return self._index(path).find(part)
         except InputError as error:
             return Unusable(path, part, f"it is not a NIfTI, MGH, NRRD or MetaImage file, and {error}")
 
     def text(self, source: Source) -> str:
+        """Write the address that resolves to a volume."""
         path, part = source.address()
         return self.path_text(path) + (f"#{part}" if part else "")
 
     def path_text(self, path: Path) -> str:
-        path, base = archives.lasting(path).resolve(), self.base.resolve()
+        """Write a path relative to the base folder, or in full if it is on another drive."""
+        path, base = archives.original_path(path).resolve(), self.base.resolve()
         return Path(os.path.relpath(path, base) if path.anchor == base.anchor else path).as_posix()
 
 
-def _read_archive(path: Path) -> "Archive":
-    from SlicerPrepAblation.datasets.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
+def _index_series(path: Path) -> "SeriesIndex":
+    from SlicerPrepAblation.datasets.dicom.folders import index_series  # noqa: PLC0415 (pydicom is slow to import)
 
-    return read_archive(
+    return index_series(
         archives.contents(files_meant_by(archives.unpacked(path) if archives.is_archive(path) else path)).files
     )

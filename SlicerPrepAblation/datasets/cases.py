@@ -1,8 +1,6 @@
 """A case: one patient's scans from one visit."""
 
 import itertools
-import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,8 +18,8 @@ from SlicerPrepAblation.core.threads import side_by_side
 from SlicerPrepAblation.datasets.patients import patient_in
 from SlicerPrepAblation.io.dicom.protocol import Candidate
 from SlicerPrepAblation.io.volumes import ImageFile, Source, read_header, read_volumes, voxel_digest
+from SlicerPrepAblation.storage.file_names import folder_name  # noqa: F401
 
-MAX_NAME_BYTES = 200
 MIN_EXTENT_MM = 30
 MAX_VOXEL_MM = 12
 MAX_HOLE_SHARE = 0.05
@@ -29,7 +27,7 @@ NONE_FOUND = "no series looks like one."
 
 
 class Unused(NamedTuple):
-    """A volume that was found and not chosen. `sequence` is what it is, if it is one of ours."""
+    """A volume that was found but not chosen. `sequence` is set if it was recognised as one."""
 
     source: Source
     reason: str
@@ -72,39 +70,43 @@ class Case:
 
     @property
     def patient(self) -> str:
+        """The patient as the cohort table states it, or else as the case's name implies it."""
         return self.columns.get("patient") or patient_in(self.name)
 
     @property
     def patient_key(self) -> str:
-        """Equal for the cases of one patient, however each row spells them."""
+        """A text that is equal for the cases of one patient, whatever its letter case."""
         return self.patient.casefold()
 
     @property
     def grade(self) -> Grade | None:
+        """The glioma grade, if the cohort table states one."""
         return grade_called(self.columns.get("grade", ""))
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """All doubts and notes about the case and its files, each once."""
         of_files = (warning for source in self.scans.values() for warning in source.warnings)
         return tuple(dict.fromkeys((*self.doubts, *self.notes, *of_files)))
 
     @property
     def reads_in_threads(self) -> bool:
-        """DICOM doesn't: its libraries' warnings quote patients' names, and can be silenced only process-wide."""
+        """Whether threads may read its scans. DICOM's warnings, which quote names, are silenced process-wide."""
         return all(isinstance(source, ImageFile) for source in self.scans.values())
 
     def is_in_doubt(self, sequence: Sequence) -> bool:
-        """Whether the case may have it, but it couldn't be told from other volumes."""
+        """Whether the case may have the sequence, but it could not be told from other volumes."""
         return sequence not in self.scans and self.reasons.get(sequence, NONE_FOUND) != NONE_FOUND
 
     def with_only(self, sequences: Collection[Sequence]) -> "Case":
+        """The case without any other sequences than these."""
         scans = {sequence: source for sequence, source in self.scans.items() if sequence in sequences}
         return replace(self, scans=scans, reasons={s: why for s, why in self.reasons.items() if s in sequences})
 
     def inputs(self, taken: Collection[Sequence], needs_one_of: Collection[Sequence]) -> tuple[Sequence, ...]:
-        """The sequences to give a model. Without `needs_one_of`, it needs all that it takes.
+        """Choose the sequences to give a model that takes `taken`, and refuse the case if one of them is in doubt.
 
-        One that is in doubt is never just left out.
+        A model without `needs_one_of` needs all the sequences that it takes.
         """
         if not needs_one_of:
             return tuple(taken)
@@ -127,7 +129,7 @@ class Case:
         )
 
     def check(self, sequences: Collection[Sequence]) -> None:
-        """Refuse the case for whatever its headers alone give away."""
+        """Refuse the case if its headers show that these sequences are missing, repeated, unusable or of two visits."""
         if missing := [sequence for sequence in sequences if sequence not in self.scans]:
             raise self._lack_of(missing, listed(sequences))
         for first, second in itertools.combinations(sequences, 2):
@@ -147,14 +149,14 @@ class Case:
                 read_header(self.brain)
 
     def read_brain(self) -> sitk.Image | None:
-        """The brain mask: every voxel of every label or segment."""
+        """Read the user's brain mask, if there is one. Every label or segment in it counts as brain."""
         if self.brain is None:
             return None
         with about(f"the brain mask {self.brain.name}"):
             return read_header(self.brain)[0].image(read_volumes(self.brain).max(axis=0) > 0.5)
 
     def read(self, sequences: Collection[Sequence]) -> dict[Sequence, sitk.Image]:
-        """The scans as finite 32-bit floats, each on its own grid."""
+        """Check and read these scans as finite 32-bit floats, each on its own grid."""
         self.check(sequences)
 
         def read(sequence: Sequence) -> sitk.Image:
@@ -171,22 +173,12 @@ class Case:
         return images
 
 
-def folder_name(case_name: str) -> str:
-    """A case's name as one folder name on any system. What can't stand in one is percent-encoded."""
-    unsafe = r'[\x00-\x1f<>:"/\\|?*%]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)|results\.).'
-    name = re.sub(unsafe, lambda found: f"%{ord(found[0]):02X}", unicodedata.normalize("NFC", case_name), flags=re.I)
-    if not 0 < len(name.encode(errors="replace")) <= MAX_NAME_BYTES:
-        raise InputError(
-            f"The case name '{case_name[:40]}' is empty or longer than {MAX_NAME_BYTES} bytes. Shorten it."
-        )
-    return name
-
-
 def _same_image(first: Sequence, second: Sequence) -> InputError:
     return InputError(f"{first.name} and {second.name} are the same image. Give each sequence its own.")
 
 
 def check_size(source: Source) -> None:
+    """Refuse a volume that is too small, or has too coarse voxels, to be a scan of a brain."""
     grid = source.grid()
     extent = f"{source.description} spans only {' x '.join(f'{mm:.3g}' for mm in grid.extent_mm)} mm"
     if grid.extent_mm.max() < 1:
@@ -201,7 +193,7 @@ def check_size(source: Source) -> None:
 
 
 def is_usable(source: Source) -> bool:
-    """Whether its header is that of a scan of a whole head."""
+    """Whether a volume passes `check_size`."""
     try:
         check_size(source)
     except InputError:
@@ -218,6 +210,7 @@ def are_copies(first: Source, second: Source) -> bool:
 
 
 def read_scan(source: Source) -> sitk.Image:
+    """Read a scan as 32-bit floats with NaN as 0, and refuse one that is blank, full of holes or a CT."""
     stored = source.read()
     voxels = sitk.GetArrayViewFromImage(stored)
     with about(source.description):
@@ -234,7 +227,7 @@ def read_scan(source: Source) -> sitk.Image:
 
 
 def _check_missing(missing: np.ndarray) -> None:
-    """Some tools write NaN for the background, which is harmless. Holes in the head are not."""
+    """Refuse a scan with many NaN voxels inside the head. Some tools write NaN for the background, which is fine."""
     present = ~missing
     before = np.logical_or.accumulate(present, axis=2)
     after = np.logical_or.accumulate(present[..., ::-1], axis=2)[..., ::-1]

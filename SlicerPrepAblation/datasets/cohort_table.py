@@ -6,6 +6,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.sequences import Sequence, sequence_called
+from SlicerPrepAblation.core.text import letters_of
 from SlicerPrepAblation.datasets.addresses import Addresses
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.patients import NO_VALUE, holds_names, patient_column, spelling_key
@@ -29,6 +30,7 @@ _NOTES = "notes"
 
 
 def read_cohort_table(path: Path) -> list[Case]:
+    """Read a case from each row of a CSV or XLSX table. Paths are relative to the table."""
     addresses = Addresses(path.parent)
     with about(f"The table {path.name}"):
         rows = read_table(path, _column_name, key="case")
@@ -70,14 +72,14 @@ def write_cohort_table(path: Path, cases: list[Case]) -> None:
 
 
 def _column_name(cell: str) -> str:
+    """The standard name of a column, such as `seg` for `Mask path`, or else its heading as it is."""
     bare = re.sub(r"(?<=\w)[ _-]?(path|file|filename|image)$|^(path|file)(?=.)", "", cell.casefold())
-    words = re.sub(r"[\W_]", "", bare)
-    known = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, words)), None)
+    known = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, letters_of(bare))), None)
     return known or sequence_called(bare) or cell
 
 
 def _with_patients(cases: list[Case]) -> list[Case]:
-    """Each with a `patient`, spelt one way throughout, if a column tells. A person's name becomes a digest."""
+    """Fill in `patient` from the column that best tells it, spelt one way throughout. Names become digests."""
     column = patient_column(h for h in cases[0].columns if any(c.columns[h].casefold() not in NO_VALUE for c in cases))
     spellings: dict[str, str] = {}
 

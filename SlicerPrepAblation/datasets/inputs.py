@@ -1,4 +1,4 @@
-"""From what the user points at to a list of cases."""
+"""Turning the files, folders and tables that a user names into cases."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,13 +11,14 @@ from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.addresses import Addresses, Unusable
-from SlicerPrepAblation.datasets.cases import Case, Unused, folder_name
+from SlicerPrepAblation.datasets.cases import Case, Unused
 from SlicerPrepAblation.datasets.cohort_table import read_cohort_table
 from SlicerPrepAblation.datasets.layouts import decathlon
 from SlicerPrepAblation.datasets.layouts.named_files import find_named_cases
 from SlicerPrepAblation.io import archives
 from SlicerPrepAblation.io.tables import TABLE_SUFFIXES
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem, read_header
+from SlicerPrepAblation.storage.file_names import folder_name
 from SlicerPrepAblation.storage.files import digest, files_meant_by, printable, visible
 
 
@@ -62,24 +63,24 @@ def _search(path: Path, on_progress: OnProgress, scheme: LabelScheme | None) -> 
     root, (files, failures) = path if path.is_dir() else path.parent, archives.contents(files_meant_by(path))
     images = [file for file in files if image_stem(file) is not None]
     cases = find_named_cases(
-        root, [one for one in images if archives.lasting(one).is_relative_to(archives.lasting(root))]
+        root, [one for one in images if archives.original_path(one).is_relative_to(archives.original_path(root))]
     )
     if rest := [file for file in files if image_stem(file) is None]:
-        from SlicerPrepAblation.datasets.dicom.folders import read_archive  # noqa: PLC0415 (pydicom is slow to import)
+        from SlicerPrepAblation.datasets.dicom.folders import index_series  # noqa: PLC0415 (pydicom is slow to import)
 
-        if studies := read_archive(rest, on_progress).cases():
+        if studies := index_series(rest, on_progress).cases():
             cases = studies + [case for case in cases if case.scans or case.reasons]
     return cases + [_unopened(archive, cause) for archive, cause in failures.items()]
 
 
 def _unopened(archive: Path, cause: str) -> Case:
-    """A case that fails, so that whoever is in the archive is not left out unnoticed."""
-    name = f"archive-{digest(str(archives.lasting(archive).resolve()))[:8]}"
+    """Make a failing case of an archive that can't be unpacked, so that its patients are not left out unnoticed."""
+    name = f"archive-{digest(str(archives.original_path(archive).resolve()))[:8]}"
     return Case(name, {}, reasons=dict.fromkeys(Sequence, cause), others=(Unused(Unusable(archive, "", cause), cause),))
 
 
 def lone_file_case(path: Path, name: str = "") -> Case:
-    """The volumes of one image file, whatever they show."""
+    """Make a case of the volumes of one image file, without telling which sequences they are."""
     with about(printable(path.name)):
         count = read_header(path)[1]
     volumes = tuple(Unused(ImageFile(path, n if count > 1 else None), "") for n in range(count))
@@ -87,7 +88,7 @@ def lone_file_case(path: Path, name: str = "") -> Case:
 
 
 def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | None = None) -> Case:
-    """One case from an address for each sequence, or `within` with those sequences replaced.
+    """Make a case from an address for each sequence, or replace those sequences of the case `within`.
 
     Within a DICOM study, a series' number is address enough. The default name comes from a digest of the
     paths: folders are often named after patients, and two patients must never share a result folder.
@@ -104,7 +105,8 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
     named = {sequence: source(address) for sequence, address in addresses.items()}
     if within is None:
         places = sorted(
-            f"{archives.lasting(path).resolve()}#{part}" for path, part in (one.address() for one in named.values())
+            f"{archives.original_path(path).resolve()}#{part}"
+            for path, part in (one.address() for one in named.values())
         )
         return Case(name or f"case-{digest(places)[:8]}", named)
     kept = {sequence: one for sequence, one in within.scans.items() if one not in named.values()}

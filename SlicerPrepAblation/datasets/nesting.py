@@ -23,7 +23,7 @@ _N, _O, _E = NECROSIS.value, OEDEMA.value, ENHANCING.value
 
 
 class Nesting(NamedTuple):
-    """What a mask shows to be wrong with its convention, and the faults that it shows not to be there."""
+    """The sign of a wrong convention that a mask shows, if any, and the signs that it rules out."""
 
     fault: str = ""
     ruled_out: frozenset[str] = frozenset()
@@ -36,6 +36,7 @@ _ONLY_NECROSIS = "the whole tumour is necrosis"
 
 
 def nesting_of(reference: Mask) -> Nesting:
+    """Look for signs of a wrong convention in how a glioma mask's segments border on each other."""
     if not reference.scheme.includes(GLIOMA) or not (tumour := reference.in_scheme(GLIOMA).labels).any():
         return Nesting()
     touches = _touches(tumour)
@@ -62,7 +63,7 @@ def nesting_of(reference: Mask) -> Nesting:
 
 
 def misread(masks: Iterable[tuple[Case, Nesting]]) -> tuple[dict[str, str], dict[str, str]]:
-    """By case, why its mask is refused, and why another is in doubt.
+    """Judge a cohort's conventions. Returns, by case, the causes of refusal and the doubts about the other masks.
 
     A convention is refused, for all the cases that state it, if more of their masks show a fault than rule it out.
     """
@@ -84,7 +85,7 @@ def misread(masks: Iterable[tuple[Case, Nesting]]) -> tuple[dict[str, str], dict
 
 
 def check_conventions(masks: Iterable[tuple[Case, Nesting]]) -> list[str]:
-    """For work that needs every mask: refuse an evidently wrong convention, and return doubts about single masks."""
+    """Refuse the whole cohort if a convention is evidently wrong, and return any doubts about single masks."""
     refused, doubtful = misread(masks)
     for name, cause in refused.items():
         raise InputError(f"{name}: {cause}")
@@ -92,7 +93,7 @@ def check_conventions(masks: Iterable[tuple[Case, Nesting]]) -> list[str]:
 
 
 def _touches(labels: np.ndarray) -> np.ndarray:
-    """[a, b] is the share of the surface of the label a that borders on b."""
+    """A matrix in which [a, b] is the share of the surface of the label a that borders on the label b."""
     boxed, faces = np.pad(labels[bounding_box(labels > 0, 0)], 1).astype(np.uint8), np.zeros((4, 4))
     for axis in range(3):
         along = np.moveaxis(boxed, axis, 0)
@@ -102,6 +103,7 @@ def _touches(labels: np.ndarray) -> np.ndarray:
 
 
 def _in_cavity(mask: Mask, tumour: np.ndarray) -> bool:
+    """Whether the necrosis borders mostly on a cavity or on an ignored label."""
     is_cavity = (mask.labels == CAVITY.value) & (CAVITY in mask.scheme.segments)
     if mask.ignored is not None:
         is_cavity |= mask.ignored

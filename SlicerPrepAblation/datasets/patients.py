@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from SlicerPrepAblation.core.text import letters_of
+
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "none", "null", "unknown", "-", "?")
 
 _PERSON = (
@@ -38,24 +40,25 @@ _NAMES_OF_GROUPS = re.compile(
 
 
 def patient_in(case_name: str) -> str:
-    """The name without whatever tells one visit from another: `sub-01_ses-2` and `P7_followup` are sub-01 and P7."""
+    """Remove the visit from a case's name: `sub-01_ses-2` and `P7_followup` become `sub-01` and `P7`."""
     found = _NAMES_OF_VISITS.fullmatch(case_name)
     patient = found[found.lastindex or 0] if found else case_name
     return case_name if _NAMES_OF_GROUPS.fullmatch(patient) else patient
 
 
 def patient_column(headings: Iterable[str]) -> str | None:
-    """The heading of the column that says best whose each row is."""
-    letters = {heading: re.sub(r"[\W_]", "", heading.casefold()) for heading in headings}
+    """Choose the heading of the column that best tells each row's patient, if any does."""
+    letters = {heading: letters_of(heading) for heading in headings}
     return next((h for pattern in _HEADINGS for h, own in letters.items() if re.fullmatch(pattern, own)), None)
 
 
 def holds_names(heading: str) -> bool:
+    """Whether a column of patients holds their names, which must not be repeated."""
     return "name" in heading.casefold()
 
 
 def spelling_key(patient: str) -> str:
-    """Equal for the ways in which people and spreadsheets write one ID, such as `P-007` and `p7`."""
+    """A text that is equal for the ways in which people and spreadsheets write one ID, such as `P-007` and `p7`."""
     text = unicodedata.normalize("NFKC", patient).casefold()
     parts = re.findall(r"\d+|[^\W\d_]+", re.sub(r"^(\d+)\.0$", r"\1", text))
     return " ".join(part.lstrip("0") or "0" for part in parts) or text

@@ -34,12 +34,14 @@ _ACQUISITIONS = {
 
 
 class Phantom(NamedTuple):
+    """The scans of a synthetic case, and its true mask."""
+
     scans: dict[Sequence, sitk.Image]
     truth: Mask
 
 
 def draw_phantom(seed: int = 0) -> Phantom:
-    """Four unaligned, unstripped scans, and the true mask on the T1CE's grid."""
+    """Draw four unaligned scans of a whole head, and the true mask on the T1CE's grid."""
     rng = np.random.default_rng(seed)
     tissues = _tissues(rng)
     scans = {}

@@ -1,5 +1,6 @@
-"""Masks that others made, from whatever file holds them, renumbered as we write masks."""
+"""Reading masks from any kind of file into a label scheme's own values."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,6 @@ from SlicerPrepAblation.core.label_schemes import CAVITY, GLIOMA, LESION, LESION
 from SlicerPrepAblation.core.labels import LabelScheme, Segment, values_in
 from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.datasets.placement import check_placed
 from SlicerPrepAblation.io.label_stacks import label_map_of
 from SlicerPrepAblation.io.seg_nrrd import read_seg_nrrd
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem, read_volumes
@@ -31,12 +31,36 @@ _BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIO
 
 
 def read_reference(case: Case) -> Mask:
+    """Read a case's reference mask, and check that it lies on the case's scans."""
     if case.seg is None:
         raise InputError("it has no reference mask. Name one in the table's 'seg' column.")
     series = next((source for source in case.scans.values() if source.visit), None)
     mask = read_mask(case.seg, case.labels, series, scheme=case.scheme, as_reference=True)
-    check_placed(mask, case.scans.values())
+    _check_position(mask, case.scans.values())
     return mask
+
+
+def _check_position(mask: Mask, scans: Iterable[Source]) -> None:
+    """Refuse a mask that lies outside every scan, or that has a scan's size but has lost its header."""
+    grids = []
+    for scan in scans:
+        try:
+            grids.append(scan.grid())
+        except InputError:  # It may have been drawn on that one.
+            return
+        if mask.grid.coincides_with(grids[-1]):
+            return
+    if _has_default_header(mask.grid) and any(sorted(grid.size) == sorted(mask.grid.size) for grid in grids):
+        raise InputError(
+            "the reference mask has a scan's number of voxels, but has lost its position and voxel size. "
+            "Save it with the header of the scan that it was drawn on."
+        )
+    if grids and len(positions := mask.positions_mm()) and not any(grid.contains(positions).any() for grid in grids):
+        raise InputError("the reference mask lies outside the scans. Check that it is this case's, in their space.")
+
+
+def _has_default_header(grid: Grid) -> bool:
+    return np.allclose(np.abs(grid.ijk_to_lps), np.eye(4))
 
 
 def read_mask(
@@ -47,7 +71,7 @@ def read_mask(
     scheme: LabelScheme | None = None,
     as_reference: bool = False,
 ) -> Mask:
-    """A label map, `.seg.nrrd` or DICOM SEG (which must be of the visit of `series`).
+    """Read a label map, a `.seg.nrrd` or a DICOM SEG, which must be of the same visit as any `series`.
 
     Named segments need no convention, and nor does a mask that has the values of a custom `scheme`.
     `FILE#N` is one volume of a file that has several.
@@ -70,25 +94,25 @@ def read_mask(
             meanings = _meanings(segments, convention)
             is_lesion = convention and convention.scheme == LESIONS and _is_whole_tumour_alone(segments, meanings)
             if (as_reference or is_lesion) and not (convention and if_custom(convention.scheme)):
-                meanings = _as_far_as_drawn(segments, meanings)
+                meanings = _without_undrawn_regions(segments, meanings)
             return _from_segments(grid, segments, meanings, convention)
     return _from_label_map(ImageFile(path), convention)
 
 
 def mask_file(address: Path) -> Path:
-    """The path without any `#N`."""
+    """The file that a mask's address names, without any `#N`."""
     name, _, volume = address.name.rpartition("#")
     return address.with_name(name) if name and volume.isdecimal() and not address.exists() else address
 
 
 def _is_whole_tumour_alone(segments: list[StoredSegment], meanings: list[Segment | None]) -> bool:
-    return any(names_a_region(drawn.name) for drawn in segments) and set(meanings) - {None, CAVITY} == {OEDEMA}
+    return any(names_a_region(stored.name) for stored in segments) and set(meanings) - {None, CAVITY} == {OEDEMA}
 
 
-def _as_far_as_drawn(segments: list[StoredSegment], meanings: list[Segment | None]) -> list[Segment | None]:
-    """A region that a reference leaves out is unknown, not empty, and must not be scored."""
+def _without_undrawn_regions(segments: list[StoredSegment], meanings: list[Segment | None]) -> list[Segment | None]:
+    """Make a lone whole tumour binary, and refuse other partial references: what they lack is unknown."""
     present = set(meanings) - {None, CAVITY}
-    is_nested = any(names_a_region(drawn.name) for drawn in segments)
+    is_nested = any(names_a_region(stored.name) for stored in segments)
     if _is_whole_tumour_alone(segments, meanings):
         return [LESION if meaning == OEDEMA else meaning for meaning in meanings]
     if (is_nested and len(present) < len(GLIOMA.segments)) or (present and not present & {OEDEMA, LESION}):
@@ -107,7 +131,7 @@ def _from_label_map(file: ImageFile, convention: Convention | None) -> Mask:
         values, convention = label_map_of(volumes, convention) if len(volumes) > 1 else (volumes[0], convention)
         if file.volume is not None and values.max() <= 1 and convention in CONVENTIONS.values():
             convention = None  # A data set's convention describes the whole stack, and not one volume of it.
-        convention = convention or _unstated(values_in(values))
+        convention = convention or _implied_convention(values_in(values))
         ignored = [values == value for value, meaning in convention.meanings.items() if not meaning]
         return Mask(convention.translate(values), grid, convention.scheme, _union(ignored))
 
@@ -126,7 +150,8 @@ def _union(masks: list[np.ndarray]) -> np.ndarray | None:
     return np.logical_or.reduce(masks) if any(mask.any() for mask in masks) else None
 
 
-def _unstated(values: list[int]) -> Convention:
+def _implied_convention(values: list[int]) -> Convention:
+    """The convention of a mask that states none. Only a mask of zeros and ones can do without."""
     if set(values) <= {1}:
         return CONVENTIONS["binary"]
     raise InputError(
@@ -138,45 +163,45 @@ def _unstated(values: list[int]) -> Convention:
 def _from_segments(
     grid: Grid, segments: list[StoredSegment], meanings: list[Segment | None], convention: Convention | None
 ) -> Mask:
-    """Where segments overlap, the innermost wins, so nested regions and disjoint segments both read rightly."""
+    """Paint stored segments into a label map. Inner ones win, so nested regions and disjoint segments both work."""
     scheme = convention_of(
         "its segments", dict(enumerate(meanings, 1)), convention.scheme if convention else None
     ).scheme
     labels = np.zeros(grid.shape, np.uint8)
     for segment in scheme.outermost_first:
-        for drawn, meaning in zip(segments, meanings, strict=True):
+        for stored, meaning in zip(segments, meanings, strict=True):
             if meaning == segment:
-                labels[drawn.inside] = segment.value
+                labels[stored.inside] = segment.value
     ignored = [
-        drawn.inside & (labels == 0)
-        for drawn, meaning in zip(segments, meanings, strict=True)
-        if not meaning and drawn.name.strip().casefold() != "background"
+        stored.inside & (labels == 0)
+        for stored, meaning in zip(segments, meanings, strict=True)
+        if not meaning and stored.name.strip().casefold() != "background"
     ]
     return Mask(labels, grid, scheme, _union(ignored))
 
 
 def _meanings(segments: list[StoredSegment], convention: Convention | None) -> list[Segment | None]:
-    """By name or code if they tell. Numbers come last, because editors renumber segments."""
-    told: dict[int, Segment | None] = {}
+    """Tell what each stored segment is, by its name or code. Numbers come last, because editors renumber segments."""
+    named: dict[int, Segment | None] = {}
     custom = if_custom(convention.scheme if convention else None)
-    for index, drawn in enumerate(segments):
+    for index, stored in enumerate(segments):
         try:
-            told[index] = segment_called(drawn.name, custom)
+            named[index] = segment_called(stored.name, custom)
         except InputError:
-            if drawn.code in _BY_CODE and not custom:
-                told[index] = _BY_CODE[drawn.code]
-    unknown = [drawn for index, drawn in enumerate(segments) if index not in told and drawn.inside.any()]
+            if stored.code in _BY_CODE and not custom:
+                named[index] = _BY_CODE[stored.code]
+    unknown = [stored for index, stored in enumerate(segments) if index not in named and stored.inside.any()]
     if not unknown:
-        return [told.get(index) for index in range(len(segments))]
+        return [named.get(index) for index in range(len(segments))]
 
-    values = [drawn.value for drawn in segments]
+    values = [stored.value for stored in segments]
     if convention and convention.name == SCHEME_VALUES and len(convention.meanings) > 1:
         convention = None  # Nobody has stated that these numbers are the scheme's.
     elif not convention and values == [1]:
         convention = CONVENTIONS["binary"]
     if convention and len(set(values)) == len(values) and set(values) <= set(convention.meanings):
         numbered = [convention.meanings[value] for value in values]
-        if all(numbered[index] == meaning for index, meaning in told.items()):
+        if all(numbered[index] == meaning for index, meaning in named.items()):
             return numbered
     names = [segment.key for segment in (custom.segments if custom else (*GLIOMA.segments, LESION, CAVITY))]
     raise InputError(

@@ -1,4 +1,4 @@
-"""Whether a mask follows anything in a scan, as one that was drawn on it does."""
+"""Whether a mask's outline follows edges in a scan, as that of a mask that was drawn on it does."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -18,7 +18,7 @@ MAX_DENTED_SHARE = 0.05
 
 
 def edge_fit(mask: Mask, image: sitk.Image) -> float | None:
-    """From 0 to 1, how consistently the scan is brighter, or darker, just inside an outline than just outside it.
+    """Measure from 0 to 1 how consistently a scan is brighter, or darker, just inside an outline than outside.
 
     It is that of the region that fits best, and `None` if all are too small to tell.
     """
@@ -39,12 +39,13 @@ def edge_fit(mask: Mask, image: sitk.Image) -> float | None:
 
 
 def _around(grid: Grid) -> Grid:
+    """A coarse grid that covers `grid` with a margin."""
     coarse = grid.with_spacing(STEP_MM)
     return coarse.cropped(tuple(slice(-3, length + 3) for length in coarse.shape))
 
 
 def is_traced(mask: Mask) -> bool:
-    """Whether it has an outline that can only have come from an image, as balls and blocks have not."""
+    """Whether a mask is so irregular that it must have been traced from an image, unlike a ball or a block."""
     inside = mask.cropped().labels > 0
     if np.count_nonzero(inside) < MIN_POINTS:
         return False

@@ -17,7 +17,7 @@ _MAX_PAIRED_POINTS = 700
 
 
 class Diameters(Schema):
-    """Of a region's largest connected part, between voxel centres.
+    """The diameters of a region's largest connected part, between voxel centres.
 
     `axial_mm` is the longest line within one axial slice, and `perpendicular_mm` that section's width across it.
     """
@@ -28,7 +28,7 @@ class Diameters(Schema):
 
 
 class Lesion(Schema):
-    """`centre_ras_mm` is its centre of mass, in the coordinates that Slicer shows."""
+    """One connected lesion. `centre_ras_mm` is its centre of mass, in the coordinates that Slicer shows."""
 
     volume_ml: float
     largest_mm: float
@@ -52,13 +52,14 @@ class Measurements(Schema):
 
     @property
     def not_assessable(self) -> tuple[RegionKey, ...]:
+        """The regions that the scans could not show."""
         return tuple(region for region, volume in self.volumes_ml.items() if volume is None)
 
 
 def measure(
     mask: Mask, sequences: Collection[Sequence] = tuple(Sequence), coverage: Coverage | None = None
 ) -> Measurements:
-    """The measurements of a mask that was made from `sequences`."""
+    """Measure a mask that was made from `sequences`. `coverage` says where the scans end inside the brain."""
 
     def volume_ml(inside: np.ndarray) -> float:
         return round(int(np.count_nonzero(inside)) * mask.grid.voxel_ml, 3)

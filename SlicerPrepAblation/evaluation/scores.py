@@ -1,4 +1,4 @@
-"""How well a predicted mask matches a reference. `docs/evaluation.md` defines each score."""
+"""Scores of how well a predicted mask matches a reference."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _AVERAGED = ("dice", "hd95_mm", "surface_dice", "lesion_f1", "volume_error_ml", 
 
 
 class Outcome(StrEnum):
+    """Which of the two masks have any voxels in a region."""
+
     BOTH_PRESENT = "both present"
     BOTH_EMPTY = "both empty"
     MISSED = "missed"
@@ -63,7 +65,7 @@ def paired_regions(predicted: Mask, reference: Mask) -> dict[RegionKey, tuple[np
 
 
 def _on_one_grid(predicted: Mask, reference: Mask) -> tuple[Mask, Mask]:
-    """The reference's grid, widened to hold all of the prediction: a cropped reference must hide no false positive."""
+    """Bring both masks to the reference's grid, widened so that a cropped reference hides no false positive."""
     grid = reference.grid
     if grid.matches(predicted.grid):
         return predicted, reference
@@ -80,7 +82,7 @@ def _on_one_grid(predicted: Mask, reference: Mask) -> tuple[Mask, Mask]:
 
 
 def score(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Scores:
-    """Scores of two boolean masks. As in BraTS, two empty masks score best, and one empty mask scores worst."""
+    """Score two boolean masks on one grid. As in BraTS, two empty masks score best, and one empty mask scores worst."""
     found, true = int(np.count_nonzero(predicted)), int(np.count_nonzero(reference))
     error = abs(found - true)
     percent = 100 * error / true if true else None if found else 0.0
@@ -117,7 +119,7 @@ def _share_of_lesions_hit(mask: np.ndarray, by: np.ndarray) -> float:
 
 
 def summarise(cases: list[dict[RegionKey, Scores]]) -> dict[RegionKey, dict[str, int | float]]:
-    """For each region: the number of cases, mean scores, and how many cases had an empty mask."""
+    """Give for each region the number of cases, their mean scores, and how many of them had an empty mask."""
     summary: dict[RegionKey, dict[str, int | float]] = {}
     for region in dict.fromkeys(region for case in cases for region in case):
         scores = [case[region] for case in cases if region in case]

@@ -1,4 +1,4 @@
-"""Interpolation along an axis: new voxels near an old one are rougher than those between two, in a regular beat."""
+"""Detecting interpolation along an axis, which makes the voxels' roughness vary periodically."""
 
 import numpy as np
 from scipy import fft, ndimage
@@ -9,7 +9,10 @@ LONGEST_PERIOD = 12
 
 
 def roughness(voxels: np.ndarray, axis: int) -> np.ndarray | None:
-    """At each position in the head along an axis: the logarithm of the second difference, less its trend."""
+    """The detrended logarithm of the mean second difference at each position in the head along an axis.
+
+    It is `None` if the head is too short along that axis.
+    """
     lines = np.moveaxis(voxels, axis, -1)[::3, ::3].astype(np.float32)
     inside = ndimage.minimum_filter1d(lines > lines.mean(), 5)[..., 1:-1]
     counts = inside.sum(axis=(0, 1))
@@ -23,7 +26,7 @@ def roughness(voxels: np.ndarray, axis: int) -> np.ndarray | None:
 
 
 def beat(profile: np.ndarray) -> float:
-    """The amplitude of the strongest regular beat."""
+    """The amplitude of the strongest periodic component of a `roughness` profile."""
     window = np.hanning(len(profile))
     amplitudes = np.abs(fft.rfft(profile * window, 8 * len(profile))) * 2 / window.sum()
     return float(amplitudes[8 * len(profile) // LONGEST_PERIOD :].max())

@@ -1,4 +1,4 @@
-"""JPEG compression: it empties the high frequencies of 8 x 8 blocks, and rounds the rest to a known table."""
+"""Detecting JPEG compression, which empties the high frequencies of 8 x 8 blocks and quantises the rest."""
 
 import functools
 import io
@@ -24,7 +24,7 @@ _DCT = fft.dct(np.eye(BLOCK, dtype=np.float32), norm="ortho")
 
 @dataclass(frozen=True)
 class BlockGrid:
-    """The likeliest grid, in the slices across `axis`. `offsets` are where its first whole block starts.
+    """The likeliest grid of blocks in the slices across `axis`. Its first whole block starts at `offsets`.
 
     `fullness` [2, 8] has, for each axis of a slice, the strength of the blocks' high frequencies at each offset.
     """
@@ -36,16 +36,18 @@ class BlockGrid:
 
     @property
     def contrast(self) -> float:
+        """How much weaker the high frequencies are at the grid's offset than at any other."""
         lowest, second = np.sort(self.fullness, axis=1).T[:2]
         return float((second - lowest).min())
 
     @property
     def is_jpeg(self) -> bool:
+        """Whether the blocks are distinct enough, or fit a quantisation table, to show compression."""
         return self.contrast >= MIN_CONTRAST or self.quality is not None
 
 
 def find_block_grid(voxels: np.ndarray) -> BlockGrid | None:
-    """It is found however the volume has been turned, cropped or rescaled. `None` if that is too small to tell."""
+    """Find JPEG's blocks however the volume was turned, cropped or rescaled. `None` if it is too small to tell."""
     found = []
     for axis in range(3):
         if (slices := fullest_slices(voxels, axis)) is not None:
@@ -63,6 +65,7 @@ def find_block_grid(voxels: np.ndarray) -> BlockGrid | None:
 
 
 def fullest_slices(voxels: np.ndarray, axis: int) -> np.ndarray | None:
+    """Choose a few slices across an axis that show much of the head. `None` if they are too small for blocks."""
     slices = np.moveaxis(voxels, axis, 0)
     if min(slices.shape[1:]) < MIN_SIDE:
         return None
@@ -72,7 +75,7 @@ def fullest_slices(voxels: np.ndarray, axis: int) -> np.ndarray | None:
 
 
 def _fullness(slices: np.ndarray) -> list[float]:
-    """Along the last axis, in tissue."""
+    """The strength of the high frequencies in tissue, for blocks at each offset along the last axis."""
     count, level, result = slices.shape[-1] // BLOCK - 1, slices.mean(), []
     floor = 1e-4 * float(np.ptp(slices)) or 1
     for offset in range(BLOCK):
@@ -84,7 +87,7 @@ def _fullness(slices: np.ndarray) -> list[float]:
 
 
 def _grey_levels(slices: np.ndarray) -> np.ndarray:
-    """In the steps that they had before any rescaling."""
+    """Rescale slices so that their grey levels lie one apart again, as they did when they were compressed."""
     values = np.unique(slices)
     return slices * (np.rint(np.diff(values) / np.median(np.diff(values))).sum() / np.ptp(values))
 
@@ -98,13 +101,14 @@ def _blocks(grey: np.ndarray, offsets: tuple[int, ...], most: int = 500) -> np.n
 
 
 def _fit(coefficients: np.ndarray, table: np.ndarray) -> float:
-    """1 if those that are not zero all lie on the table's steps, and about 0 by chance."""
+    """How well the non-zero coefficients lie on a quantisation table's steps: 1 if all do, and about 0 by chance."""
     steps = coefficients / table
     telling = steps[np.abs(steps) > 0.5]
     return float(np.cos(2 * np.pi * telling).mean()) if telling.size >= MIN_BLOCKS else 0.0
 
 
 def _best_rounded(grey: np.ndarray) -> tuple[int, ...]:
+    """The offsets at which the blocks best fit the quantisation table of a mild compression."""
     diagonal = np.arange(2, 6)
 
     def fit(offsets: tuple[int, ...]) -> float:
@@ -115,7 +119,7 @@ def _best_rounded(grey: np.ndarray) -> tuple[int, ...]:
 
 
 def _quality(blocks: np.ndarray) -> int | None:
-    """Of the standard table that the blocks were rounded to. `None` for any other table, or for none."""
+    """The quality of the standard table that the blocks were quantised with, or `None` if none fits."""
     used = np.add.outer(np.arange(BLOCK), np.arange(BLOCK)) < BLOCK
     used[0, 0] = False
     coefficients = blocks[:, used]
@@ -125,7 +129,7 @@ def _quality(blocks: np.ndarray) -> int | None:
 
 
 def compressed(grey: np.ndarray, quality: int) -> Image.Image:
-    """An 8-bit picture after JPEG."""
+    """Compress an 8-bit picture with JPEG, and open it again."""
     Image.fromarray(grey).save(file := io.BytesIO(), "JPEG", quality=quality)
     return Image.open(file)
 

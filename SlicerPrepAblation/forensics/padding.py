@@ -31,7 +31,7 @@ KAISER_BETA = 7
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Of one axis. `factor` is 1 without padding, and `None` if that can't be told, for the `reason` given."""
+    """One axis's spectrum and padding. `factor` is 1 without padding, and `None` if `reason` keeps it unknown."""
 
     factor: float | None
     reason: str
@@ -40,7 +40,7 @@ class Spectrum:
 
 
 def find_padding(voxels: np.ndarray, axis: int, blank: float | None = None) -> Spectrum:
-    """`blank` is the value of voxels that were masked out, if any were."""
+    """Estimate the zero-padding along an array axis. `blank` is the value of any voxels that were masked out."""
     if voxels.shape[axis] < MIN_LENGTH:
         return Spectrum(None, f"it has under {MIN_LENGTH} voxels")
     length = min(int(np.clip(STRETCH_SHARE * voxels.shape[axis], *STRETCH_LENGTHS)), voxels.shape[axis])
@@ -68,6 +68,7 @@ def find_padding(voxels: np.ndarray, axis: int, blank: float | None = None) -> S
 
 
 def _bright_stretches(voxels: np.ndarray, length: int, blank: float | None) -> np.ndarray:
+    """Pick stretches of `length` voxels along the last axis that lie wholly in bright tissue."""
     sparse = voxels[..., ::4]
     tissue = sparse > sparse.mean() if blank is None else sparse != blank
     through = np.argwhere(tissue.mean(axis=-1) >= max(0.6 * tissue.mean(axis=-1).max(), 1e-9))
@@ -87,7 +88,7 @@ def _reach(length: int) -> float:
 
 
 def _steepest(power_db: np.ndarray, length: int) -> tuple[float, float, float]:
-    """Where the spectrum falls most beyond what it does before and after, by how much, and the fall before."""
+    """Find the spectrum's sharpest drop. Returns its frequency, its excess in dB, and the fall before it."""
     reach = _reach(length)
     middles = np.arange(max(1 / MAX_FACTOR, 2.5 * reach), min(1 / MIN_FACTOR, 0.96 - reach), 0.005)
 
@@ -103,7 +104,7 @@ def _steepest(power_db: np.ndarray, length: int) -> tuple[float, float, float]:
 
 
 def _edge(power_db: np.ndarray, near: float, window: np.ndarray) -> float:
-    """A tapered band ends at the foot of the cliff. The window's leakage puts that a known distance too far out."""
+    """Locate the end of the acquired band at the foot of a drop, corrected for the window's leakage."""
     reach = _reach(len(window))
     top, floor = np.interp([near - reach, near + 1.25 * reach], FREQUENCIES, power_db)
     depth = 0.8 * (top - floor)

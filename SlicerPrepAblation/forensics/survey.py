@@ -1,4 +1,4 @@
-"""All the traces in one volume, and what they say about its padding when taken together."""
+"""Looking for all traces of earlier processing in one volume: JPEG, interpolation and zero-padding."""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,7 @@ from SlicerPrepAblation.forensics.padding import Spectrum, find_padding
 
 @dataclass(frozen=True)
 class Traces:
-    """Lists and `interpolated` are by stored axis, i, j, k. `blank` is the value of masked voxels, if there are any."""
+    """The traces in a volume, by stored axis (i, j, k). `blank` is the value of any masked voxels."""
 
     voxels: np.ndarray
     blank: float | None
@@ -26,6 +26,7 @@ class Traces:
 
 
 def survey(voxels: np.ndarray, blank: float | None = None) -> Traces:
+    """Look for every trace. Padding is left unknown along axes that JPEG or interpolation has changed."""
     blocks = find_block_grid(voxels)
     in_blocks = {0, 1, 2} - {2 - blocks.axis} if blocks and blocks.is_jpeg else set()
     roughness = [interpolation.roughness(voxels, 2 - axis) for axis in range(3)]

@@ -1,4 +1,8 @@
-"""A thumbnail by which one head can be found again, though it was rescaled, cropped or stored another way."""
+"""Recognising one head in two files, though it was rescaled, cropped or stored another way.
+
+A thumbnail is a small volume of a head's detail. A pattern keeps one bit of each of its voxels, and a sketch is a hash
+of the pattern that a model's card may hold.
+"""
 
 import functools
 import hashlib
@@ -22,7 +26,7 @@ _BALL = np.linalg.norm(np.indices((SIDE,) * 3) - (SIDE - 1) / 2, axis=0) < SIDE 
 
 
 def thumbnail(image: sitk.Image, blank: float) -> np.ndarray | None:
-    """Of unit length, so that the product of two is their correlation. It has the detail, not the outline."""
+    """Make a head's thumbnail, or `None` if the image is too small. The product of two is their correlation."""
     sample = sitk.GetArrayViewFromImage(image)[::3, ::3, ::3]
     if (sample == blank).mean() > 0.1 and (sample < blank).mean() > 0.01:  # Z-scores, with the background left at 0.
         stored, darkest = sitk.GetArrayViewFromImage(image), float(np.percentile(sample[sample != blank], 0.5))
@@ -47,7 +51,7 @@ def thumbnail(image: sitk.Image, blank: float) -> np.ndarray | None:
 
 
 def pattern_of(image: sitk.Image) -> bytes:
-    """Where the thumbnail is bright, a bit for each place; empty if there is no thumbnail.
+    """Reduce an image to a bit for each voxel of its thumbnail, set where that is bright. It may be empty.
 
     Unlike the thumbnail, it can't be dominated by one large lesion.
     """
@@ -57,24 +61,25 @@ def pattern_of(image: sitk.Image) -> bytes:
 
 
 def matching_patterns(patterns: list[bytes]) -> Iterator[tuple[int, int]]:
-    """The positions of any two that are of one head, even if one is mirrored. The earlier comes first."""
+    """Yield the indices, in rising order, of any two patterns of one head, even if one is mirrored."""
     signs = np.array([_signs(pattern) for pattern in patterns]).reshape(-1, _BALL.sum())
     places = np.zeros(_BALL.shape, int)
     places[_BALL] = np.arange(_BALL.sum())
     for start in range(0, len(signs), _BLOCK):
         block, earlier = signs[start : start + _BLOCK], signs[: start + _BLOCK].T
-        likeness = np.maximum(block @ earlier, block[:, places[..., ::-1][_BALL]] @ earlier) / _BALL.sum()
-        for row, first in np.argwhere(likeness >= SAME_PATTERN).tolist():
+        correlations = np.maximum(block @ earlier, block[:, places[..., ::-1][_BALL]] @ earlier) / _BALL.sum()
+        for row, first in np.argwhere(correlations >= SAME_PATTERN).tolist():
             if first < start + row:
                 yield first, start + row
 
 
 def sketch_of(pattern: bytes) -> str:
-    """A similarity hash (Charikar 2002): it tells a copy of a scan as the pattern does, but is no picture of it."""
+    """Hash a pattern (Charikar 2002). The hash tells a copy of a scan as the pattern does, but is no picture of it."""
     return np.packbits(_directions() @ _signs(pattern) > 0).tobytes().hex() if pattern else ""
 
 
 def sketches_match(one: str, other: str) -> bool:
+    """Whether two sketches are of the same scan. An empty one matches none."""
     if not (one and other):
         return False
     return math.cos(math.pi * (int(one, 16) ^ int(other, 16)).bit_count() / SKETCH_BITS) >= SAME_SKETCH
@@ -88,5 +93,5 @@ def _signs(bits: bytes) -> np.ndarray:
 
 @functools.cache
 def _directions() -> np.ndarray:
-    """Sketches are stored, so these come from a hash, which no release of a library can change."""
+    """The hash's random directions. Sketches are stored, so these come from SHAKE and not from a generator."""
     return _signs(hashlib.shake_128(b"sketch").digest(SKETCH_BITS * int(_BALL.sum()) // 8)).reshape(SKETCH_BITS, -1)

@@ -39,24 +39,25 @@ class _Member(NamedTuple):
 
 
 def is_archive(path: Path) -> bool:
+    """Whether the path is a zip or tar file."""
     return path.name.lower().endswith(SUFFIXES) and path.is_file()
 
 
 def unpacked(archive: Path) -> Path:
-    """A folder with the archive's files, and with its name."""
+    """Unpack an archive, once, into a temporary folder with the archive's name."""
     status = archive.stat()
     return _unpack(archive, archive.resolve(), status.st_size, status.st_mtime_ns)
 
 
 class Contents(NamedTuple):
-    """`failures` has the cause for each archive that can't be unpacked."""
+    """Some files with their archives unpacked. `failures` has the cause for each archive that could not be."""
 
     files: list[Path]
     failures: dict[Path, str]
 
 
 def contents(files: list[Path]) -> Contents:
-    """`files`, with each archive replaced by the files in it, unless it has been unpacked beside itself already."""
+    """Replace each archive among `files` by the files in it, unless it has been unpacked beside itself already."""
     found = Contents([], {})
     for file in files:
         if not is_archive(file):
@@ -75,22 +76,22 @@ def contents(files: list[Path]) -> Contents:
 
 def place_of(path: Path, root: Path) -> tuple[str, ...]:
     """The parts of a path from `root`, in which an archive stands as a folder without its suffix."""
-    return tuple(map(_stem, lasting(path).relative_to(lasting(root)).parts))
+    return tuple(map(_stem, original_path(path).relative_to(original_path(root)).parts))
 
 
 def on_disk(path: Path) -> Path:
-    """Where a path that leads through an archive, such as `export.zip/SE3`, can be opened."""
+    """Turn a path that leads through an archive, such as `export.zip/SE3`, into that of the unpacked copy."""
     for parent in path.parents:
         if is_archive(parent):
             return on_disk(unpacked(parent) / path.relative_to(parent))
     return path
 
 
-def lasting(path: Path) -> Path:
-    """The reverse of `on_disk`: a path that still means something in another process."""
+def original_path(path: Path) -> Path:
+    """Turn the path of an unpacked copy back into one through its archive, which other processes can use."""
     for folder in (path, *path.parents) if _origins else ():
         if folder in _origins:
-            return lasting(_origins[folder]) / path.relative_to(folder)
+            return original_path(_origins[folder]) / path.relative_to(folder)
     return path
 
 
@@ -99,7 +100,7 @@ def _stem(name: str) -> str:
 
 
 def _is_unpacked_among(archive: Path, files: list[Path]) -> bool:
-    """Whether each of its files is there already, going by the ends of their paths and their checksums."""
+    """Whether `files` include a copy of every file in the archive, by name and checksum."""
     beside = defaultdict(list)
     for file in files:
         beside[file.name].append(file)
@@ -117,7 +118,7 @@ def _is_unpacked_among(archive: Path, files: list[Path]) -> bool:
 
 @functools.cache
 def _unpack(archive: Path, _resolved: Path, _size: int, _changed: int) -> Path:
-    if sum(part.lower().endswith(SUFFIXES) for part in lasting(archive).parts) > MAX_NESTING:
+    if sum(part.lower().endswith(SUFFIXES) for part in original_path(archive).parts) > MAX_NESTING:
         raise InputError(f"An archive lies inside more than {MAX_NESTING - 1} others. Unpack it first.")
     folder = Path(tempfile.mkdtemp(dir=_workspace())) / _stem(archive.name)
     with _members(archive) as members:
@@ -144,7 +145,7 @@ def _unpack(archive: Path, _resolved: Path, _size: int, _changed: int) -> Path:
 
 @contextmanager
 def _members(archive: Path) -> Iterator[list[_Member]]:
-    """An archive's plain files, without links."""
+    """Open an archive and list its plain files, without links."""
     try:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as zipped:
@@ -169,7 +170,7 @@ def _members(archive: Path) -> Iterator[list[_Member]]:
 
 @functools.cache
 def _workspace() -> Path:
-    """This process's folder. Those of processes that were killed are removed, as they hold patients' data."""
+    """Make this process's temporary folder, and remove those of killed processes, which hold patients' data."""
     for left in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
         with suppress(OSError):  # It is in use, or another user's.
             filelock.FileLock(left, blocking=False).acquire().lock.release()

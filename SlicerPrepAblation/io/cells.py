@@ -1,4 +1,4 @@
-"""Text that a spreadsheet would take for a formula is written behind an apostrophe."""
+"""Keeping spreadsheets from running the text in a table's cell as a formula."""
 
 import re
 
@@ -6,9 +6,11 @@ _FORMULA = r"'*[=+\-@\t\r]"
 
 
 def guarded(value: object) -> object:
+    """Put an apostrophe in front of text that a spreadsheet would take for a formula."""
     return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
 
 
 def unguarded(cell: str) -> str:
+    """Trim a cell's text, and remove the apostrophe that `guarded` added."""
     cell = cell.strip().rstrip("\0")
     return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from SlicerPrepAblation.core.sequences import Sequence, sequence_called
+from SlicerPrepAblation.core.text import without_accents
 
 T1_TECHNIQUES = r"[a-z]*mp ?rage[a-z]*|(ir)?f?spgr|bravo"
 _WEIGHTINGS = {
@@ -82,8 +83,8 @@ _OTHER_KINDS = {
 
 @functools.lru_cache(maxsize=1024)
 def _words(text: str) -> str:
-    """`text` as plain lower-case words."""
-    text = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+    """Reduce a text to lower-case words without accents or punctuation, with East Asian terms in English."""
+    text = without_accents(text.casefold())
     text = unicodedata.normalize("NFC", text).translate(_LETTERS).replace("t2*", "t2star").replace("_", " ")
     for pattern, english in _TRANSLATIONS.items():
         text = re.sub(pattern, english, text)
@@ -99,6 +100,7 @@ def says(text: str, pattern: str) -> bool:
 
 
 def names_the_head(text: str) -> bool:
+    """Whether the text mentions the head or the brain, in any of several languages."""
     return bool(re.search(_HEAD, _words(text)))
 
 
@@ -110,15 +112,17 @@ def described_kind(text: str) -> str | None:
 
 
 def describes_water_image(text: str) -> bool:
+    """Whether the text says that the image is the water-only part of a Dixon scan."""
     return says(text, rf"water{_SUPPRESSED}|({_DIXON}) (\w+ )*w$")
 
 
 def described_weighting(text: str) -> Sequence | None:
+    """The weighting that the text names: T1, T2 or FLAIR, whatever it says about contrast."""
     return next((sequence for sequence, words in _WEIGHTINGS.items() if says(text, words)), None)
 
 
 def described_contrast(text: str) -> set[bool]:
-    """True if the text says after contrast, and False if it says before. It may say both or neither."""
+    """What the text says about contrast: True for after and False for before. It may say both or neither."""
     text = unicodedata.normalize("NFKC", text).casefold().translate(_LETTERS).replace("_", " ")
     text = re.sub(r" ?\(([-+])\)", r"\1", re.sub(r"\(-\) ?(?=gd|c|km)", " -", text))
     text = re.sub(rf"(?<= )-({_AGENT}|{_INITIALS})\b|(?<![a-z])({_AGENT}|{_INITIALS})-(?= |$)", " native ", text)
@@ -129,11 +133,12 @@ def described_contrast(text: str) -> set[bool]:
 
 
 def is_contrast_word(word: str) -> bool:
-    """Whether it can be part of a phrase that says before or after contrast."""
+    """Whether a word can be part of a phrase that says before or after contrast."""
     return bool(re.fullmatch(rf"{_BEFORE}|{_AFTER}|{_INITIALS}|{_NEGATION}|{_WITH}|{_FILLER}|", _words(word)))
 
 
 def described_sequence(text: str) -> Sequence | None:
+    """The sequence that the text names. It is `None` if there is none, or if it says both T1 and T1CE."""
     weighting = described_weighting(text)
     if weighting == Sequence.T1 and True in (contrast := described_contrast(text)):
         return None if False in contrast else Sequence.T1CE

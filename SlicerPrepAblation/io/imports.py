@@ -18,8 +18,8 @@ def hiding(package: str) -> Iterator[None]:
 
     # The list is replaced and not changed, because another thread's import may be going through it.
     finder = Finder()
-    sys.meta_path = [finder, *sys.meta_path]  # type: ignore[list-item]
+    sys.meta_path = [finder, *sys.meta_path]
     try:
         yield
     finally:
-        sys.meta_path = [one for one in sys.meta_path if one is not finder]  # type: ignore[comparison-overlap]
+        sys.meta_path = [one for one in sys.meta_path if one is not finder]

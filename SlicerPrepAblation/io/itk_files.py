@@ -20,7 +20,7 @@ def reading(path: Path) -> Iterator[str]:
     if str(path.absolute()).isascii():
         yield str(path)
         return
-    with _stand_in(path) as copy:
+    with _ascii_path(path) as copy:
         shutil.copyfile(path, copy)
         if path.suffix.lower() in _DETACHED_HEADERS and (named := _DATA_FILE.search(header := copy.read_bytes())):
             voxels = Path(shutil.copyfile(path.parent / os.fsdecode(named[2]), copy.with_name("voxels.raw")))
@@ -34,13 +34,14 @@ def writing(path: Path) -> Iterator[str]:
     if str(path.absolute()).isascii():
         yield str(path)
         return
-    with _stand_in(path) as copy:
+    with _ascii_path(path) as copy:
         yield str(copy)
         shutil.copyfile(copy, path)
 
 
 @contextmanager
-def _stand_in(path: Path) -> Iterator[Path]:
+def _ascii_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary ASCII path with the same suffix as `path`."""
     # On Windows the usual temporary folder lies in the user's own, whose name is the commonest cause.
     places = (tempfile.gettempdir(), os.environ.get("PUBLIC"), os.environ.get("PROGRAMDATA"), "/tmp")
     place = next((one for one in places if one and one.isascii() and os.access(one, os.W_OK)), None)

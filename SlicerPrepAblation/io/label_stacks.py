@@ -12,7 +12,7 @@ _OR_ONE = "Or add #0 to the path, or another volume's number, to take that alone
 
 
 def label_map_of(volumes: np.ndarray, convention: Convention | None) -> tuple[np.ndarray, Convention]:
-    """One label map from [volume, k, j, i], with the convention that it is in.
+    """Merge a mask's volumes [volume, k, j, i] into one label map. Returns it and the convention that it is in.
 
     Three nested volumes are the three regions, in whatever order. Others are the convention's labels, in rising
     order, after any volume that holds the background, unless each is filled with its label's own value.

@@ -4,8 +4,8 @@ nibabel reads them because ITK's reader accepts a truncated file, and makes up t
 """
 
 import gzip
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
@@ -34,7 +34,7 @@ _TRANSFORM_FIELDS = (
 
 
 def read_header(path: Path) -> tuple[Grid, int]:
-    """The grid, and the number of volumes on it."""
+    """Read a file's grid, and the number of volumes on it."""
     image = _open(path)
     shape = (*map(int, image.shape), 1, 1)
     if isinstance(image, nibabel.MGHImage):
@@ -45,7 +45,7 @@ def read_header(path: Path) -> tuple[Grid, int]:
 
 
 def read_voxels(path: Path) -> np.ndarray:
-    """All volumes, as [volume, k, j, i]."""
+    """Read all of a file's volumes, as [volume, k, j, i], with any slope and intercept applied."""
     stored = _open(path).dataobj
     assert isinstance(stored, ArrayProxy)
     with open_unzipped(Path(stored.file_like)) as file:
@@ -73,7 +73,7 @@ def rewrite_like(path: Path, voxels: np.ndarray, scan: Path) -> None:
     path.write_bytes(gzip.compress(content, 1, mtime=0) if path.suffix.lower() == ".gz" else content)
 
 
-def open_unzipped(path: Path) -> IO[bytes]:
+def open_unzipped(path: Path) -> BufferedIOBase:
     """Open a file for reading, through gzip if its name says that it is compressed."""
     return gzip.open(path) if path.suffix.lower() in (".gz", ".mgz") else path.open("rb")
 
@@ -92,8 +92,10 @@ def _open(path: Path) -> nibabel.Nifti1Pair | nibabel.MGHImage:
 
 
 def _ijk_to_ras(header: nibabel.Nifti1Header) -> np.ndarray:
-    """Of a header's two placements, the one that Slicer takes: the sform if it is rigid and either
-    alone or in scanner space, else the qform. Only an sform can hold a shear, so a sheared one is taken too.
+    """Choose between a header's qform and sform as Slicer does.
+
+    That is the sform if it is rigid and either alone or in scanner space, and else the qform. Only an sform can hold a
+    shear, so a sheared one is taken too.
     """
     (qform, _), (sform, sform_code) = header.get_qform(coded=True), header.get_sform(coded=True)
     if sform is None:

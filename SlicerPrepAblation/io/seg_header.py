@@ -1,4 +1,4 @@
-"""The header of Slicer's segmentation files. Slicer's own process uses this too."""
+"""The header of Slicer's `.seg.nrrd` files. It needs only what Slicer bundles, so the panels can write one too."""
 
 from collections.abc import Collection
 
@@ -43,6 +43,6 @@ def with_segments(mask: Mask, sequences: Collection[Sequence] = tuple(Sequence),
 
 
 def terminology_entry(segment: Segment) -> str:
-    """Slicer's form: context, category, type, type modifier, anatomic context, region, region modifier."""
+    """A segment's codes as Slicer writes them: context, category, type, modifier, and the same for anatomy."""
     category, kind, region = ("^".join(concept) for concept in (ALTERED_STRUCTURE, segment.concept, BRAIN))
     return "~".join([_TYPES, category, kind, "^^", _ANATOMY, region, "^^"])

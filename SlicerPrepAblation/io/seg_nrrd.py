@@ -13,11 +13,12 @@ from SlicerPrepAblation.io.volumes import itk_header, read_header, read_volumes,
 
 
 def write_seg_nrrd(mask: Mask, path: Path, sequences: Collection[Sequence] = tuple(Sequence), stamp: str = "") -> None:
+    """Write a mask as a segmentation, with its segments named for what `sequences` can show."""
     write_image(with_segments(mask, sequences, stamp), path)
 
 
 def read_seg_nrrd(path: Path) -> tuple[Grid, list[StoredSegment]]:
-    """A NRRD file's segments; there are none if it is a plain label map."""
+    """Read a NRRD file's grid and segments. A plain label map has no segments."""
     grid, _ = read_header(path)
     header = itk_header(path)
     fields = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}

@@ -1,4 +1,4 @@
-"""The line in a mask file's header by which it knows its scan, also after an edit in another program."""
+"""The line in a mask file's header that identifies its scan, and that survives an edit in another program."""
 
 import re
 from collections.abc import Collection
@@ -29,11 +29,12 @@ class Stamp(NamedTuple):
 
     @property
     def text(self) -> str:
+        """The line for the header. It is empty without a signature."""
         return f"PrepAblation/{subset_name(self.sequences)}/{self.signature}" if self.signature else ""
 
 
 def signature_of(image: sitk.Image) -> str:
-    """Which of two nearby voxels is brighter, at fixed places in the middle of a scan.
+    """Compute a perceptual hash of a scan: which of two nearby voxels is brighter, at fixed places in its middle.
 
     It survives another format, axis order, position or intensity scale. Another scan of the same head has another.
     """
@@ -45,12 +46,13 @@ def signature_of(image: sitk.Image) -> str:
 
 
 def signatures_match(one: str, other: str) -> bool:
+    """Whether two signatures are of the same scan."""
     first, second = int(one, 16), int(other, 16)
     return (first & second).bit_count() >= SAME_VOXELS * (first | second).bit_count()
 
 
 def stamps_in(path: Path) -> list[Stamp]:
-    """Those in the header of a readable mask file, in whichever field a program has carried them over."""
+    """Find the stamps in a mask file's header, in whichever field a program has carried them over."""
     with open_unzipped(path) as file:
         found = dict.fromkeys(_STAMP.findall(file.read(_HEADER_BYTES)))
     return [

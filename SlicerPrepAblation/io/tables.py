@@ -26,7 +26,7 @@ Tables = dict[str, list[dict]]
 
 
 def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[int, dict[str, str]]:
-    """The non-empty rows below the header, by their row number in the file.
+    """Read the non-empty rows below a table's header, by their row number in the file.
 
     The header is the first row in which `column_name` turns one cell of several into `key`. That also
     settles the separator and the sheet, and passes over any title.
@@ -62,13 +62,14 @@ def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[
 
 
 def write_table(path: Path, columns: list[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write a CSV table, whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         draft.write_bytes(table_bytes(columns, rows))
 
 
 def table_bytes(columns: list[str], rows: Iterable[Mapping[str, object]]) -> bytes:
-    """A CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
+    """Make a CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
     text = io.StringIO(newline="")
     writer = csv.writer(text)
     writer.writerow(map(guarded, columns))

@@ -43,18 +43,18 @@ class Source(Protocol):
 
     @property
     def visit(self) -> Visit | None:
-        """`None` if the format doesn't say."""
+        """The patient and date, or `None` if the format doesn't hold them."""
 
     @property
     def series_names(self) -> tuple[str, ...]:
-        """A DICOM series' number and UID; empty for anything else."""
+        """A DICOM series' number and UID. Other volumes have none."""
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """What a reader of a result should know about this volume's files."""
 
     def grid(self) -> Grid:
-        """The geometry, from headers alone."""
+        """Read the geometry, from headers alone."""
 
     def read(self) -> sitk.Image: ...
 
@@ -69,16 +69,16 @@ def image_stem(path: Path) -> str | None:
 
 
 def fingerprint(image: sitk.Image) -> str:
-    """Equal for images with the same voxels in the same places, whatever files they came from."""
+    """A digest that is equal for images with the same voxels in the same places, whatever their files."""
     voxels = hashlib.sha256(sitk.GetArrayViewFromImage(image).data).hexdigest()
     return digest([voxels, image.GetSize(), Grid.of(image).ijk_to_lps.round(4).tolist()])
 
 
 def voxel_digest(image: sitk.Image) -> str:
-    """Equal for images with the same voxels, wherever their headers put them and in whatever axis order."""
+    """A digest that is equal for images with the same voxels, whatever their position and axis order."""
     found = hashlib.sha256()
     for plane in lps_view(image)[0]:
-        found.update(np.ascontiguousarray(plane))
+        found.update(np.ascontiguousarray(plane).data)
     return found.hexdigest()[:16]
 
 
@@ -119,13 +119,13 @@ class ImageFile:
 
 
 def read_header(path: Path) -> tuple[Grid, int]:
-    """A file's grid, at right angles, and its number of volumes, checked against the limits."""
+    """Read a file's grid, at right angles, and its number of volumes, and check them against the limits."""
     grid, volumes = _stored_header(path)
     return rectangular(grid) if is_sheared(grid) else squared(grid), volumes
 
 
 def read_volumes(path: Path, *, nearest: bool = True) -> np.ndarray:
-    """Every volume of a file, as [volume, k, j, i] on the grid of `read_header`.
+    """Read every volume of a file, as [volume, k, j, i] on the grid of `read_header`.
 
     A sheared file has to be resampled: by the nearest voxel, as labels need, or else linearly.
     """
@@ -169,6 +169,7 @@ def _stored_volumes(path: Path) -> np.ndarray:
 
 
 def itk_header(path: Path) -> sitk.ImageFileReader:
+    """Read a file's header with ITK, which gives access to all of its fields."""
     reader = sitk.ImageFileReader()
     with _decoding(), itk_files.reading(path) as name:
         reader.SetFileName(name)
@@ -211,11 +212,13 @@ def _ends_with(path: Path, voxels: np.ndarray) -> bool:
 
 
 def read_transform(path: Path) -> sitk.Transform:
+    """Read an ITK transform file."""
     with itk_files.reading(path) as name:
         return sitk.ReadTransform(name)
 
 
 def write_transform(transform: sitk.Transform, path: Path) -> None:
+    """Write an ITK transform file."""
     try:
         with itk_files.writing(path) as name:
             sitk.WriteTransform(transform, name)
@@ -229,6 +232,7 @@ def _is_for_nibabel(path: Path) -> bool:
 
 @contextmanager
 def _decoding() -> Iterator[None]:
+    """Turn the readers' errors about a file into an `InputError`."""
     try:
         yield
     except PermissionError as error:

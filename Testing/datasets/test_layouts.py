@@ -18,7 +18,7 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cohort_table import write_cohort_table
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
-from SlicerPrepAblation.storage import files
+from SlicerPrepAblation.storage import listing
 
 
 def lay_out(root, names):
@@ -342,7 +342,7 @@ def test_a_link_back_to_a_parent_is_followed_once(tmp_path):
 def test_too_many_files_and_none_at_all_are_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No images were found"):
         find_cases(tmp_path)
-    monkeypatch.setattr(files, "MAX_FILES", 2)
+    monkeypatch.setattr(listing, "MAX_FILES", 2)
     with pytest.raises(InputError, match="limit of 2 files"):
         lay_out(tmp_path, ["t1.nii", "t2.nii", "flair.nii"])
 

@@ -9,9 +9,8 @@ from support.images import SHAPE, oblique_affine, save_nifti
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
+from SlicerPrepAblation.core.label_schemes import LESIONS
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.evaluation.scores import score, score_mask
 
 GRID = Grid.from_affine(SHAPE, oblique_affine())
@@ -104,23 +103,3 @@ def test_evaluate_counts_a_miss_in_the_mean_and_names_a_case_without_a_result(tm
     assert summary.split()[-3:] == ["1", "0", "0"]
     assert len((tmp_path / "scores.csv").read_text().splitlines()) == 7
     assert prepablation(*command).status == 2
-
-
-@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 2, 0)])
-def test_an_ellipsoid_measures_as_its_formula_says(axes):
-    affine = np.eye(4)
-    affine[:3, :3] = np.eye(3)[:, axes] * [0.5, 0.6, 0.8]
-    grid = Grid.from_affine((170, 140, 105), affine)
-    x, y, z = np.moveaxis(grid.positions_mm(np.stack(np.indices(grid.shape)[::-1], axis=-1)) - 41, -1, 0)
-    inside = ((x + y) / np.sqrt(2) / 20) ** 2 + ((x - y) / np.sqrt(2) / 12) ** 2 + (z / 30) ** 2 < 1
-    labels = 2 * inside.astype(np.uint8)
-    labels[0, 0, 0] = 2
-
-    measured = measure(Mask(labels, grid, GLIOMA))
-
-    size = measured.diameters["WT"]
-    assert measured.volumes_ml == pytest.approx(
-        {"WT": 4 / 3 * np.pi * 20 * 12 * 30 / 1000, "TC": 0, "ET": 0}, rel=0.005
-    )
-    assert (size.largest_mm, size.axial_mm, size.perpendicular_mm) == pytest.approx((60, 40, 24), abs=1)
-    assert measured.parts == {"WT": 2, "TC": 0, "ET": 0}

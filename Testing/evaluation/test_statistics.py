@@ -15,9 +15,9 @@ from support.simulated_scores import scores_of, share_of_false_findings
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.comparison import compare
 from SlicerPrepAblation.evaluation.statistics.divergence import RULES, kl_divergence
-from SlicerPrepAblation.evaluation.statistics.intervals import Error, half_width, p_value
+from SlicerPrepAblation.evaluation.statistics.intervals import VarianceEstimate, half_width, p_value
 from SlicerPrepAblation.evaluation.statistics.recommendation import recommend
-from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable, tidied
+from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable, deduplicated
 
 GBM, LGG = (DATA / "published" / f"{name}_scores.csv" for name in ("gbm", "lgg"))
 
@@ -77,7 +77,7 @@ def test_a_difference_within_the_spread_of_seeds_is_undecided(shift, naive):
 
 @given(st.floats(0.001, 0.3), st.floats(1e-6, 1e-3), st.floats(1e-6, 1e-3), st.integers(2, 9))
 def test_the_p_value_is_the_level_at_which_the_interval_reaches_zero(difference, paired, seeds, freedom):
-    errors = [Error(paired, 40), Error(seeds, freedom)]
+    errors = [VarianceEstimate(paired, 40), VarianceEstimate(seeds, freedom)]
     assert half_width(errors, p_value(difference, errors)) == pytest.approx(difference, rel=1e-4)
 
 
@@ -87,7 +87,9 @@ def test_repeated_rows_and_visits_and_their_order_change_nothing(seed, copies):
     scores = scores_of("base", rng.random(12)) + scores_of("arm", rng.random(12))
     visits = [replace(score, case=f"{score.case} again") for score in scores if score.case < "c3"]
     noisy = [*scores, *rng.permutation(np.array(scores * copies + visits, object))]
-    assert vars(compare(tidied(noisy), "base")[1]) == pytest.approx(vars(compare(tidied(scores), "base")[1]))
+    assert vars(compare(deduplicated(noisy), "base")[1]) == pytest.approx(
+        vars(compare(deduplicated(scores), "base")[1])
+    )
 
 
 def test_a_miss_counts_and_a_blank_is_left_out_and_bars_the_recommendation():
@@ -221,7 +223,9 @@ def test_a_failed_seed_and_folds_on_one_test_set_never_narrow_an_interval():
     with_gap = [replace(s, metrics={}) if s.seed == s.fold else s for s in seeds]
     row = compare(ScoreTable(with_gap + arm), "base")[1]
     assert (row.n, row.left_out, row.verdict) == (10, 20, "undecided")
-    assert compare(tidied(replace(s, seed="", fold=s.seed) for s in seeds + arm), "base")[1].verdict == "undecided"
+    assert (
+        compare(deduplicated(replace(s, seed="", fold=s.seed) for s in seeds + arm), "base")[1].verdict == "undecided"
+    )
 
 
 def test_a_better_arm_heads_the_advice_unless_it_harms_a_group():

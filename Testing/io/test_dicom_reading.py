@@ -15,7 +15,7 @@ from support.real_data import DATA, NEMA, needs_data
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.datasets.dicom.folders import read_archive
+from SlicerPrepAblation.datasets.dicom.folders import index_series
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.io.dicom.redaction import redacted
 from SlicerPrepAblation.storage.files import files_below
@@ -32,7 +32,7 @@ MISPLACED_BY_DCM2NIIX = ("nema_enhanced_tumour_study", "ge_pd_oblique")
 
 
 def series_in(folder):
-    return read_archive(files_below(folder)).series
+    return index_series(files_below(folder)).series
 
 
 def only_series(folder):
@@ -110,6 +110,41 @@ def test_shuffled_frames_with_their_own_slopes_are_one_volume(tmp_path):
     original.save_as(tmp_path / "a")
 
     assert np.array_equal(voxels(only_series(tmp_path)), pixels.T * np.arange(1, 25))
+
+
+@pytest.mark.parametrize("is_undefined_length", [False, True])
+def test_an_enhanced_file_is_stacked_by_its_frames_own_positions_and_slopes(tmp_path, is_undefined_length):
+    def group(**sequences):
+        item = pydicom.Dataset()
+        for name, tags in sequences.items():
+            setattr(item, name, [pydicom.Dataset()])
+            item[name][0].update(tags)
+        return item
+
+    slices, order = make_series(voxels=noise(), **T1), np.random.default_rng(0).permutation(12)
+    file = copy.deepcopy(slices[0])
+    file.set_pixel_data(np.ascontiguousarray(noise().T[order]), "MONOCHROME2", 16)
+    file.SOPClassUID = pydicom.uid.EnhancedMRImageStorage
+    file.SharedFunctionalGroupsSequence = [
+        group(
+            PlaneOrientationSequence={"ImageOrientationPatient": file.pop("ImageOrientationPatient").value},
+            PixelMeasuresSequence={"PixelSpacing": file.pop("PixelSpacing").value},
+        )
+    ]
+    file.PerFrameFunctionalGroupsSequence = [
+        group(
+            PlanePositionSequence={"ImagePositionPatient": slices[k].ImagePositionPatient},
+            PixelValueTransformationSequence={"RescaleSlope": 1 + k, "RescaleIntercept": 0},
+        )
+        for k in order.tolist()
+    ]
+    file["PerFrameFunctionalGroupsSequence"].is_undefined_length = is_undefined_length
+    save_series(tmp_path, [file])
+
+    series = only_series(tmp_path)
+
+    assert np.array_equal(voxels(series), noise() * np.arange(1, 13))
+    assert np.allclose(series.grid().ijk_to_ras, oblique_affine(), atol=1e-3)
 
 
 def test_numbers_and_file_names_play_no_part_and_each_slice_has_its_own_rescale(tmp_path):

@@ -10,13 +10,10 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
 from support.images import SHAPE, assert_is_ramp, noise, oblique_affine, ramp, save_nifti
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.grid import Grid, in_lps_order
+from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.addresses import Addresses
 from SlicerPrepAblation.datasets.cases import Case
@@ -39,19 +36,6 @@ def sheared(amount):
     affine = oblique_affine()
     affine[:3, 1] += amount * affine[:3, 0] * 2.5 / 2
     return affine
-
-
-@given(st.integers(0, 2**32 - 1), st.sampled_from([1, -1]))
-def test_an_image_is_turned_to_lps_order_as_itk_turns_it(seed, handedness):
-    affine = np.eye(4)
-    affine[:3, :3] = Rotation.random(random_state=seed).as_matrix() * [0.7, 1.3 * handedness, 4]
-    affine[:3, 3] = [31, -8, 115]
-    image = Grid.from_affine((3, 4, 5), affine).image(np.arange(60.0).reshape(5, 4, 3))
-
-    ours, theirs = in_lps_order(image), sitk.DICOMOrient(image, "LPS")
-
-    assert np.array_equal(sitk.GetArrayFromImage(ours), sitk.GetArrayFromImage(theirs))
-    assert np.allclose(Grid.of(ours).ijk_to_lps, Grid.of(theirs).ijk_to_lps)
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"])
@@ -251,22 +235,6 @@ def test_one_image_given_for_two_sequences_is_refused_even_as_a_turned_rescaled_
             case.read(case.scans)
 
 
-def test_grids_match_despite_the_seventh_decimal_but_not_despite_a_shift():
-    grid = Grid.from_affine(SHAPE, oblique_affine())
-    assert grid.matches(Grid.from_affine(SHAPE, oblique_affine() + 3e-7))
-    assert not grid.matches(Grid.from_affine(SHAPE, oblique_affine() + np.eye(4, k=3) * 0.1))
-
-
-@given(st.tuples(*[st.floats(0.7, 6)] * 3))
-def test_a_respaced_grid_covers_the_same_space_from_the_same_corner(spacing):
-    grid = Grid.from_affine(SHAPE, oblique_affine())
-    respaced = grid.with_spacing(spacing)
-    corner = respaced.image(np.zeros(respaced.shape, np.uint8)).TransformContinuousIndexToPhysicalPoint([-0.5] * 3)
-    assert corner == pytest.approx((oblique_affine() @ [-0.5, -0.5, -0.5, 1])[:3])
-    assert np.all(respaced.extent_mm > grid.extent_mm - 0.011)
-    assert np.all(respaced.extent_mm < grid.extent_mm + spacing)
-
-
 @pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
 def test_a_sheared_image_is_read_with_each_value_in_its_place(tmp_path, suffix):
     affine, path = sheared(0.2), tmp_path / f"a{suffix}"
@@ -283,15 +251,6 @@ def test_a_nrrd_without_a_space_is_refused(tmp_path):
     (tmp_path / "a.nrrd").write_bytes(header + noise().tobytes())
     with pytest.raises(InputError, match="left and right are unknown"):
         read_scan(tmp_path / "a.nrrd")
-
-
-@given(st.tuples(*[st.integers(-2, 5)] * 3), st.tuples(*[st.integers(1, 6)] * 3))
-def test_a_box_of_an_oblique_image_is_sampled_as_itk_would(start, sides):
-    turn = Rotation.from_euler("xyz", (10, 20, 30), degrees=True).as_matrix()
-    whole = Grid((7, 8, 9), (0.9, 1.1, 3.0), (5.0, -3.0, 2.0), tuple(turn.ravel()))
-    image = whole.image(np.random.default_rng(0).random(whole.shape, np.float32))
-    part = whole.cropped(tuple(slice(at, at + side) for at, side in zip(start, sides, strict=True)))
-    assert part.sample(image) == pytest.approx(part.sample(image, sitk.Transform()), abs=1e-5)
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd"])

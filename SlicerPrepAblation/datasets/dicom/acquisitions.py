@@ -2,6 +2,7 @@
 
 import re
 
+from SlicerPrepAblation.core.text import letters_of
 from SlicerPrepAblation.datasets.cases import are_copies
 from SlicerPrepAblation.io.descriptions import described_contrast
 from SlicerPrepAblation.io.dicom.protocol import Candidate, Protocol
@@ -12,17 +13,18 @@ _FILTER_TERMS = {"NORM", "ND", "DIS2D", "DIS3D", "FIL", "FILTERED", "FM", "MEAN"
 
 
 def acquisitions(volumes: list[Candidate], study: list[Candidate]) -> list[list[Candidate]]:
-    """`volumes` in groups, each with an original first.
+    """Group some volumes of a study by their acquisition, with an original first in each group.
 
-    A derived volume is in no group if there are originals, and nothing says which it comes from or that it differs.
+    A derived volume is left out if there are originals, and nothing says which it comes from or that it differs from
+    them.
     """
     # Anonymisers may give every series the same time.
-    clock_runs = len({one.started for one in study}) > 1 or len(study) == len(volumes)
+    has_real_times = len({one.started for one in study}) > 1 or len(study) == len(volumes)
     has_originals = not all(_is_computed(one.protocol) for one in volumes)
     groups: list[list[Candidate]] = []
     for volume in sorted(volumes, key=lambda one: _is_computed(one.protocol)):
-        sources = [group for group in groups if _belongs(volume, group, clock_runs)]
-        adds_nothing = any(_marks(volume.protocol) <= _marks(group[0].protocol) for group in groups)
+        sources = [group for group in groups if _is_same_acquisition(volume, group, has_real_times)]
+        adds_nothing = any(_contrast_signs(volume.protocol) <= _contrast_signs(group[0].protocol) for group in groups)
         if not sources and has_originals and _is_computed(volume.protocol) and adds_nothing:
             sources = [group for group in groups if _timing(volume.protocol) == _timing(group[0].protocol)]
         elif not sources:
@@ -32,7 +34,7 @@ def acquisitions(volumes: list[Candidate], study: list[Candidate]) -> list[list[
     return groups
 
 
-def _belongs(volume: Candidate, group: list[Candidate], clock_runs: bool) -> bool:
+def _is_same_acquisition(volume: Candidate, group: list[Candidate], has_real_times: bool) -> bool:
     if volume.series and any(volume.series == other.series for other in group):
         return True
     first = group[0]
@@ -41,7 +43,7 @@ def _belongs(volume: Candidate, group: list[Candidate], clock_runs: bool) -> boo
         return False
     is_named_alike = _stem(own.words) == _stem(its.words) and own.contrast_given == its.contrast_given
     is_new_form = all((own.image_type, own.echo_ms) != (o.protocol.image_type, o.protocol.echo_ms) for o in group)
-    if clock_runs and volume.started.strip("0:.") and volume.started == first.started:
+    if has_real_times and volume.started.strip("0:.") and volume.started == first.started:
         return is_named_alike or is_new_form
     if not is_named_alike or described_contrast(own.words):
         return False
@@ -55,7 +57,8 @@ def _is_computed(protocol: Protocol) -> bool:
     return protocol.is_derived or protocol.is_water_image
 
 
-def _marks(protocol: Protocol) -> set[bool | None]:
+def _contrast_signs(protocol: Protocol) -> set[bool | None]:
+    """What the description and the tags say: True for after contrast, and False for before."""
     return {*described_contrast(protocol.words), protocol.contrast_given} - {None}
 
 
@@ -64,4 +67,4 @@ def _timing(protocol: Protocol) -> tuple[float, float]:
 
 
 def _stem(description: str) -> str:
-    return re.sub(r"[\W_]", "", re.sub(_COPY_WORDS, "", description.casefold()))
+    return letters_of(re.sub(_COPY_WORDS, "", description.casefold()))

@@ -9,7 +9,7 @@ from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.dicom.recognition import recognise
 from SlicerPrepAblation.datasets.dicom.selection import choose
-from SlicerPrepAblation.io.archives import lasting
+from SlicerPrepAblation.io.archives import original_path
 from SlicerPrepAblation.io.dicom.headers import Instance, quietly, read_instance
 from SlicerPrepAblation.io.dicom.series import Series, assemble
 from SlicerPrepAblation.io.volumes import Visit
@@ -17,19 +17,20 @@ from SlicerPrepAblation.storage.files import digest
 
 
 @dataclass(frozen=True)
-class Archive:
-    """The series in some files."""
+class SeriesIndex:
+    """All the DICOM series that some files hold."""
 
     series: list[Series]
 
     def cases(self) -> list[Case]:
+        """Make a case of each study, with the best series for each sequence."""
         studies: dict[tuple[Visit, str], list[Series]] = defaultdict(list)
         for series in self.series:
             studies[series.visit, series.first.study_uid].append(series)
         return sorted(map(_case_of, studies.values()), key=lambda case: case.name)
 
     def find(self, number_or_uid: str) -> Series:
-        """The series with this number or UID; if none is given, the only series."""
+        """Find the series with this number or UID, or the only series if the text is empty."""
         found = [series for series in self.series if number_or_uid in ("", *series.series_names)]
         if len(found) == 1:
             return found[0]
@@ -54,8 +55,8 @@ def _case_of(study: list[Series]) -> Case:
     return replace(case, columns={"patient": patient}, reasons={**case.reasons, **counted_once})
 
 
-def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive:
-    """Read the headers of whichever of `files` are DICOM images."""
+def index_series(files: list[Path], on_progress: OnProgress = ignore) -> SeriesIndex:
+    """Read the headers of those files that are DICOM images, and group them into series."""
     grouped: dict[tuple[Visit, str, str], list[Instance]] = defaultdict(list)
     damaged: Counter[Path] = Counter()
     with quietly():
@@ -65,7 +66,7 @@ def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive
                     grouped[instance.visit, instance.study_uid, instance.series_uid].append(instance)
             except Exception as error:  # pydicom has no one exception for a broken header.
                 raise_shortage(error)
-                damaged.update(lasting(path).parents)
+                damaged.update(original_path(path).parents)
             on_progress(Progress("Reading headers", done, len(files)))
 
     found = [series for instances in grouped.values() for series in assemble(instances)]
@@ -74,4 +75,4 @@ def read_archive(files: list[Path], on_progress: OnProgress = ignore) -> Archive
         replace(s, by_uid=not s.first.series_number or below[s.folder, s.number] > 1, damaged=damaged[s.folder])
         for s in found
     ]
-    return Archive(sorted(found, key=lambda series: (len(series.first.series_number), series.number)))
+    return SeriesIndex(sorted(found, key=lambda series: (len(series.first.series_number), series.number)))

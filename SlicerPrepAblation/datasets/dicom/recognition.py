@@ -15,9 +15,10 @@ _WEIGHTING_TERMS = {"T1": Sequence.T1, "T2": Sequence.T2, "FLUID_ATTENUATED": Se
 
 @dataclass(frozen=True)
 class Verdict:
-    """`sequence` is what the series is, if that can be told.
+    """Which sequence a series is, if that can be told, and why.
 
-    Otherwise the user is asked about what it `may_be`, and told of what it only `resembles`, if the case lacks that.
+    Otherwise, `may_be` has the sequences that the user is asked about, and `resembles` those for which the series is
+    only mentioned, should the case lack them.
     """
 
     sequence: Sequence | None
@@ -27,7 +28,7 @@ class Verdict:
 
 
 def recognise(study: list[Candidate]) -> list[Verdict]:
-    """A verdict on each volume of one study. Contrast can be judged only among a study's series."""
+    """Tell the sequence of each volume of one study. Contrast can be judged only among a study's series."""
     has_scans = not all(one.is_picture for one in study)
     verdicts = [_verdict(one, is_picture=one.is_picture and has_scans) for one in study]
     t1s = [one for one, verdict in zip(study, verdicts, strict=True) if verdict.sequence == Sequence.T1]
@@ -39,6 +40,7 @@ def recognise(study: list[Candidate]) -> list[Verdict]:
 
 
 def _verdict(candidate: Candidate, *, is_picture: bool) -> Verdict:
+    """Tell one volume's weighting, or what else it is. Every T1-weighted volume counts as a T1 here."""
     protocol = candidate.protocol
     if protocol.modality != "MR":
         return Verdict(None, "not an MR scan")
@@ -105,12 +107,13 @@ def _weighting_by_timing(protocol: Protocol) -> Sequence | str:
 
 
 def _evidence(protocol: Protocol, *, tags_tell: bool) -> set[bool]:
+    """What the description, and the tags if they can be trusted, say: True for after contrast, False for before."""
     tagged = protocol.contrast_given
     return described_contrast(protocol.words) | ({tagged} if tags_tell and tagged is not None else set())
 
 
 def _contrast(candidate: Candidate, weighting: str, groups: list[list[Candidate]]) -> Verdict:
-    """`groups` has the T1-weighted volumes of each acquisition."""
+    """Tell whether a T1-weighted volume had contrast. `groups` has the study's T1-weighted acquisitions."""
 
     def verdict(sequence: Sequence | None, why: str) -> Verdict:
         return Verdict(sequence, f"{weighting}; {why}", () if sequence else T1_WEIGHTED)

@@ -15,8 +15,8 @@ from SlicerPrepAblation.io.volumes import Source
 BRAIN_SIZE_MM = (135, 170, 130)
 
 
-class Merit(NamedTuple):
-    """Compared in this order; more is better."""
+class Suitability(NamedTuple):
+    """How well a volume suits segmentation. The fields are compared in order, and more is better."""
 
     is_usable: bool
     has_all_tissue: bool = False
@@ -41,7 +41,7 @@ _ADVANTAGES = (
 
 
 def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
-    """A case with the best of the volumes for each sequence."""
+    """Make a case with the most suitable volume for each sequence, and the reason for each choice."""
     scans: dict[Sequence, Source] = {}
     reasons: dict[Sequence, str] = {}
     others = [Unused(one.source, verdict.reason) for one, verdict in verdicts if not verdict.sequence]
@@ -51,11 +51,13 @@ def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
             doubts = [f"{c.source.description} may be one ({v.reason})." for c, v in verdicts if sequence in v.may_be]
             reasons[sequence] = " ".join(doubts) or NONE_FOUND
             continue
-        merits = [(_merit(one) if len(found) > 1 else Merit(True), one.source, verdict) for one, verdict in found]
-        (best_merit, best, verdict), *rest = sorted(merits, key=lambda entry: entry[0], reverse=True)
+        ranked = [
+            (_suitability(one) if len(found) > 1 else Suitability(True), one.source, verdict) for one, verdict in found
+        ]
+        (best_rank, best, verdict), *rest = sorted(ranked, key=lambda entry: entry[0], reverse=True)
         scans[sequence], reasons[sequence] = best, f"{verdict.reason}."
-        for merit, source, _ in rest:
-            better = (why for why, a, b in zip(_ADVANTAGES, best_merit, merit, strict=True) if a != b)
+        for rank, source, _ in rest:
+            better = (why for why, a, b in zip(_ADVANTAGES, best_rank, rank, strict=True) if a != b)
             advantage = next(better, "is as good")
             reasons[sequence] += f" Preferred to {source.description}: it {advantage}."
             others.append(Unused(source, f"another {sequence.name}; {best.description} {advantage}", sequence))
@@ -82,13 +84,13 @@ def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
     )
 
 
-def _merit(candidate: Candidate) -> Merit:
+def _suitability(candidate: Candidate) -> Suitability:
     if not is_usable(candidate.source):
-        return Merit(is_usable=False)
+        return Suitability(is_usable=False)
     grid, protocol = candidate.source.grid(), candidate.protocol
-    nearest_axis = np.abs(np.reshape(grid.direction, (3, 3))).argmax(axis=0)
+    nearest_axis = np.abs(grid.axes).argmax(axis=0)
     coverage = np.minimum(grid.extent_mm / np.take(BRAIN_SIZE_MM, nearest_axis), 1).prod()
-    return Merit(
+    return Suitability(
         is_usable=True,
         has_all_tissue=not protocol.is_water_image,
         # Scanners often fill Body Part Examined from the coil, so it only ranks.

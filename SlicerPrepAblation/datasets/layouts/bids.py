@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from SlicerPrepAblation.core.sequences import Sequence, sequence_called
-from SlicerPrepAblation.datasets.layouts.names import Reading, Standing, is_word
+from SlicerPrepAblation.datasets.layouts.names import MaskCertainty, ParsedName, is_word
 from SlicerPrepAblation.datasets.layouts.sidecars import protocol_in, sidecar_of
 from SlicerPrepAblation.io.descriptions import described_contrast, described_kind, describes_water_image
 from SlicerPrepAblation.io.volumes import image_stem
@@ -20,13 +20,13 @@ _DRAWN_BY_HAND = r"labels?|masks?|manual.*|ground.?truth|(lesion|tumou?r).?(mask
 def is_wanted(parts: tuple[str, ...]) -> bool:
     """Whether a data set's file, given by its path from the root, is a raw anatomical scan or a mask drawn by hand."""
     if parts[0] == "derivatives" and len(parts) > 2:
-        reading = _NAME.fullmatch(image_stem(Path(parts[-1])) or "")
-        return bool(reading and reading[3] in _MASK_SUFFIXES and is_word(parts[1], _DRAWN_BY_HAND))
+        parsed = _NAME.fullmatch(image_stem(Path(parts[-1])) or "")
+        return bool(parsed and parsed[3] in _MASK_SUFFIXES and is_word(parts[1], _DRAWN_BY_HAND))
     return parts[0].startswith("sub-") and "anat" in parts
 
 
-def read_name(path: Path) -> Reading | None:
-    """`None` if it is no BIDS name."""
+def read_name(path: Path) -> ParsedName | None:
+    """Parse a BIDS file name and its sidecar. Returns `None` if the name is not a BIDS name."""
     name = _NAME.fullmatch(image_stem(path) or "")
     if not name or not (name[3] in _SUFFIXES or path.parent.name == "anat"):
         return None
@@ -34,15 +34,19 @@ def read_name(path: Path) -> Reading | None:
     if name[3] in _MASK_SUFFIXES:
         what = entities.get("label") or entities.get("desc")
         is_reference = is_word(what, _LESION) if what else name[3] == "seg"
-        return Reading(owner, mask=Standing.STATED) if is_reference else Reading(owner, kind="a mask of something else")
+        return (
+            ParsedName(owner, mask=MaskCertainty.STATED)
+            if is_reference
+            else ParsedName(owner, kind="a mask of something else")
+        )
     if not (sequence := _SUFFIXES.get(name[3]) or sequence_called(name[3])):
-        return Reading(owner)
+        return ParsedName(owner)
 
     protocol = protocol_in(sidecar_of(path))
     labels = " ".join(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", entities.get(key, "")) for key in ("acq", "rec", "bp"))
     is_part = entities.get("part", "mag") != "mag" or "inv" in entities
     if kind := "not the magnitude image" if is_part else protocol.other_kind or described_kind(labels):
-        return Reading(owner, kind=kind)
+        return ParsedName(owner, kind=kind)
     if sequence == Sequence.T1:
         if agent := entities.get("ce"):
             said = {False not in described_contrast(agent) and agent.casefold() not in ("no", "none")}
@@ -50,4 +54,4 @@ def read_name(path: Path) -> Reading | None:
             said = described_contrast(labels) or described_contrast(protocol.words) or {bool(protocol.contrast_given)}
         sequence = Sequence.T1CE if said == {True} else Sequence.T1
     rank = bool(entities.keys() & {"space", "desc"}) + describes_water_image(labels)
-    return Reading(owner, sequence, spelling=sequence, rank=rank)
+    return ParsedName(owner, sequence, spelling=sequence, rank=rank)

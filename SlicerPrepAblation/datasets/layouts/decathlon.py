@@ -17,7 +17,7 @@ DESCRIPTION = "dataset.json"
 
 
 def image_folders(folder: Path) -> list[Path]:
-    """The image folders that are meant by a data set's root or by one of them; none for any other folder."""
+    """The image folders of a data set, given its root or one of them. Any other folder has none."""
     folder = folder.resolve()
     if (folder / DESCRIPTION).is_file():
         return [path for path in visible(folder.glob("images*")) if path.is_dir()]
@@ -25,6 +25,7 @@ def image_folders(folder: Path) -> list[Path]:
 
 
 def find_decathlon_cases(folders: list[Path], scheme: LabelScheme | None) -> list[Case]:
+    """Find the cases in a data set's image folders, with their masks and the convention in `dataset.json`."""
     description = read_json(folders[0].parent / DESCRIPTION)
     channels, labels = _channels(description), _label_map(description.get("labels"), scheme)
     cases = []
@@ -59,7 +60,7 @@ def _channels(description: dict) -> dict[int, Sequence | None]:
 
 
 def _label_map(labels: object, scheme: LabelScheme | None) -> str:
-    """The labels as a map of the user's own; empty if their names don't tell."""
+    """Turn the `labels` of `dataset.json` into a map such as `1=oedema`. It is empty if their names don't tell."""
     if not isinstance(labels, dict):
         return ""
     names: dict[str, str] = {}

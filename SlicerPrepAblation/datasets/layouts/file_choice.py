@@ -12,7 +12,7 @@ from SlicerPrepAblation.datasets.cases import NONE_FOUND, Case, are_copies
 from SlicerPrepAblation.datasets.dicom.recognition import Verdict, recognise
 from SlicerPrepAblation.datasets.dicom.selection import choose
 from SlicerPrepAblation.datasets.layouts import public_sets
-from SlicerPrepAblation.datasets.layouts.names import Reading, Standing
+from SlicerPrepAblation.datasets.layouts.names import MaskCertainty, ParsedName
 from SlicerPrepAblation.datasets.layouts.sidecars import is_equidistant_copy
 from SlicerPrepAblation.io.dicom.protocol import Candidate, Protocol
 from SlicerPrepAblation.io.volumes import ImageFile, image_stem, read_header, read_volumes
@@ -22,20 +22,21 @@ MAX_LESION_ML = 600
 _BY_NAME = "its name"
 
 
-def case_of(name: str, files: dict[Path, Reading]) -> Case:
+def case_of(name: str, files: dict[Path, ParsedName]) -> Case:
+    """Make a case of its image files: choose a scan for each sequence and the reference mask, and note any doubts."""
     seg = _reference_mask(files)
-    rivals = _rivals(files)
-    converted = [reading.candidate for reading in files.values() if reading.candidate]
+    ambiguous = _ambiguous_files(files)
+    converted = [parsed.candidate for parsed in files.values() if parsed.candidate]
     verdicts = list(zip(converted, _recognise(converted), strict=True))
     best_rank = {s: min((r.rank for r in files.values() if _is_clear(r, s)), default=0) for s in Sequence}
-    for path, reading in files.items():
-        if path != seg and not reading.candidate:
-            verdict = _verdict(reading, best_rank, is_contested=reading.sequence in rivals)
+    for path, parsed in files.items():
+        if path != seg and not parsed.candidate:
+            verdict = _verdict(parsed, best_rank, is_contested=parsed.sequence in ambiguous)
             verdicts.append((Candidate(ImageFile(path), Protocol()), verdict))
 
     case = choose(name, verdicts)
     reasons = {s: why for s, why in case.reasons.items() if why not in (NONE_FOUND, f"{_BY_NAME}.")}
-    reasons |= {s: f"it could be any of {', '.join(path.name for path in paths)}." for s, paths in rivals.items()}
+    reasons |= {s: f"it could be any of {', '.join(path.name for path in paths)}." for s, paths in ambiguous.items()}
     doubts = [
         f"{one.source.description} was left out. It may be a better {sequence.name}, or one of another visit."
         for one, verdict in verdicts
@@ -54,33 +55,33 @@ def case_of(name: str, files: dict[Path, Reading]) -> Case:
         labels=labels,
         reasons=reasons,
         doubts=tuple(doubts),
-        notes=(*case.notes, *dict.fromkeys(reading.note for reading in files.values() if reading.note)),
-        unrecognised=case.unrecognised.union(rivals),
+        notes=(*case.notes, *dict.fromkeys(parsed.note for parsed in files.values() if parsed.note)),
+        unrecognised=case.unrecognised.union(ambiguous),
     )
 
 
-def _is_clear(reading: Reading, sequence: Sequence) -> bool:
-    return reading.sequence == sequence and reading.is_scan and not reading.rest
+def _is_clear(parsed: ParsedName, sequence: Sequence) -> bool:
+    return parsed.sequence == sequence and parsed.is_scan and not parsed.rest
 
 
-def _verdict(reading: Reading, best_rank: dict[Sequence, int], *, is_contested: bool) -> Verdict:
-    if reading.mask is not None:
+def _verdict(parsed: ParsedName, best_rank: dict[Sequence, int], *, is_contested: bool) -> Verdict:
+    if parsed.mask is not None:
         return Verdict(None, "a mask, but not clearly the reference")
-    if reading.may_be:
-        return Verdict(None, "its name doesn't tell whether it had contrast", reading.may_be)
-    if reading.resembles:
-        return Verdict(None, "its name hints at a sequence, but is not clear", (reading.resembles,))
-    if not (sequence := reading.sequence):
-        return Verdict(None, reading.kind or "its name is not that of a sequence")
-    if reading.rest:
-        return Verdict(None, f"it is not clear what '{reading.rest}' in its name means", (sequence,))
-    if reading.rank > best_rank[sequence]:
+    if parsed.may_be:
+        return Verdict(None, "its name doesn't tell whether it had contrast", parsed.may_be)
+    if parsed.resembles:
+        return Verdict(None, "its name hints at a sequence, but is not clear", (parsed.resembles,))
+    if not (sequence := parsed.sequence):
+        return Verdict(None, parsed.kind or "its name is not that of a sequence")
+    if parsed.rest:
+        return Verdict(None, f"it is not clear what '{parsed.rest}' in its name means", (sequence,))
+    if parsed.rank > best_rank[sequence]:
         return Verdict(None, f"another form of the {sequence.name}")
     return Verdict(None, f"one of several {sequence} files") if is_contested else Verdict(sequence, _BY_NAME)
 
 
 def _recognise(converted: list[Candidate]) -> list[Verdict]:
-    """Sidecars seldom say whose they are, but one study has only one series of each number."""
+    """Recognise converted series, unless two of them share a number and so must come from different studies."""
     times = defaultdict(set)
     for one in converted:
         times[one.number, one.protocol.image_type].add(one.started)
@@ -91,29 +92,29 @@ def _recognise(converted: list[Candidate]) -> list[Verdict]:
     return [Verdict(None, reason, (v.sequence,) if v.sequence else v.may_be) for v in verdicts]
 
 
-def _rivals(files: dict[Path, Reading]) -> dict[Sequence, list[Path]]:
-    """The files for a sequence that are neither runs, forms nor copies of one scan."""
-    rivals = {}
+def _ambiguous_files(files: dict[Path, ParsedName]) -> dict[Sequence, list[Path]]:
+    """For each sequence, its competing files if they are neither runs, forms nor copies of one scan."""
+    ambiguous = {}
     for sequence in Sequence:
-        clear = {path: reading for path, reading in files.items() if _is_clear(reading, sequence)}
-        paths = [path for path, reading in clear.items() if reading.rank == min(r.rank for r in clear.values())]
+        clear = {path: parsed for path, parsed in files.items() if _is_clear(parsed, sequence)}
+        paths = [path for path, parsed in clear.items() if parsed.rank == min(r.rank for r in clear.values())]
         are_forms = len({clear[path].spelling for path in paths}) == 1 and len(set(map(image_stem, paths))) == len(
             paths
         )
         if not (are_forms or all(are_copies(ImageFile(paths[0]), ImageFile(path)) for path in paths[1:])):
-            rivals[sequence] = paths
-    return rivals
+            ambiguous[sequence] = paths
+    return ambiguous
 
 
-def _reference_mask(files: dict[Path, Reading]) -> Path | None:
-    """The one mask that is surest. Of those drawn on several scans, that on the first in the reference order."""
+def _reference_mask(files: dict[Path, ParsedName]) -> Path | None:
+    """Choose the one file that is most certainly the reference mask. Ties go by the scan that it was drawn on."""
     masks = {
-        path: (reading.mask, (None, *REFERENCE_ORDER).index(reading.sequence))
-        for path, reading in files.items()
-        if reading.mask is not None and not reading.rest
+        path: (parsed.mask, (None, *REFERENCE_ORDER).index(parsed.sequence))
+        for path, parsed in files.items()
+        if parsed.mask is not None and not parsed.rest
     }
-    surest = [path for path, standing in masks.items() if standing == min(masks.values())]
-    if len(surest) != 1 or (masks[surest[0]][0] == Standing.ANY_MASK and _may_be_of_the_brain(surest[0])):
+    surest = [path for path, certainty in masks.items() if certainty == min(masks.values())]
+    if len(surest) != 1 or (masks[surest[0]][0] == MaskCertainty.ANY_MASK and _may_be_of_the_brain(surest[0])):
         return None
     return surest[0]
 

@@ -15,8 +15,8 @@ from SlicerPrepAblation.datasets.layouts.file_choice import case_of
 from SlicerPrepAblation.datasets.layouts.names import (
     PROCESSING,
     SEPARATORS,
-    Reading,
-    Standing,
+    MaskCertainty,
+    ParsedName,
     is_word,
     names_a_visit,
     read_names,
@@ -36,57 +36,57 @@ _STAGE_FOLDER = rf"({PROCESSING}|pre|images?|nifti)([-_ ]data)?"
 # The scan that a mask was drawn on, as the end of its owner. `t1_seg` is FSL's map of tissues.
 _DRAWN_ON = r"flair|t2w?|t1w?(ce?|gd)"
 
-Files = dict[Path, Reading]
+Files = dict[Path, ParsedName]
 
 
-class _Key(NamedTuple):
-    """What tells a case from the others. `home` is the path of its folder from the root."""
+class _CaseKey(NamedTuple):
+    """What tells a case from the others: its folder's path from the root, and its names' `owner` and `rest`."""
 
-    home: tuple[str, ...]
+    place: tuple[str, ...]
     owner: str
     rest: str = ""
 
 
 def find_named_cases(root: Path, images: list[Path]) -> list[Case]:
-    """A case for each folder of images, or for each name in it that has images of its own."""
-    homes: dict[tuple[str, ...], Files] = defaultdict(dict)
+    """Make a case of each folder of images, or of each name in a folder that has images of its own."""
+    by_place: dict[tuple[str, ...], Files] = defaultdict(dict)
     folders = _image_folders(root, images)
     places = without_series_numbers([archives.place_of(folder, root) for folder in folders])
     for place, paths in zip(places, folders.values(), strict=True):
-        home, readings = _out_of_role_folder(place, _read_folder(paths))
-        homes[home] |= readings
+        case_place, parsed_names = _out_of_role_folder(place, _read_folder(paths))
+        by_place[case_place] |= parsed_names
     groups = {
-        _Key(home, owner, rest): own
-        for home, found in homes.items()
-        for owner, owned in _by_owner(found, home[-1] if home else root.name).items()
-        for rest, own in _by_rest(owned).items()
+        _CaseKey(place, owner, rest): own
+        for place, found in by_place.items()
+        for owner, owned in _by_owner(found, place[-1] if place else root.name).items()
+        for rest, own in _by_ending(owned).items()
     }
-    _bring_masks_home(groups)
-    _bring_other_kinds_home(groups)
+    _attach_stray_masks(groups)
+    _attach_other_images(groups)
 
-    def own_name(key: _Key) -> str:
+    def own_name(key: _CaseKey) -> str:
         return "" if not key.owner and names_a_visit(key.rest) else "_".join(filter(None, key[1:]))
 
     uses = Counter(map(own_name, groups))
-    stages = Counter(key._replace(home=key.home[:-1]) for key in groups if _is_a_stage(key))
+    stages = Counter(key._replace(place=key.place[:-1]) for key in groups if _is_a_stage(key))
     cases = []
     for key, own in groups.items():
         name = own_name(key)
         if not name or uses[name] > 1:
-            name = "_".join(filter(None, (*(key.home or [root.resolve().name]), *key[1:])))
+            name = "_".join(filter(None, (*(key.place or [root.resolve().name]), *key[1:])))
         case = case_of(printable(name), own)
-        if names_a_visit(key.rest) and (_Key(*key[:2]) in groups or not key.rest.isdecimal()):
+        if names_a_visit(key.rest) and (_CaseKey(*key[:2]) in groups or not key.rest.isdecimal()):
             case = replace(case, columns={"patient": case.name.removesuffix(f"_{key.rest}")})
-        elif _is_a_stage(key) and stages[key._replace(home=key.home[:-1])] > 1:
-            patient = "_".join(filter(None, (*(key.home[:-1] or [root.resolve().name]), *key[1:])))
+        elif _is_a_stage(key) and stages[key._replace(place=key.place[:-1])] > 1:
+            patient = "_".join(filter(None, (*(key.place[:-1] or [root.resolve().name]), *key[1:])))
             case = replace(case, columns={"patient": patient_in(printable(patient))})
         cases.append(case)
     return cases
 
 
-def _is_a_stage(key: _Key) -> bool:
-    """Whether its folder is one such as `raw` or `preprocessed`."""
-    return bool(key.home) and is_word(key.home[-1], _STAGE_FOLDER)
+def _is_a_stage(key: _CaseKey) -> bool:
+    """Whether a case's folder is named after a stage of processing, such as `raw` or `preprocessed`."""
+    return bool(key.place) and is_word(key.place[-1], _STAGE_FOLDER)
 
 
 def _image_folders(root: Path, files: list[Path]) -> dict[Path, list[Path]]:
@@ -102,44 +102,45 @@ def _image_folders(root: Path, files: list[Path]) -> dict[Path, list[Path]]:
 
 def _read_folder(paths: list[Path]) -> Files:
     stems = [public_sets.plain_name(image_stem(path) or "") for path in paths]
-    readings = dict(zip(paths, read_names(stems), strict=True))
-    of_bids = {path: reading for path in paths if (reading := bids.read_name(path))}
-    readings |= read_converted({path: one for path, one in readings.items() if path not in of_bids}) | of_bids
-    readings |= read_numbered(readings)
+    parsed_names = dict(zip(paths, read_names(stems), strict=True))
+    of_bids = {path: parsed for path in paths if (parsed := bids.read_name(path))}
+    parsed_names |= read_converted({path: one for path, one in parsed_names.items() if path not in of_bids}) | of_bids
+    parsed_names |= read_numbered(parsed_names)
     if (paths[0].parent / file_names.PREPROCESSING).is_file():
         earlier = set(map(file_names.before, Sequence))
-        readings |= {path: Reading(kind="a scan before preprocessing") for path in paths if path.name in earlier}
-    return readings
+        parsed_names |= {path: ParsedName(kind="a scan before preprocessing") for path in paths if path.name in earlier}
+    return parsed_names
 
 
-def _out_of_role_folder(parts: tuple[str, ...], readings: Files) -> tuple[tuple[str, ...], Files]:
-    """A folder that is named after the sequence or the masks in it belongs to no case's path."""
-    roles = {_role(one) for one in readings.values()} - {None}
-    numbers = {one.candidate.number for one in readings.values() if one.candidate}
+def _out_of_role_folder(parts: tuple[str, ...], parsed_names: Files) -> tuple[tuple[str, ...], Files]:
+    """Remove a folder such as `FLAIR` or `masks` from a case's path, and apply its name to its files."""
+    roles = {_role(one) for one in parsed_names.values()} - {None}
+    numbers = {one.candidate.number for one in parsed_names.values() if one.candidate}
     for depth in reversed(range(len(parts))):
         name, is_last = parts[depth], depth == len(parts) - 1
         (folder,) = read_names([public_sets.plain_name(image_stem(Path(name)) or name)])
         said = "_".join(filter(None, (folder.owner, folder.rest)))
         if len(numbers) == 1 and (folder.sequence or folder.kind or is_word(name, _SERIES_FOLDER)):
             kept = re.sub(rf"(?<![^\W_])0*{min(numbers)}(?![^\W_])", "", said).strip(SEPARATORS)
-            return (*parts[:depth], *filter(None, [kept]), *parts[depth + 1 :]), readings
-        is_own = len(readings) == 1 and is_last
+            return (*parts[:depth], *filter(None, [kept]), *parts[depth + 1 :]), parsed_names
+        is_own = len(parsed_names) == 1 and is_last
         if _role(folder) is None or not roles <= {_role(folder)}:
             continue
         if not roles and not (is_own or (not said and (is_last or folder.mask is None))):
             continue
-        moved = {path: _in_role_folder(path, one, folder, is_own=is_own) for path, one in readings.items()}
+        moved = {path: _in_role_folder(path, one, folder, is_own=is_own) for path, one in parsed_names.items()}
         # What else the folder's name says still keeps its patients apart from others.
         kept = "" if all((one.owner, one.rest) == (folder.owner, folder.rest) for one in moved.values()) else said
         return (*parts[:depth], *filter(None, [kept]), *parts[depth + 1 :]), moved
-    return parts, readings
+    return parts, parsed_names
 
 
-def _role(reading: Reading) -> str | None:
-    return "mask" if reading.mask is not None else reading.sequence
+def _role(parsed: ParsedName) -> str | None:
+    return "mask" if parsed.mask is not None else parsed.sequence
 
 
-def _in_role_folder(path: Path, own: Reading, folder: Reading, *, is_own: bool) -> Reading:
+def _in_role_folder(path: Path, own: ParsedName, folder: ParsedName, *, is_own: bool) -> ParsedName:
+    """What a file is, given that its folder is named after a sequence or after masks."""
     stem = image_stem(path) or ""
     if own.candidate or own.kind:
         return own
@@ -153,33 +154,33 @@ def _in_role_folder(path: Path, own: Reading, folder: Reading, *, is_own: bool) 
 
 
 def _by_owner(found: Files, folder_name: str) -> dict[str, Files]:
-    """In a folder with one patient's scans, every other image is that patient's too."""
-    owners = {reading.owner for reading in found.values() if reading.is_scan}
+    """Group a folder's files by whose they are. If it has only one patient's scans, all its images are theirs."""
+    owners = {parsed.owner for parsed in found.values() if parsed.is_scan}
     aliases = {without_ending(owner, PROCESSING): owner for owner in owners} | {owner: owner for owner in owners}
     groups: dict[str, Files] = defaultdict(dict)
-    for path, reading in found.items():
+    for path, parsed in found.items():
         own = (
-            reading
-            if reading.mask is None or reading.owner in aliases
-            else _claimed(path, reading, aliases, folder_name)
+            parsed
+            if parsed.mask is None or parsed.owner in aliases
+            else _with_scans_owner(path, parsed, aliases, folder_name)
         )
-        heads = [one for one in _heads(path.name) if one in owners]
-        is_nobodys = own.kind or (own.mask is not None and not own.owner and not own.rest)
+        prefixes = [one for one in _prefixes(path.name) if one in owners]
+        has_no_owner = own.kind or (own.mask is not None and not own.owner and not own.rest)
         if own.owner in aliases:
             groups[aliases[own.owner]][path] = own
-        elif heads or len(owners) == 1 or (owners and is_nobodys):
-            if heads and own == Reading():  # Such as `p1_post` beside `p1_flair`.
-                (own,) = read_names([(image_stem(path) or "").removeprefix(max(heads)).lstrip(SEPARATORS)])
-            groups[max(heads) if heads else min(owners)][path] = own.as_stranger()
-        elif own.owner.casefold().endswith("brain") and own.mask == Standing.ANY_MASK:
-            groups[without_ending(own.owner, "brain")][path] = Reading(kind="a brain mask")
+        elif prefixes or len(owners) == 1 or (owners and has_no_owner):
+            if prefixes and own == ParsedName():  # Such as `p1_post` beside `p1_flair`.
+                (own,) = read_names([(image_stem(path) or "").removeprefix(max(prefixes)).lstrip(SEPARATORS)])
+            groups[max(prefixes) if prefixes else min(owners)][path] = own.as_unrelated()
+        elif own.owner.casefold().endswith("brain") and own.mask == MaskCertainty.ANY_MASK:
+            groups[without_ending(own.owner, "brain")][path] = ParsedName(kind="a brain mask")
         else:
             groups[own.owner][path] = own
     return groups
 
 
-def _claimed(path: Path, mask: Reading, aliases: dict[str, str], folder_name: str) -> Reading:
-    """A mask that is not named just as a folder's scans are, with their owner if it is theirs all the same."""
+def _with_scans_owner(path: Path, mask: ParsedName, aliases: dict[str, str], folder_name: str) -> ParsedName:
+    """Give a mask the owner of its folder's scans, if it is theirs although it is named otherwise."""
     if (whose := without_ending(mask.owner, _DRAWN_ON)) in aliases:
         return replace(mask, owner=whose, sequence=sequence_called(mask.owner.removeprefix(whose)))
     owners = set(aliases.values())
@@ -187,18 +188,19 @@ def _claimed(path: Path, mask: Reading, aliases: dict[str, str], folder_name: st
     return replace(mask, owner=min(owners)) if len(owners) == 1 and (not mask.owner or is_odd_one) else mask
 
 
-def _heads(name: str) -> list[str]:
+def _prefixes(name: str) -> list[str]:
+    """The beginnings of a name that end at a separator."""
     return [name[:end] for end, letter in enumerate(name) if letter in SEPARATORS]
 
 
-def _by_rest(files: Files) -> dict[str, Files]:
-    """Files that share an ending, such as `_2`, are a case of their own if they repeat the others' sequences."""
+def _by_ending(files: Files) -> dict[str, Files]:
+    """Group files by an ending such as `_2`, which makes a case of its own if they repeat the others' sequences."""
     sequences: dict[str, set[Sequence | None]] = defaultdict(set)
-    for reading in files.values():
-        if reading.is_scan:
-            sequences[reading.rest].add(reading.sequence)
+    for parsed in files.values():
+        if parsed.is_scan:
+            sequences[parsed.rest].add(parsed.sequence)
     uses = Counter(sequence for own in sequences.values() for sequence in own)
-    has_mask = {reading.rest for reading in files.values() if reading.mask is not None}
+    has_mask = {parsed.rest for parsed in files.values() if parsed.mask is not None}
 
     def is_case(rest: str) -> bool:
         own = sequences.get(rest, set())
@@ -208,59 +210,59 @@ def _by_rest(files: Files) -> dict[str, Files]:
         return is_numbered and len(sequences) > 1 and set(uses) == own
 
     groups: dict[str, Files] = defaultdict(dict)
-    for path, reading in files.items():
-        if reading.rest and is_case(reading.rest):
-            groups[reading.rest][path] = replace(reading, rest="")
+    for path, parsed in files.items():
+        if parsed.rest and is_case(parsed.rest):
+            groups[parsed.rest][path] = replace(parsed, rest="")
         else:
-            groups[""][path] = reading
-    if len(groups) > 1 and not any(reading.is_scan for reading in groups.get("", {}).values()):
+            groups[""][path] = parsed
+    if len(groups) > 1 and not any(parsed.is_scan for parsed in groups.get("", {}).values()):
         unclaimed = groups.pop("", {})
         for own in groups.values():
-            own.update(unclaimed if len(groups) == 1 else {p: one.as_stranger() for p, one in unclaimed.items()})
+            own.update(unclaimed if len(groups) == 1 else {p: one.as_unrelated() for p, one in unclaimed.items()})
     return groups
 
 
-def _bring_masks_home(groups: dict[_Key, Files]) -> None:
+def _attach_stray_masks(groups: dict[_CaseKey, Files]) -> None:
     """Give masks that lie in a folder without scans to the nearest cases of their name, if they are on their grid."""
     with_scans = defaultdict(list)
     for key, own in groups.items():
-        if any(reading.is_scan for reading in own.values()):
+        if any(parsed.is_scan for parsed in own.values()):
             with_scans[key.owner].append(key)
     for key, own in list(groups.items()):
-        masks = {path: reading for path, reading in own.items() if reading.mask is not None}
-        if not masks or any(reading.is_scan for reading in own.values()):
+        masks = {path: parsed for path, parsed in own.items() if parsed.mask is not None}
+        if not masks or any(parsed.is_scan for parsed in own.values()):
             continue
         near = {
-            other: len(os.path.commonprefix([key.home, other.home]))  # noqa: RUF071 (of tuples)
+            other: len(os.path.commonprefix([key.place, other.place]))  # noqa: RUF071 (of tuples)
             for other in with_scans[key.owner]
-            if key.owner or (other.home[:-1] == key.home and _is_a_stage(other))
+            if key.owner or (other.place[:-1] == key.place and _is_a_stage(other))
         }
         nearest = max(near.values(), default=0)
-        takers = [o for o, depth in near.items() if depth == nearest and _share_a_grid(masks, groups[o])]
-        for other in takers:
+        matches = [o for o, depth in near.items() if depth == nearest and _share_a_grid(masks, groups[o])]
+        for other in matches:
             groups[other] = groups[other] | own
-        if takers:
+        if matches:
             del groups[key]
 
 
-def _bring_other_kinds_home(groups: dict[_Key, Files]) -> None:
+def _attach_other_images(groups: dict[_CaseKey, Files]) -> None:
     """Maps, brain masks and the like are no case of their own, in a case's subfolder or under a case's name."""
-    named = {key.owner: key for key, own in groups.items() if any(reading.is_scan for reading in own.values())}
+    named = {key.owner: key for key, own in groups.items() if any(parsed.is_scan for parsed in own.values())}
     for key, own in list(groups.items()):
-        parent = key._replace(home=key.home[:-1])
-        if key.home[:-1] and parent in groups and all(reading.kind for reading in own.values()):
+        parent = key._replace(place=key.place[:-1])
+        if key.place[:-1] and parent in groups and all(parsed.kind for parsed in own.values()):
             groups[parent] = groups[parent] | groups.pop(key)
-        elif all(reading.kind or reading.mask == Standing.ANY_MASK for reading in own.values()):
-            owners = {path: max(set(_heads(path.name)) & named.keys(), default="") for path in own}
+        elif all(parsed.kind or parsed.mask == MaskCertainty.ANY_MASK for parsed in own.values()):
+            owners = {path: max(set(_prefixes(path.name)) & named.keys(), default="") for path in own}
             if all(owners.values()):
-                for path, reading in groups.pop(key).items():
-                    groups[named[owners[path]]] = groups[named[owners[path]]] | {path: reading.as_stranger()}
+                for path, parsed in groups.pop(key).items():
+                    groups[named[owners[path]]] = groups[named[owners[path]]] | {path: parsed.as_unrelated()}
 
 
 def _share_a_grid(masks: Files, others: Files) -> bool:
     try:
         grids = [read_header(path)[0] for path in masks]
-        scans = (read_header(path)[0] for path, reading in others.items() if reading.is_scan)
+        scans = (read_header(path)[0] for path, parsed in others.items() if parsed.is_scan)
         return any(scan.coincides_with(grid) for scan in scans for grid in grids)
     except InputError:
         return False

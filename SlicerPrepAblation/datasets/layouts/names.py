@@ -43,8 +43,8 @@ _WORD = (
 )
 
 
-class Standing(IntEnum):
-    """How surely a file is the reference mask. Lower is surer."""
+class MaskCertainty(IntEnum):
+    """How certain it is that a mask is the reference mask. Lower is more certain."""
 
     FINAL = 0
     STATED = 1
@@ -52,8 +52,8 @@ class Standing(IntEnum):
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What one file is.
+class ParsedName:
+    """What a file's name says about it.
 
     Attributes:
         owner: What stands before the sequence or the word for a mask; empty if only its folder tells whose it is.
@@ -65,13 +65,13 @@ class Reading:
         may_be: The sequences that it could be, if its name leaves a doubt.
         resembles: The sequence that a name hints at, if it can't be taken apart.
         candidate: Set if it is to be recognised as a series of a study is.
-        note: What was assumed in reading its name.
+        note: What was assumed in parsing its name.
     """
 
     owner: str = ""
     sequence: Sequence | None = None
     rest: str = ""
-    mask: Standing | None = None
+    mask: MaskCertainty | None = None
     kind: str = ""
     spelling: str = ""
     rank: int = 0
@@ -82,42 +82,47 @@ class Reading:
 
     @property
     def is_scan(self) -> bool:
+        """Whether the file is, or may be, a scan of one of the sequences."""
         return bool(self.sequence or self.may_be or self.candidate) and self.mask is None
 
-    def as_stranger(self) -> "Reading":
-        """The reading for a case that the file lies beside, but is not named as part of."""
-        return Reading(kind=self.kind, resembles=self.resembles)
+    def as_unrelated(self) -> "ParsedName":
+        """The same file as seen from a case that it lies beside, but is not named as part of."""
+        return ParsedName(kind=self.kind, resembles=self.resembles)
 
 
 def is_word(word: str, pattern: str) -> bool:
+    """Whether the whole word matches a pattern, in any letter case."""
     return bool(re.fullmatch(pattern, word, re.IGNORECASE))
 
 
 def names_a_visit(text: str) -> bool:
+    """Whether the text is only a visit's name or number, such as `tp2` or `baseline`."""
     return is_word(re.sub(r"[-_. ]", "", text), rf"({_VISIT})+")
 
 
 def without_ending(owner: str, pattern: str) -> str:
-    """`owner` without the words at its end that match `pattern`."""
+    """Remove the words that match `pattern` from the end of `owner`."""
     return re.sub(rf"(?i)((^|[-_. ]+)({pattern}))+$", "", owner)
 
 
-def read_names(stems: list[str]) -> list[Reading]:
-    """The names of one folder, read together: `p1_T2_FLAIR` is of a visit `p1_T2` if there is a `p1_T2_T1` too."""
+def read_names(stems: list[str]) -> list[ParsedName]:
+    """Parse a folder's names together: `p1_T2_FLAIR` is of a visit `p1_T2` if there is a `p1_T2_T1` too."""
     names = list(map(_Name, stems))
-    shortest = [name.reading() for name in names]
+    shortest = [name.parse() for name in names]
     roles: dict[str, set[object]] = {}
-    for reading in shortest:
-        if reading.sequence or reading.mask is not None:
-            roles.setdefault(reading.owner, set()).add(reading.sequence if reading.mask is None else "mask")
-    is_alone = sum(reading.is_scan for reading in shortest) == 1
+    for parsed in shortest:
+        if parsed.sequence or parsed.mask is not None:
+            roles.setdefault(parsed.owner, set()).add(parsed.sequence if parsed.mask is None else "mask")
+    is_alone = sum(parsed.is_scan for parsed in shortest) == 1
     return [
-        reading if len(roles.get(reading.owner, ())) > 1 else name.reading(reach_back=True, is_alone=is_alone)
-        for name, reading in zip(names, shortest, strict=True)
+        parsed if len(roles.get(parsed.owner, ())) > 1 else name.parse(reach_back=True, is_alone=is_alone)
+        for name, parsed in zip(names, shortest, strict=True)
     ]
 
 
 class _Name:
+    """A file's name without its suffix, split into words."""
+
     def __init__(self, stem: str) -> None:
         self.stem = stem = _without_second_sequence(stem)
         self.spans = list(re.finditer(_WORD, stem))
@@ -126,7 +131,8 @@ class _Name:
         if not any(self.sequences):
             self.sequences = [Sequence.T1CE if word == "gado" else None for word in self.words]
 
-    def reading(self, *, reach_back: bool = False, is_alone: bool = False) -> Reading:
+    def parse(self, *, reach_back: bool = False, is_alone: bool = False) -> ParsedName:
+        """With `reach_back`, words before the sequence may belong to it. `is_alone` marks a folder's only scan."""
         last = max((n for n, sequence in enumerate(self.sequences) if sequence), default=-1)
         masks = [n for n, word in enumerate(self.words) if is_word(word, _MASK)]
         if masks and (masks[-1] > last or (masks[-1] == last - 1 and not is_word(self.words[last - 1], _LESION))):
@@ -134,7 +140,7 @@ class _Name:
         if last < 0:
             ending = "".join(self.words[-1:])
             kind = "proton density" if is_word(ending, r"pdw?|dp") else described_kind(ending)
-            return Reading(kind=kind) if kind else Reading(resembles=_hinted(self.stem))
+            return ParsedName(kind=kind) if kind else ParsedName(resembles=_suggested_sequence(self.stem))
         return self._scan(last, reach_back=reach_back, is_alone=is_alone)
 
     def _before(self, index: int) -> str:
@@ -143,19 +149,21 @@ class _Name:
     def _unknown(self, start: int, known: str) -> list[str]:
         return [span[0] for span in self.spans[start:] if not is_word(span[0], known)]
 
-    def _mask(self, index: int) -> Reading:
+    def _mask(self, index: int) -> ParsedName:
         while index and is_word(self.words[index - 1], _OF_A_MASK):
             index -= 1
         words = [word for word in self.words[index:] if is_word(word, _MASK)]
-        standing = Standing.ANY_MASK if all(is_word(word, r"(masks?|roi)\d?") for word in words) else Standing.STATED
+        certainty = (
+            MaskCertainty.ANY_MASK if all(is_word(word, r"(masks?|roi)\d?") for word in words) else MaskCertainty.STATED
+        )
         if any(is_word(word, _FINAL) for word in words):
-            standing = Standing.FINAL
+            certainty = MaskCertainty.FINAL
         known = rf"{_OF_A_MASK}|{TECHNIQUES}|(?!brain|skull|bet)({PROCESSING})"
         rest = [word for word in self._unknown(index, known) if not _sequence_in(word)]
         drawn_on = next(filter(None, self.sequences[index:]), None)
-        return Reading(self._before(index), drawn_on, "_".join(rest), standing)
+        return ParsedName(self._before(index), drawn_on, "_".join(rest), certainty)
 
-    def _scan(self, index: int, *, reach_back: bool, is_alone: bool) -> Reading:
+    def _scan(self, index: int, *, reach_back: bool, is_alone: bool) -> ParsedName:
         sequence, start = self.sequences[index], index
         earlier = max((n for n in range(index) if not is_word(self.words[n], TECHNIQUES)), default=index)
         before = self.sequences[earlier] if earlier < index else None
@@ -175,25 +183,25 @@ class _Name:
         if any(is_word(word, TECHNIQUES) for word in self.words[index:]) or is_word(self.words[index], T1_TECHNIQUES):
             rest = [word for word in rest if not is_word(word, r"p[2-4]")]  # Siemens's factor of acceleration.
         if kind := described_kind(tail) or ("a fat image" if is_word(tail, r"[-_. ]f") else None):
-            return Reading(owner, kind=kind)
+            return ParsedName(owner, kind=kind)
         spelling = [self.words[index], *rest]
         if sequence in T1_WEIGHTED:
             said = described_contrast(text) | ({True} if sequence == Sequence.T1CE else set())
             if len(said) > 1 or text.casefold().endswith("-c"):  # The dash may be a minus.
-                return Reading(owner, may_be=T1_WEIGHTED)
+                return ParsedName(owner, may_be=T1_WEIGHTED)
             sequence = Sequence.T1CE if True in said else Sequence.T1
             rest = [word for word in rest if not (said and is_contrast_word(word))]
         # dcm2niix puts the study's time and then the series' number at the end.
         unknown = re.sub(r"(^|_)(\d{14})_\d+[a-z]?$", r"\1\2", "_".join(rest))
         is_processed = any(is_word(word, PROCESSING) for word in self.words[index + 1 :])
         spelt = "".join(word for word in spelling if not word.isdecimal()).casefold()
-        return Reading(
+        return ParsedName(
             owner, sequence, unknown, spelling=re.sub("^[23]d", "", spelt), rank=2 * is_processed + is_technique
         )
 
 
 def _without_second_sequence(stem: str) -> str:
-    """`t1ce-t1` is a subtraction, and `flair_to_t1` a registered FLAIR. Neither is a T1."""
+    """Reword names such as `t1ce-t1`, a subtraction, and `flair_to_t1`, so that neither is taken for a T1."""
     if found := re.fullmatch(r"(?i)(.*(?<![a-z])t1(ce?|gd|post))(-|[-_ ]minus[-_ ])t1(w|n|pre)?", stem):
         return f"{found[1]}_subtraction"
     if found := re.fullmatch(r"(?i)(.+?)[-_ ](?:reg|coreg)?(?:to|in|on)[-_ ]?([^-_ ]+)(?:[-_ ]space)?", stem):
@@ -202,7 +210,7 @@ def _without_second_sequence(stem: str) -> str:
     return stem
 
 
-def _hinted(stem: str) -> Sequence | None:
+def _suggested_sequence(stem: str) -> Sequence | None:
     if glued := re.search(r"(?i:flair|mprage|t[12](w|ce?|gd|post|pre|se|tse|fse).*)|(?<![A-Z])T[12](?!\d).*", stem):
         return described_sequence(glued[0]) or sequence_called(glued[0][:2])
     if re.search(r"(?<![a-z])t1[a-z]", stem):

@@ -1,4 +1,4 @@
-"""What only knowledge of a public data set can tell."""
+"""The peculiar names, folders and label conventions of public data sets."""
 
 import re
 
@@ -14,9 +14,10 @@ _SIDE_FOLDERS = r"(DeepBraTumIA|HD-GLIO-AUTO)-segmentation|automated_segm|images
 
 
 def plain_name(stem: str) -> str:
-    """BraTS 2013 and 2015 name a file by its sequence and a number of its own, and call the mask OT.
+    """Reword a file name of a public data set so that it can be parsed like any other.
 
-    Yale's metastases call the T1 and T1CE only PRE and POST.
+    BraTS 2013 and 2015 give each file a number of its own and call the mask OT. Yale's metastases call the T1 and T1CE
+    only PRE and POST.
     """
     if found := re.fullmatch(r"VSD\.Brain\w*\.\w+\.\w+\.(?:MR_(\w+)|OT)\.\d+", stem):
         return found[1] or "seg"
@@ -24,15 +25,16 @@ def plain_name(stem: str) -> str:
 
 
 def is_misnamed_mask(file_name: str, case_name: str) -> bool:
-    """BraTS 2020 has a mask under a hospital's name for the patient."""
+    """Whether this is the one mask of BraTS 2020 that has a hospital's name for the patient."""
     return case_name.startswith("BraTS20_") and "_Segm." in file_name
 
 
 def is_side_folder(name: str) -> bool:
+    """Whether a data set's folder holds only automatic masks or further copies of scans."""
     return bool(re.fullmatch(_SIDE_FOLDERS, name))
 
 
 def convention_of(case_name: str, mask_name: str) -> str:
-    """The label convention of a case's mask; empty if it is of no data set that we know."""
+    """The label convention of a case's mask, by its name. It is empty if the data set is not a known one."""
     names = f"{case_name} {mask_name}"
     return next((known for start, known in _CONVENTIONS.items() if re.match(start, names, re.IGNORECASE)), "")

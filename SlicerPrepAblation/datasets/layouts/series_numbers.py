@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from SlicerPrepAblation.datasets.layouts.names import PROCESSING, TECHNIQUES, Reading, read_names, without_ending
+from SlicerPrepAblation.datasets.layouts.names import PROCESSING, TECHNIQUES, ParsedName, read_names, without_ending
 from SlicerPrepAblation.io.descriptions import T1_TECHNIQUES, says
 from SlicerPrepAblation.io.dicom.protocol import Candidate, Protocol
 from SlicerPrepAblation.io.volumes import ImageFile, image_stem
@@ -18,16 +18,16 @@ _OF_A_DESCRIPTION = rf"{TECHNIQUES}|{PROCESSING}|head|\+c|o(ax|sag|cor)"
 _NOTE = "The numbers in the files' names were taken for the series of one study, and not for patients or visits."
 
 
-def read_numbered(named: dict[Path, Reading]) -> dict[Path, Reading]:
-    """A folder's scans as the series of a study, if that is what the numbers in their names count."""
-    scans = {path: reading for path, reading in named.items() if reading.is_scan}
-    masks = [reading for reading in named.values() if reading.mask is not None]
+def read_numbered(named: dict[Path, ParsedName]) -> dict[Path, ParsedName]:
+    """Parse a folder's scans as the series of one study, if that is what the numbers in their names count."""
+    scans = {path: parsed for path, parsed in named.items() if parsed.is_scan}
+    masks = [parsed for parsed in named.values() if parsed.mask is not None]
     if any(one.candidate for one in scans.values()) or any((one.owner + one.rest).isdecimal() for one in masks):
         return {}
     for pattern in (_IN_FRONT, _AT_THE_END):
         if names := _as_series([image_stem(path) or "" for path in scans], pattern):
             return {
-                path: Reading(
+                path: ParsedName(
                     without_ending(read_names([name["words"]])[0].owner, _OF_A_DESCRIPTION),
                     candidate=Candidate(ImageFile(path), Protocol(words=name["words"]), number=int(name["number"])),
                     note=_NOTE,
@@ -38,7 +38,7 @@ def read_numbered(named: dict[Path, Reading]) -> dict[Path, Reading]:
 
 
 def without_series_numbers(places: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Folders' paths, in which `2-T1_MPRAGE` beside `4-FLAIR` has lost its number."""
+    """Remove series numbers from folders' paths, as from `2-T1_MPRAGE` beside `4-FLAIR`."""
     siblings = defaultdict(set)
     for place in places:
         for depth, name in enumerate(place):
@@ -53,7 +53,7 @@ def without_series_numbers(places: list[tuple[str, ...]]) -> list[tuple[str, ...
 
 
 def _as_series(names: list[str], pattern: str) -> list[re.Match[str]]:
-    """The names taken apart, or nothing if their numbers may as well count patients or visits."""
+    """Split names into a number and words. Returns nothing if the numbers may as well count patients or visits."""
     found = [match for name in names if (match := re.fullmatch(pattern, name))]
     if len({int(match["number"]) for match in found}) < len(names):
         return []

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.datasets.layouts.names import SEPARATORS, Reading
+from SlicerPrepAblation.datasets.layouts.names import SEPARATORS, ParsedName
 from SlicerPrepAblation.io.dicom.protocol import Candidate, Protocol, names_an_agent
 from SlicerPrepAblation.io.volumes import ImageFile, image_stem
 from SlicerPrepAblation.storage.files import digest
@@ -19,6 +19,7 @@ _IDENTITY = ("PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
 
 
 def read_json(path: Path) -> dict:
+    """Read a file that must hold a JSON object."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
@@ -26,13 +27,13 @@ def read_json(path: Path) -> dict:
 
 
 def sidecar_of(image: Path) -> dict:
-    """Empty if there is none."""
+    """Read an image's sidecar. The result is empty if there is none."""
     path = image.with_name(f"{re.sub(_RESLICED, '', image_stem(image) or '')}.json")
     return read_json(path) if path.is_file() else {}
 
 
 def protocol_in(sidecar: dict, words: str = "") -> Protocol:
-    """`words` are added to its description."""
+    """The acquisition that a sidecar describes, with `words` added to its series description."""
 
     def ms(key: str) -> float:
         return 1000 * seconds if isinstance(seconds := sidecar.get(key), int | float) else 0
@@ -57,21 +58,21 @@ def protocol_in(sidecar: dict, words: str = "") -> Protocol:
     )
 
 
-def read_converted(named: dict[Path, Reading]) -> dict[Path, Reading]:
-    """For a folder's files, the readings that their sidecars give. A file that someone has renamed goes by its name."""
-    readings, converted = {}, {}
-    for path, reading in named.items():
+def read_converted(named: dict[Path, ParsedName]) -> dict[Path, ParsedName]:
+    """Tell what a folder's files are from their sidecars. A file that someone has renamed goes by its name."""
+    parsed_names, converted = {}, {}
+    for path, parsed in named.items():
         try:
             sidecar = sidecar_of(path)
         except InputError:  # Outside BIDS, a JSON file need not be a sidecar.
             continue
-        if reading.mask is not None or not sidecar.keys() & {"SeriesDescription", "ProtocolName", "EchoTime"}:
+        if parsed.mask is not None or not sidecar.keys() & {"SeriesDescription", "ProtocolName", "EchoTime"}:
             continue
         parts = _around_description(_stem(path), sidecar)
-        if parts or not reading.sequence or reading.rest:
+        if parts or not parsed.sequence or parsed.rest:
             converted[path] = sidecar, parts
         elif kind := protocol_in(sidecar).other_kind:
-            readings[path] = Reading(reading.owner, kind=kind)
+            parsed_names[path] = ParsedName(parsed.owner, kind=kind)
 
     is_numbered = all(re.search(_number(sidecar), _stem(path)) for path, (sidecar, _) in converted.items())
     visits = {path: _visit(sidecar) for path, (sidecar, _) in converted.items()}
@@ -94,12 +95,12 @@ def read_converted(named: dict[Path, Reading]) -> dict[Path, Reading]:
         visit = [visits[path]] if len(set(visits.values())) > 1 else []
         owner = "_".join([*others, *visit]).strip(SEPARATORS)
         kind = _kind(path, forms[_stem(path)])
-        readings[path] = Reading(owner, kind=kind, candidate=None if kind else _candidate(path, sidecar, words))
-    return readings
+        parsed_names[path] = ParsedName(owner, kind=kind, candidate=None if kind else _candidate(path, sidecar, words))
+    return parsed_names
 
 
 def is_equidistant_copy(path: Path) -> bool:
-    """Whether dcm2niix interpolated it, from slices that were unevenly spaced."""
+    """Whether dcm2niix interpolated the file from unevenly spaced slices."""
     return bool(re.search(r"_Eq_\d+$", image_stem(path) or ""))
 
 

@@ -1,4 +1,4 @@
-"""All that is concluded from a table of scores."""
+"""The whole analysis of a table of scores: comparisons, times and a recommendation."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +12,10 @@ from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
 
 @dataclass(frozen=True)
 class Analysis:
-    """`groups` has the comparisons within each group, and `controls` those with other arms than the baseline."""
+    """An analysed table. `rows` compare each arm with the baseline.
+
+    `groups` has the same comparisons within each group, and `controls` those with other arms than the baseline.
+    """
 
     table: ScoreTable
     margin: float
@@ -28,7 +31,7 @@ class Analysis:
 
 
 def analyse(table: ScoreTable, baseline: str, margin: float, against: Mapping[str, str] | None = None) -> Analysis:
-    """`against` names a control of its own for some arms."""
+    """Compare every arm with the baseline and recommend one. `against` names a further control for some arms."""
     rows, groups, controls = compare(table, baseline, margin), {}, {}
     for name in table.distinct("group") if len(table.distinct("group")) > 1 else ():
         with suppress(InputError):  # A group in which the baseline has no scores.

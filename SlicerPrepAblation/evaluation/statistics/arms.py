@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from SlicerPrepAblation.evaluation.statistics.intervals import Error
+from SlicerPrepAblation.evaluation.statistics.intervals import VarianceEstimate
 from SlicerPrepAblation.evaluation.statistics.score_table import Score, ScoreTable
 
 
 @dataclass(frozen=True)
 class ArmScores:
+    """The rows of a score table that belong to one arm and one region."""
+
     scores: list[Score]
 
     def by_case(self, metric: str = "dice") -> dict[str, float]:
-        """The mean over the seeds. A case that any seed failed on is left out: the survivors would flatter the arm."""
+        """Each case's mean over the seeds. A case that any seed failed on is left out, as it would bias the mean."""
         scored = Counter(score.case for score in self.scores if "dice" in score.metrics)
         values, seeds = defaultdict(list), len({score.seed for score in self.scores})
         for score in self.scores:
@@ -33,19 +35,19 @@ class ArmScores:
 
     @property
     def seeds(self) -> list[str]:
-        """Empty if the table doesn't say."""
+        """The arm's seeds. There are none if the table has no such column."""
         return sorted({score.seed for score in self.scores if score.seed})
 
     def seed_means(self) -> list[float]:
         """Each seed's mean Dice, over the patients that all seeds have."""
         return table.mean(axis=1).tolist() if (table := self._seed_table(self.scores)).size else []
 
-    def seed_error(self) -> Error | None:
-        """How much the mean Dice of one seed varies. Each fold is another training, so adds degrees of freedom."""
+    def seed_error(self) -> VarianceEstimate | None:
+        """Estimate the variance of a seed's mean Dice. Each fold is a training, so adds degrees of freedom."""
         whole = self._seed_table(self.scores)
         if len(whole) < 2 or not whole.size:
             return None
-        direct = Error(float(whole.mean(axis=1).var(ddof=1)), len(whole) - 1)
+        direct = VarianceEstimate(float(whole.mean(axis=1).var(ddof=1)), len(whole) - 1)
         folds = [self._seed_table([s for s in self.scores if s.fold == fold]) for fold in {s.fold for s in self.scores}]
         folds = [table for table in folds if table.size]
         if sum(table.shape[1] for table in folds) != whole.shape[1]:  # The seeds don't share their folds.
@@ -53,17 +55,19 @@ class ArmScores:
         squares = np.array([table.shape[1] / whole.shape[1] for table in folds]) ** 2
         pooled = float(squares @ [table.mean(axis=1).var(ddof=1) for table in folds])
         # A seed that is lucky in every fold shows only in the direct estimate.
-        return Error(max(pooled, direct.variance), direct.freedom * float(squares.sum() ** 2 / (squares @ squares)))
+        return VarianceEstimate(
+            max(pooled, direct.variance), direct.freedom * float(squares.sum() ** 2 / (squares @ squares))
+        )
 
     def _seed_table(self, scores: list[Score]) -> np.ndarray:
-        """[seed, patient]."""
+        """Dice as [seed, patient], from the cases that all seeds have scored."""
         seeds = [ArmScores([s for s in scores if s.seed == seed]) for seed in self.seeds]
         cases = set.intersection(*(set(seed.by_case()) for seed in seeds)) if seeds else set()
         return np.array([list(seed.by_patient(cases=cases).values()) for seed in seeds])
 
 
 def arms_in(table: ScoreTable, region: str) -> dict[str, ArmScores]:
-    """Every arm of the table, even one without a row in this region."""
+    """Collect each arm's scores in a region. An arm without a row in it has none."""
     found: dict[str, list[Score]] = {arm: [] for arm in table.distinct("arm")}
     for score in table.scores:
         if score.region == region:
@@ -72,7 +76,7 @@ def arms_in(table: ScoreTable, region: str) -> dict[str, ArmScores]:
 
 
 def paired(arm: ArmScores, baseline: ArmScores, metric: str = "dice") -> tuple[np.ndarray, np.ndarray]:
-    """A value of each for every patient, from the visits that both have scored."""
+    """Both arms' values for every patient, from the visits that both have scored."""
     cases = arm.by_case(metric).keys() & baseline.by_case(metric).keys()
     ours, theirs = (np.array(list(one.by_patient(metric, cases).values())) for one in (arm, baseline))
     return ours, theirs

@@ -10,7 +10,7 @@ from scipy import stats
 from SlicerPrepAblation.core.choices import DEFAULT_MARGIN
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.evaluation.statistics.arms import ArmScores, arms_in, paired
-from SlicerPrepAblation.evaluation.statistics.intervals import Error, half_width, p_value
+from SlicerPrepAblation.evaluation.statistics.intervals import VarianceEstimate, half_width, p_value
 from SlicerPrepAblation.evaluation.statistics.score_table import NOT_TRAINED, ScoreTable
 
 ALPHA = 0.05
@@ -21,6 +21,8 @@ _DECIMALS = 12
 
 
 class Verdict(StrEnum):
+    """What the interval of a difference shows, given a margin of equivalence."""
+
     BASELINE = "baseline"
     EQUIVALENT = "equivalent"
     BETTER = "better"
@@ -30,7 +32,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Comparison:
-    """Of Dice, over the `n` patients that the arm and the baseline both have. `None` is what can't be computed.
+    """An arm's Dice against the baseline's, over the `n` patients that both have. `None` can't be computed.
 
     Intervals and p-values are Bonferroni-adjusted over the region's arms. `left_out` counts the region's cases that
     lack a score on either side.
@@ -61,7 +63,7 @@ class Comparison:
 
 
 def compare(table: ScoreTable, baseline: str, margin: float = DEFAULT_MARGIN) -> list[Comparison]:
-    """A row for each region and arm, the baseline first."""
+    """Compare each arm with the baseline. Returns a row for each region and arm, the baseline first."""
     baseline = table.named(baseline)
     if not 0 < margin < 1:
         raise InputError(f"The margin is {margin:g}. Give it in Dice, between 0 and 1, such as 0.02.")
@@ -76,21 +78,22 @@ def compare(table: ScoreTable, baseline: str, margin: float = DEFAULT_MARGIN) ->
         base = arms.pop(baseline)
         family = max(sum(bool(arm.scores) for arm in arms.values()), 1)
         known = [error for arm in arms.values() if (error := arm.seed_error())]
-        yardstick = base.seed_error() or max(known, default=None)
-        rows.append(replace(_described(region, baseline, base, base, cases), verdict=Verdict.BASELINE))
+        default_error = base.seed_error() or max(known, default=None)
+        rows.append(replace(_with_descriptives(region, baseline, base, base, cases), verdict=Verdict.BASELINE))
         for name, arm in arms.items():
-            row = _described(region, name, arm, base, cases)
-            rows.append(_tested(row, *paired(arm, base), _seed_errors(arm, base, yardstick), family, margin))
+            row = _with_descriptives(region, name, arm, base, cases)
+            rows.append(_with_tests(row, *paired(arm, base), _seed_errors(arm, base, default_error), family, margin))
     return rows
 
 
 def verdict_of(low: float, high: float, margin: float) -> Verdict:
+    """Judge the interval of a difference. One that lies inside the margin is equivalent even if it excludes 0."""
     if -margin < low and high < margin:
         return Verdict.EQUIVALENT
     return Verdict.BETTER if low > 0 else Verdict.WORSE if high < 0 else Verdict.UNDECIDED
 
 
-def _described(region: str, name: str, arm: ArmScores, base: ArmScores, cases: int) -> Comparison:
+def _with_descriptives(region: str, name: str, arm: ArmScores, base: ArmScores, cases: int) -> Comparison:
     shared = arm.by_case().keys() & base.by_case().keys()
     dice, errors = (list(arm.by_patient(metric, shared).values()) for metric in ("dice", "volume_error_ml"))
     own = arm.seed_error()
@@ -110,17 +113,22 @@ def _described(region: str, name: str, arm: ArmScores, base: ArmScores, cases: i
     )
 
 
-def _seed_errors(arm: ArmScores, base: ArmScores, yardstick: Error | None) -> list[Error]:
-    """What training adds to the difference. A side that was trained once is taken to vary like the yardstick."""
-    variances: dict[Error, float] = {}
+def _seed_errors(arm: ArmScores, base: ArmScores, default_error: VarianceEstimate | None) -> list[VarianceEstimate]:
+    """The variance that training adds to a difference. A side that was trained once gets `default_error`."""
+    variances: dict[VarianceEstimate, float] = {}
     for side in (arm, base):
-        if side.seeds != [NOT_TRAINED] and (error := side.seed_error() or yardstick):
+        if side.seeds != [NOT_TRAINED] and (error := side.seed_error() or default_error):
             variances[error] = variances.get(error, 0) + error.variance / max(len(side.seeds), 1)
-    return [Error(variance, error.freedom) for error, variance in variances.items()]
+    return [VarianceEstimate(variance, error.freedom) for error, variance in variances.items()]
 
 
-def _tested(
-    row: Comparison, ours: np.ndarray, theirs: np.ndarray, seed_errors: list[Error], family: int, margin: float
+def _with_tests(
+    row: Comparison,
+    ours: np.ndarray,
+    theirs: np.ndarray,
+    seed_errors: list[VarianceEstimate],
+    family: int,
+    margin: float,
 ) -> Comparison:
     if not row.n:
         return row
@@ -135,7 +143,7 @@ def _tested(
     )
     if row.n < 2 or (np.ptp(changes) == 0 and row.n < MIN_PATIENTS_WITHOUT_SPREAD):
         return row
-    errors = [Error(float(changes.var(ddof=1)) / row.n, row.n - 1), *seed_errors]
+    errors = [VarianceEstimate(float(changes.var(ddof=1)) / row.n, row.n - 1), *seed_errors]
     reach = half_width(errors, ALPHA / family)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of scores that don't vary.
         welch = stats.ttest_ind(ours, theirs, equal_var=False).pvalue

@@ -9,7 +9,7 @@ MAX_BINS = 10_000
 
 
 def kl_divergence(healthy: np.ndarray, lesion: np.ndarray, rule: int | str) -> float:
-    """Σ p·log2(p/q) in bits, with p for healthy brain and q for the lesion, on bins that they share."""
+    """The Kullback-Leibler divergence in bits of a lesion's intensities from healthy brain's, on shared bins."""
     pooled = np.concatenate([healthy, lesion]).astype(float)
     if rule == "fd" and stats.iqr(pooled) * MAX_BINS < np.ptp(pooled):
         rule = MAX_BINS
@@ -22,7 +22,7 @@ def kl_divergence(healthy: np.ndarray, lesion: np.ndarray, rule: int | str) -> f
 
 
 def mean_divergences(healthy: np.ndarray, lesion: np.ndarray) -> dict[str, float]:
-    """By each rule, the mean over the channels of two [voxel, channel] arrays. Empty if either is."""
+    """The mean divergence over the channels of two [voxel, channel] arrays, by each rule for bins."""
     if not (len(healthy) and len(lesion)):
         return {}
     pairs = list(zip(healthy.T, lesion.T, strict=True))

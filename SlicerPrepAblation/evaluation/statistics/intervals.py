@@ -9,23 +9,23 @@ from scipy import optimize, stats
 SMALLEST_P = 1e-30
 
 
-class Error(NamedTuple):
-    """An estimated variance of the mean difference, and its degrees of freedom."""
+class VarianceEstimate(NamedTuple):
+    """One source's estimated variance of the mean difference, and its degrees of freedom."""
 
     variance: float
     freedom: float
 
 
-def half_width(errors: Sequence[Error], alpha: float) -> float:
-    """Banerjee's (1960) interval: each source has its own t. With one source it is Student's.
+def half_width(errors: Sequence[VarianceEstimate], alpha: float) -> float:
+    """Half the width of Banerjee's (1960) interval, in which each source has its own t. With one it is Student's.
 
     Unlike Satterthwaite's, it keeps its level even when a variance from three seeds happens to come out small.
     """
     return float(np.sqrt(sum(stats.t.isf(alpha / 2, error.freedom) ** 2 * error.variance for error in errors)))
 
 
-def p_value(difference: float, errors: Sequence[Error]) -> float:
-    """The level at which the interval just reaches zero."""
+def p_value(difference: float, errors: Sequence[VarianceEstimate]) -> float:
+    """The two-sided p-value, which is the level at which the interval of `half_width` just reaches zero."""
     errors = [error for error in errors if error.variance > 0]
     if not errors or difference == 0:
         return float(difference == 0)

@@ -13,7 +13,7 @@ NOTABLE_SHARE, NOTABLE_SECONDS = 0.1, 0.1
 
 @dataclass(frozen=True)
 class Recommendation:
-    """`arm` is `None` if the table has no times to choose by."""
+    """The advice of an analysis. `arm` is `None` if the table has no times to choose by."""
 
     arm: str | None
     headline: str
@@ -32,9 +32,10 @@ def seconds_per_case(table: ScoreTable) -> dict[str, float]:
 def recommend(
     rows: list[Comparison], groups: dict[str, list[Comparison]], seconds: dict[str, float], margin: float
 ) -> Recommendation:
-    """An arm is no worse if its interval stays above minus the margin in every region.
+    """Recommend the cheapest arm that is no worse than the baseline, or one that is better.
 
-    It must also lack no score that the baseline has, and be worse in no group.
+    An arm is no worse if its interval stays above minus the margin in every region, it lacks no score that the baseline
+    has, and it is worse in no group.
     """
     baseline = rows[0].arm
     usual = {row.region: row.left_out for row in rows if row.arm == baseline}
@@ -42,7 +43,7 @@ def recommend(
     above = [a for a, own in arms.items() if all(r.ci_low is not None and r.ci_low > -margin for r in own)]
     incomplete = [arm for arm in above if any(row.left_out > usual[row.region] for row in arms[arm])]
     harms = {(row.arm, name) for name, own in groups.items() for row in own if row.verdict == Verdict.WORSE}
-    fit = [arm for arm in above if arm not in incomplete and not any(arm == harmed for harmed, _ in harms)]
+    non_inferior = [arm for arm in above if arm not in incomplete and not any(arm == harmed for harmed, _ in harms)]
 
     details = [
         f"“{arm}” is {verdict} in {regions}{among}."
@@ -61,11 +62,13 @@ def recommend(
             f"For {_quoted(still_open)}, a loss of {margin:g} Dice can't be ruled out. That is no proof of harm, "
             "and none of safety: it takes more patients or more seeds to tell."
         )
-    choice, headline = _cheapest(baseline, fit, seconds, margin)
+    choice, headline = _cheapest(baseline, non_inferior, seconds, margin)
     # Where the baseline is kept, the evidence is that on the arm that came closest to it.
-    closest = max(fit or arms, key=lambda arm: min(-1 if row.ci_low is None else row.ci_low for row in arms[arm]))
+    closest = max(
+        non_inferior or arms, key=lambda arm: min(-1 if row.ci_low is None else row.ci_low for row in arms[arm])
+    )
     shown = [choice if choice and choice in arms else closest]
-    if better := [arm for arm in fit if _regions(rows, arm, Verdict.BETTER)]:
+    if better := [arm for arm in non_inferior if _regions(rows, arm, Verdict.BETTER)]:
         best = max(better, key=lambda arm: sum(row.difference or 0 for row in arms[arm]))
         gain = f"better than “{baseline}” in {_regions(rows, best, Verdict.BETTER)}"
         if choice == baseline:
@@ -84,6 +87,7 @@ def recommend(
 
 
 def with_interval(row: Comparison) -> str:
+    """Write a difference with its interval and number of patients."""
     interval = (
         "no interval" if row.ci_low is None else f"{1 - ALPHA:.0%} interval {row.ci_low:+.3f} to {row.ci_high:+.3f}"
     )
@@ -95,19 +99,19 @@ def _regions(rows: list[Comparison], arm: str, verdict: Verdict) -> str:
     return _joined(found) if found else ""
 
 
-def _cheapest(baseline: str, fit: list[str], seconds: dict[str, float], margin: float) -> tuple[str | None, str]:
+def _cheapest(
+    baseline: str, non_inferior: list[str], seconds: dict[str, float], margin: float
+) -> tuple[str | None, str]:
     no_worse = f"no worse than “{baseline}” (by {margin:g} Dice, in every region)"
-    if not fit:
+    if not non_inferior:
         return baseline, f"Keep “{baseline}”. No other arm is shown to be {no_worse}."
-    if not {baseline, *fit} <= set(seconds):
-        return (
-            None,
-            f"Shown to be {no_worse}: {_quoted(fit)}. Use the cheapest; the table has no seconds to choose by.",
-        )
-    cheapest = min(fit, key=seconds.__getitem__)
+    if not {baseline, *non_inferior} <= set(seconds):
+        shown = f"Shown to be {no_worse}: {_quoted(non_inferior)}."
+        return None, f"{shown} Use the cheapest; the table has no seconds to choose by."
+    cheapest = min(non_inferior, key=seconds.__getitem__)
     saving = seconds[baseline] - seconds[cheapest]
     if saving < max(NOTABLE_SHARE * seconds[baseline], NOTABLE_SECONDS):
-        return baseline, f"Keep “{baseline}”. What is shown to be {no_worse} saves no time: {_quoted(fit)}."
+        return baseline, f"Keep “{baseline}”. What is shown to be {no_worse} saves no time: {_quoted(non_inferior)}."
     return cheapest, (
         f"Use “{cheapest}”. It is the cheapest arm that is {no_worse}, "
         f"and saves {saving:.1f} of {seconds[baseline]:.1f} seconds per case."

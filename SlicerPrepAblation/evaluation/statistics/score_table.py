@@ -1,4 +1,4 @@
-"""A table of per-case scores, ours or anyone's."""
+"""Reading a table of per-case scores, whether this product or another wrote it."""
 
 import math
 import re
@@ -52,7 +52,7 @@ class Score:
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """`notes` say what reading had to settle."""
+    """A table's scores, with `notes` on whatever had to be assumed or left out in reading it."""
 
     scores: list[Score]
     notes: tuple[str, ...] = ()
@@ -62,16 +62,18 @@ class ScoreTable:
         return list(dict.fromkeys(filter(None, (getattr(score, label) for score in self.scores))))
 
     def of_group(self, group: str) -> "ScoreTable":
+        """The table with only one group's cases."""
         return ScoreTable([score for score in self.scores if score.group == group])
 
     def named(self, arm: str) -> str:
-        """An arm as the table spells it."""
-        if found := [name for name in self.distinct("arm") if _plain(name) == _plain(arm)]:
+        """Look up how the table spells an arm's name."""
+        if found := [name for name in self.distinct("arm") if _label_key(name) == _label_key(arm)]:
             return found[0]
         raise InputError(f"The table has no arm '{arm}'. Use one of {', '.join(self.distinct('arm'))}.")
 
 
 def read_scores(path: Path) -> ScoreTable:
+    """Read a CSV or XLSX table with at least the columns case, arm, region and dice."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give a table with the columns {', '.join(_REQUIRED)}.")
     with about(path.name):
@@ -81,8 +83,8 @@ def read_scores(path: Path) -> ScoreTable:
         return score_table(rows)
 
 
-def _plain(label: str) -> str:
-    """Equal for the ways in which people type one label."""
+def _label_key(label: str) -> str:
+    """A text that is equal for the ways in which people type one label."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
@@ -92,15 +94,17 @@ def _column_name(cell: str) -> str:
 
 
 def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
-    """From the text of each row, by its number."""
+    """Parse rows of text, given by their row number. Summary rows and a model's training cases are left out."""
     summaries = [row["case"] for row in rows.values() if _is_summary(row["case"])]
     if not (rows := {number: row for number, row in rows.items() if row["case"] not in summaries}):
         raise InputError("it has only summaries. Give a row for each case.")
     columns = list(next(iter(rows.values())))
     owner = patient_column(c for c in columns if any(row[c].casefold() not in NO_VALUE for row in rows.values()))
-    learnt = {row["case"] for row in rows.values() if row.get(TRAINED_ON, "").casefold() in ("true", "yes", "1")}
+    trained_on = {row["case"] for row in rows.values() if row.get(TRAINED_ON, "").casefold() in ("true", "yes", "1")}
     if not (
-        rows := {n: row | {"patient": row.get(owner or "", "")} for n, row in rows.items() if row["case"] not in learnt}
+        rows := {
+            n: row | {"patient": row.get(owner or "", "")} for n, row in rows.items() if row["case"] not in trained_on
+        }
     ):
         raise InputError("a model was trained on every one of its cases. Give the scores of other patients.")
     columns = [column for column in columns if column not in (owner, TRAINED_ON)]
@@ -113,7 +117,7 @@ def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
             if empty := [column for column in _REQUIRED[:3] if not row[column]]:
                 raise InputError(f"it has no {empty[0]}. Fill it in, or remove the row.")
             given = {c: text for c, text in row.items() if c in _REQUIRED[:3] or text.casefold() not in NO_VALUE}
-            labels = {c: spellings.setdefault((c, _plain(given.get(c, ""))), given.get(c, "")) for c in _LABELS}
+            labels = {c: spellings.setdefault((c, _label_key(given.get(c, ""))), given.get(c, "")) for c in _LABELS}
             if patient := labels["patient"]:
                 labels["patient"] = spellings.setdefault(("patient's ID", spelling_key(patient)), patient)
             metrics = {column: _number(given[column], column, comma) for column in numeric if column in given}
@@ -122,18 +126,19 @@ def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
             scores.append(Score(metrics=metrics, **labels))
     unused = [column for column in columns if column not in (*_LABELS, *numeric, "outcome", "failure")]
     notes = [f"These columns were not used: {', '.join(unused)}."] * bool(unused)
-    table = tidied(scores)
+    table = deduplicated(scores)
     if means := _means_of_the_rest(table.scores):
         summaries += [score.case for score in scores if score.case in means]
-        table = tidied(score for score in scores if score.case not in means)
+        table = deduplicated(score for score in scores if score.case not in means)
     if summaries:
         notes.append(f"Rows such as '{summaries[0]}' were taken for summaries, and left out: {len(summaries)}.")
-    if learnt:
-        notes.append(f"Cases that a model was trained on were left out: {len(learnt)}.")
+    if trained_on:
+        notes.append(f"Cases that a model was trained on were left out: {len(trained_on)}.")
     return replace(table, notes=(*notes, *table.notes))
 
 
 def _is_summary(case: str) -> bool:
+    """Whether a row's case name is that of a summary, such as `Mean` or `SD (n = 12)`."""
     bare = re.sub(r"\b(n ?=|fold|site|group|grade|seed) ?\d+|\(.*\)", "", case.casefold())
     words = re.findall(r"[^\W\d_]+\d*|\d+(?:th)?", bare)
     rest = [word for word in words if not re.fullmatch(_SUMMARIES, word)]
@@ -143,7 +148,7 @@ def _is_summary(case: str) -> bool:
 
 
 def _means_of_the_rest(scores: list[Score]) -> list[str]:
-    """A case with no number, among numbered ones, is a summary if its Dice is always their mean."""
+    """Find the cases without a number, among numbered ones, whose Dice is always the others' mean."""
     odd = {score.case for score in scores if not re.search(r"\d", score.case)}
     if not 0 < 3 * len(odd) <= len({score.case for score in scores} - odd):
         return []
@@ -170,7 +175,7 @@ def _is_numeric(rows: Iterable[dict[str, str]], column: str, decimal_comma: bool
 
 
 def _number(text: str, column: str, decimal_comma: bool) -> float:
-    """The dice column shows which decimal mark the table uses."""
+    """Parse a cell as a number. `decimal_comma` says whether the table's dice column uses a comma."""
     digits = text.removesuffix("%").strip()
     is_ambiguous = decimal_comma and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits)
     try:
@@ -184,8 +189,8 @@ def _number(text: str, column: str, decimal_comma: bool) -> float:
     return value / 100 if text.endswith("%") and column == "dice" else value
 
 
-def tidied(scores: Iterable[Score]) -> ScoreTable:
-    """With one row for each case, arm, region and seed, and one patient and group for each case."""
+def deduplicated(scores: Iterable[Score]) -> ScoreTable:
+    """Merge rows into one for each case, arm, region and seed, and give each case one patient and group."""
     rows = list(scores)
     # Where the models of several folds have scored one case, each is a training of its own, like a seed.
     folds = Counter(key[:-1] for key in {(s.case, s.arm, s.region, s.seed, s.fold) for s in rows})

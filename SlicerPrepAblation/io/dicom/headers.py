@@ -1,4 +1,4 @@
-"""What we need from one DICOM file's header, alike for classic and enhanced multi-frame images."""
+"""The attributes of a DICOM image that the product uses, alike for classic and enhanced multi-frame files."""
 
 import functools
 import logging
@@ -106,6 +106,7 @@ def read_instance(path: Path) -> Instance | None:
 
 
 def visit_of(header: Attributes | pydicom.Dataset) -> Visit:
+    """The study date of a header, and a digest of its patient's ID, name and birth date."""
     return _visit(*(_text(header, key) for key in ("PatientID", "PatientName", "PatientBirthDate", "StudyDate")))
 
 
@@ -116,10 +117,12 @@ def _visit(patient_id: str, name: str, birth_date: str, study_date: str) -> Visi
 
 
 def _unpacked(functional_groups: list[Attributes]) -> list[Attributes]:
+    """The first item of each functional group that `_frame` looks in."""
     return [items[0] for groups in functional_groups for name in _GROUPS if (items := groups.get(name))]
 
 
 def _frame(path: Path, index: int, places: list[Attributes]) -> Frame:
+    """Describe one frame. `places` are its own functional groups, the shared ones and last the file's header."""
     header = places[-1]
 
     def values(*keywords: str) -> list[Any]:
@@ -172,7 +175,7 @@ def _frame(path: Path, index: int, places: list[Attributes]) -> Frame:
 
 
 def _ge_component(header: Attributes) -> list[str]:
-    """GE tells phase, real and imaginary images from magnitudes only in a private tag."""
+    """The Image Type term for a GE phase, real or imaginary image, which only a private tag marks."""
     if (value := header.get(0x0043102F)) is None or not _text(header, "Manufacturer").upper().startswith("GE"):
         return []
     code = int.from_bytes(value[:2], "little") if isinstance(value, bytes) else value

@@ -1,4 +1,4 @@
-"""What a series' headers admit about its past."""
+"""What a series' headers say about earlier processing: lossy compression, zero-padding and reformatting."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _REFORMATTED = {"MPR", "REFORMATTED", "RESAMPLED", "MPR_THICK"}
 
 @dataclass(frozen=True)
 class History:
-    """`padding` is the stored size over the acquired one along i and j, where the header settles it."""
+    """Earlier processing. `padding` is the stored size over the acquired one along i and j, if the header tells."""
 
     lossy_syntax: str | None
     padding: tuple[float | None, float | None]
@@ -26,7 +26,7 @@ class History:
 
 
 def read_history(series: Source) -> History | None:
-    """`None` for anything but DICOM."""
+    """Read the history of a DICOM series. Any other volume has none."""
     if not isinstance(series, Series):
         return None
     with quietly():
@@ -47,7 +47,7 @@ def read_history(series: Source) -> History | None:
 
 
 def identity_of(source: Source) -> str:
-    """A digest of the DICOM patient; empty if the source has no Patient ID."""
+    """A digest of a volume's DICOM patient. It is empty if the volume has no Patient ID."""
     return source.visit.patient if isinstance(source, Series) and source.first.patient_id else ""
 
 

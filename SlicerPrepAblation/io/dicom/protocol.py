@@ -47,10 +47,12 @@ class Protocol:
 
     @property
     def is_derived(self) -> bool:
+        """Whether the image was computed from other images."""
         return "DERIVED" in self.image_type
 
     @property
     def is_water_image(self) -> bool:
+        """Whether it is the water-only image of a Dixon scan."""
         return bool(self.image_type & {"W", "WATER"}) or describes_water_image(self.words)
 
     @property

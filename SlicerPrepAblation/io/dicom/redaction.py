@@ -2,8 +2,9 @@
 
 import functools
 import re
-import unicodedata
 from collections.abc import Iterable
+
+from SlicerPrepAblation.core.text import without_accents
 
 _MONTHS = ("jan", "feb", "m[aä]r", "apr", "ma[yi]", "jun", "jul", "aug", "sep", "o[ck]t", "nov", "de[cz]")
 _SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "ø": "oe", "å": "aa", "æ": "ae"})
@@ -12,7 +13,7 @@ _MIN_IDENTIFIER = 4
 
 
 def redacted(text: str, name: str, birth_date: str, identifiers: Iterable[str] = ()) -> str:
-    """`text` without the identifiers, or any part of the name or the date (YYYYMMDD), in their usual spellings."""
+    """Remove the identifiers, the name's parts and the birth date (YYYYMMDD) from `text`, in their usual spellings."""
     for pattern in (*map(_identifier_pattern, sorted(identifiers, key=len, reverse=True)), _pattern(name, birth_date)):
         if pattern:
             text = re.sub(pattern, "[removed]", text, flags=re.IGNORECASE)
@@ -21,7 +22,7 @@ def redacted(text: str, name: str, birth_date: str, identifiers: Iterable[str] =
 
 @functools.lru_cache(maxsize=16)
 def _identifier_pattern(identifier: str) -> str:
-    """With any punctuation, or as its number alone, with or without the zeros in front."""
+    """A pattern for an identifier with any punctuation, and for its number with or without leading zeros."""
     whole = "".join(filter(str.isalnum, identifier))
     numbers = [number.lstrip("0") for number in re.findall(r"\d+(?:[\W_]\d+)*", identifier)]
     numbers += [number.lstrip("0") for number in re.findall(r"\d+", identifier)]
@@ -35,8 +36,7 @@ def _identifier_pattern(identifier: str) -> str:
 @functools.lru_cache(maxsize=16)
 def _pattern(name: str, birth_date: str) -> str:
     name = name.lower()
-    unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    parts = set(re.findall(r"[^\W\d_]{2,}", f"{name} {name.translate(_SPELT_OUT)} {unaccented}"))
+    parts = set(re.findall(r"[^\W\d_]{2,}", f"{name} {name.translate(_SPELT_OUT)} {without_accents(name)}"))
     # A short name counts only as a whole word, or Li would be found in "oblique".
     patterns = [
         part if len(part) > 3 or not part.isascii() else f"(?<![a-z]){part}(?![a-z])"

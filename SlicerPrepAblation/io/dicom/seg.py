@@ -86,11 +86,12 @@ def write_seg(
 
 
 def _source(path: Path, grid: Grid) -> pydicom.Dataset:
+    """Read a source image's header, completed with the geometry that highdicom copies into the SEG."""
     header = tidy_header(path)
     if not header.get("FrameOfReferenceUID"):
         header.FrameOfReferenceUID = pydicom.uid.generate_uid(entropy_srcs=[header.SeriesInstanceUID])
     # highdicom copies the geometry from fixed places, where a scanner may have put nothing, or a wrong step.
-    step_mm = round(abs(float(np.linalg.det(np.reshape(grid.direction, (3, 3))))) * grid.spacing_mm[2], 6)
+    step_mm = round(abs(float(np.linalg.det(grid.axes))) * grid.spacing_mm[2], 6)
     header.SliceThickness = header.SpacingBetweenSlices = step_mm
     if "PerFrameFunctionalGroupsSequence" in header:
         header.SharedFunctionalGroupsSequence = header.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
@@ -125,7 +126,7 @@ def _description(segment: Segment, number: int, corrected: bool) -> hd.seg.Segme
 
 
 def _is_of(seg: pydicom.Dataset, series: Series) -> bool:
-    """A SEG that we wrote lacks those of its source's values that are malformed."""
+    """Whether a SEG is of the series' visit. Ours lack their source's malformed values, so those may differ."""
     return visit_of(seg) == series.visit or visit_of(seg) == visit_of(tidy_header(series.frames[0].path))
 
 
@@ -149,7 +150,7 @@ def _straighten(seg: pydicom.Dataset) -> np.ndarray:
 
 
 def _upright(grid: Grid, segments: np.ndarray) -> tuple[Grid, np.ndarray]:
-    """A sheared SEG on its series' rectangular grid. That starts from the slice that highdicom puts last."""
+    """Resample a sheared SEG onto its series' rectangular grid, which starts at the slice that highdicom puts last."""
     reverse = np.diag([1, 1, -1, 1])
     reverse[2, 3] = grid.size[2] - 1
     stored = Grid.from_affine(grid.size, grid.ijk_to_lps @ reverse)
@@ -158,7 +159,7 @@ def _upright(grid: Grid, segments: np.ndarray) -> tuple[Grid, np.ndarray]:
 
 
 def read_seg(path: Path, series: Source | None) -> tuple[Grid, list[StoredSegment]]:
-    """A SEG's segments, on the smallest grid that holds its frames. It must be of the visit of any `series`."""
+    """Read a SEG's segments, on the smallest grid that holds its frames. It must be of the visit of any `series`."""
     try:
         with quietly():
             dataset = pydicom.dcmread(path)

@@ -20,7 +20,7 @@ from SlicerPrepAblation.core.errors import InputError, about, raise_shortage
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.shear import is_sheared, rectangular, unsheared
 from SlicerPrepAblation.io import itk_files
-from SlicerPrepAblation.io.archives import lasting
+from SlicerPrepAblation.io.archives import original_path
 from SlicerPrepAblation.io.dicom.headers import Frame, Instance, quietly
 from SlicerPrepAblation.io.dicom.protocol import Candidate, Protocol
 from SlicerPrepAblation.io.dicom.stacking import ORIENTATION_TOLERANCE, stack
@@ -78,15 +78,17 @@ class Series:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """A damaged file inside a stack leaves a gap, but one at its end leaves no trace."""
+        """A warning if damaged files lie beside it, since a lost first or last slice leaves no gap."""
         warning = f"{self.damaged} damaged DICOM file(s) lie among the scans, so a first or last slice may be missing."
         return (warning,) if self.damaged else ()
 
     @cached_property
     def folder(self) -> Path:
-        return Path(os.path.commonpath(list(map(lasting, {frame.path.parent for frame in self.frames}))))
+        """The deepest folder that holds all of its files."""
+        return Path(os.path.commonpath(list(map(original_path, {frame.path.parent for frame in self.frames}))))
 
     def candidate(self) -> Candidate:
+        """Describe the volume for the recognition of its sequence."""
         planes = _planes(self.frames)
         has_few = max(planes.values(), default=0) <= _MAX_PICTURES_IN_A_PLANE
         is_picture = has_few or len(planes) >= 3 or not self.first.is_grey
@@ -104,7 +106,7 @@ class Series:
             return rectangular(stored) if is_sheared(stored, _ROUNDING) else stored
 
     def stacked(self) -> tuple[Grid, list[Frame]]:
-        """The slices' own grid, which may be sheared, and the frames in its order."""
+        """Check that the slices form a volume. Returns their grid, which may be sheared, and the frames in order."""
         with about(self.description):
             if self.protocol.modality != "MR":
                 raise InputError(f"its modality is {self.protocol.modality or 'not stated'}, not MR. Give an MR scan.")
@@ -155,7 +157,7 @@ def _decode(path: Path, frames: list[Frame]) -> np.ndarray:
 
 
 def assemble(instances: list[Instance]) -> list[Series]:
-    """The volumes of one series."""
+    """Sort the files of one series into its volumes, without duplicated files."""
     distinct = _without_copies(instances)
     of_file = {instance.frames[0].path: instance for instance in distinct}
     frames = [frame for instance in distinct for frame in instance.frames]
@@ -169,7 +171,7 @@ def assemble(instances: list[Instance]) -> list[Series]:
 
 
 def _volumes(frames: list[Frame]) -> list[list[Frame]]:
-    """Each echo and image type is a volume of its own, unless its slices continue the stack of another."""
+    """Split frames into a volume for each echo and image type, unless its slices continue the stack of another."""
     parts: dict[tuple, list[Frame]] = defaultdict(list)
     for frame in frames:
         parts[_part_key(frame)].append(frame)
@@ -216,7 +218,7 @@ def _rounded(values: tuple[float, ...], decimals: int) -> tuple[float, ...]:
 
 
 def _without_copies(instances: list[Instance]) -> list[Instance]:
-    """One of each set of files that have the same pixels in the same places, whatever their UIDs and encoding."""
+    """Keep one of each set of files that have the same pixels in the same places, whatever their UIDs."""
     alike: dict[tuple, list[Instance]] = defaultdict(list)
     for instance in instances:
         alike[tuple((_place(frame), _part_key(frame)) for frame in instance.frames)].append(instance)
@@ -234,7 +236,7 @@ def _without_copies(instances: list[Instance]) -> list[Instance]:
 
 
 def _pixel_digest(instance: Instance) -> str:
-    """Empty if the pixels can't be read."""
+    """A digest of a file's rescaled pixels. It is empty if they can't be read."""
     try:
         with quietly():
             pixels = _decode(instance.frames[0].path, list(instance.frames))

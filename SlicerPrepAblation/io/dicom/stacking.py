@@ -1,4 +1,4 @@
-"""From a series' frames to a regular grid. Only positions in the patient count, never numbers or file names."""
+"""Stacking a series' frames on a regular grid, by their positions in the patient and never by their numbers."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _EXPORT_AGAIN = "Export the series again, or choose another."
 
 
 def stack(frames: tuple[Frame, ...]) -> tuple[Grid, list[Frame]]:
-    """The slices' own grid, which is sheared if they are, and the frames in the order of its third axis."""
+    """Sort frames along their normal. Returns their grid, which is sheared if they are, and the sorted frames."""
     first = frames[0]
     if "MOSAIC" in first.protocol.image_type:
         raise InputError("it is a Siemens mosaic, as used for functional and diffusion scans. Choose another series.")

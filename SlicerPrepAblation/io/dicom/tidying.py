@@ -1,4 +1,4 @@
-"""A scan's header as a new DICOM object may copy it. Archives and anonymisers leave values that break the standard."""
+"""Cleaning a scan's header for a new DICOM object to copy, as archives and anonymisers leave invalid values."""
 
 from pathlib import Path
 
@@ -34,7 +34,7 @@ _DESCRIPTIVE_GROUPS = (0x0008, 0x0010, 0x0012, 0x0032, 0x0038)
 
 
 def tidy_header(path: Path) -> pydicom.Dataset:
-    """With its text decoded, and without malformed optional values. Call it `quietly`."""
+    """Read a header with its text decoded and without malformed optional values. Call this inside `quietly`."""
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
     for tag in list(header.keys()):
