@@ -120,16 +120,15 @@ class Predictor:
         whole = self.probabilities(prepared.channels, grade)
         possible = np.logical_or.reduce([whole[n] > NEGLIGIBLE_PROBABILITY for n in outermost]) & prepared.inside
         box = bounding_box(possible, 2) if possible.any() else (slice(0, 1),) * 3
-        probabilities = whole[:, *box] * prepared.inside[box]
+        probabilities = whole[:, *box]
+        probabilities *= prepared.inside[box]
         probabilities[[region in ignored for region in self.card.regions]] = 0
         doubtful = doubtful_parts(probabilities[outermost].max(axis=0), self.card.prediction, voxel_ml)
-        kept = probabilities * ~doubtful
-        claimed = kept > 0.5
-        return Predicted(
-            prepared.returned(kept, scheme, box),
-            confidence(probabilities, np.array([claimed[around].all(axis=0) for around in enclosing]), voxel_ml),
-            int(np.count_nonzero(doubtful)) * voxel_ml,
-        )
+        claimed = (probabilities > 0.5) & ~doubtful
+        expected_dice = confidence(probabilities, np.array([claimed[one].all(axis=0) for one in enclosing]), voxel_ml)
+        probabilities[:, doubtful] = 0
+        mask = prepared.returned(probabilities, scheme, box)
+        return Predicted(mask, expected_dice, int(np.count_nonzero(doubtful)) * voxel_ml)
 
 
 def _enclosing_regions(scheme: LabelScheme) -> list[list[int]]:
