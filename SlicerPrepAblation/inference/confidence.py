@@ -1,4 +1,4 @@
-"""What a network's probabilities say about its own mask."""
+"""Judging a mask by the probabilities that it was made from."""
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from SlicerPrepAblation.models.card import Prediction
 NOTABLE_ML = 1.0
 
 
-def doubtful_parts(probability: np.ndarray, prediction: Prediction, voxel_ml: float) -> np.ndarray:
-    """The separate parts whose mean probability is too low. The main one is spared unless it is small."""
+def low_confidence_parts(probability: np.ndarray, prediction: Prediction, voxel_ml: float) -> np.ndarray:
+    """Mark the connected parts whose mean probability is too low. The main part is spared unless it is small."""
     found = probability > 0.5
     parts, sizes = parts_of(found)
     evidence = np.bincount(parts[found], probability[found], minlength=1)
@@ -18,7 +18,7 @@ def doubtful_parts(probability: np.ndarray, prediction: Prediction, voxel_ml: fl
 
 
 def confidence(probabilities: np.ndarray, kept: np.ndarray, voxel_ml: float) -> float | None:
-    """The Dice that the mask would have if the probabilities were right, as a mean over its regions.
+    """Estimate the Dice that the mask would have if the probabilities were right, as a mean over its regions.
 
     Both arrays are [region, k, j, i]. A region that the mask lacks counts, as 0, only if its probabilities add up to a
     notable volume. An empty mask has no confidence.

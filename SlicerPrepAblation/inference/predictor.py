@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,11 +12,11 @@ from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import bounding_box
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.inference.confidence import confidence, doubtful_parts
+from SlicerPrepAblation.inference.confidence import confidence, low_confidence_parts
 from SlicerPrepAblation.inference.onnx_runtime import OnnxRuntime
 from SlicerPrepAblation.inference.runtime import Runtime, sigmoid
-from SlicerPrepAblation.inference.windows import slide
-from SlicerPrepAblation.inference.zooming import zoom
+from SlicerPrepAblation.inference.windows import sliding_window_inference
+from SlicerPrepAblation.inference.zooming import coarse_to_fine_inference
 from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput, ModelPerGrade
 from SlicerPrepAblation.models.devices import usable_device
 from SlicerPrepAblation.models.folder import Model
@@ -55,12 +54,11 @@ class Predictor:
     def __init__(self, card: Card, runtime: "Runtime | Any", device: "torch.device | None" = None) -> None:  # noqa: ANN401
         self.card = card
         self.runtime: Runtime = self.of_networks(card, runtime, device).runtime if device else runtime  # type: ignore[arg-type]
-        self.device = SimpleNamespace(type=self.runtime.device)
 
     @classmethod
-    def load(cls, model: Model, device: "str | torch.device" = "auto") -> "Predictor":
+    def load(cls, model: Model, device: str = "auto") -> "Predictor":
         """Open a model on a device: in ONNX Runtime if that is the CPU and the model has an export, else in torch."""
-        device = usable_device(str(device))
+        device = usable_device(device)
         if device == "cpu" and (graphs := runnable_graphs(model.files)):
             return cls(model.card, OnnxRuntime(model.card, graphs))
         require_research(f"Running {model.card.about.name}, a model without a current ONNX export,", "torch")
@@ -98,14 +96,23 @@ class Predictor:
         grade = grade if grade in card.network_grades else None
         stages = [functools.partial(self._run, stage, grade) for stage in card.network.STAGES]
         if len(stages) == 1:
-            return slide(lambda window: sigmoid(stages[0](window)), channels, windows, card.prediction)
+            return sliding_window_inference(
+                lambda window: sigmoid(stages[0](window)), channels, windows, card.prediction
+            )
         locate, refine = stages
         coarse_to_fine = functools.partial(
-            zoom, locate, refine, regions=len(card.regions), multiple=windows.multiple or 2, tile=self.runtime.tile
+            coarse_to_fine_inference,
+            locate,
+            refine,
+            regions=len(card.regions),
+            multiple=windows.multiple or 2,
+            tile=self.runtime.tile,
         )
         if channels[0].size <= MAX_ZOOM_VOXELS:
             return coarse_to_fine(channels, mirror=card.prediction.mirror)
-        return slide(functools.partial(coarse_to_fine, mirror=False), channels, windows, card.prediction)
+        return sliding_window_inference(
+            functools.partial(coarse_to_fine, mirror=False), channels, windows, card.prediction
+        )
 
     def _run(self, stage: str, grade: Grade | None, *inputs: np.ndarray) -> np.ndarray:
         output = self.runtime.run(stage, grade, *inputs)
@@ -123,7 +130,7 @@ class Predictor:
         probabilities = whole[:, *box]
         probabilities *= prepared.inside[box]
         probabilities[[region in ignored for region in self.card.regions]] = 0
-        doubtful = doubtful_parts(probabilities[outermost].max(axis=0), self.card.prediction, voxel_ml)
+        doubtful = low_confidence_parts(probabilities[outermost].max(axis=0), self.card.prediction, voxel_ml)
         claimed = (probabilities > 0.5) & ~doubtful
         expected_dice = confidence(probabilities, np.array([claimed[one].all(axis=0) for one in enclosing]), voxel_ml)
         probabilities[:, doubtful] = 0

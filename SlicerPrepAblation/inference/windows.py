@@ -11,7 +11,7 @@ from SlicerPrepAblation.models.card import Prediction
 from SlicerPrepAblation.models.network_specs import Windows
 
 
-def slide(
+def sliding_window_inference(
     predict: Callable[[np.ndarray], np.ndarray], images: np.ndarray, windows: Windows, prediction: Prediction
 ) -> np.ndarray:
     """Return probabilities [region, k, j, i] for `images` [channel, k, j, i], blended from overlapping windows.

@@ -13,7 +13,7 @@ from SlicerPrepAblation.networks.logits import CANDIDATE_LOGIT
 HALO = 1
 
 
-def zoom(
+def coarse_to_fine_inference(
     locate: Stage,
     refine: Stage,
     images: np.ndarray,

@@ -1,1 +1,1 @@
-"""Model folders: the card, the weights, and prediction."""
+"""Models: their cards and weights, the bundled ones, and import and export."""

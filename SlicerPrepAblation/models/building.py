@@ -11,7 +11,7 @@ from SlicerPrepAblation.models.card import Card, Precision, outputs_of_regions
 from SlicerPrepAblation.models.devices import usable_device
 from SlicerPrepAblation.networks.cmmnet import CmmNet
 from SlicerPrepAblation.networks.deepscan import DeepScan
-from SlicerPrepAblation.networks.foreign import Foreign
+from SlicerPrepAblation.networks.external import ExternalNetwork
 from SlicerPrepAblation.networks.li import LiNet
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.networks.slicewise import Slicewise
@@ -39,15 +39,15 @@ def build_network(card: Card, device: torch.device) -> Network:
     """Build a card's network on a device, with random weights."""
     network = _architecture(card).to(device)
     # Group normalisation, which bundles often have, loses precision on a whole scan in the faster layout.
-    for layer in () if isinstance(network, Foreign) else network.modules():
+    for layer in () if isinstance(network, ExternalNetwork) else network.modules():
         if isinstance(layer, torch.nn.Conv3d | torch.nn.ConvTranspose3d):
             layer.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     return network
 
 
-def adapted(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> Foreign:
+def wrap_external(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> ExternalNetwork:
     """Wrap a network from elsewhere so that it takes our axes and gives the card's regions."""
-    return Foreign(
+    return ExternalNetwork(
         net,
         spec.our_axes,
         spec.flipped,
@@ -87,7 +87,7 @@ def _architecture(card: Card) -> Network:
             return Slicewise(LiNet(*ends, spec.widths, spec.neighbours, spec.dropout), spec.neighbours, spec.PLANES)
         case specs.MonaiSpec():
             try:
-                return adapted(_monai().bundle_network(spec.architecture, spec.arguments), spec, card)
+                return wrap_external(_monai().bundle_network(spec.architecture, spec.arguments), spec, card)
             except (TypeError, ValueError) as error:
                 raise InputError(
                     f"MONAI can't build this {spec.architecture} ({error}). Check its settings."

@@ -15,12 +15,13 @@ from SlicerPrepAblation.core.sequences import sequence_called
 
 # A bundle that neither turns nor resamples its input expects files like those of BraTS.
 _BRATS_AXES, _BRATS_FIELD = "LPS", (240, 240, 155)
-_HARMLESS = ("LoadImaged", "EnsureChannelFirstd", "EnsureTyped", "ToTensord")
+_PLUMBING_TRANSFORMS = ("LoadImaged", "EnsureChannelFirstd", "EnsureTyped", "ToTensord")
 _REGION_OF = {OEDEMA: WT, NECROSIS: TC, ENHANCING: ET, LESION: LESION.key, CAVITY: RC}
-_OTHERWISE = "Export its network as TorchScript, and write a card for that."
+_USE_TORCHSCRIPT = "Export its network as TorchScript, and write a card for that."
 
 
 def bundle_card(configs: Path) -> dict[str, Any]:
+    """Translate the configuration folder of a MONAI bundle into the content of a card."""
     with about(f"The MONAI bundle {configs.parent.name}"):
         try:
             metadata, config = (
@@ -29,7 +30,7 @@ def bundle_card(configs: Path) -> dict[str, Any]:
             return _card(metadata, config)
         except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, StopIteration) as error:
             raise InputError(
-                f"its metadata.json or inference.json lacks something or can't be read ({error!r}). {_OTHERWISE}"
+                f"its metadata.json or inference.json lacks something or can't be read ({error!r}). {_USE_TORCHSCRIPT}"
             ) from error
 
 
@@ -42,9 +43,11 @@ def _card(metadata: dict, config: dict) -> dict[str, Any]:
     recipe, axes = _recipe(_transforms(config, "preprocessing"), config)
     after = _transforms(config, "postprocessing")
     if bool(after.get("Activationsd", {}).get("sigmoid")) == (None in meanings):
-        raise InputError(f"it needs either a sigmoid for each region, or a softmax with a background. {_OTHERWISE}")
+        raise InputError(
+            f"it needs either a sigmoid for each region, or a softmax with a background. {_USE_TORCHSCRIPT}"
+        )
     if _literal(after.get("AsDiscreted", {}).get("threshold", 0.5), config) != 0.5:
-        raise InputError(f"its threshold is not 0.5, as ours is. {_OTHERWISE}")
+        raise InputError(f"its threshold is not 0.5, as ours is. {_USE_TORCHSCRIPT}")
     return {
         "about": {
             "name": metadata.get("name", "MONAI bundle"),
@@ -78,15 +81,18 @@ def _transforms(config: dict, part: str) -> dict[str, dict]:
 
 
 def _recipe(transforms: dict[str, dict], config: dict) -> tuple[list[dict], str]:
-    """Our steps for the bundle's, after those that bring a raw study to the state of its training data."""
-    if unknown := set(transforms) - {*_HARMLESS, "Orientationd", "Spacingd", "NormalizeIntensityd"}:
-        raise InputError(f"we have no step like its {min(unknown)}. {_OTHERWISE}")
+    """Translate a bundle's transforms into a recipe and an axis order.
+
+    The recipe first aligns and strips a raw study, as the bundle's training data had been.
+    """
+    if unknown := set(transforms) - {*_PLUMBING_TRANSFORMS, "Orientationd", "Spacingd", "NormalizeIntensityd"}:
+        raise InputError(f"we have no step like its {min(unknown)}. {_USE_TORCHSCRIPT}")
     normalise = transforms.get("NormalizeIntensityd", {})
     if not (normalise.get("nonzero") and normalise.get("channel_wise")) or {"subtrahend", "divisor"} & set(normalise):
-        raise InputError(f"it doesn't z-score each channel over its non-zero voxels, as we do. {_OTHERWISE}")
+        raise InputError(f"it doesn't z-score each channel over its non-zero voxels, as we do. {_USE_TORCHSCRIPT}")
     spacing_mm, *others = set(_literal(transforms.get("Spacingd", {}).get("pixdim", [1]), config))
     if others:
-        raise InputError(f"its voxels are not cubes. {_OTHERWISE}")
+        raise InputError(f"its voxels are not cubes. {_USE_TORCHSCRIPT}")
     # Its normalisation layers see the blank margins too, so it gets the field that it was trained on.
     recipe: list[dict] = [
         {"step": "align"},
@@ -99,7 +105,7 @@ def _recipe(transforms: dict[str, dict], config: dict) -> tuple[list[dict], str]
 
 
 def _literal(value: Any, config: dict) -> Any:  # noqa: ANN401 (any JSON)
-    """`value` with its @references filled in."""
+    """Fill in the @references of a setting, and refuse any that is code."""
     if isinstance(value, dict):
         return {key: _literal(item, config) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""The card: all that there is to know about a model, apart from its weights."""
+"""The model card, which describes everything about a model apart from its weights."""
 
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
@@ -14,7 +14,7 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import sketches_match
 from SlicerPrepAblation.models.network_specs import ForeignSpec, NetworkSpec
-from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, plain_names, pseudonyms
+from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, names_in_clear, pseudonyms
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
@@ -24,6 +24,8 @@ Sketch = Annotated[str, Field(pattern="^[0-9a-f]*$")]
 
 
 class Provenance(Schema):
+    """A model's name and purpose, whom it credits, and the terms of its use."""
+
     name: str = ""
     description: str = ""
     credit: str = ""
@@ -31,6 +33,8 @@ class Provenance(Schema):
 
 
 class Prediction(Schema):
+    """How a network is run over a case, and how its probabilities become a mask."""
+
     mirror: bool = Field(True, description="Average with the left-right mirror image")
     min_confidence: float = Field(0.0, ge=0, le=1, description="Drop lesser parts whose mean probability is below this")
     spared_from_ml: float = Field(0.0, ge=0, description="The main part is never dropped if it is at least this large")
@@ -40,12 +44,15 @@ class Prediction(Schema):
 
 
 class GradeAsInput(Schema):
+    """The model has one network, which takes the glioma's grade as a further channel."""
+
     use: Literal["input"] = "input"
 
 
 class ModelPerGrade(Schema):
-    """Without a stated grade, a first mask decides: high if more than `enhancing_share` of the tumour enhances.
+    """The model has a network for each grade, and one for all patients.
 
+    Without a stated grade, a first mask decides: high if more than `enhancing_share` of the tumour enhances.
     `agreement` is how well that rule tells the grades from the training patients' reference masks, as balanced
     accuracy.
     """
@@ -57,12 +64,14 @@ class ModelPerGrade(Schema):
 
 
 class ForOneGrade(Schema):
+    """The model is for gliomas of one grade, and refuses a case of the other."""
+
     use: Literal["only"] = "only"
     grade: Grade
 
 
 class Training(Schema):
-    """Whom it learnt from, with those of any model that it started from.
+    """How a model was trained and on which patients, including those of any model that it started from.
 
     `patients` are pseudonyms, `scans` digests of voxels, and `sketches` tell a rescaled or resampled copy of a scan.
     """
@@ -78,13 +87,15 @@ class Training(Schema):
     device: str | None = None
 
     def knows(self, case: Case, scans: Collection[str], sketches: Collection[str] = ()) -> str:
-        """How a case is known to be a training patient's, given its scans' digests and sketches; else nothing."""
+        """Say how a case matches a training patient (by its scans or by its name), or return "" if it does not."""
         if not set(scans).isdisjoint(self.scans) or any(sketches_match(a, b) for a in sketches for b in self.sketches):
             return "by its scans"
         return "by its name" if any(is_listed(name, self.patients) for name in {case.name, case.patient}) else ""
 
 
 class Validation(Extended):
+    """A model's scores on patients that it was not trained on."""
+
     ADDED = ("dice_before_tuning",)
 
     method: str
@@ -96,10 +107,13 @@ class Validation(Extended):
 
     @property
     def dice(self) -> dict[RegionKey, float]:
+        """The mean Dice of each region."""
         return {region: scores["dice"] for region, scores in self.scores.items()}
 
 
 class Card(Extended):
+    """A model's inputs, preprocessing recipe, network and labels, and the record of its training and validation."""
+
     ADDED = ("label_scheme",)
 
     format_version: Literal[1] = 1
@@ -132,10 +146,12 @@ class Card(Extended):
 
     @property
     def scheme(self) -> LabelScheme:
+        """The label scheme of the masks that the model makes."""
         return stored_scheme(self.regions, self.label_scheme)
 
     @property
     def channels(self) -> int:
+        """The number of the network's input channels."""
         return len(self.sequences) + has_step(self.recipe, Fuse) + isinstance(self.grading, GradeAsInput)
 
     @property
@@ -144,12 +160,13 @@ class Card(Extended):
         return (None, *Grade) if isinstance(self.grading, ModelPerGrade) else (None,)
 
     def inputs_for(self, case: Case) -> tuple[Sequence, ...]:
+        """Return those of a case's sequences that the model would use. A case that lacks a needed one is refused."""
         return case.inputs(self.sequences, self.needs_one_of)
 
     def shareable(self) -> Self:
-        """With pseudonyms for any patients that it names, and none of their names in the command."""
+        """Return a copy with pseudonyms for the patients, and without their names in the training command."""
         training, validation = self.training, self.validation
-        names = plain_names([*(training.patients if training else ()), *(validation.patients if validation else ())])
+        names = names_in_clear([*(training.patients if training else ()), *(validation.patients if validation else ())])
         seed = training.scans if training else self.about.name
         if training:
             patients, command = pseudonyms(training.patients, seed), discreet_command(training.command, names)
@@ -160,7 +177,9 @@ class Card(Extended):
 
 
 def outputs_of_regions(spec: ForeignSpec, scheme: LabelScheme) -> list[list[int]]:
-    """For each region, the outputs that stand for it or for anything inside it."""
+    """List, for each region, the external network's outputs that stand for it or for a segment inside it."""
+    if spec.outputs == scheme.region_keys and not spec.inner_wins:
+        return [[n] for n in range(len(spec.outputs))]
     # The segment that stands for a region is its outermost one.
     insides = [[one for one in scheme.outermost_first if one.key in region.segments] for region in scheme.regions]
     by_region = {region: inside[0] for region, inside in zip(scheme.region_keys, insides, strict=True)}

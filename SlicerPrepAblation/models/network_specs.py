@@ -10,7 +10,7 @@ Width = Annotated[int, Field(ge=1, le=2048)]
 Count = Annotated[int, Field(ge=1, le=64)]
 PatchSide = Annotated[int, Field(ge=16, le=512)]
 # Networks that work alike on any size of input get most brains whole, which needs no overlapping windows.
-_WHOLE = (192, 224, 192)
+_WHOLE_BRAIN = (192, 224, 192)
 # Where the k, j and i of our arrays point.
 OUR_AXES, _OPPOSITES = "SPL", "IAR"
 
@@ -26,9 +26,10 @@ class Windows(NamedTuple):
 
 
 class Spec(Schema):
-    """The defaults are the size that trains on a CPU; `size = "paper"` puts `PAPER` in their place.
+    """The settings of an architecture. The defaults are a size that trains on a CPU.
 
     Attributes:
+        PAPER: The published size, which `size = "paper"` puts in the place of the defaults.
         BATCH, LEARNING_RATE: What the preset `prepablation` trains it with.
         STAGES: The parts of the network that inference calls. One runs in sliding windows, and two coarse to fine.
         PLANES: In how many of the axial, coronal and sagittal planes it takes slices; 0 if it takes volumes.
@@ -48,7 +49,7 @@ class Spec(Schema):
 
     @model_validator(mode="before")
     @classmethod
-    def _sized(cls, content: object) -> object:
+    def _apply_size(cls, content: object) -> object:
         if not isinstance(content, dict) or "size" not in content:
             return content
         if content["size"] not in ("small", "paper"):
@@ -58,6 +59,8 @@ class Spec(Schema):
 
 
 class ZoomNetSpec(Spec):
+    """ZoomNet, the coarse-to-fine network of the bundled models. `widths` are the channels of its U-Net's levels."""
+
     BATCH = 5
     STAGES = ("locate", "refine")
     CLOSE_UP = 28
@@ -68,11 +71,13 @@ class ZoomNetSpec(Spec):
 
     @property
     def patch_shape(self) -> tuple[int, ...]:
+        """The (k, j, i) shape of a training patch's first view."""
         return (40,) * 3
 
     @property
     def windows(self) -> Windows:
-        return Windows(_WHOLE, 2 ** len(self.widths))
+        """How much of a volume the network is given at once."""
+        return Windows(_WHOLE_BRAIN, 2 ** len(self.widths))
 
 
 class CubeSpec(Spec):
@@ -82,6 +87,7 @@ class CubeSpec(Spec):
 
     @property
     def side_multiple(self) -> int:
+        """The number that each side of an input must be a multiple of."""
         return 16
 
     @model_validator(mode="after")
@@ -92,14 +98,18 @@ class CubeSpec(Spec):
 
     @property
     def patch_shape(self) -> tuple[int, ...]:
+        """The (k, j, i) shape of a training patch."""
         return (self.patch,) * 3
 
     @property
     def windows(self) -> Windows:
+        """How much of a volume the network is given at once."""
         return Windows(self.patch_shape)
 
 
 class NnUNetSpec(CubeSpec):
+    """nnU-Net's U-Net (Isensee et al. 2021). With batch normalisation it takes inputs of any size."""
+
     PAPER: ClassVar = {
         "widths": (64, 96, 128, 192, 256, 384, 512),
         "patch": 128,
@@ -121,6 +131,8 @@ class NnUNetSpec(CubeSpec):
 
 
 class UnetrSpec(CubeSpec):
+    """UNETR (Hatamizadeh et al. 2022), a U-Net whose encoder is a vision transformer."""
+
     PAPER: ClassVar = {"patch": 128, "width": 16, "hidden": 768, "heads": 12}
     name: Literal["unetr"] = "unetr"
     width: Width = 8
@@ -128,13 +140,15 @@ class UnetrSpec(CubeSpec):
     heads: Count = 4
 
     @model_validator(mode="after")
-    def _shares_out_evenly(self) -> Self:
+    def _heads_divide_hidden(self) -> Self:
         if self.hidden % self.heads:
             raise ValueError("hidden must be a multiple of heads")
         return self
 
 
 class CmmNetSpec(CubeSpec):
+    """CMM-Net (Al-masni and Kim 2021), a U-Net with dilated convolutions and pyramid pooling."""
+
     PAPER: ClassVar = {
         "patch": 128,
         "widths": (32, 96, 256, 512),
@@ -164,14 +178,18 @@ class SliceSpec(Spec):
 
     @property
     def patch_shape(self) -> tuple[int, ...]:
+        """The (k, j, i) shape of a training patch."""
         return 2 * self.neighbours + 1, self.patch, self.patch
 
     @property
     def windows(self) -> Windows:
+        """How much of a volume the network is given at once."""
         return Windows((256,) * 3, 16)
 
 
 class DeepScanSpec(SliceSpec):
+    """DeepSCAN (McKinley et al. 2019), which takes five slices at a time in each of three planes."""
+
     PAPER: ClassVar = {"patch": 192, "stem": 32, "width": 128, "growth": 12, "units": 6, "dilations": (1, 2, 4, 8)}
     PLANES = 3
     name: Literal["deepscan"] = "deepscan"
@@ -184,6 +202,8 @@ class DeepScanSpec(SliceSpec):
 
 
 class LiSpec(SliceSpec):
+    """The two-dimensional U-Net of Li et al. (arXiv 1802.05203), on axial slices."""
+
     PAPER: ClassVar = {"patch": 200, "widths": (64, 96, 128, 256, 512)}
     LEARNING_RATE = 2e-3
     name: Literal["li"] = "li"
@@ -215,33 +235,41 @@ class ForeignSpec(Spec):
 
     @property
     def flipped(self) -> list[bool]:
+        """Whether each of its axes runs against ours."""
         return [letter in _OPPOSITES for letter in self.axes]
 
     @property
     def patch_shape(self) -> tuple[int, ...]:
+        """The (k, j, i) shape of a training patch."""
         return (self.patch,) * 3
 
     @property
     def windows(self) -> Windows:
+        """How much of a volume the network is given at once, in our axis order."""
         return Windows(tuple(self.window[self.our_axes.index(axis)] for axis in range(3)), self.side_multiple)
 
 
 class TorchScriptSpec(ForeignSpec):
+    """A network in a TorchScript file, which can be run and not trained."""
+
     name: Literal["torchscript"] = "torchscript"
 
 
 class MonaiSpec(ForeignSpec):
+    """One of MONAI's architectures, with the arguments that a bundle gives it."""
+
     name: Literal["monai"] = "monai"
     # None of these fetches or runs anything, whatever its arguments.
     architecture: Literal["SegResNet", "SegResNetDS", "UNet", "BasicUNet", "AttentionUnet", "DynUNet", "VNet"]
     arguments: dict[str, JsonValue]
 
 
-def _named(content: object) -> object:
+def _with_name(content: object) -> object:
+    """Accept a bare name for a network's settings, and take settings without a name to be ZoomNet's."""
     if isinstance(content, str):
         return {"name": content}
     return {"name": "zoomnet"} | content if isinstance(content, dict) else content
 
 
 AnySpec = ZoomNetSpec | NnUNetSpec | UnetrSpec | CmmNetSpec | DeepScanSpec | LiSpec | TorchScriptSpec | MonaiSpec
-NetworkSpec = Annotated[AnySpec, Field(discriminator="name"), BeforeValidator(_named)]
+NetworkSpec = Annotated[AnySpec, Field(discriminator="name"), BeforeValidator(_with_name)]

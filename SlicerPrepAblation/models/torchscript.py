@@ -68,6 +68,7 @@ def _traced(model: Model, grade: Grade | None) -> tuple[torch.jit.ScriptModule, 
 
 
 def _card_for_script(card: Card, grade: Grade | None) -> Card:
+    """Rewrite a card so that it describes the TorchScript export, for one grade or for all."""
     size, multiple = card.network.windows
     spec = TorchScriptSpec.model_validate(
         {"axes": OUR_AXES, "outputs": card.regions, "inner_wins": False, "window": size, "side_multiple": multiple}
@@ -82,6 +83,7 @@ def _card_for_script(card: Card, grade: Grade | None) -> Card:
 
 
 def _check_request(model: Model, output: Path, grade: Grade | None) -> None:
+    """Refuse an export that makes no sense or would overwrite a file."""
     if isinstance(model.card.network, TorchScriptSpec):
         raise InputError("This model is TorchScript already. Copy it with its card.")
     if output.suffix.lower() not in TORCHSCRIPT_SUFFIXES:

@@ -12,7 +12,7 @@ import torch
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.schema import write_stored
-from SlicerPrepAblation.models.building import adapted, build_network
+from SlicerPrepAblation.models.building import build_network, wrap_external
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.locations import CARD, WEIGHTS
@@ -29,7 +29,7 @@ def load_networks(model: Model, device: torch.device) -> Networks:
     """Read a model's networks onto a device, in evaluation mode. Weights that don't fit the card are refused."""
     card, path = model.card, model.files.weights
     if isinstance(card.network, TorchScriptSpec):
-        return {None: adapted(_read_torchscript(path, device), card.network, card).eval()}
+        return {None: wrap_external(_read_torchscript(path, device), card.network, card).eval()}
     networks = {grade: build_network(card, device).eval() for grade in card.network_grades}
     try:
         tensors = _read_bundle(path) if model.files.kind == "bundle" else safetensors.torch.load(path.read_bytes())
@@ -61,6 +61,7 @@ def write_model(card: Card, networks: Networks, folder: Path, *, export: bool = 
 
 
 def _read_bundle(path: Path) -> dict[str, torch.Tensor]:
+    """Read a MONAI bundle's weights without running any code in the file."""
     with zipfile.ZipFile(path) as archive:  # Older releases of torch would run TorchScript even as "weights only".
         if any(name.endswith("constants.pkl") for name in archive.namelist()):
             raise InputError("The bundle's model.pt is TorchScript, which is loaded only if you name it as the model.")

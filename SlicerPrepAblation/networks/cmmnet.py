@@ -24,7 +24,7 @@ def _block(inputs: int, outputs: int, dilation: int, separable: bool) -> nn.Sequ
 
 
 class _Pyramid(nn.Module):
-    """Adds `width` channels for each grid: the features averaged over its cells."""
+    """Pyramid pooling: for each grid, appends `width` channels made from the features' means over its cells."""
 
     def __init__(self, inputs: int, width: int, grids: tuple[int, ...]) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class _Pyramid(nn.Module):
 
 
 class CmmNet(Network):
-    """`widths` and `dilations` are those of the encoder's levels and then the bridge's."""
+    """A U-Net with pyramid pooling after each encoder level. `widths` and `dilations` end with the bridge's."""
 
     def __init__(
         self,

@@ -23,6 +23,8 @@ def _across_slices(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class DeepScan(nn.Module):
+    """Gives logits [batch, region, y, x] for the middle of five slices [batch, channel, 5, y, x]."""
+
     def __init__(
         self, channels: int, regions: int, stem: int, width: int, growth: int, dilations: tuple[int, ...]
     ) -> None:

@@ -18,7 +18,7 @@ def _level(inputs: int, outputs: int, kernel: int, dropout: float) -> nn.Sequent
 
 
 class LiNet(nn.Module):
-    """It has no normalisation layers. Neighbouring slices enter as further channels."""
+    """A two-dimensional U-Net without normalisation layers, which takes neighbouring slices as further channels."""
 
     def __init__(self, channels: int, regions: int, widths: tuple[int, ...], neighbours: int, dropout: float) -> None:
         super().__init__()

@@ -53,4 +53,5 @@ class Unetr(Network):
 
 
 def bundle_network(architecture: str, arguments: Mapping[str, object]) -> nn.Module:
+    """Build one of MONAI's architectures by name, with a bundle's arguments."""
     return getattr(nets, architecture)(**arguments)

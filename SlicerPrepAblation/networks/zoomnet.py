@@ -73,7 +73,7 @@ class ZoomNet(Network):
 
     @torch.no_grad()
     def take_inputs_from(self, other: Self, channels: list[int]) -> None:
-        """Treat each input as `other` treats one of its `channels`, and ignore the features that it doesn't have."""
+        """Give each input the weights of one of `other`'s `channels`, and ignore the features that `other` lacks."""
         first, head = "encoder.0.0.0.weight", "head.0.0.weight"
         self.get_parameter(first).copy_(other.get_parameter(first)[:, channels])
         features = other.summary.out_channels
@@ -86,7 +86,7 @@ class ZoomNet(Network):
 
     @torch.no_grad()
     def rearrange_regions(self, sources: list[int | None]) -> None:
-        """Each region also has a coarse logit, so a new one takes the place of the feature that the head uses least."""
+        """Reorder the regions. A new one's coarse logit takes the place of the feature that the head uses least."""
         count = self.summary.out_channels
         mixing = self.get_parameter("head.0.0.weight")[:, -count:]
         mixing[:, [region for region in range(self.regions) if region not in sources]] = 0

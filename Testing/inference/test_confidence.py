@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from SlicerPrepAblation.core.shapes import dice
-from SlicerPrepAblation.inference.confidence import confidence, doubtful_parts
+from SlicerPrepAblation.inference.confidence import confidence, low_confidence_parts
 from SlicerPrepAblation.models.card import Prediction
 
 
@@ -11,8 +11,8 @@ def test_doubtful_parts_are_dropped_but_the_main_one_only_if_it_is_small():
     probability[:, :, :6], probability[:, :, 8:10], probability[1, 1, 15] = 0.6, 0.7, 0.95
     for spared_from_ml, dropped in ((54, [False, True, False]), (55, [True, True, False])):
         prediction = Prediction(min_confidence=0.75, spared_from_ml=spared_from_ml)
-        assert doubtful_parts(probability, prediction, 1.0)[1, 1, [0, 8, 15]].tolist() == dropped
-    assert not doubtful_parts(probability * 0, prediction, 1.0).any()
+        assert low_confidence_parts(probability, prediction, 1.0)[1, 1, [0, 8, 15]].tolist() == dropped
+    assert not low_confidence_parts(probability * 0, prediction, 1.0).any()
 
 
 def test_confidence_is_the_mean_dice_with_masks_drawn_from_the_probabilities():

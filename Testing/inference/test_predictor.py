@@ -17,7 +17,7 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.label_schemes import CAVITY, ENHANCING, OEDEMA
 from SlicerPrepAblation.inference import predictor, zooming
 from SlicerPrepAblation.inference.predictor import Predictor
-from SlicerPrepAblation.inference.windows import slide
+from SlicerPrepAblation.inference.windows import sliding_window_inference
 from SlicerPrepAblation.models.card import Card, Prediction
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.grading import enhancing_share
@@ -55,7 +55,9 @@ def test_windows_cover_any_volume_and_never_exceed_their_size(shape, multiple, o
         return window**2
 
     images = np.random.default_rng(0).random((2, *shape), np.float32)
-    found = slide(predict, images, Windows((8, 12, 16), multiple), Prediction(overlap=overlap, mirror=mirror))
+    found = sliding_window_inference(
+        predict, images, Windows((8, 12, 16), multiple), Prediction(overlap=overlap, mirror=mirror)
+    )
     assert np.abs(found - images**2).max() < 1e-5
 
 
@@ -98,7 +100,7 @@ def test_a_region_outside_the_first_is_found_and_counts_in_the_confidence():
     card = Card.model_validate(content | {"prediction": {"mirror": False, "min_confidence": 0.75}})
     logits = np.full((4, 16, 16, 32), -30, np.float32)
     logits[0, 2:6, 2:6, 2:6] = logits[1:3, 2:4, 2:6, 2:6] = logits[3, 8:14, 8:14, 20:26] = 30
-    runtime = SimpleNamespace(device="cpu", run=lambda *_: logits)
+    runtime = SimpleNamespace(run=lambda *_: logits)
     grid = Grid.of(sitk.Image(32, 16, 16, sitk.sitkUInt8))
     prepared = Prepared(np.ones((1, 16, 16, 32), np.float32), np.ones((16, 16, 32), bool), grid, grid)
 

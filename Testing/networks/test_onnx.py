@@ -46,6 +46,19 @@ def test_a_graph_rewritten_in_two_dimensions_gives_torchs_output_at_any_size(mul
         np.testing.assert_allclose(run(graph, images), network(images).detach().numpy(), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "layer", [nn.GroupNorm(2, 4), nn.InstanceNorm3d(4, affine=True), nn.InstanceNorm3d(4)], ids=str
+)
+def test_normalisation_stays_precise_on_a_large_volume_with_blank_margins(layer):
+    torch.manual_seed(0)
+    for parameter in layer.parameters():
+        nn.init.normal_(parameter)
+    images = torch.full((1, 4, 100, 160, 160), 0.37)
+    images[..., 30:70, 40:100, 40:100] += torch.randn(1, 4, 40, 60, 60).relu() * torch.arange(1, 5).view(4, 1, 1, 1)
+    graph = export_graph(layer, layer, [torch.randn(1, 4, 2, 2, 2)], [images])
+    assert np.abs(run(graph, images) - layer(images).detach().numpy()).max() < 1e-3
+
+
 def test_a_trace_that_holds_for_its_example_alone_fails_the_check():
     def by_size(images):
         return images * int(images.shape[2])

@@ -14,7 +14,7 @@ from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import either, listed
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import open_model
-from SlicerPrepAblation.models.locations import CARD, bundled_models
+from SlicerPrepAblation.models.locations import CARD, bundled_models, needs_torch
 from SlicerPrepAblation.storage.files import visible
 
 _MODEL = "a bundled model, a model folder, a MONAI bundle's folder or a TorchScript file"
@@ -106,7 +106,8 @@ def _networks(options: Namespace, console: Console) -> None:
 
 
 def _describe(options: Namespace, console: Console) -> None:
-    card = open_model(model_named(options.model), options.card).card
+    model = model_named(options.model)
+    card = open_model(model, options.card).card
     if options.json:
         console.json([card.model_dump(mode="json")])
         return
@@ -119,6 +120,7 @@ def _describe(options: Namespace, console: Console) -> None:
         "regions": ", ".join(card.regions),
         "recipe": ", ".join(step.step for step in card.recipe),
         "network": card.network.name,
+        "on a CPU, runs in": "torch" if needs_torch(model, "cpu", options.card) else "ONNX Runtime",
         "grade": card.grading
         and {"input": "an input", "separate": "a network for each", "only": "one only"}[card.grading.use],
         "trained on": f"{len(training.patients)} patients, with those of any model that it started from"

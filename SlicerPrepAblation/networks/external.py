@@ -9,8 +9,10 @@ from SlicerPrepAblation.networks.network import Network
 _ROUNDING = 1e-2
 
 
-class Foreign(Network):
-    """Makes `net` look like one of ours. If one of its outputs is in no region, they compete, as after a softmax.
+class ExternalNetwork(Network):
+    """Wraps `net` so that it takes our axis order and gives a logit per region.
+
+    If one of its outputs is in no region, that is the background, and the outputs compete as in a softmax.
 
     Args:
         axes: Which of our k, j and i each of its spatial axes is.
@@ -38,16 +40,21 @@ class Foreign(Network):
         return [convolutions[-1]]
 
     def forward(self, images: Tensor) -> Tensor:
-        theirs = self.net(images.movedim(self.sources, [2, 3, 4]).flip(self.flipped).contiguous())
+        theirs = self.net(self._flip(images.movedim(self.sources, [2, 3, 4])).contiguous())
         theirs = (theirs[0] if isinstance(theirs, list | tuple) else theirs).float()
         if not self.training:
             self._check(theirs)
         elif theirs.dim() > images.dim():  # Deep supervision.
             theirs = theirs[:, 0]
-        outputs = theirs.flip(self.flipped).movedim([2, 3, 4], self.sources)
+        outputs = self._flip(theirs).movedim([2, 3, 4], self.sources)
         return torch.stack([self._logit(outputs, members) for members in self.members], dim=1)
 
+    def _flip(self, tensor: Tensor) -> Tensor:
+        # A flip of no axes is exported as an invalid ONNX node.
+        return tensor.flip(self.flipped) if self.flipped else tensor
+
     def _check(self, theirs: Tensor) -> None:
+        """Refuse outputs that differ from what the card says in number, or in being logits or probabilities."""
         if theirs.dim() != 5 or theirs.shape[1] != self.outputs:
             raise InputError(
                 f"the network gives {theirs.shape[1]} outputs, and its card names {self.outputs}. Correct the card."
@@ -57,6 +64,7 @@ class Foreign(Network):
             raise InputError(f"the network's outputs look like {seen}. If they are, set 'gives' to that in its card.")
 
     def _logit(self, outputs: Tensor, members: list[int]) -> Tensor:
+        """Combine the outputs that stand for a region into its one logit."""
         if len({n for region in self.members for n in region}) == self.outputs:
             strongest = outputs[:, members].amax(1)
             return strongest if self.gives_logits else strongest.logit(1e-6)

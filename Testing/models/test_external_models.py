@@ -14,7 +14,14 @@ from support.images import region_dice, voxels_of
 from support.real_data import SMALL_CASE, files_of, needs_data
 from support.small_model import write_cohort
 
+from SlicerPrepAblation.core.labels import LabelScheme, Region, Segment
+from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models import bundles
+from SlicerPrepAblation.models.building import build_network
+from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.models.locations import needs_torch
+from SlicerPrepAblation.models.weights import write_model
 from SlicerPrepAblation.preprocessing.checks import completeness as wholeness
 
 NETWORK = {
@@ -86,6 +93,7 @@ def test_a_bundle_gives_the_mask_that_monai_gives_however_the_scans_are_stored(t
         nibabel.as_closest_canonical(nibabel.load(path)).to_filename(tmp_path / "ras" / f"{sequence}.nii")
 
     assert prepablation("models", "import", tmp_path / "bundle", "--output", tmp_path / "imported").status == 0
+    assert [needs_torch(tmp_path / model) for model in ("bundle", "imported")] == [True, False]
     for model, case, order in (("bundle", SMALL_CASE, 1), ("imported", tmp_path / "ras", -1)):
         (row,) = prepablation(
             "segment", case, "--model", tmp_path / model, "--output", tmp_path / f"by {model}", "--json"
@@ -191,3 +199,20 @@ def test_cuda_without_a_gpu_is_an_error_and_auto_records_the_cpu(tmp_path, small
     assert prepablation("models", "describe", small_model, "--json").rows[0]["training"]["device"] == "cpu"
     listed = prepablation("models", "list", small_model.parent, "--json").rows
     assert [row["model"] for row in listed] == ["glioma", "ms", str(small_model)]
+
+
+def test_a_model_with_more_regions_than_segments_gives_the_same_as_torchscript(tmp_path, prepablation):
+    segments = tuple(Segment(key, value, key, (255, 0, 0)) for value, key in enumerate(("left", "right"), 1))
+    regions = tuple(Region("_".join(keys), "Part", keys) for keys in (("left",), ("right",), ("left", "right")))
+    scheme = LabelScheme(segments, regions)
+    content = {"sequences": ["t1"], "recipe": "aligned", "network": {"widths": [4, 4]}}
+    card = Card.model_validate(content | {"regions": scheme.region_keys, "label_scheme": scheme})
+    torch.manual_seed(0)
+    write_model(card, {None: build_network(card, torch.device("cpu"))}, tmp_path)
+    assert prepablation("models", "export", tmp_path, "--output", tmp_path / "model.ts").status == 0
+
+    images = np.random.default_rng(0).normal(0, 3, (1, 8, 8, 8)).astype(np.float32)
+    own, script = (
+        Predictor.load(open_model(m), "cpu").probabilities(images) for m in (tmp_path, tmp_path / "model.ts")
+    )
+    assert np.abs(own - script).max() < 1e-4 < np.abs(own[0] - own[2]).max()
