@@ -13,6 +13,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE
 from SlicerPrepAblation.core.label_schemes import (
+    CAVITY,
     ENHANCING,
     ET,
     FLAIR_ABNORMALITY,
@@ -24,6 +25,7 @@ from SlicerPrepAblation.core.label_schemes import (
     T2_ABNORMALITY,
     UNDIVIDED_CORE,
     UNSEEN_ENHANCING,
+    WITH_CAVITY,
     if_custom,
 )
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey, Segment
@@ -80,6 +82,15 @@ class Mask:
         dropped = [segment.value for segment in self.scheme.segments if segment not in scheme.segments]
         labels = self.labels * ~np.isin(self.labels, dropped) if dropped else self.labels
         return replace(self, labels=labels, scheme=scheme)
+
+    def as_edit_of(self, scheme: LabelScheme) -> Mask:
+        """The mask in the scheme of the one that it corrects. A built-in scheme gains a cavity if one was drawn."""
+        drawn = {segment for segment in self.scheme.segments if (self.labels == segment.value).any()}
+        if CAVITY in drawn:
+            scheme = WITH_CAVITY.get(scheme, scheme)
+        if not drawn <= set(scheme.segments):
+            raise InputError("it has other kinds of segment than the mask that it corrects. Name them as in that mask.")
+        return replace(self, scheme=scheme)
 
     def regions(self) -> dict[RegionKey, np.ndarray]:
         """A boolean array for each of the scheme's regions."""

@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 from collections import Counter
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -17,15 +18,18 @@ from support.small_model import patients_in, write_cohort
 from support.small_study import write_study
 
 from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.labels import LabelScheme, Region, Segment
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
-from SlicerPrepAblation.datasets.references import read_mask
+from SlicerPrepAblation.datasets.references import read_mask, read_reference
+from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.preprocessing.steps.align import Align
-from SlicerPrepAblation.research.reader_study.orders import shuffled_order
+from SlicerPrepAblation.research.reader_study.case_masks import AlignedScans
+from SlicerPrepAblation.research.reader_study.create import shuffled_order
 from SlicerPrepAblation.research.reader_study.packet import Packet
 from SlicerPrepAblation.research.reader_study.ratings import Rating, agreements, comparisons
-from SlicerPrepAblation.research.reader_study.scans import Found, Scans
+from SlicerPrepAblation.research.reader_study.sources import SourceMask
 
 
 @pytest.fixture
@@ -74,8 +78,8 @@ def test_a_cases_files_differ_only_in_their_voxels(create, tmp_path):
 
 
 def test_a_place_in_the_order_says_nothing_of_the_source_and_a_case_never_follows_itself():
-    lots, cases = random.Random(0), [[f"{case}{source}" for source in "xyz"] for case in "abc"] + [["dx"]]
-    orders = [shuffled_order(cases, lots) for _ in range(1500)]
+    rng, cases = random.Random(0), [[f"{case}{source}" for source in "xyz"] for case in "abc"] + [["dx"]]
+    orders = [shuffled_order(cases, rng) for _ in range(1500)]
     assert not any(order[n][0] == order[n + 1][0] for order in orders for n in range(9))
     places = [np.bincount([order.index(item) for order in orders], minlength=10) for item in cases[0]]
     assert stats.chi2_contingency(places).pvalue > 0.01
@@ -85,10 +89,10 @@ def test_a_mask_from_another_sequence_moves_with_that_scan(tmp_path, monkeypatch
     (case,) = find_cases(write_cohort(tmp_path, "a"))
     motion = sitk.Euler3DTransform((0, 0, 0), 0, 0, 0.2, (4, -6, 2))
     monkeypatch.setattr(Align, "apply", lambda _, study: study.alignment.update({Sequence.FLAIR: motion}))
-    on_t1ce, on_flair = (Found(read_mask(case.seg), sequence) for sequence in (Sequence.T1CE, Sequence.FLAIR))
+    on_t1ce, on_flair = (SourceMask(read_mask(case.seg), sequence) for sequence in (Sequence.T1CE, Sequence.FLAIR))
     point = on_t1ce.mask.positions_mm()[0]
     for home, other, way in ((on_flair, on_t1ce, motion), (on_t1ce, on_flair, motion.GetInverse())):
-        scans = Scans(case, [home, home, other], align=True)
+        scans = AlignedScans(case, [home, home, other], align=True)
         assert scans.placed(home).grid == home.mask.grid
         assert scans.placed(other).positions_mm()[0] == pytest.approx(way.TransformPoint(point))
         assert Grid.of(scans.shown(other.scan)).matches(scans.placed(other).grid)
@@ -108,7 +112,7 @@ def test_bad_requests_are_refused_and_leave_nothing(create, prepablation, tmp_pa
     ):
         run = create(cohort, *options)
         assert (run.status, cause in run.err) == (2, True), run.err
-    assert "no region ET" in create(cohort, auto, hand, "--region=et", action="queue").err
+    assert "no region et" in create(cohort, auto, hand, "--region=et", action="queue").err
     assert not {"key", "share"} & {path.name for path in tmp_path.iterdir()}
     assert "holds no key.json" in prepablation("review", "summary", tmp_path).err
 
@@ -244,6 +248,59 @@ def test_only_unseen_patients_with_a_persons_mask_judge_the_retraining(create, p
         assert next(row["dice"] for row in done["scores"] if row["arm"] == arm) == pytest.approx(expected)
     assert done["comparisons"][1]["difference"] != 0
     assert prepablation(*command).rows == [done]
+
+
+def with_cavity(labels):
+    """Oedema, of which the first slices have been resected."""
+    first = np.argwhere(labels)[0, 0]
+    return np.where(np.indices(labels.shape)[0] < first + 3, 4, 2) * (labels > 0)
+
+
+def test_a_cavity_is_shown_and_kept_only_if_every_source_has_one(create, prepablation, tmp_path):
+    cohort, key, share = write_cohort(tmp_path, "ab"), tmp_path / "key", tmp_path / "share"
+    cohort.write_text(cohort.read_text().replace("seg,", "other,", 1))
+    truth = with_cavity(voxels_of(tmp_path / "0" / "seg.nii").T).T
+    for name, labels in (("one", "brats2024"), ("two", "brats2024"), ("old", "1=necrosis 2=oedema 4=ignore")):
+        (tmp_path / f"{name}.csv").write_text(f"case,seg,labels\na,cavity.nii,{labels}\n")
+    save_nifti(tmp_path / "cavity.nii", truth.T.astype(np.uint8), np.diag([2, 2, 2, 1]))
+    one, two, old = (f"--automatic={name}={tmp_path / name}.csv" for name in ("one", "two", "old"))
+
+    create(cohort, one, two)
+    rate(key, share, "A", {("a", "one"): 1})
+    prepablation("review", "cohort", key, "--output", tmp_path / "accepted")
+
+    assert Packet.read(share).regions == ["WT", "TC", "ET", "RC"]
+    assert "label_scheme" not in (share / "packet.json").read_text() + (key / "key.json").read_text()
+    assert np.array_equal(read_reference(*find_cases(tmp_path / "accepted" / "cohort.csv")).labels, truth)
+
+    run = create(cohort, one, old, "--output", tmp_path / "key2", "--share", tmp_path / "share2")
+
+    assert "no mask shows them: resection cavity" in run.err
+    first, second = (file.read_bytes() for file in (tmp_path / "share2" / "masks").iterdir())
+    assert (first == second, b"cavity" in first) == (True, False)
+
+
+def test_a_models_own_scheme_is_followed_from_the_queue_to_the_cohort(create, prepablation, tmp_path, small_model):
+    scheme = LabelScheme((Segment("mass", 7, "Dural mass", (0, 200, 0)),), (Region("M", "Mass", ("mass",)),))
+    model, key, share = shutil.copytree(small_model, tmp_path / "model"), tmp_path / "key", tmp_path / "share"
+    own = {"regions": ["M"], "label_scheme": asdict(scheme), "validation": None}
+    (model / "card.json").write_text(json.dumps(json.loads((model / "card.json").read_text()) | own))
+    cohort = write_cohort(tmp_path, "z", first=50)
+    truth = voxels_of(tmp_path / "0" / "seg.nii")
+
+    sources = (f"--automatic=model={model}", f"--manual=hand={cohort}")
+    assert create(cohort, *sources, "--labels=1=mass", "--region=m", "--below=1", action="queue").status == 0
+
+    packet, found = Packet.read(share), voxels_of(tmp_path / "key.results" / "model" / "z" / "mask.nii.gz")
+    assert packet.scheme == scheme
+    with packet.new_correction("A", items_by_name(key)["z", "model"], 30) as file:
+        write_seg_nrrd(read_mask(tmp_path / "0" / "seg.nii", "binary", scheme=scheme), file)
+    (summary,) = prepablation("review", "summary", key, "--json").rows
+    assert summary["cases"][0]["agreement"] == pytest.approx(dice(found > 0, truth > 0))
+    assert summary["corrections"][0]["added_ml"] == pytest.approx(0.008 * np.sum((truth > 0) & (found == 0)))
+    prepablation("review", "cohort", key, "--output", tmp_path / "accepted")
+    (case,) = find_cases(tmp_path / "accepted" / "cohort.csv", scheme=scheme)
+    assert np.array_equal(read_reference(case).labels, 7 * truth)
 
 
 def test_intervals_and_tests_count_patients_and_allow_for_several_pairs():

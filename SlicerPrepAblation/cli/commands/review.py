@@ -13,15 +13,12 @@ from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.research.reader_study.builder import ReviewRequest
 from SlicerPrepAblation.research.reader_study.cohort import accepted_masks, write_cohort
-from SlicerPrepAblation.research.reader_study.create import create_study
-from SlicerPrepAblation.research.reader_study.gathering import Request
+from SlicerPrepAblation.research.reader_study.create import create_queue, create_study
+from SlicerPrepAblation.research.reader_study.key import Responses
 from SlicerPrepAblation.research.reader_study.packet import QUEUE_SHARE
-from SlicerPrepAblation.research.reader_study.queue import create_queue
-from SlicerPrepAblation.research.reader_study.returns import Returns
-from SlicerPrepAblation.research.reader_study.sources import Source
-
-_REGIONS = {name.casefold(): name for name in ("WT", "TC", "ET", "lesion")}
+from SlicerPrepAblation.research.reader_study.sources import Source, custom_scheme_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,22 +42,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     queue.add_argument(
         "--region",
-        type=lambda text: _REGIONS.get(text.casefold(), text),
-        choices=_REGIONS.values(),
-        help="where to compare them (default: TC, or lesion for binary masks)",
+        help="the region to compare them in, such as WT (default: TC for gliomas, else the first)",
     )
     queue.add_argument(
         "--below", type=float, default=DEFAULT_AGREEMENT, metavar="DICE", help="queue under this (default: %(default)s)"
     )
 
-    _add_returns(action("summary", "Unblind the ratings or count the causes, and write a report."))
+    _add_responses(action("summary", "Unblind the ratings or count the causes, and write a report."))
 
     cohort = action("cohort", "Write the accepted and corrected masks as a cohort.")
-    _add_returns(cohort)
+    _add_responses(cohort)
     cohort.add_argument("--output", type=Path, required=True, metavar="DIR", help="the folder to create")
 
     retrain = action("retrain", "Fine-tune a model on them, and compare before and after. Run it again to resume.")
-    _add_returns(retrain)
+    _add_responses(retrain)
     retrain.add_argument("--from", dest="start", required=True, metavar="MODEL", help="fine-tune this model")
     retrain.add_argument("--layers", choices=["all", "last"], default="all", help="what may change (default: all)")
     retrain.add_argument("--steps", type=int, help="the budget in optimisation steps (default: as for 'train --from')")
@@ -97,7 +92,7 @@ def _add_masks(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def _add_returns(parser: ArgumentParser) -> None:
+def _add_responses(parser: ArgumentParser) -> None:
     parser.add_argument("key", type=Path, metavar="DIR", help="the key's folder: the --output of 'create' or 'queue'")
     parser.add_argument(
         "--share",
@@ -121,14 +116,15 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.action in ("create", "queue"):
         return _create(options, console)
     action = {"summary": _summarise, "cohort": _collect, "retrain": _retrain}[options.action]
-    action(Returns.read(options.key, options.share), options, console)
+    action(Responses.read(options.key, options.share), options, console)
     return 1, 0
 
 
 def _create(options: Namespace, console: Console) -> tuple[int, int]:
-    request = Request(
-        find_cases(options.cohort, options.labels, console.progress),
-        [Source(name, kind, model_named(address)) for name, kind, address in options.sources],
+    sources = [Source(name, kind, model_named(address)) for name, kind, address in options.sources]
+    request = ReviewRequest(
+        find_cases(options.cohort, options.labels, console.progress, custom_scheme_of(sources)),
+        sources,
         [name.strip() for name in options.rater or ["reviewer"]],
         options.output,
         options.share or options.output / QUEUE_SHARE,
@@ -161,10 +157,10 @@ def _create(options: Namespace, console: Console) -> tuple[int, int]:
     return 1, len(created.failures)
 
 
-def _summarise(returns: Returns, options: Namespace, console: Console) -> None:
+def _summarise(responses: Responses, options: Namespace, console: Console) -> None:
     from SlicerPrepAblation.research.reader_study.summary import summarise_review  # noqa: PLC0415 (needs matplotlib)
 
-    summary = summarise_review(returns)
+    summary = summarise_review(responses)
     for notice in summary.notices:
         console.warn(notice)
     if options.json:
@@ -176,18 +172,18 @@ def _summarise(returns: Returns, options: Namespace, console: Console) -> None:
     show_report(summary.folder, summary.set_aside, console)
 
 
-def _collect(returns: Returns, options: Namespace, console: Console) -> None:
-    chosen = accepted_masks(returns)
-    table = write_cohort(returns, chosen, options.output, on_progress=console.progress)
+def _collect(responses: Responses, options: Namespace, console: Console) -> None:
+    chosen = accepted_masks(responses)
+    table = write_cohort(responses, chosen, options.output, on_progress=console.progress)
     rows = [{"case": case, "mask_origin": one.origin, "mask_source": one.source} for case, one in chosen.items()]
     if options.json:
         console.json(rows)
     else:
         console.table(["case", "mask", "source"], (row.values() for row in rows))
-    console.tell(f"Saved {table}, with {len(chosen)} of the {len(returns.key.cases)} cases.")
+    console.tell(f"Saved {table}, with {len(chosen)} of the {len(responses.key.cases)} cases.")
 
 
-def _retrain(returns: Returns, options: Namespace, console: Console) -> None:
+def _retrain(responses: Responses, options: Namespace, console: Console) -> None:
     from SlicerPrepAblation.research.reader_study.retrain import retrain  # noqa: PLC0415 (needs torch)
     from SlicerPrepAblation.training.settings import Settings  # noqa: PLC0415
 
@@ -196,7 +192,7 @@ def _retrain(returns: Returns, options: Namespace, console: Console) -> None:
         "optimisation": {"seed": options.seed} | ({} if options.steps is None else {"steps": options.steps}),
     }
     done = retrain(
-        returns,
+        responses,
         validated(Settings, content, "An option"),
         held_out=options.hold_out,
         device=options.device,

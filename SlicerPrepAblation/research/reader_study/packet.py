@@ -37,7 +37,7 @@ BOTH, ONLY_FIRST, ONLY_SECOND = 1, 2, 3
 
 @dataclass(frozen=True)
 class Item:
-    """What gets one answer. `masks` has the ID of each by its caption; a study's one mask has no caption.
+    """One thing that a rater answers. `masks` has each mask's ID by its caption, which is empty in a study.
 
     The masks lie on the first of `sequences`.
     """
@@ -53,7 +53,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Answer:
-    """`seconds` is how long the item was in view before it was given."""
+    """A rater's choice for an item, counted from 1. `seconds` is how long the item was in view before it."""
 
     item: str
     choice: int
@@ -64,7 +64,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Correction:
-    """`seconds` includes the editing time of the same rater's earlier corrections of this mask."""
+    """A rater's edit of a mask. `seconds` includes the time of the same rater's earlier edits of that mask."""
 
     mask: str
     seconds: float
@@ -74,7 +74,7 @@ class Correction:
 
 @dataclass(frozen=True)
 class Packet:
-    """`orders` has each rater's items."""
+    """The content of `packet.json`. `orders` has each rater's items, and `label_scheme` is set only if custom."""
 
     folder: Path
     id: str
@@ -82,21 +82,28 @@ class Packet:
     regions: list[str]
     items: dict[str, Item]
     orders: dict[str, list[str]]
+    label_scheme: LabelScheme | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Packet":
+        """Open a raters' folder."""
         if not (folder / PACKET).is_file():
             raise InputError(f"{folder} is not the raters' folder of a review. Give the one that holds {PACKET}.")
         with reading(folder / PACKET) as content:
             content["items"] = {name: Item(**item) for name, item in content["items"].items()}
+            if "label_scheme" in content:
+                content["label_scheme"] = LabelScheme.from_json(content["label_scheme"])
             return cls(folder, **content)
 
     def write(self) -> None:
-        _write({name: value for name, value in asdict(self).items() if name != "folder"}, self.folder / PACKET)
+        """Write `packet.json`."""
+        content = {name: value for name, value in asdict(self).items() if name != "folder" and value is not None}
+        _write(content, self.folder / PACKET)
 
     @property
     def scheme(self) -> LabelScheme:
-        return stored_scheme(self.regions, None)
+        """The label scheme of the masks."""
+        return stored_scheme(self.regions, self.label_scheme)
 
     def scan_file(self, scans: str, sequence: str) -> Path:
         return self.folder / "scans" / f"{scans}-{sequence}.nrrd"
@@ -108,7 +115,7 @@ class Packet:
         return self.folder / "masks" / f"{item.difference}.nrrd"
 
     def answers(self, rater: str) -> list[Answer]:
-        """All of them, so that a later one for an item overrules an earlier."""
+        """Read all of a rater's answers. Of several for one item, the latest comes last."""
         answers = []
         for path in visible(self._own(rater, "answers").glob("*.json")):
             with reading(path) as content:
@@ -118,12 +125,13 @@ class Packet:
         return answers
 
     def add_answer(self, rater: str, item: str, choice: int, comment: str, seconds: float) -> Answer:
+        """Store an answer in a new file."""
         answer = Answer(item, choice, comment, round(seconds, 2), _now())
         _write(asdict(answer), _next_path(self._own(rater, "answers"), item).with_suffix(".json"))
         return answer
 
     def corrections(self, rater: str, mask: str = "*") -> list[Correction]:
-        """Of one mask, the latest is last."""
+        """Read a rater's corrections of all masks, or of one. Of several for one mask, the latest comes last."""
         corrections = []
         for path in visible(self._own(rater, "corrections").glob(f"{mask}-*")):
             with reading(path / _CORRECTION) as content:
@@ -142,11 +150,12 @@ class Packet:
 
 
 def mask_file(folder: Path, mask: str) -> Path:
+    """The path of a mask in the raters' folder or in the key's."""
     return folder / "masks" / f"{mask}.seg.nrrd"
 
 
 def _next_path(folder: Path, name: str) -> Path:
-    """Numbered, so that the order needs no clock; and unique, even if two people work under one name."""
+    """A new path that is numbered, so that order needs no clock, and unique even if two people share a name."""
     folder.mkdir(parents=True, exist_ok=True)
     numbers = [path.name.split("-")[1] for path in folder.glob(f"{name}-*")]
     number = 1 + max(map(int, filter(str.isdecimal, numbers)), default=0)
@@ -164,7 +173,7 @@ def _write(content: dict, path: Path) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[dict]:
-    """A JSON file's content. Whatever is amiss with it, in the block too, is told to the user."""
+    """Yield a JSON file's content. Any fault in it, also one that the block finds, becomes an `InputError`."""
     try:
         content = json.loads(path.read_bytes())
         if content.pop("format_version") != FORMAT_VERSION:

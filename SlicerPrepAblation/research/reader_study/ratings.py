@@ -21,7 +21,7 @@ MIN_JACKKNIFE_PATIENTS = 5
 
 @dataclass(frozen=True)
 class Rating:
-    """`dice` is the mask's against a reference, by region."""
+    """One rater's rating of one mask. `dice` is that mask's against the reference, by region."""
 
     rater: str
     patient: str
@@ -32,13 +32,18 @@ class Rating:
 
 
 class Pair(NamedTuple):
+    """Two values that belong to one mask of a patient."""
+
     patient: str
     first: float
     second: float
 
 
 def shares(ratings: list[Rating], sources: Iterable[str], raters: Sequence[str]) -> list[dict]:
-    """For each source, by all raters together and by each: the mean of its patients' own shares."""
+    """The shares of each source's masks that were rated perfect and acceptable, as means over patients.
+
+    There is a row for all raters together, and one for each if there are several.
+    """
     rows = []
     for source, rater in itertools.product(sources, ["", *raters] if len(raters) > 1 else [""]):
         if own := [one for one in ratings if one.source == source and rater in ("", one.rater)]:
@@ -52,14 +57,14 @@ def shares(ratings: list[Rating], sources: Iterable[str], raters: Sequence[str])
 
 
 def wilson(share: float, n: int) -> tuple[float, float]:
-    """Wilson's interval. Patients' shares between 0 and 1 vary less than it assumes, so it errs on the wide side."""
+    """Wilson's interval of a share. It errs on the wide side for patients whose own shares lie between 0 and 1."""
     z = float(stats.norm.isf(ALPHA / 2))
     middle, reach = share + z**2 / (2 * n), z * (share * (1 - share) / n + (z / (2 * n)) ** 2) ** 0.5
     return max((middle - reach) / (1 + z**2 / n), 0), min((middle + reach) / (1 + z**2 / n), 1)
 
 
 def comparisons(ratings: list[Rating], sources: Iterable[str]) -> list[dict]:
-    """Each source against each other, where one rater has rated both masks of a case, by the exact sign test.
+    """Compare every two sources by the exact sign test, over the cases in which one rater has rated both.
 
     `better_share` is of the patients with a difference. Its interval and p are Bonferroni-adjusted over the pairs.
     """
@@ -93,7 +98,7 @@ def comparisons(ratings: list[Rating], sources: Iterable[str]) -> list[dict]:
 
 
 def agreements(ratings: list[Rating], raters: Iterable[str]) -> list[dict]:
-    """For each pair of raters, over the masks that both have rated."""
+    """Measure how well every two raters agree, over the masks that both have rated."""
     given = {(one.rater, one.case, one.source): one.rating for one in ratings}
     rows = []
     for rater, other in itertools.combinations(raters, 2):
@@ -111,7 +116,7 @@ def agreements(ratings: list[Rating], raters: Iterable[str]) -> list[dict]:
 
 
 def weighted_kappa(pairs: list[Pair], power: int = 1) -> float | None:
-    """Cohen's, on the whole scale even if a level went unused. `None` if both raters always gave one rating."""
+    """Cohen's weighted kappa over all three levels. It is `None` if both raters always gave the same one."""
     seen = np.zeros((len(LEVELS), len(LEVELS)))
     for _, first, second in pairs:
         seen[int(first) - 1, int(second) - 1] += 1

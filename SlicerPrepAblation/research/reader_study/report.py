@@ -1,4 +1,4 @@
-"""The summary of a reading study or a queue."""
+"""The headlines, page and figures that summarise a reader study or a queue."""
 
 import numpy as np
 
@@ -13,6 +13,7 @@ _MARKERS = "osD^v"
 
 
 def headlines(tables: Tables) -> list[str]:
+    """Put the main findings of the summary's tables into sentences."""
     if "cases" in tables:
         cases, lines = tables["cases"], []
         for rater in dict.fromkeys(row["rater"] for row in tables["answers"]):
@@ -65,7 +66,7 @@ def _effort(tables: Tables) -> list[str]:
 def review_files(
     tables: Tables, lines: list[str], notices: list[str], sources: list[str], below: float | None
 ) -> dict[str, bytes]:
-    """`below` is a queue's threshold."""
+    """Render the report, its figure and its tables, by file name. `below` is a queue's threshold."""
     drawing = _rating_plot(tables, sources) if below is None else _queue_plot(tables["cases"], sources, below)
     page = render_page(
         "review.html",
@@ -88,14 +89,14 @@ def _style(number: int) -> dict:
 def _rating_plot(tables: Tables, sources: list[str]) -> str | None:
     if not (regions := [row["region"] for row in tables["dice"]]):
         return None
-    lots = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     with figure(8, 0.8 + 1.9 * len(regions)) as drawn:
         for axes, region in zip(drawn.subplots(len(regions), squeeze=False)[:, 0], regions, strict=True):
             marks = {}
             for number, source in enumerate(sources):
                 own = [r for r in tables["ratings"] if r["source"] == source and r[f"dice_{region}"] is not None]
                 if own:
-                    heights = [row["rating"] for row in own] + lots.uniform(-0.2, 0.2, len(own))
+                    heights = [row["rating"] for row in own] + rng.uniform(-0.2, 0.2, len(own))
                     marks[source] = axes.scatter([row[f"dice_{region}"] for row in own], heights, **_style(number))
             axes.set(xlim=(-0.02, 1.02), ylim=(3.5, 0.5), xlabel=f"{region} Dice against the reference")
             axes.set_yticks([1, 2, 3], ["perfect", "acceptable", "unacceptable"])

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from SlicerPrepAblation.core.choices import DEFAULT_MARGIN
-from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.datasets.cases import Case, read_scan
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
@@ -18,9 +18,14 @@ from SlicerPrepAblation.io.tables import table_bytes
 from SlicerPrepAblation.models.card import Card, Provenance
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.reports.comparison_report import Background, report_files
-from SlicerPrepAblation.research.reader_study.acceptance import Chosen, judge
-from SlicerPrepAblation.research.reader_study.cohort import COHORT, accepted_masks, cases_of, write_cohort
-from SlicerPrepAblation.research.reader_study.returns import Returns
+from SlicerPrepAblation.research.reader_study.cohort import (
+    COHORT,
+    ChosenMask,
+    accepted_masks,
+    reference_mask,
+    write_cohort,
+)
+from SlicerPrepAblation.research.reader_study.key import Responses
 from SlicerPrepAblation.results.provenance import how_learnt
 from SlicerPrepAblation.storage.file_names import SCORES
 from SlicerPrepAblation.storage.files import digest
@@ -28,6 +33,7 @@ from SlicerPrepAblation.storage.report_folder import write_files
 from SlicerPrepAblation.training.settings import Settings
 from SlicerPrepAblation.training.splits import split_called
 from SlicerPrepAblation.workflows.evaluate import evaluate
+from SlicerPrepAblation.workflows.runner import Runner
 from SlicerPrepAblation.workflows.segment import segment
 from SlicerPrepAblation.workflows.train import train
 
@@ -37,7 +43,7 @@ BEFORE, AFTER = "before", "after"
 
 @dataclass(frozen=True)
 class Retrained:
-    """`scores` has a row for each held-out case, model and region."""
+    """A fine-tuned model and its comparison. `scores` has a row for each held-out case, model and region."""
 
     folder: Path
     model: Path
@@ -49,7 +55,7 @@ class Retrained:
 
 
 def retrain(
-    returns: Returns,
+    responses: Responses,
     settings: Settings,
     *,
     held_out: Collection[str] = (),
@@ -58,53 +64,56 @@ def retrain(
     on_notice: Callable[[str], None] = ignore,
     on_progress: OnProgress = ignore,
 ) -> Retrained:
-    """Work in a folder of `retrained` that is named for the masks and settings, so that the same call resumes.
+    """Fine-tune a model on a review's accepted masks, and compare it before and after on held-out patients.
 
-    `held_out` names the patients to judge on; by default, they are drawn by lot.
+    `held_out` names those patients; by default, they are drawn by lot. The work is done in a folder of `retrained` that
+    is named after the masks and settings, so that the same call resumes.
     """
     assert settings.start
-    start, key = open_model(settings.start.model), returns.key
+    start, key = open_model(settings.start.model), responses.key
     name = start.card.about.name
-    if start.card.regions != key.regions:
+    if not key.scheme.includes(start.card.scheme):
         raise InputError(
             f"The model {name} segments {', '.join(start.card.regions)}, and these masks are of "
             f"{', '.join(key.regions)}. Choose a model for them."
         )
-    learnable, notices = accepted_masks(returns), list[str]()
-    cases, judges = _usable(returns, start.card, notices, on_progress)
-    training, judging = _split(cases, learnable, judges, held_out, key.id)
-    chosen = training | judging
-    splits = dict.fromkeys(training, "train") | dict.fromkeys(judging, "validation")
+    accepted, notices = accepted_masks(responses), list[str]()
+    cases, references = _usable(responses, start.card, notices, on_progress)
+    training, testing = _split(cases, accepted, references, held_out, key.id)
+    chosen = training | testing
+    splits = dict.fromkeys(training, "train") | dict.fromkeys(testing, "validation")
     masks = [[case, one.mask, one.correction and one.correction.file.parent.name] for case, one in chosen.items()]
     run = digest([masks, splits, start.fingerprint, settings.model_dump(mode="json")])[:8]
-    folder = returns.folder / "retrained" / run
+    folder = responses.folder / "retrained" / run
     model = folder / f"tuned-{run}"
 
     if not (folder / "cohort").exists():
-        write_cohort(returns, chosen, folder / "cohort", splits, on_progress)
-    cohort = find_cases(folder / "cohort" / COHORT)
+        write_cohort(responses, chosen, folder / "cohort", splits, on_progress, start.card.scheme)
+    cohort = find_cases(folder / "cohort" / COHORT, scheme=start.card.scheme)
     if not model.exists():
         description = f"{name}, fine-tuned on {len(training)} accepted or corrected masks."
         tuned = settings.model_copy(update={"about": Provenance(description=description)})
         train(cohort, model, tuned, device=device, command=command, on_notice=on_notice, on_progress=on_progress)
 
-    judged, scores = [case for case in cohort if case.name in judging], list[dict]()
+    tested, scores = [case for case in cohort if case.name in testing], list[dict]()
     for arm, own in ((BEFORE, settings.start.model), (AFTER, model)):
-        scores += _scores(judged, arm, own, folder / arm, device, on_progress)
-    notices += _caveats(cases, training, judging, start.card)
-    return _reported(folder, model, f"Before and after fine-tuning {name}", scores, notices)
+        scores += _scores(tested, arm, own, folder / arm, device, on_progress)
+    notices += _caveats(cases, training, testing, start.card)
+    return _write_report(folder, model, f"Before and after fine-tuning {name}", scores, notices)
 
 
 def _usable(
-    returns: Returns, card: Card, notices: list[str], on_progress: OnProgress
-) -> tuple[dict[str, Case], dict[str, Chosen]]:
-    """The cases that the model can be run on, and the mask of each that may judge it."""
-    cases, seen = {}, set()
-    for done, case in enumerate(cases_of(returns).values()):
-        on_progress(Progress("Checking", done, len(returns.key.cases), case.name))
-        with about(case.name):
-            if how_learnt(card.training, case, {sequence: read_scan(scan) for sequence, scan in case.scans.items()}):
-                seen.add(case.patient_key)
+    responses: Responses, card: Card, notices: list[str], on_progress: OnProgress
+) -> tuple[dict[str, Case], dict[str, ChosenMask]]:
+    """Find the cases that the model can be run on, and the reference mask of each that it was not trained on."""
+
+    def was_trained_on(case: Case) -> bool:
+        return bool(how_learnt(card.training, case, {name: read_scan(scan) for name, scan in case.scans.items()}))
+
+    cases, reviewed = {}, responses.cases()
+    trained_on = Runner(on_progress).all("Checking", was_trained_on, reviewed.values())
+    seen = {case.patient_key for case in reviewed.values() if trained_on[case.name]}
+    for case in reviewed.values():
         try:
             case.check(card.inputs_for(case))
             cases[case.name] = case
@@ -115,37 +124,43 @@ def _usable(
     if seen:
         notices.append(f"The starting model was trained on {len(seen)} of the patients, so they can't judge it.")
     unseen = [name for name, case in cases.items() if case.patient_key not in seen]
-    return cases, {name: one for name in unseen if (one := judge(returns, name))}
+    return cases, {name: one for name in unseen if (one := reference_mask(responses, name))}
 
 
 def _split(
-    cases: dict[str, Case], learnable: dict[str, Chosen], judges: dict[str, Chosen], wanted: Collection[str], salt: str
-) -> tuple[dict[str, Chosen], dict[str, Chosen]]:
-    """The masks to train on and to judge by. Patients keep their places in the draw as more ratings come in."""
-    teachers = {cases[name].patient_key for name in learnable if name in cases}
-    able = sorted({cases[name].patient_key for name in judges}, key=lambda patient: digest([salt, patient]))
-    if not able:
+    cases: dict[str, Case],
+    accepted: dict[str, ChosenMask],
+    references: dict[str, ChosenMask],
+    wanted: Collection[str],
+    salt: str,
+) -> tuple[dict[str, ChosenMask], dict[str, ChosenMask]]:
+    """Split masks into those to train on and to test on. Patients keep their places as more ratings come in."""
+    trainable = {cases[name].patient_key for name in accepted if name in cases}
+    eligible = sorted({cases[name].patient_key for name in references}, key=lambda patient: digest([salt, patient]))
+    if not eligible:
         raise InputError(
             "No patient can show whether fine-tuning helps. That takes one whom the model was not trained on, with a "
             "reference, an accepted manual mask or a correction. Add some; or use 'prepablation review cohort' and "
             "'train --from' to fine-tune without this check."
         )
-    if unable := [patient for patient in wanted if patient.casefold() not in able]:
+    if ineligible := [patient for patient in wanted if patient.casefold() not in eligible]:
         raise InputError(
-            f"The patient '{unable[0]}' can't judge. Choose from those who have a manual or corrected mask and "
-            f"whom the model was not trained on: {', '.join(sorted(able))}."
+            f"The patient '{ineligible[0]}' can't judge. Choose from those who have a manual or corrected mask and "
+            f"whom the model was not trained on: {', '.join(sorted(eligible))}."
         )
-    kept_out = {patient.casefold() for patient in wanted}
+    held_out = {patient.casefold() for patient in wanted}
     if not wanted:
-        for patient in able:
-            if len(kept_out) < math.ceil(HELD_OUT_SHARE * len({*teachers, *able})) and teachers - kept_out - {patient}:
-                kept_out.add(patient)
+        for patient in eligible:
+            if len(held_out) < math.ceil(HELD_OUT_SHARE * len({*trainable, *eligible})) and trainable - held_out - {
+                patient
+            }:
+                held_out.add(patient)
     training = {
-        name: one for name, one in learnable.items() if name in cases and cases[name].patient_key not in kept_out
+        name: one for name, one in accepted.items() if name in cases and cases[name].patient_key not in held_out
     }
-    if not (training and kept_out):
+    if not (training and held_out):
         raise InputError("It takes at least one patient to train on and another to judge by. Rate or correct more.")
-    return training, {name: one for name, one in judges.items() if cases[name].patient_key in kept_out}
+    return training, {name: one for name, one in references.items() if cases[name].patient_key in held_out}
 
 
 def _scores(
@@ -164,15 +179,17 @@ def _scores(
     ]
 
 
-def _caveats(cases: dict[str, Case], training: dict[str, Chosen], judging: dict[str, Chosen], card: Card) -> list[str]:
-    taught, judged = (len({cases[name].patient_key for name in group}) for group in (training, judging))
+def _caveats(
+    cases: dict[str, Case], training: dict[str, ChosenMask], testing: dict[str, ChosenMask], card: Card
+) -> list[str]:
+    trained, tested = (len({cases[name].patient_key for name in group}) for group in (training, testing))
     notices = [
-        f"Patients trained on: {taught}. Patients kept out, who gave these scores: {judged}. If you try several "
+        f"Patients trained on: {trained}. Patients kept out, who gave these scores: {tested}. If you try several "
         "settings and keep the best, its score on these patients will be too high."
     ]
-    if corrected := sum(one.is_automatic for one in judging.values()):
+    if corrected := sum(one.is_automatic for one in testing.values()):
         notices.append(
-            f"{corrected} of the {len(judging)} masks that judge are corrections of automatic masks. The parts left "
+            f"{corrected} of the {len(testing)} masks that judge are corrections of automatic masks. The parts left "
             "alone favour the model that made them, while judging on cases that needed correcting counts against it."
         )
     if tests := [name for name in training if split_called(cases[name].columns.get("split", "")) == "test"]:
@@ -182,7 +199,7 @@ def _caveats(cases: dict[str, Case], training: dict[str, Chosen], judging: dict[
     return notices
 
 
-def _reported(folder: Path, model: Path, title: str, scores: list[dict], notices: list[str]) -> Retrained:
+def _write_report(folder: Path, model: Path, title: str, scores: list[dict], notices: list[str]) -> Retrained:
     rows = {
         n: {name: "" if value is None else str(value) for name, value in row.items()} for n, row in enumerate(scores)
     }
