@@ -1,9 +1,12 @@
 """Working on a case's sequences in parallel threads. NumPy, ITK and zlib release the interpreter's lock."""
 
+import os
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+# The cores that this process may use.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # A case has at most four sequences. Even on two cores, a thread for each finishes soonest.
 THREADS = 4
 
