@@ -1,1 +1,1 @@
-"""Recipes, and the steps that turn a patient's scans into a network's input."""
+"""Preprocessing: the steps that prepare a case for a network, recipes of them, and checks of the scans."""

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.preprocessing.prepared import Warp
-from SlicerPrepAblation.preprocessing.registration import BINS, Miniature
+from SlicerPrepAblation.preprocessing.registration import BINS, RegistrationImage
 
 # Voxel size in mm and iterations. The field is kept smooth, so that a tumour is moved but not squeezed away.
 LEVELS = ((8, 30), (4, 30))
@@ -15,15 +15,15 @@ SMOOTHING_VOXELS = 1.5
 MARGIN_MM = 16
 
 
-def deform(fixed: Miniature, moving: Miniature, linear: sitk.Transform) -> Warp:
+def deform(fixed: RegistrationImage, moving: RegistrationImage, linear: sitk.Transform) -> Warp:
     """The warp between `fixed`'s space and `moving`'s, on top of a linear transform from the one to the other."""
-    placed = fixed.grid.sample(moving.grid.image(moving.voxels), linear)
-    pair = (fixed.voxels, _in_contrast_of(fixed.voxels, placed))
+    placed = fixed.grid.sample(moving.image(), linear)
+    pair = (fixed.voxels, _intensity_matched(fixed.voxels, placed))
     field = None
     for spacing_mm, iterations in LEVELS:
         grid, margin = fixed.grid.with_spacing(spacing_mm), MARGIN_MM // spacing_mm
         grid = grid.cropped(tuple(slice(-margin, side + margin) for side in grid.shape))
-        images = [_shrunk(voxels, fixed.grid, grid) for voxels in pair]
+        images = [_downsampled(voxels, fixed.grid, grid) for voxels in pair]
         demons = sitk.DiffeomorphicDemonsRegistrationFilter()
         demons.SetNumberOfIterations(iterations)
         demons.SetStandardDeviations(SMOOTHING_VOXELS)
@@ -34,14 +34,14 @@ def deform(fixed: Miniature, moving: Miniature, linear: sitk.Transform) -> Warp:
     return Warp(sitk.CompositeTransform([linear, forward]), sitk.CompositeTransform([backward, linear.GetInverse()]))
 
 
-def _in_contrast_of(model: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    """Demons need like intensities, so each one is replaced by the mean that `model` has in the same places."""
+def _intensity_matched(model: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+    """Replace each intensity by the mean that `model` has in the same places, as demons need like intensities."""
     bins = np.ceil(voxels * BINS).astype(int)
     both = (bins > 0) & (model > 0)
     means = np.bincount(bins[both], model[both], BINS + 1) / np.bincount(bins[both], minlength=BINS + 1).clip(1)
     return means[bins].astype(np.float32)
 
 
-def _shrunk(voxels: np.ndarray, grid: Grid, coarse: Grid) -> sitk.Image:
+def _downsampled(voxels: np.ndarray, grid: Grid, coarse: Grid) -> sitk.Image:
     blurred = ndimage.gaussian_filter(voxels, coarse.spacing_mm[0] / grid.spacing_mm[0] / 2.5)
     return coarse.image(coarse.sample(grid.image(blurred)))

@@ -1,4 +1,4 @@
-"""A reference mask was drawn on one scan, and the head may have moved before the scan that results lie on."""
+"""Placing a reference mask on a given scan, as the head may have moved since the scan that it was drawn on."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -14,7 +14,7 @@ from SlicerPrepAblation.preprocessing.steps.align import Align
 
 
 def drawn_on(case: Case, mask: Mask) -> Sequence | None:
-    """The first scan that has the mask's grid, else the first of all: the T1CE, FLAIR, T1 or T2."""
+    """The sequence that a mask was drawn on: the first with the mask's grid, else the case's reference scan."""
     present = [sequence for sequence in REFERENCE_ORDER if sequence in case.scans]
     for sequence in present:
         with suppress(InputError):
@@ -26,7 +26,10 @@ def drawn_on(case: Case, mask: Mask) -> Sequence | None:
 def reference_for(
     case: Case, scan: Sequence, aligned: Callable[[Collection[Sequence]], CaseState] | None = None
 ) -> Mask:
-    """The case's reference mask with its own voxels, placed on `scan`. `aligned` may know how to align two already."""
+    """The case's reference mask, moved rigidly onto `scan` without resampling.
+
+    `aligned` gives the aligned state of a pair of sequences, for a caller that has it stored.
+    """
     mask = read_reference(case)
     if (own := drawn_on(case, mask)) in (scan, None) or scan not in case.scans:
         return mask

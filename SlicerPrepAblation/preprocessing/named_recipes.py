@@ -1,4 +1,4 @@
-"""The eight arms of Kondrateva et al. (arXiv 2204.05278), and recipes from files."""
+"""Recipes by name, which are the eight arms of Kondrateva et al. (arXiv 2204.05278), and from files."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,12 +13,14 @@ from SlicerPrepAblation.preprocessing.steps.resample import BRATS_SIZE, MAX_SIDE
 
 
 class RecipeFile(Schema):
+    """The content of a TOML or JSON file that holds a recipe."""
+
     format_version: Literal[1] = 1
     recipe: Recipe
 
 
 def find_recipe(name_or_path: str, spacing_mm: float = 1.0, folder: Path = Path()) -> Steps:
-    """One of the eight at a voxel size, or the recipe in a TOML or JSON file."""
+    """The named recipe at a voxel size, or the recipe in a TOML or JSON file, whose path is relative to `folder`."""
     if (name := name_or_path.casefold()) in RECIPES:
         return _named(name, spacing_mm)
     if not (folder / name_or_path).is_file():
@@ -44,5 +46,5 @@ NamedRecipe = Annotated[Recipe, BeforeValidator(_by_name)]
 
 
 def atlas_copies(recipe: Steps) -> dict[str, bytes]:
-    """A stored recipe names its atlas without folders, so the file has to lie beside it."""
+    """The content of each atlas file that a recipe uses, by file name, to be saved beside the stored recipe."""
     return {file.name: file.read_bytes() for file in atlas_files(recipe)}

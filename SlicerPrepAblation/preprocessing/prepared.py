@@ -1,4 +1,4 @@
-"""What a recipe leaves for a network, with the way back to the patient."""
+"""A case as a recipe leaves it for a network, and the mapping of masks to and from the patient's grid."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,7 +20,14 @@ class Warp(NamedTuple):
 
 @dataclass(frozen=True)
 class Prepared:
-    """`channels` [channel, k, j, i] lie on `grid`, and are zero outside `inside`, where nothing is segmented."""
+    """A network's input.
+
+    Attributes:
+        channels: The intensities [channel, k, j, i] on `grid`. They are zero outside `inside`.
+        inside: The mask of the voxels that may be segmented.
+        patient_grid: The grid on which masks are returned.
+        warp: The transforms to and from the patient's space, if `grid` lies in an atlas's.
+    """
 
     channels: np.ndarray
     inside: np.ndarray
@@ -29,19 +36,21 @@ class Prepared:
     warp: Warp | None = None
 
     def with_blanks(self, is_blank: list[bool]) -> "Prepared":
-        """With a channel of zeros in the place of each sequence that a network takes and this input lacks."""
+        """A copy with a channel of zeros at each position that `is_blank` marks."""
         places = [position - sum(is_blank[:position]) for position, blank in enumerate(is_blank) if blank]
         return replace(self, channels=np.insert(self.channels, places, 0, axis=0)) if places else self
 
-    def carried(self, mask: Mask) -> Mask:
-        """A mask of the patient's, on `grid`."""
+    def to_working_grid(self, mask: Mask) -> Mask:
+        """Resample a mask from the patient's space onto `grid`."""
         return mask.on(self.grid, self.warp.to_patient if self.warp else None)
 
-    def returned(self, probabilities: np.ndarray, scheme: LabelScheme, box: Box | None = None) -> Mask:
-        """The mask on the patient's grid, from the chance [region, k, j, i] that a voxel of `box` is in each region."""
+    def to_patient_mask(self, probabilities: np.ndarray, scheme: LabelScheme, box: Box | None = None) -> Mask:
+        """The mask on the patient's grid, from each region's probabilities [region, k, j, i] in `box` of `grid`."""
         own, back = self.grid.cropped(box) if box else self.grid, self.warp.from_patient if self.warp else None
         part = self.patient_grid.box_holding(self.patient_grid if back else own)
         regions = [self.patient_grid.cropped(part).sample(own.image(chance), back) for chance in probabilities]
         labels = np.zeros(self.patient_grid.shape, np.uint8)
         labels[part] = scheme.to_labels(regions)
         return Mask(labels, self.patient_grid, scheme)
+
+    carried, returned = to_working_grid, to_patient_mask

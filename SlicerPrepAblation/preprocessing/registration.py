@@ -1,73 +1,112 @@
-"""Rigid and affine registration of two scans, and a test of whether it worked."""
+"""Rigid and affine registration of two scans, and an independent measure of how well they then agree."""
 
 import copy
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
+from SlicerPrepAblation.core.shapes import eroded
 from SlicerPrepAblation.preprocessing.scan import Scan
 
 SPACING_MM = 2.0
-MARGIN_MM = 10
-SAMPLES = 30_000
+MARGIN_MM = 20
 BINS = 32
+# Heads lie pitched by up to 50 degrees against an atlas, which is too far for one search.
+START_PITCHES_DEGREES = (0, -35, 35)
 INNER_BRAIN_DEPTH_MM = 10
+MIN_EDGE_VOXELS = 1000
+# Fine anatomy no longer matches after a shift of this many voxels, and what all brains have in common still does.
+SHIFT_VOXELS = 2
 
 
-class Miniature:
-    """A scan's brain and its surroundings at 2 mm, with intensities from 0 to 1."""
+class Level(NamedTuple):
+    """One resolution of the search. The optimiser's steps shrink from the first length to the last."""
+
+    shrink_factor: int
+    samples: int
+    first_step_mm: float
+    last_step_mm: float
+
+
+LEVELS = (Level(4, 4000, 2, 0.1), Level(2, 8000, 1, 0.05), Level(1, 20_000, 0.3, 0.03))
+
+
+class RegistrationImage:
+    """A scan's brain and its surroundings at 2 mm, with intensities from 0 to 1.
+
+    Attributes:
+        grid: The grid of `voxels` and of the mask `brain`.
+        points_mm: Positions that are spread evenly through the brain, [n, 3].
+    """
 
     def __init__(self, scan: Scan, brain_mask: sitk.Image | None = None) -> None:
         whole = scan.grid.with_spacing(SPACING_MM)
         brain = whole.sample(scan.brain if brain_mask is None else brain_mask) > 0.5
-        box = bounding_box(brain, round(2 * MARGIN_MM / SPACING_MM))
+        box = bounding_box(brain, round(MARGIN_MM / SPACING_MM))
         self.grid, self.brain = whole.cropped(box), brain[box]
         self.points_mm = scan.brain_points_mm
-        self.voxels = self._shrunk(scan)
+        self.voxels = self._downsampled(scan)
 
-    def showing(self, scan: Scan) -> Self:
-        """The same place in a scan that shares this one's grid and brain."""
+    @cached_property
+    def inner_brain(self) -> np.ndarray:
+        """The flat indices of the voxels that lie well inside the brain's outline."""
+        return np.flatnonzero(eroded(self.brain, round(INNER_BRAIN_DEPTH_MM / SPACING_MM)))
+
+    @cached_property
+    def inner_gradients(self) -> np.ndarray:
+        """The gradient of the smoothed intensities at each voxel of `inner_brain`, [3, n]."""
+        return _gradients(ndimage.gaussian_filter(self.voxels, 0.8), self.inner_brain)
+
+    def image(self) -> sitk.Image:
+        return self.grid.image(self.voxels)
+
+    def with_voxels_of(self, scan: Scan) -> Self:
+        """A copy with the intensities of another scan, which must share this one's grid and brain."""
+        return self._with_voxels(self._downsampled(scan))
+
+    def skull_stripped(self) -> Self:
+        """A copy that is zero outside the brain, for comparison with an image that has no skull."""
+        return self._with_voxels(np.where(self.brain, self.voxels.clip(0.001), np.float32(0)))
+
+    def _with_voxels(self, voxels: np.ndarray) -> Self:
         other = copy.copy(self)
-        other.voxels = self._shrunk(scan)
+        other.voxels = voxels
+        vars(other).pop("inner_gradients", None)
         return other
 
-    def _shrunk(self, scan: Scan) -> np.ndarray:
+    def _downsampled(self, scan: Scan) -> np.ndarray:
         factors = [max(int(SPACING_MM / mm + 0.01), 1) for mm in scan.grid.spacing_mm]
         voxels = self.grid.sample(sitk.BinShrink(scan.image, factors), outside=scan.background)
-        low, high = np.percentile(voxels, [0.5, 99.5])
+        low, high = np.percentile(voxels.ravel()[::7], [0.5, 99.5])
         # Rounding makes the result independent of the scan's intensity scale, to the last bit.
         return ((voxels - low) / ((high - low) or 1)).clip(0, 1).round(3).astype(np.float32)
 
-    def without_surroundings(self) -> Self:
-        """Blank all but the brain, for comparison with an image that has no skull."""
-        self.voxels = np.where(self.brain, self.voxels.clip(0.001), np.float32(0))
-        return self
 
-
-def register(fixed: Miniature, moving: Miniature, *, match_centres: bool) -> sitk.Euler3DTransform:
-    """The transform from `fixed` positions to `moving` ones that maximises mutual information.
+def register(fixed: RegistrationImage, moving: RegistrationImage, *, match_centres: bool) -> sitk.Euler3DTransform:
+    """The rigid transform from `fixed` positions to `moving` ones that maximises mutual information.
 
     The search starts from the headers' positions, or with the brains' centres put together.
     """
-    transform = sitk.Euler3DTransform()
-    centre = fixed.points_mm.mean(axis=0)
-    transform.SetCenter(centre.tolist())
-    if match_centres:
-        transform.SetTranslation((moving.points_mm.mean(axis=0) - centre).tolist())
+    transform = _start(fixed, moving if match_centres else fixed)
     _optimise(transform, fixed, moving)
     return transform
 
 
-def register_affinely(fixed: Miniature, moving: Miniature) -> sitk.AffineTransform:
-    """For two people's brains. They are first brought to one volume: a small one can lie any way inside a large one."""
+def register_affinely(fixed: RegistrationImage, moving: RegistrationImage) -> sitk.AffineTransform:
+    """The affine transform from `fixed` positions to `moving` ones, for the brains of two people.
+
+    They are first scaled to one volume and registered rigidly, as a small brain can lie any way inside a large one.
+    """
     scale = float(np.cbrt(moving.brain.sum() / fixed.brain.sum()))
     resized = copy.copy(moving)
     resized.grid = Grid.from_affine(moving.grid.size, np.diag([1 / scale] * 3 + [1]) @ moving.grid.ijk_to_lps)
     resized.points_mm = moving.points_mm / scale
-    rigid = register(fixed, resized, match_centres=True)
+    starts = [_start(fixed, resized, pitch_degrees) for pitch_degrees in START_PITCHES_DEGREES]
+    rigid = starts[np.argmax([_optimise(start, fixed, resized, LEVELS[:-1]) for start in starts])]
     centre = np.array(rigid.GetCenter())
     shift = scale * (centre + rigid.GetTranslation()) - centre
     transform = sitk.AffineTransform((scale * np.array(rigid.GetMatrix())).tolist(), shift.tolist(), centre.tolist())
@@ -75,52 +114,92 @@ def register_affinely(fixed: Miniature, moving: Miniature) -> sitk.AffineTransfo
     return transform
 
 
-def _optimise(transform: sitk.Transform, fixed: Miniature, moving: Miniature) -> None:
-    method = sitk.ImageRegistrationMethod()
-    # Threads would add the metric up in varying order, and the same input must give the same voxels.
-    method.SetNumberOfWorkUnits(1)
-    method.SetNumberOfThreads(1)
-    method.SetMetricAsMattesMutualInformation(BINS)
-    method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentagePerLevel(
-        [min(SAMPLES * share / fixed.voxels.size, 1.0) for share in (64 / 4, 8 / 2, 1)], seed=1
-    )
-    method.SetShrinkFactorsPerLevel([4, 2, 1])
-    method.SetSmoothingSigmasPerLevel([4.0, 2.0, 0.0])
-    method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(
-        2.0, 0.01, 100, relaxationFactor=0.6, gradientMagnitudeTolerance=1e-8
-    )
-    method.SetOptimizerScales([60.0**2] * (transform.GetNumberOfParameters() - 3) + [1.0] * 3)
-    method.SetInitialTransform(transform, inPlace=True)
-    method.Execute(fixed.grid.image(fixed.voxels), moving.grid.image(moving.voxels))
+def _start(fixed: RegistrationImage, moving: RegistrationImage, pitch_degrees: float = 0) -> sitk.Euler3DTransform:
+    """The rigid transform that puts the two brains' centres together, and nods the head by an angle."""
+    centre = fixed.points_mm.mean(axis=0)
+    shift = moving.points_mm.mean(axis=0) - centre
+    return sitk.Euler3DTransform(centre.tolist(), np.radians(pitch_degrees), 0, 0, shift.tolist())
 
 
-def edge_agreement(fixed: Miniature, moving: Miniature, transform: sitk.Transform | None) -> float:
-    """How well edges inside the brain run the same way in both scans: 0 by chance, 1 at best.
+def _optimise(
+    transform: sitk.Transform, fixed: RegistrationImage, moving: RegistrationImage, levels: tuple[Level, ...] = LEVELS
+) -> float:
+    """Improve `transform` in place, from the coarsest level to the finest, and return the mutual information."""
+    pair = (fixed.image(), moving.image())
+    for level in levels:
+        images = [sitk.BinShrink(image, [level.shrink_factor] * 3) for image in pair]
+        method = sitk.ImageRegistrationMethod()
+        # Threads would add the metric up in varying order, and the same input must give the same voxels.
+        method.SetNumberOfWorkUnits(1)
+        method.SetNumberOfThreads(1)
+        method.SetMetricAsMattesMutualInformation(BINS)
+        method.SetMetricSamplingStrategy(method.RANDOM)
+        method.SetMetricSamplingPercentage(min(level.samples / images[0].GetNumberOfPixels(), 1), seed=1)
+        # Smoothed gradients let the coarse levels find a distant optimum. At the finest they are slow and less exact.
+        method.SetMetricUseFixedImageGradientFilter(False)
+        method.SetMetricUseMovingImageGradientFilter(level.shrink_factor > 1)
+        method.SetInterpolator(sitk.sitkLinear)
+        method.SetOptimizerAsRegularStepGradientDescent(
+            level.first_step_mm, level.last_step_mm, 100, relaxationFactor=0.6, gradientMagnitudeTolerance=1e-8
+        )
+        method.SetOptimizerScales([60.0**2] * (transform.GetNumberOfParameters() - 3) + [1.0] * 3)
+        method.SetInitialTransform(transform, inPlace=True)
+        method.Execute(*images)
+    return -method.GetMetricValue()
 
-    The outline is left out, as it fits roughly even between different people. Edges are not what `register`
+
+class EdgeAgreement:
+    """How well the edges inside the brain run the same way in two scans, once one is moved by a transform.
+
+    The brain's outline is left out, as it fits roughly even between different people. Edges are not what `register`
     optimises, so this is an independent check of it.
+
+    Attributes:
+        score: 0 by chance, and 1 at best.
     """
-    moved = fixed.grid.sample(moving.grid.image(moving.voxels), transform, outside=np.nan)
-    inner = ndimage.binary_erosion(fixed.brain, iterations=round(INNER_BRAIN_DEPTH_MM / SPACING_MM))
-    # Smoothing and differences reach less far than this margin.
-    box = bounding_box(inner, 5) if inner.any() else ()
-    a, b = (np.stack(np.gradient(ndimage.gaussian_filter(v[box], 0.8)))[:, inner[box]] for v in (fixed.voxels, moved))
-    known = np.isfinite(b).all(axis=0)
-    if np.count_nonzero(known) < 1000:
-        return 0.0
-    a, b = (_softly_normalised(gradient[:, known]) for gradient in (a, b))
-    aligned = np.mean(np.sum(a * b, axis=0) ** 2)
-    chance = np.sum((a @ a.T) * (b @ b.T)) / a.shape[1] ** 2
-    best = np.sqrt(np.mean(np.sum(a * a, axis=0) ** 2) * np.mean(np.sum(b * b, axis=0) ** 2))
-    return float((aligned - chance) / (best - chance)) if best > chance else 0.0
+
+    def __init__(self, fixed: RegistrationImage, moving: RegistrationImage, transform: sitk.Transform | None) -> None:
+        self._fixed = fixed
+        self._moved = ndimage.gaussian_filter(fixed.grid.sample(moving.image(), transform, outside=np.nan), 0.8)
+        self.score = self._score_at(0)
+
+    def sharpness(self) -> float:
+        """How much the score falls, on average, when one scan is shifted by 4 mm along an axis.
+
+        Two people's brains share only coarse anatomy, whose agreement hardly falls. Noise lowers the score of one
+        person's scans as much, but leaves it this narrow peak.
+        """
+        shifts = SHIFT_VOXELS * _flat_steps(self._moved)
+        return self.score - float(np.mean([self._score_at(shift) for shift in (*shifts, *-shifts)]))
+
+    def _score_at(self, flat_shift: int) -> float:
+        moved = _gradients(self._moved, self._fixed.inner_brain + flat_shift)
+        known = np.isfinite(moved).all(axis=0)
+        if np.count_nonzero(known) < MIN_EDGE_VOXELS:
+            return 0.0
+        a, b = (_softly_normalised(one.compress(known, axis=1)) for one in (self._fixed.inner_gradients, moved))
+        aligned = np.mean(np.sum(a * b, axis=0) ** 2)
+        chance = np.sum((a @ a.T) * (b @ b.T)) / a.shape[1] ** 2
+        best = np.sqrt(np.mean(np.sum(a * a, axis=0) ** 2) * np.mean(np.sum(b * b, axis=0) ** 2))
+        return float((aligned - chance) / (best - chance)) if best > chance else 0.0
 
 
-def _softly_normalised(gradient: np.ndarray) -> np.ndarray:
-    """Strong edges become unit vectors, and noise stays short."""
-    squared = np.sum(gradient**2, axis=0)
-    return gradient / np.sqrt(squared + squared.mean() + 1e-12)
+def _flat_steps(voxels: np.ndarray) -> np.ndarray:
+    """How far apart neighbours along each axis lie in the flattened array."""
+    return np.array([voxels[0].size, voxels.shape[2], 1])
+
+
+def _gradients(voxels: np.ndarray, flat_indices: np.ndarray) -> np.ndarray:
+    """Central differences [3, n], at voxels that lie away from the array's edges."""
+    return np.stack(
+        [voxels.take(flat_indices + step) - voxels.take(flat_indices - step) for step in _flat_steps(voxels)]
+    )
+
+
+def _softly_normalised(gradients: np.ndarray) -> np.ndarray:
+    """Scale gradients so that strong edges become unit vectors, and noise stays short."""
+    squared = np.sum(gradients**2, axis=0)
+    return gradients / np.sqrt(squared + squared.mean() + 1e-12)
 
 
 def movement_mm(transform: sitk.Euler3DTransform, points_mm: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""One sequence as it came, and what can be told from it alone."""
+"""One sequence of a case, and what can be told from it alone: its background, and where its brain is."""
 
 import copy
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, in_lps_order
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import filled
-from SlicerPrepAblation.preprocessing.checks.plausibility import BRAIN_ML, doubt_about
+from SlicerPrepAblation.preprocessing.checks.plausibility import BRAIN_ML, why_not_a_brain
 
 # Brain fills 0.75 or more of what publishers leave after stripping, and about 0.45 of a head whose air is blanked.
 STRIPPED_BRAIN_SHARE = 0.65
@@ -21,7 +21,12 @@ SIGNED_SHARE = 0.1
 
 
 class Scan:
-    """An image turned to LPS order without resampling, so that the stored axis order can't affect any result."""
+    """One sequence's image, turned to LPS order without resampling so that its stored axis order affects no result.
+
+    Attributes:
+        find_brain: The function that estimates `brain`. A caller may put a caching one in its place.
+        brain_from: Another scan, aligned with this one, whose brain estimate is used instead.
+    """
 
     def __init__(self, sequence: Sequence, image: sitk.Image) -> None:
         self.sequence = sequence
@@ -29,21 +34,23 @@ class Scan:
         self.grid = Grid.of(self.image)
         self.find_brain: Callable[[Scan], sitk.Image] = find_brain
         self.brain_from: Scan | None = None
+        self._own_brain: sitk.Image | None = None
 
     def with_brain_of(self, other: "Scan") -> "Scan":
-        """The same scan, for which one that is aligned with it says where the brain is."""
+        """A copy that takes its brain estimate from another scan, which must be aligned with it."""
         scan = copy.copy(self)
         scan.brain_from = other
         return scan
 
     def with_image(self, image: sitk.Image) -> "Scan":
+        """A scan of the same sequence with another image, whose brain is found in the same way."""
         scan = Scan(self.sequence, image)
         scan.find_brain = self.find_brain
         return scan
 
     @cached_property
     def is_masked(self) -> bool:
-        """Whether much of it has been set to one value. A scanner's own background is noise."""
+        """Whether much of the image has been set to one value, as by skull stripping. A scanner leaves noise."""
         sample = sitk.GetArrayViewFromImage(self.image)[::2, ::2, ::2]
         return bool(np.mean(sample == self.background) > MASKED_SHARE)
 
@@ -57,12 +64,15 @@ class Scan:
 
     @cached_property
     def foreground(self) -> np.ndarray:
-        """Everything that is not blank, with whatever it encloses."""
+        """The mask of everything that is not background, with its holes filled."""
         return filled(sitk.GetArrayViewFromImage(self.image) != self.background)
 
     @cached_property
     def unsigned(self) -> "Scan":
-        """The scan with a dark background. Z-scores of the brain alone leave it at 0, amid the tissue's values."""
+        """The scan with its tissue brighter than its background.
+
+        That is the scan itself, unless its brain alone was z-scored, which leaves the background amid the tissue.
+        """
         voxels = sitk.GetArrayViewFromImage(self.image)
         sample = voxels[::3, ::3, ::3]
         tissue = sample[sample != self.background]
@@ -76,26 +86,28 @@ class Scan:
 
     @property
     def brain(self) -> sitk.Image:
-        """The probability of brain, on a grid of its own."""
-        return self.brain_from.brain if self.brain_from else self._own_brain
+        """The probability of brain, on its own grid. It is estimated on first use, which may raise `InputError`."""
+        if self.brain_from:
+            return self.brain_from.brain
+        # Python 3.11's cached_property has one lock for all instances, so scans could not be searched side by side.
+        if self._own_brain is None:
+            self._own_brain = self.find_brain(self)
+        return self._own_brain
 
     @property
-    def has_been_searched(self) -> bool:
+    def has_found_brain(self) -> bool:
         """Whether a step has looked for its brain. A recipe without such a step may be for any part of the body."""
-        return "_own_brain" in vars(self)
-
-    @cached_property
-    def _own_brain(self) -> sitk.Image:
-        return self.find_brain(self)
+        return self._own_brain is not None
 
     @cached_property
     def brain_points_mm(self) -> np.ndarray:
         """Evenly spread positions inside the brain, [n, 3]."""
-        kji = np.argwhere(sitk.GetArrayViewFromImage(self.brain)[::3, ::3, ::3] > 0.5) * 3
+        kji = np.argwhere(sitk.GetArrayViewFromImage(self.brain)[::2, ::2, ::2] > 0.5) * 2
         return Grid.of(self.brain).positions_mm(kji[:, ::-1])
 
     @cached_property
     def is_stripped(self) -> bool:
+        """Whether the skull has already been removed, so that the foreground is mostly brain."""
         if np.count_nonzero(self.foreground) * self.grid.voxel_ml > BRAIN_ML[1]:
             return False
         grid = Grid.of(self.brain)
@@ -105,12 +117,13 @@ class Scan:
 
 
 def find_brain(scan: Scan) -> sitk.Image:
+    """The network's probability of brain in a scan. A scan in which it outlines no plausible brain is refused."""
     from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
 
     # A phase-sensitive T1 has tissue below its background too, but its bone shows only while that stays in place.
     for form in dict.fromkeys((scan.unsigned, scan)):
         probability = brain_probability(form.image)
-        if not (doubt := doubt_about(probability, form.image, form.background)):
+        if not (doubt := why_not_a_brain(probability, form.image, form.background)):
             return probability
     raise InputError(
         f"{scan.sequence.name}: no brain was found (the likeliest shape {doubt}). "

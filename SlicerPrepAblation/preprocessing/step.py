@@ -1,4 +1,4 @@
-"""What every step of a recipe is."""
+"""The base classes of a recipe's steps."""
 
 from abc import abstractmethod
 from typing import ClassVar, Self
@@ -15,7 +15,13 @@ Observation = dict[str, list[float]]
 
 
 class Step(Schema):
-    """One entry of a recipe. Its fields are its parameters. What a costly step has done is kept for later runs."""
+    """One entry of a recipe. Its fields are its parameters.
+
+    Attributes:
+        step: The name by which a recipe lists it.
+        stage: What a progress display says while it runs.
+        is_costly: Whether training stores the state after it, so that later runs need not repeat it.
+    """
 
     step: str
     stage: ClassVar[str]
@@ -23,7 +29,7 @@ class Step(Schema):
 
     @abstractmethod
     def apply(self, state: CaseState) -> Findings:
-        """Change `study`, and return what was found and done. A step that fails raises `InputError`."""
+        """Change `state`, and return what was found and done. A step that fails raises `InputError`."""
 
 
 class LearningStep(Step):
@@ -31,11 +37,12 @@ class LearningStep(Step):
 
     @property
     @abstractmethod
-    def needs_fit(self) -> bool: ...
+    def needs_fit(self) -> bool:
+        """Whether it has yet to be fitted."""
 
     @abstractmethod
     def observe(self, state: CaseState) -> Observation:
-        """What there is to learn from one case, which has been through the steps before this one."""
+        """Measure what there is to learn from one case, which has been through the steps before this one."""
 
     @abstractmethod
     def fitted(self, observations: list[Observation]) -> Self:
@@ -43,7 +50,7 @@ class LearningStep(Step):
 
 
 def tissue_values(state: CaseState, name: Channel, voxels: np.ndarray) -> np.ndarray:
-    """Those of a channel's `voxels` that are in tissue and have a value."""
+    """The values of a channel's `voxels` in tissue, without NaN. A channel that is blank there is refused."""
     values = voxels[state.tissue(name) & ~np.isnan(voxels)]
     if not values.size or values.min() == values.max():
         raise InputError(f"{name.upper()} is blank inside the brain. Export the image again.")

@@ -1,4 +1,4 @@
-"""Fits the weights in `preprocessing/appearance.py` to the `train` patients of the cohort tables that it is given."""
+"""Fits the weights in `checks/appearance.py` to the `train` patients of the cohort tables that it is given."""
 
 import copy
 import sys
@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.swaps import stripped
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
-from SlicerPrepAblation.preprocessing.checks.appearance import Brain
+from SlicerPrepAblation.preprocessing.checks.appearance import BrainScans
 
 T1, T1CE, T2, FLAIR = Sequence
 QUESTIONS = (([T2], [T1, T1CE, FLAIR]), ([FLAIR], [T1, T1CE]), ([T1CE], [T1]))
@@ -27,8 +27,8 @@ def degraded(voxels, rng):
     return voxels * np.exp(np.tensordot(rng.normal(0, 0.004, 3), np.indices(voxels.shape), 1))
 
 
-def examples_of(study, rng):
-    brain = Brain(study)
+def examples_of(state, rng):
+    brain = BrainScans(state)
     worse = copy.copy(brain)
     worse.scans = {sequence: degraded(voxels, rng) for sequence, voxels in brain.scans.items()}
     return [*brain.measures().items(), *worse.measures().items()]
@@ -49,4 +49,4 @@ def fitted(examples):
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     cases = [case for table in sys.argv[1:] for case in find_cases(Path(table)) if case.columns["split"] == "train"]
-    print(fitted([example for _, study in stripped(cases) for example in examples_of(study, rng)]))
+    print(fitted([example for _, state in stripped(cases) for example in examples_of(state, rng)]))

@@ -19,7 +19,7 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.checks.completeness import check_slices, examine
-from SlicerPrepAblation.preprocessing.checks.plausibility import doubt_about
+from SlicerPrepAblation.preprocessing.checks.plausibility import why_not_a_brain
 from SlicerPrepAblation.preprocessing.scan import Scan
 
 Z, Y, X = np.mgrid[-76:76:4, -96:96:4, -80:80:4]
@@ -34,10 +34,10 @@ def grid_of(spacing_mm=(4, 4, 4)):
 def stripped(shown=True, spacing_mm=(4, 4, 4)):
     """An oval for a brain, which is known without the network."""
     grid = grid_of(spacing_mm)
-    study = CaseState({Sequence.FLAIR: grid.image(TISSUE * (BRAIN & shown))})
-    study.reference.find_brain = lambda _: grid.image((BRAIN & shown).astype(np.float32))
-    study.set_brain(study.estimated_brain(grid))
-    return study
+    state = CaseState({Sequence.FLAIR: grid.image(TISSUE * (BRAIN & shown))})
+    state.reference.find_brain = lambda _: grid.image((BRAIN & shown).astype(np.float32))
+    state.set_brain(state.estimated_brain(grid))
+    return state
 
 
 @pytest.mark.parametrize(("blank", "cause"), [(Z == 8, "1 axial"), (np.abs(X - 22) < 4, "2 sagittal")])
@@ -69,10 +69,10 @@ def test_tissue_that_equals_the_background_by_chance_is_no_hole():
     grid = grid_of().with_spacing(2)
     brain = grid.sample(grid_of().image(BRAIN.astype(np.float32))) > 0.5
     scores = np.random.default_rng(0).normal(size=grid.shape).round().astype(np.float32)
-    study = CaseState({Sequence.FLAIR: grid.image(scores * brain)})
-    study.reference.find_brain = lambda _: grid.image(brain.astype(np.float32))
-    study.set_brain(brain)
-    assert examine(study).doubts == []
+    state = CaseState({Sequence.FLAIR: grid.image(scores * brain)})
+    state.reference.find_brain = lambda _: grid.image(brain.astype(np.float32))
+    state.set_brain(brain)
+    assert examine(state).doubts == []
 
 
 def test_a_brain_of_impossible_size_is_refused_and_an_unusual_one_is_marked():
@@ -86,7 +86,7 @@ def test_a_brain_of_impossible_size_is_refused_and_an_unusual_one_is_marked():
 @pytest.mark.parametrize(("folds", "cause"), [(0, "featureless"), (5, "as regular as")])
 def test_a_test_object_is_no_brain(folds, cause):
     voxels = BRAIN * (100 + folds * (ndimage.gaussian_filter(TISSUE, 1) - 100))
-    assert cause in doubt_about(grid_of().image(BRAIN.astype(np.float32)), grid_of().image(voxels), 0)
+    assert cause in why_not_a_brain(grid_of().image(BRAIN.astype(np.float32)), grid_of().image(voxels), 0)
 
 
 @needs_data
@@ -108,7 +108,7 @@ def test_a_phase_sensitive_head_is_judged_with_its_background_in_place(monkeypat
     brain = grid_of().image((radius < 1).astype(np.float32))
     monkeypatch.setattr("SlicerPrepAblation.preprocessing.deepbet.brain_probability", lambda _: brain)
     scan = Scan(Sequence.T1, grid_of().image(voxels))
-    assert "neither a skull" in doubt_about(brain, scan.unsigned.image, 0)
+    assert "neither a skull" in why_not_a_brain(brain, scan.unsigned.image, 0)
     assert scan.brain is brain
 
 

@@ -25,9 +25,9 @@ def scan(sequence):
 
 
 def checked(truth, scheme=GLIOMA, change=lambda image: image):
-    study = CaseState({given: change(scan(true)) for given, true in truth.items()})
-    study.set_brain(study.reference.foreground)
-    return check_contrasts(study, Mask(np.zeros(study.grid.shape, np.uint8), study.grid, scheme))
+    state = CaseState({given: change(scan(true)) for given, true in truth.items()})
+    state.set_brain(state.reference.foreground)
+    return check_contrasts(state, Mask(np.zeros(state.grid.shape, np.uint8), state.grid, scheme))
 
 
 def test_the_right_scans_pass_on_any_scale():

@@ -1,6 +1,7 @@
 """Each step against an answer that doesn't come from it."""
 
 import itertools
+import sys
 from importlib import metadata
 
 import numpy as np
@@ -23,9 +24,12 @@ from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.phantom import draw_phantom
+from SlicerPrepAblation.preprocessing.bias_field import log_bias_field
 from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.preprocessing.fitting import fit_recipe
 from SlicerPrepAblation.preprocessing.named_recipes import RecipeFile, find_recipe
-from SlicerPrepAblation.preprocessing.recipe import fit_recipe, run_recipe
+from SlicerPrepAblation.preprocessing.recipe import run_recipe
+from SlicerPrepAblation.preprocessing.steps.align import Align
 from SlicerPrepAblation.preprocessing.steps.atlas import Atlas
 from SlicerPrepAblation.preprocessing.steps.crop import Crop
 from SlicerPrepAblation.preprocessing.steps.histogram import Histogram
@@ -71,12 +75,12 @@ OWN_RECIPES = {
 def test_labels_travel_with_the_images_through_each_recipe_and_come_back(oblique, name):
     image, truth = oblique
     recipe = find_recipe(name, 1.5) if name in RECIPES else RecipeFile(recipe=OWN_RECIPES[name]).recipe
-    study = CaseState({T1CE: image})
-    run_recipe(fit_recipe(recipe, lambda _, step: [step.observe(CaseState({T1CE: image}))]), study)
-    prepared = study.prepared()
+    state = CaseState({T1CE: image})
+    run_recipe(fit_recipe(recipe, lambda _, step: [step.observe(CaseState({T1CE: image}))]), state)
+    prepared = state.prepared()
 
-    carried = prepared.carried(truth)
-    back = prepared.returned(np.stack(list(carried.regions().values())).astype(np.float32), GLIOMA)
+    carried = prepared.to_working_grid(truth)
+    back = prepared.to_patient_mask(np.stack(list(carried.regions().values())).astype(np.float32), GLIOMA)
 
     assert back.grid == truth.grid
     assert min(region_dice(back.labels, truth.labels)) > 0.93
@@ -115,10 +119,10 @@ def test_a_known_pose_against_the_atlas_is_recovered_within_half_a_millimetre(tr
         image = Grid.from_affine(atlas.GetSize(), motion @ Grid.of(atlas).ijk_to_lps).image(
             sitk.GetArrayFromImage(image)
         )
-    study = CaseState({T1: image})
-    Atlas(transform=transform).apply(study)
+    state = CaseState({T1: image})
+    Atlas(transform=transform).apply(state)
     points = Grid.of(atlas).positions_mm(np.argwhere(sitk.GetArrayFromImage(atlas) > 0)[:, ::-1])
-    assert error_mm(study.warp.to_patient, motion, points) < 0.5
+    assert error_mm(state.warp.to_patient, motion, points) < 0.5
 
 
 def test_a_known_deformation_is_mostly_undone_and_has_an_inverse():
@@ -133,29 +137,29 @@ def test_a_known_deformation_is_mostly_undone_and_has_an_inverse():
 
     errors = {}
     for transform in ("affine", "deformable"):
-        study = CaseState({T1: image})
-        Atlas(transform=transform).apply(study)
-        there = [study.warp.to_patient.TransformPoint(point) for point in points.tolist()]
+        state = CaseState({T1: image})
+        Atlas(transform=transform).apply(state)
+        there = [state.warp.to_patient.TransformPoint(point) for point in points.tolist()]
         errors[transform] = np.linalg.norm([bend.TransformPoint(p) for p in there] - points, axis=1).mean()
-        assert np.linalg.norm([study.warp.from_patient.TransformPoint(p) for p in there] - points, axis=1).max() < 0.5
+        assert np.linalg.norm([state.warp.from_patient.TransformPoint(p) for p in there] - points, axis=1).max() < 0.5
     assert errors["deformable"] < 0.6 * errors["affine"]
 
 
 @needs_data
 def test_a_whole_head_lands_on_the_atlas_without_a_skull():
-    study = CaseState({T1CE: read(RAW_HEAD / "t1ce.nii.gz")})
-    Atlas(transform="affine").apply(study)
+    state = CaseState({T1CE: read(RAW_HEAD / "t1ce.nii.gz")})
+    Atlas(transform="affine").apply(state)
     independent = read(DATA / "heads" / "reference" / f"{RAW_HEAD.name}_brain.nii.gz")
-    assert dice(study.carried(independent, study.grid) > 0.5, study.grid.sample(icbm152()) > 0) > 0.93
+    assert dice(state.to_working_grid(independent, state.grid) > 0.5, state.grid.sample(icbm152()) > 0) > 0.93
 
 
 @needs_data
 def test_a_small_brain_that_lies_far_from_upright_finds_its_pose():
     """It was published pitched by over 45 degrees, where a rigid search alone stops short."""
-    study = CaseState({T1: read(DATA / "glioma_2mm" / "BraTS-SSA-00051-000" / "t1.nii.gz")})
-    findings = Atlas().apply(study)
+    state = CaseState({T1: read(DATA / "glioma_2mm" / "BraTS-SSA-00051-000" / "t1.nii.gz")})
+    findings = Atlas().apply(state)
     assert (findings["turn_degrees"][0] < -45, findings["brain_dice"] > 0.93) == (True, True)
-    assert np.linalg.det(np.reshape(study.warp.to_patient.GetMatrix(), (3, 3))) == pytest.approx(1)
+    assert np.linalg.det(np.reshape(state.warp.to_patient.GetMatrix(), (3, 3))) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("within", "unit"), [("tissue", 1), ("tissue", 1e-3), ("otsu", 1)])
@@ -166,22 +170,51 @@ def test_n4_removes_a_known_field_whatever_the_unit(within, unit):
     clean = (np.where(white > grey, 500, 350) + rng.normal(0, 10, grid.shape)) * brain
     k, j, i = np.indices(grid.shape) / 50 - 1
     field = np.exp(0.25 * i - 0.2 * j**2 + 0.15 * k * i)
-    study = CaseState({T1: grid.image((clean * field * unit).astype(np.float32))})
+    state = CaseState({T1: grid.image((clean * field * unit).astype(np.float32))})
 
-    N4(within=within).apply(study)
+    N4(within=within).apply(state)
 
-    assert np.corrcoef(grid.sample(study.bias_fields[T1])[brain], field[brain])[0, 1] > 0.99
-    assert np.log(study.channel(T1)[brain] / clean[brain]).std() < 0.15 * np.log(field[brain]).std()
+    assert np.corrcoef(grid.sample(state.bias_fields[T1])[brain], field[brain])[0, 1] > 0.99
+    assert np.log(state.channel(T1)[brain] / clean[brain]).std() < 0.15 * np.log(field[brain]).std()
 
 
 @needs_data
 def test_n4_finds_the_same_field_however_tightly_the_scan_was_cropped():
     tight = read(SMALL_CASE / "flair.nii.gz")
-    studies = [CaseState({T1: image}) for image in (tight, sitk.ConstantPad(tight, (20, 12, 0), (20, 12, 0)))]
-    for study in studies:
-        N4().apply(study)
-    grid, brain = studies[0].grid, studies[0].shown(T1)
-    assert np.corrcoef([grid.sample(study.bias_fields[T1])[brain] for study in studies])[0, 1] > 0.97
+    states = [CaseState({T1: image}) for image in (tight, sitk.ConstantPad(tight, (20, 12, 0), (20, 12, 0)))]
+    for state in states:
+        N4().apply(state)
+    grid, brain = states[0].grid, states[0].foreground(T1)
+    assert np.corrcoef([grid.sample(state.bias_fields[T1])[brain] for state in states])[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(("levels", "iterations"), [(1, 1), (3, 30)])
+def test_n4_finds_the_field_that_itk_finds(levels, iterations):
+    rng = np.random.default_rng(0)
+    k, j, i = np.indices((15, 19, 17)) / 8 - 1
+    tissue = rng.choice([120, 350, 500], k.shape) + rng.normal(0, 12, k.shape)
+    voxels, inside = tissue * np.exp(0.2 * i - 0.15 * j**2 + 0.1 * k * i), k**2 + j**2 + i**2 < 1.2
+    grid = Grid.from_affine((17, 19, 15), np.diag([7, 7, 7, 1]))
+    itk = sitk.N4BiasFieldCorrectionImageFilter()
+    itk.SetMaximumNumberOfIterations([iterations] * levels)
+    itk.Execute(grid.image(voxels), grid.image(inside))
+    expected = sitk.GetArrayFromImage(itk.GetLogBiasFieldAsImage(grid.image(voxels)))
+    assert np.abs(log_bias_field(voxels, inside, levels, iterations) - expected).max() < 0.02 * expected.std()
+
+
+def test_known_motion_of_the_phantom_is_recovered_within_half_a_millimetre(oblique):
+    inverted = Grid.of(oblique[0]).image(np.abs(np.sin(sitk.GetArrayFromImage(oblique[0]) / 350)))
+    image, motion = moved(inverted, (6, -9, 7), (-12, 8, 10))
+    state = CaseState({T1CE: oblique[0], T1: image})
+    Align().apply(state)
+    assert error_mm(state.alignment[T1], motion, state.reference.brain_points_mm) < 0.5
+    assert not state.warnings
+
+
+def test_the_default_atlas_says_what_to_install_where_it_is_missing(oblique, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nilearn", None)
+    with pytest.raises(InputError, match=r"needs nilearn.*\[research\]"):
+        Atlas().apply(CaseState({T1CE: oblique[0]}))
 
 
 def test_a_robust_z_score_is_the_same_however_dark_the_fluid_is():
@@ -189,10 +222,10 @@ def test_a_robust_z_score_is_the_same_however_dark_the_fluid_is():
     found = []
     for fluid in (5, 40):
         voxels[:5] = fluid
-        study = CaseState({T1: Grid.from_affine((30, 30, 30), np.diag([3, 3, 3, 1])).image(voxels)})
-        study.set_brain(np.ones(voxels.shape, bool))
-        ZScore(robust=True).apply(study)
-        found.append(study.channel(T1))
+        state = CaseState({T1: Grid.from_affine((30, 30, 30), np.diag([3, 3, 3, 1])).image(voxels)})
+        state.set_brain(np.ones(voxels.shape, bool))
+        ZScore(robust=True).apply(state)
+        found.append(state.channel(T1))
     assert np.array_equal(found[0][5:], found[1][5:])
     assert np.percentile(found[0], (50, 90)) == pytest.approx([0, 1], abs=0.01)
     assert found[0].all()
@@ -230,27 +263,27 @@ def test_susan_replaces_an_impulse_by_its_neighbours_median():
 @needs_data
 def test_histogram_matching_equals_torchios():
     paths = [folder / "t1ce.nii.gz" for folder in (SMALL_CASE, OTHER_SMALL_CASE)]
-    studies = [CaseState({T1CE: read(path)}) for path in paths]
+    states = [CaseState({T1CE: read(path)}) for path in paths]
 
     def not_blank(tensor):
         return torch.from_numpy(ndimage.binary_fill_holes(tensor[0].numpy() != 0))[None]
 
     landmarks = torchio.HistogramStandardization.train(paths, masking_function=not_blank)
-    step = Histogram().fitted([Histogram().observe(study) for study in studies])
+    step = Histogram().fitted([Histogram().observe(state) for state in states])
     assert step.landmarks[T1CE] == pytest.approx(np.delete(landmarks, [3, 9]), abs=1e-3)
 
     subject = torchio.Subject(t1ce=torchio.ScalarImage(paths[0]))
     theirs = torchio.HistogramStandardization({"t1ce": landmarks}, masking_method=not_blank)(subject).t1ce.numpy()[0].T
-    step.apply(studies[0])
-    assert np.nanmax(np.abs(studies[0].patient_grid.sample(studies[0].processed[T1CE], nearest=True) - theirs)) < 0.01
+    step.apply(states[0])
+    assert np.nanmax(np.abs(states[0].patient_grid.sample(states[0].processed[T1CE], nearest=True) - theirs)) < 0.01
 
 
 def test_a_crop_has_its_size_keeps_the_brain_if_it_can_and_says_when_it_cannot(oblique):
     for size, lost in (((126, 152, 110), False), ((64, 300, 64), True)):
-        study = CaseState({T1CE: oblique[0]})
-        Crop(size=size).apply(study)
-        assert study.prepared().channels.shape[:0:-1] == size
-        assert any("Cropping left out" in warning for warning in study.warnings) == lost
+        state = CaseState({T1CE: oblique[0]})
+        Crop(size=size).apply(state)
+        assert state.prepared().channels.shape[:0:-1] == size
+        assert any("Cropping left out" in warning for warning in state.warnings) == lost
 
 
 @pytest.mark.parametrize(

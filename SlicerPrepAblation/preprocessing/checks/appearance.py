@@ -25,6 +25,7 @@ class Odds(NamedTuple):
     contrast: float
 
     def log_chance(self, sequence: Sequence) -> float:
+        """The logarithm of the probability that the scan is this sequence."""
         steps = {
             Sequence.T2: [self.t2],
             Sequence.FLAIR: [-self.t2, self.flair],
@@ -54,22 +55,23 @@ WEIGHTS = {
 
 
 def odds_of(measures: dict[str, float]) -> Odds:
+    """The log-odds that the three regressions give to one scan's measures."""
     return Odds(*np.dot(list(measures.values()), [WEIGHTS[name] for name in measures]).tolist())
 
 
-class Brain:
-    """A study's scans on a grid of `SPACING_MM`. They are NaN outside the brain, and where they show nothing."""
+class BrainScans:
+    """A case's aligned scans on a 2 mm grid. They are NaN outside the brain, and where they are blank."""
 
     def __init__(self, state: CaseState) -> None:
         self.grid = state.grid.with_spacing(SPACING_MM)
         self.inside = state.brain_on(self.grid)
-        self.scans = {}
-        for sequence, scan in state.scans.items():
-            shown = state.carried(scan.grid.image(scan.foreground), self.grid, sequence, nearest=True) > 0
-            self.scans[sequence] = np.where(self.inside & shown, state.aligned(sequence, self.grid), np.nan)
+        self.scans = side_by_side(
+            lambda one: np.where(self.inside & state.foreground(one, self.grid), state.aligned(one, self.grid), np.nan),
+            state.scans,
+        )
 
     def measures(self) -> dict[Sequence, dict[str, float]]:
-        """For each scan that shows enough of the brain."""
+        """The measures that `odds_of` weighs, for each scan that shows enough of the brain."""
         depth_mm = SPACING_MM * ndimage.distance_transform_edt(np.pad(self.inside, 1))[1:-1, 1:-1, 1:-1]
         slices = np.arange(len(self.inside))
         is_low = (slices < np.average(slices, weights=self.inside.sum(axis=(1, 2))) - 2)[:, None, None]
@@ -78,7 +80,10 @@ class Brain:
 
 
 def _measures(voxels: np.ndarray, depth_mm: np.ndarray, is_low: np.ndarray) -> dict[str, float]:
-    """None depends on the scale or offset of the intensities."""
+    """Measure one scan in zones by depth below the brain's surface; nothing if a zone is too small.
+
+    No measure depends on the scale or offset of the intensities. `is_low` marks the lower half of the brain.
+    """
     known = ~np.isnan(voxels)
 
     def zone(outer_mm: float, inner_mm: float = np.inf) -> np.ndarray:
@@ -92,7 +97,7 @@ def _measures(voxels: np.ndarray, depth_mm: np.ndarray, is_low: np.ndarray) -> d
     if bright == dark:
         return {}
     level = np.where(known, (voxels - usual) / (bright - dark), 0).astype(np.float32)
-    thin = level - ndimage.grey_opening(level, 3)
+    thin = level - _of_neighbours(np.maximum, _of_neighbours(np.minimum, level))
     detail = level - ndimage.uniform_filter(level, 5)
 
     def percentile(values: np.ndarray, percent: float) -> float:
@@ -119,3 +124,13 @@ def _measures(voxels: np.ndarray, depth_mm: np.ndarray, is_low: np.ndarray) -> d
         "inner vessels": share((level[inner] > 0.3) & (thin[inner] > 3 * np.percentile(thin[inner], 90))),
         "deep vessels": share((level[deep] > 0.5) & (thin[deep] > 0.7)),
     }
+
+
+def _of_neighbours(extreme: np.ufunc, voxels: np.ndarray) -> np.ndarray:
+    """The minimum or maximum of each 3 x 3 x 3 neighbourhood. This equals scipy's filters and is many times faster."""
+    for axis in range(3):
+        source, voxels = voxels.swapaxes(0, axis), voxels.copy()
+        target = voxels.swapaxes(0, axis)
+        extreme(target[1:], source[:-1], out=target[1:])
+        extreme(target[:-1], source[1:], out=target[:-1])
+    return voxels

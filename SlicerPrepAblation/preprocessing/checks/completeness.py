@@ -1,18 +1,18 @@
-"""Whether a study shows one whole brain. Where it doesn't, a mask looks right and its volume is wrong."""
+"""Whether a case's scans show one whole brain. Where they don't, a mask looks right and its volume is wrong."""
 
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import SimpleITK as sitk
 from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 from SlicerPrepAblation.core.coverage import Coverage, Cut
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.shapes import filled, largest_part, outline
+from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_part, outline
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.scan import Scan
 
@@ -36,8 +36,8 @@ USUAL_SIZE = ((850, 2050), (105, 170), (115, 205), (105, 168))
 MAX_LESION_SHARE, MAX_GLIOMA_ML = 0.35, 450
 
 
-class Wholeness(NamedTuple):
-    """`doubts` are reasons to review the result."""
+class Completeness(NamedTuple):
+    """Which parts of the brain the scans cover, any reasons to review the result, and the brain's volume."""
 
     coverage: Coverage
     doubts: list[str]
@@ -58,15 +58,15 @@ def check_slices(scan: Scan) -> None:
             )
 
 
-def examine(state: CaseState) -> Wholeness:
-    """What the scans lack of the brain, for a study in patient space. A brain of impossible size is refused."""
-    if state.brain is None and not state.reference.has_been_searched:
-        return Wholeness(Coverage(), [])
+def examine(state: CaseState) -> Completeness:
+    """Find what the scans lack of the brain, for a case in patient space. A brain of impossible size is refused."""
+    if state.brain is None and not state.reference.has_found_brain:
+        return Completeness(Coverage(), [])
     whole = state.reference.grid.with_spacing(STEP_MM)
     brain = state.estimated_brain(whole)
     grid, brain = whole.cropped(box := bounding_box(brain, REACH_VOXELS + 1)), brain[box]
-    closed = ndimage.binary_dilation(np.pad(filled(brain), 4), iterations=3)
-    core = ndimage.binary_erosion(closed, iterations=6)[4:-4, 4:-4, 4:-4]
+    closed = dilated(np.pad(filled(brain), 4), 3)
+    core = eroded(closed, 6)[4:-4, 4:-4, 4:-4]
 
     doubts, cuts, is_partial, ends_inside = [], [], False, False
     # The mask ends where the reference does, and its outline is told by the FLAIR or else the T2.
@@ -87,14 +87,14 @@ def examine(state: CaseState) -> Wholeness:
     # A stripped scan's own mask may hold much fluid and dura, so the size is always that of the estimate.
     estimate = largest_part(whole.sample(state.reference.brain) > 0.5)
     doubts += _check_size(estimate, ends_inside, is_given=state.given_brain is not None)
-    return Wholeness(
+    return Completeness(
         Coverage(cuts=tuple(cuts), is_partial=is_partial), doubts, np.count_nonzero(estimate) * grid.voxel_ml
     )
 
 
 def check_lesion_size(mask: Mask, brain_ml: float | None) -> None:
-    """A network that is shown something it has never seen may take much of it for a lesion."""
-    lesion_ml = np.count_nonzero(mask.labels) * mask.grid.voxel_ml
+    """Refuse an impossibly large lesion, which a network may outline in a kind of image that it has never seen."""
+    lesion_ml = np.count_nonzero(mask.main_region()) * mask.grid.voxel_ml
     if brain_ml and lesion_ml > max(MAX_LESION_SHARE * brain_ml, MAX_GLIOMA_ML):
         raise InputError(
             f"the model took {lesion_ml:,.0f} of {brain_ml:,.0f} mL for a lesion, which no brain has. "
@@ -103,34 +103,35 @@ def check_lesion_size(mask: Mask, brain_ml: float | None) -> None:
 
 
 def _hole_ml(state: CaseState, scan: Scan, grid: Grid, core: np.ndarray) -> float:
-    """Blank voxels deep in the brain, with signal on both sides.
+    """The volume of the largest blank hole deep in the brain, with signal on both sides of it.
 
-    Fluid can be as dark, but then it fades into the tissue around it.
+    Fluid can be as dark, but it fades into the tissue around it, and so does not count.
     """
-    voxels = state.carried(scan.image, grid, scan.sequence, nearest=True, outside=np.nan)
+    voxels = state.to_working_grid(scan.image, grid, scan.sequence, nearest=True, outside=np.nan)
     blank = (voxels == scan.background) | (voxels == 0)
     deep = blank & core
-    if deep.any():
+    if np.count_nonzero(deep) * grid.voxel_ml >= MIN_HOLE_ML:
         deep &= np.any([_between(~blank & ~np.isnan(voxels), axis) for axis in range(3)], axis=0)
         # Where the background lies amid the tissue's values, scattered voxels equal it by chance.
         deep = np.any([ndimage.binary_opening(deep, np.ones(np.roll((1, 3, 3), axis))) for axis in range(3)], axis=0)
     if np.count_nonzero(deep) * grid.voxel_ml < MIN_HOLE_ML:
         return 0.0
     hole = largest_part(deep)
-    around = voxels[ndimage.binary_dilation(hole) & ~blank]
+    around = voxels[dilated(hole) & ~blank]
     low, usual = np.nanpercentile(np.append(voxels[core & ~blank], scan.background), (0, 50))
     is_abrupt = not around.size or np.nanpercentile(around, 25) - low > 0.5 * (usual - low)
     return np.count_nonzero(hole) * grid.voxel_ml if is_abrupt else 0.0
 
 
 def _between(inside: np.ndarray, axis: int) -> np.ndarray:
+    """The voxels that have some of `inside` both before and after them along an axis."""
     onwards = np.logical_or.accumulate(inside, axis)
     return onwards & np.flip(np.logical_or.accumulate(np.flip(inside, axis), axis), axis)
 
 
 def _cuts(state: CaseState, scan: Scan, grid: Grid, brain: np.ndarray) -> list[tuple[Cut, float]]:
     """The planes at which a scan ends inside the brain, each with its share of the brain's widest parallel section."""
-    shown = state.carried(scan.grid.image(scan.foreground), grid, scan.sequence, nearest=True) > 0
+    shown = state.foreground(scan.sequence, grid)
     seen = brain & shown
     surface = outline(seen)
     ends = surface & outline(shown, REACH_VOXELS)
@@ -147,7 +148,7 @@ def _cuts(state: CaseState, scan: Scan, grid: Grid, brain: np.ndarray) -> list[t
         heights = inside @ outwards
         top = heights.max() + 0.01
         slab = thickness if is_stripped else max(thickness, REACH_VOXELS * STEP_MM)
-        sections = np.bincount(((top - heights) // slab).astype(int), minlength=4)
+        sections = np.bincount(((top - heights) / slab).astype(int), minlength=4)
         area_cm2 = np.count_nonzero(at_ends @ outwards > top - slab) * STEP_MM**2 / 100
         is_abrupt = sections[0] > (ABRUPT_IF_STRIPPED if is_stripped else ABRUPT_IN_A_HEAD) * sections[3]
         if area_cm2 >= MIN_CUT_CM2 and is_abrupt and all(outwards @ cut.outwards < 0.98 for cut, _ in cuts):
@@ -157,14 +158,20 @@ def _cuts(state: CaseState, scan: Scan, grid: Grid, brain: np.ndarray) -> list[t
 
 
 def _flattest_sides(points: np.ndarray) -> np.ndarray:
-    """The normals of the largest facets of their hull. A scan that was resampled ends along none of its own axes."""
-    hull = ConvexHull(points, qhull_options="QJ")
+    """The normals of the largest facets of the points' convex hull.
+
+    They find the cut in a scan that was resampled, which ends along none of its own axes.
+    """
+    hull = scipy.spatial.ConvexHull(points, qhull_options="QJ")
     first, second, third = np.moveaxis(points[hull.simplices], 1, 0)
     return hull.equations[np.argsort(-np.linalg.norm(np.cross(second - first, third - first), axis=1))[:4], :3]
 
 
 def _check_size(brain: np.ndarray, ends_inside: bool, *, is_given: bool) -> list[str]:
-    """A wrong voxel size scales every volume. Whoever gives a brain mask has seen the brain, and is only warned."""
+    """Refuse a brain of impossible size, and return a doubt about an unusual one.
+
+    A wrong voxel size scales every volume. Whoever gives a brain mask has seen the brain, and is only warned.
+    """
     volume_ml = np.count_nonzero(brain) * STEP_MM**3 / 1000
     spans = [STEP_MM * (side.stop - side.start) for side in bounding_box(brain)[::-1]]
     size = f"the brain has {volume_ml:,.0f} mL and spans {' x '.join(map(str, spans))} mm"

@@ -9,14 +9,17 @@ from SlicerPrepAblation.datasets.dicom.recognition import Verdict
 from SlicerPrepAblation.datasets.dicom.selection import choose
 from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.preprocessing.case_state import CaseState
-from SlicerPrepAblation.preprocessing.checks.appearance import Brain, odds_of
+from SlicerPrepAblation.preprocessing.checks.appearance import BrainScans, odds_of
 from SlicerPrepAblation.preprocessing.steps.strip import Strip
 
 CLEAR_LOG_ODDS = 2.5
 
 
 def decided_by_pixels(case: Case) -> Case:
-    """A volume that doesn't clearly show contrast, or clearly lack it, stays a question for the user."""
+    """The case with its undecided T1-weighted volumes assigned by whether they show a contrast agent.
+
+    A volume that doesn't clearly show contrast, or clearly lack it, stays a question for the user.
+    """
     free = [one for one in case.undecided if one.source not in case.scans.values()]
     odds = [_odds_of_contrast(one.source) for one in free]
     verdicts = [(one, _verdict(own, odds)) for one, own in zip(free, odds, strict=True)]
@@ -42,19 +45,19 @@ def decided_by_pixels(case: Case) -> Case:
 
 
 def _odds_of_contrast(source: Source) -> float:
-    """Even, for a volume that shows no usable brain."""
+    """The log-odds that a T1-weighted volume had contrast; 0 if it shows no usable brain."""
     try:
         check_size(source)
         state = CaseState({Sequence.T1: read_scan(source)})
         Strip().apply(state)
-        measures = Brain(state).measures()
+        measures = BrainScans(state).measures()
     except InputError:
         measures = {}
     return odds_of(measures[Sequence.T1]).contrast if measures else 0
 
 
 def _verdict(odds: float, of_all: list[float]) -> Verdict:
-    """A faint sign is enough if another volume of the same head clearly shows the opposite."""
+    """Judge one volume by its log-odds. Faint ones do if another volume of the head clearly shows the opposite."""
     opposite = max(of_all) if odds < 0 else min(of_all)
     stands_out = odds * opposite < 0 and abs(odds - opposite) >= 2 * CLEAR_LOG_ODDS
     if abs(odds) < CLEAR_LOG_ODDS and not stands_out:

@@ -1,11 +1,11 @@
-"""Whether what the network outlined is a brain. It outlines something in any image, even in noise."""
+"""Whether the shape that the brain network outlined is a brain. It may outline something in a test object too."""
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.shapes import filled, largest_part
+from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_part
 
 BRAIN_ML = (250, 2600)
 MAX_LENGTH_MM = 230
@@ -20,8 +20,8 @@ MAX_SYMMETRY = 0.92
 SPACING_MM = 2
 
 
-def doubt_about(probability: sitk.Image, image: sitk.Image, background: float) -> str | None:
-    """What speaks against the outlined shape being a brain, if anything does."""
+def why_not_a_brain(probability: sitk.Image, image: sitk.Image, background: float) -> str | None:
+    """What speaks against the most likely shape being a brain, worded to follow "the shape"; None if nothing does."""
     grid = Grid.of(image).with_spacing(SPACING_MM)
     shape = largest_part(grid.sample(probability) > 0.5)
     volume_ml = np.count_nonzero(shape) * grid.voxel_ml
@@ -38,14 +38,14 @@ def doubt_about(probability: sitk.Image, image: sitk.Image, background: float) -
         return "has neither a skull nor a blank background around it"
     if _texture(shape[box], voxels) < MIN_TEXTURE:
         return "is featureless, as a test object is"
-    if _is_symmetric(shape) or _is_symmetric(_bare_object(grid, shape, image)):
+    if _is_symmetric(shape) or _is_symmetric(_test_object(grid, shape, image)):
         return "is as regular as a ball or a bottle"
     return None
 
 
 def _texture(shape: np.ndarray, voxels: np.ndarray) -> float:
     """The usual contrast deep in the shape at the scale of the brain's folds, without noise, as a share of signal."""
-    core = ndimage.binary_erosion(shape, iterations=5)
+    core = eroded(shape, 5)
     smooth = ndimage.gaussian_filter(voxels, 1)
     band = smooth - ndimage.gaussian_filter(smooth, 3**0.5)
     folds, fine = (np.median(np.abs(one[core])) for one in (band - ndimage.gaussian_filter(band, 2), voxels - smooth))
@@ -53,17 +53,20 @@ def _texture(shape: np.ndarray, voxels: np.ndarray) -> float:
     return float(max(folds**2 - (NOISE_AT_FOLDS * fine) ** 2, 0) ** 0.5 / signal) if signal > 0 else 0.0
 
 
-def _bare_object(grid: Grid, shape: np.ndarray, image: sitk.Image) -> np.ndarray:
-    """All that gives signal, on a coarser grid; nothing if that is a head, which is far larger than its brain."""
+def _test_object(grid: Grid, shape: np.ndarray, image: sitk.Image) -> np.ndarray:
+    """The mask of all that gives signal, on a coarser grid. It is empty for a head, far larger than its brain."""
     voxels = grid.with_spacing(2 * SPACING_MM).sample(image, nearest=True)
     low, high = np.percentile(voxels, (1, 99))
-    bright = ndimage.binary_closing(np.pad(voxels > low + 0.1 * (high - low), 2), iterations=2)[2:-2, 2:-2, 2:-2]
+    bright = eroded(dilated(np.pad(voxels > low + 0.1 * (high - low), 2), 2), 2)[2:-2, 2:-2, 2:-2]
     whole = filled(largest_part(bright)) if bright.any() else bright
     return whole & (8 * np.count_nonzero(whole) < 1.7 * np.count_nonzero(shape))
 
 
 def _is_symmetric(shape: np.ndarray) -> bool:
-    """Whether it is the same upside down and back to front. So is a slab of a brain, where a scan's edge cuts it."""
+    """Whether a shape equals its own reflection through its centre, as a ball or a cylinder does.
+
+    A shape that touches the scan's edge never counts, since a slab of a real brain can be symmetric too.
+    """
     if not shape.any() or any(shape.take([0, -1], axis).any() for axis in range(3)):
         return False
     points = np.argwhere(shape[::2, ::2, ::2]) * 2
@@ -75,5 +78,5 @@ def _rim_contrast(shape: np.ndarray, voxels: np.ndarray, background: float) -> f
     """How much commoner dark voxels are just outside the shape than deep in it. Bone is dark in every sequence."""
     low = np.percentile(voxels, 1)
     dark = ndimage.maximum_filter((voxels == background) | (voxels - low < 0.4 * (np.median(voxels[shape]) - low)), 3)
-    rim, core = ndimage.binary_dilation(shape, iterations=3) & ~shape, ndimage.binary_erosion(shape, iterations=7)
+    rim, core = dilated(shape, 3) & ~shape, eroded(shape, 7)
     return float(dark[rim].mean() - dark[core].mean()) if rim.any() and core.any() else 0.0

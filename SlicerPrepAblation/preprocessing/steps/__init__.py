@@ -1,1 +1,1 @@
-"""The steps of a recipe, a file each."""
+"""The steps that a recipe can list. A new one subclasses `Step` and joins `AnyStep` in `recipe.py`."""

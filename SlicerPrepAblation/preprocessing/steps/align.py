@@ -1,14 +1,15 @@
-"""Alignment of a patient's sequences."""
+"""The step `align`: rigid registration of a patient's sequences to the reference scan, with a check of the result."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError, raise_shortage
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import dice
+from SlicerPrepAblation.core.threads import side_by_side
 from SlicerPrepAblation.preprocessing.case_state import CaseState
-from SlicerPrepAblation.preprocessing.registration import Miniature, edge_agreement, movement_mm, register
+from SlicerPrepAblation.preprocessing.registration import EdgeAgreement, RegistrationImage, movement_mm, register
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
 
@@ -17,16 +18,25 @@ NEGLIGIBLE_MM = 0.5
 SAME_MASK_DICE = 0.995
 MIN_EDGE_AGREEMENT = 0.15
 GOOD_EDGE_AGREEMENT = 0.25
-# What it takes to overrule whoever aligned and stripped the scans before us.
+# An agreement between those two is trusted if its peak is this sharp. The scans of two people reach 0.06.
+GOOD_SHARPNESS = 0.075
+# Scans that were stripped together were aligned before. One is moved only if its edge agreement gains this much.
 MIN_GAIN = 0.05
 
 
-class Placement(NamedTuple):
-    """A candidate alignment; no transform means as the header has it."""
+class Alignment(NamedTuple):
+    """A candidate alignment of one scan. Without a transform, the scan stays where its header puts it."""
 
     transform: sitk.Euler3DTransform | None
-    edge_agreement: float
+    agreement: EdgeAgreement
     stripped_together: bool = False
+
+    @property
+    def is_good(self) -> bool:
+        score = self.agreement.score
+        return score >= GOOD_EDGE_AGREEMENT or (
+            score >= MIN_EDGE_AGREEMENT and self.agreement.sharpness() >= GOOD_SHARPNESS
+        )
 
 
 class Align(Step):
@@ -38,39 +48,31 @@ class Align(Step):
 
     def apply(self, state: CaseState) -> Findings:
         reference = state.reference
-        fixed = Miniature(reference)
-        with ThreadPoolExecutor() as pool:
-            searches = {}
-            for sequence, scan in state.scans.items():
-                if scan is not reference:
-                    _check_overlap(reference, scan)
-                    if together := share_a_brain_mask(reference, scan):
-                        state.scans[sequence] = scan.with_brain_of(reference)
-                    moving = fixed.showing(scan) if together else Miniature(scan)
-                    searches[sequence] = pool.submit(_place, fixed, moving, together)
+        fixed = RegistrationImage(reference)
+        others = [sequence for sequence in state.scans if sequence != reference.sequence]
+        for sequence in others:
+            _check_overlap(reference, state.scans[sequence])
+            if share_a_brain_mask(reference, state.scans[sequence]):
+                state.scans[sequence] = state.scans[sequence].with_brain_of(reference)
 
         findings: Findings = {}
-        for sequence, search in searches.items():
-            transform, agreement, stripped_together = search.result()
-            pair, measured = f"{sequence.name} to {reference.sequence.name}", f"edge agreement {agreement:.2f}"
-            if agreement < MIN_EDGE_AGREEMENT and not stripped_together:
-                raise InputError(
-                    f"the alignment of {pair} failed ({measured}; at least {MIN_EDGE_AGREEMENT} is needed). "
-                    "Check that both show the same patient at the same visit, without heavy motion."
-                )
-            if agreement < (MIN_EDGE_AGREEMENT if stripped_together else GOOD_EDGE_AGREEMENT):
-                state.warnings.append(
-                    f"The alignment of {pair} is doubtful ({measured}). "
-                    "Check it in the pictures, and that both scans are this patient's."
-                )
-            if transform:
-                state.alignment[sequence] = transform
+        for sequence, found in side_by_side(lambda one: _best_alignment(fixed, state.scans[one]), others).items():
+            _check_agreement(found, sequence, state)
+            if found.transform:
+                state.alignment[sequence] = found.transform
             findings[sequence] = {
-                "already_aligned": transform is None,
-                "moved_mm": round(movement_mm(transform, fixed.points_mm), 2) if transform else 0.0,
-                "edge_agreement": round(agreement, 3),
+                "already_aligned": found.transform is None,
+                "moved_mm": round(movement_mm(found.transform, fixed.points_mm), 2) if found.transform else 0.0,
+                "edge_agreement": round(found.agreement.score, 3),
             }
         return findings
+
+
+def share_a_brain_mask(reference: Scan, scan: Scan) -> bool:
+    """Whether both scans were skull-stripped with one mask, which shows that someone had aligned them."""
+    if not (reference.grid.matches(scan.grid) and reference.is_stripped):
+        return False
+    return dice(reference.foreground, scan.foreground) > SAME_MASK_DICE
 
 
 def _check_overlap(reference: Scan, scan: Scan) -> None:
@@ -81,31 +83,39 @@ def _check_overlap(reference: Scan, scan: Scan) -> None:
         )
 
 
-def share_a_brain_mask(reference: Scan, scan: Scan) -> bool:
-    """Whether one brain mask was applied to both, which is done only after aligning them."""
-    if not (reference.grid.matches(scan.grid) and reference.is_stripped):
-        return False
-    return dice(reference.foreground, scan.foreground) > SAME_MASK_DICE
+def _check_agreement(found: Alignment, sequence: Sequence, state: CaseState) -> None:
+    """Refuse an alignment that failed, and warn of one that is doubtful."""
+    score = found.agreement.score
+    pair, measured = f"{sequence.name} to {state.reference.sequence.name}", f"edge agreement {score:.2f}"
+    if score < MIN_EDGE_AGREEMENT and not found.stripped_together:
+        raise InputError(
+            f"the alignment of {pair} failed ({measured}; at least {MIN_EDGE_AGREEMENT} is needed). "
+            "Check that both show the same patient at the same visit, without heavy motion."
+        )
+    if score < MIN_EDGE_AGREEMENT if found.stripped_together else not found.is_good:
+        state.warnings.append(
+            f"The alignment of {pair} is doubtful ({measured}). "
+            "Check it in the pictures, and that both scans are this patient's."
+        )
 
 
-def _place(fixed: Miniature, moving: Miniature, stripped_together: bool) -> Placement:
-    """The best placement found. A scan moves only if that makes its edges agree better."""
-    best = Placement(None, edge_agreement(fixed, moving, None), stripped_together)
-    if stripped_together and best.edge_agreement >= GOOD_EDGE_AGREEMENT:
+def _best_alignment(fixed: RegistrationImage, scan: Scan) -> Alignment:
+    """Search from up to two starting points. The scan is moved only if that makes its edges agree better."""
+    stripped_together = scan.brain_from is not None
+    moving = fixed.with_voxels_of(scan) if stripped_together else RegistrationImage(scan)
+    best = Alignment(None, EdgeAgreement(fixed, moving, None), stripped_together)
+    if stripped_together and best.agreement.score >= GOOD_EDGE_AGREEMENT:
         return best
     for match_centres in (True, False):
         try:
             transform = register(fixed, moving, match_centres=match_centres)
-        except RuntimeError as error:  # ITK's word for a search that left the image; the check on agreement reports it.
+        except RuntimeError as error:  # ITK raises this when the search leaves the image, which counts as no gain.
             raise_shortage(error)
         else:
-            agreement = edge_agreement(fixed, moving, transform)
-            gain = agreement - best.edge_agreement
-            if (
-                gain > (MIN_GAIN if stripped_together else 0)
-                and movement_mm(transform, fixed.points_mm) > NEGLIGIBLE_MM
-            ):
-                best = Placement(transform, agreement)
-        if best.edge_agreement >= GOOD_EDGE_AGREEMENT:
+            agreement = EdgeAgreement(fixed, moving, transform)
+            is_better = agreement.score - best.agreement.score > (MIN_GAIN if stripped_together else 0)
+            if is_better and movement_mm(transform, fixed.points_mm) > NEGLIGIBLE_MM:
+                best = Alignment(transform, agreement)
+        if best.is_good:
             break
     return best

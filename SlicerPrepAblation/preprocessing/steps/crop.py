@@ -1,4 +1,4 @@
-"""A smaller field of view."""
+"""The step `crop`: a smaller field of view, or one of a fixed size."""
 
 from typing import Literal
 
@@ -31,7 +31,7 @@ class Crop(Step):
         return {"brain_lost": round(lost, 4), "unchanged": before.matches(state.grid)}
 
     def _box(self, brain: np.ndarray, shape: np.ndarray) -> tuple[slice, ...]:
-        """Centred on the brain as far as the image allows, or on the image."""
+        """A box of this shape, centred on the image or, as far as the image allows, on the brain."""
         spare = brain.shape - shape
         start = -(-spare // 2)
         if self.around == "brain":

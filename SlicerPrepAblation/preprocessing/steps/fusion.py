@@ -1,4 +1,4 @@
-"""One map from several aligned sequences, by their first singular vector. `docs/fusion.md` explains the methods."""
+"""The step `fuse`: one map from several aligned sequences, weighted by their first singular vector."""
 
 from typing import Literal, Self
 
@@ -88,11 +88,12 @@ class Fuse(LearningStep):
 
 
 def _inside(stacked: np.ndarray, state: CaseState) -> np.ndarray:
+    """The mask of the brain's voxels that every sequence shows."""
     return state.estimated_brain(state.grid) & ~np.isnan(stacked).any(axis=0)
 
 
 def _correlation(scaled: np.ndarray, state: CaseState) -> float:
-    """The lowest between any two of the sequences."""
+    """The lowest correlation in the brain between any two of the sequences."""
     return round(float(np.corrcoef(scaled[:, _inside(scaled, state)]).min()), 4)
 
 

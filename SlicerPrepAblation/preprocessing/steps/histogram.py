@@ -1,4 +1,4 @@
-"""Histogram matching by landmarks (Nyul and Udupa 1999)."""
+"""The step `histogram`: histogram matching by landmarks (Nyul and Udupa 1999)."""
 
 from typing import Annotated, Literal, Self
 
@@ -48,7 +48,7 @@ class Histogram(LearningStep):
             voxels = state.channel(sequence)
             own, standard = _percentiles(state, sequence, voxels), np.array((self.landmarks or {})[sequence])
             state.processed[sequence] = state.grid.image(
-                np.where(state.shown(sequence), _mapped(voxels, own, standard), np.nan)
+                np.where(state.foreground(sequence), _mapped(voxels, own, standard), np.nan)
             )
             findings[sequence] = {"percentiles": own.tolist()}
         return findings
@@ -62,7 +62,10 @@ def _percentiles(state: CaseState, sequence: Sequence, voxels: np.ndarray) -> np
 
 
 def _mapped(voxels: np.ndarray, own: np.ndarray, standard: np.ndarray) -> np.ndarray:
-    """The end pieces go on past the outer landmarks, so that the brightest lesions keep their contrast."""
+    """Map intensities piecewise linearly from their own landmarks to the standard ones.
+
+    The end pieces go on past the outer landmarks, so that the brightest lesions keep their contrast.
+    """
     own, first = np.unique(own, return_index=True)
     standard = standard[first]
     slopes = np.diff(standard) / np.diff(own)

@@ -1,4 +1,4 @@
-"""N4 bias-field correction (Tustison et al. 2010)."""
+"""The step `n4`: bias-field correction."""
 
 from typing import Literal
 
@@ -8,12 +8,12 @@ from pydantic import Field
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.preprocessing.bias_field import log_bias_field
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, Step
 
 MAX_NEGATIVE_SHARE = 0.1
 MIN_SAMPLES = 500
-CONVERGED = 0.001
 # The control points are spread over the image. Over a tight crop they would lie close enough to flatten a tumour.
 MIN_FIELD_MM = (230, 230, 145)
 
@@ -56,13 +56,8 @@ class N4(Step):
                 f"N4 needs the scanner's own, positive intensities, and {sequence.name} has too few of them. "
                 "Give the scan as it was before any normalisation, or use a recipe without N4."
             )
-        image = grid.image(np.where(inside, samples, np.float32(0)))
         if self.within == "otsu":
-            inside = sitk.GetArrayFromImage(sitk.OtsuThreshold(image, 0, 1, 200)) > 0
-        n4 = sitk.N4BiasFieldCorrectionImageFilter()
-        n4.SetNumberOfWorkUnits(1)  # The sums, and so the result, would depend on the number of threads.
-        n4.SetMaximumNumberOfIterations([self.iterations] * self.levels)
-        n4.SetConvergenceThreshold(CONVERGED)
-        n4.Execute(image, grid.image(inside))
-        logarithm = sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(image))
+            positive = grid.image(np.where(inside, samples, np.float32(0)))
+            inside &= sitk.GetArrayFromImage(sitk.OtsuThreshold(positive, 0, 1, 200)) > 0
+        logarithm = log_bias_field(samples, inside, self.levels, self.iterations).astype(np.float32)
         return grid.image(np.exp(logarithm - logarithm[inside].mean())), float(logarithm[inside].std())

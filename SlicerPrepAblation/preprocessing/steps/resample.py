@@ -1,4 +1,4 @@
-"""One voxel size, or one image size, for all."""
+"""The steps `resample` and `resize`, which give all patients one voxel size or one image size."""
 
 from typing import Annotated, Literal
 

@@ -1,11 +1,12 @@
-"""Skull stripping."""
+"""The step `strip`: skull stripping, with checks that the sequences agree on the brain and all show it."""
 
 from typing import Literal
 
 import numpy as np
+import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.shapes import dice, filled, largest_part
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, Step
@@ -30,22 +31,23 @@ class Strip(Step):
         given = state.given_brain
         findings: Findings = {"already_stripped": state.reference.is_stripped, "given": given is not None}
         if given is not None:
-            brain = _checked(state.carried(given, state.grid, nearest=True) > 0, state)
+            brain = _checked_given_mask(state.to_working_grid(given, state.grid, nearest=True) > 0, state)
         elif state.reference.is_stripped:
             own = state.reference.grid.image(state.reference.foreground.astype(np.float32))
-            brain = state.carried(own, state.grid) > 0.5
+            brain = _above(0.5, own, state)
         else:
             probability, findings["agreement"] = _consensus(state)
-            brain = filled(largest_part(probability > BRAIN_PROBABILITY))
+            brain = _above(BRAIN_PROBABILITY, _as_one_solid(probability), state)
         own_grid = state.reference.grid if state.warp else state.grid
-        own_voxels = np.count_nonzero(state.returned(state.grid.image(brain), own_grid, nearest=True))
+        own_voxels = np.count_nonzero(state.to_patient_grid(state.grid.image(brain), own_grid, nearest=True))
         findings["brain_ml"] = round(int(own_voxels) * own_grid.voxel_ml, 1)
         state.set_brain(brain, crop=self.crop)
         findings["coverage"] = _coverage(state)
         return findings
 
 
-def _checked(given: np.ndarray, state: CaseState) -> np.ndarray:
+def _checked_given_mask(given: np.ndarray, state: CaseState) -> np.ndarray:
+    """The user's brain mask, after a warning or a refusal if it lies elsewhere than the estimated brain."""
     agreement = dice(given, state.estimated_brain(state.grid))
     message = f"agrees with the brain in the {state.reference.sequence.name} at Dice {agreement:.2f} only."
     if agreement < MIN_GIVEN_AGREEMENT:
@@ -55,8 +57,8 @@ def _checked(given: np.ndarray, state: CaseState) -> np.ndarray:
     return given
 
 
-def _consensus(state: CaseState) -> tuple[np.ndarray, Findings]:
-    """The mean brain probability of all sequences on the working grid, and each one's Dice with it."""
+def _consensus(state: CaseState) -> tuple[sitk.Image, Findings]:
+    """The mean brain probability of all sequences in the reference's space, and each one's Dice with it."""
     grid = Grid.of(state.reference.brain)
     estimates = np.stack(
         [grid.sample(scan.brain, state.alignment.get(s), outside=np.nan) for s, scan in state.scans.items()]
@@ -72,11 +74,30 @@ def _consensus(state: CaseState) -> tuple[np.ndarray, Findings]:
                 "lacks part of the brain, or give a brain mask with --brain-mask."
             )
         agreement[sequence] = round(own, 3)
-    return state.carried(grid.image(mean), state.grid), agreement
+    return grid.image(mean), agreement
+
+
+def _as_one_solid(probability: sitk.Image) -> sitk.Image:
+    """The probabilities with stray parts set to 0, and holes in the largest part to 1."""
+    values = sitk.GetArrayViewFromImage(probability)
+    likely = values > BRAIN_PROBABILITY
+    solid = filled(largest_part(likely))
+    return Grid.of(probability).image(np.where(solid == likely, values, solid))
+
+
+def _above(threshold: float, image: sitk.Image, state: CaseState) -> np.ndarray:
+    """The mask, on the working grid, of where an image in the reference's space exceeds a threshold."""
+    if state.warp:
+        return state.to_working_grid(image, state.grid) > threshold
+    # Interpolating only around the brain takes half the time.
+    box = state.grid.box_holding(Grid.of(image).cropped(bounding_box(sitk.GetArrayViewFromImage(image) > threshold)))
+    mask = np.zeros(state.grid.shape, bool)
+    mask[box] = state.grid.cropped(box).sample(image) > threshold
+    return mask
 
 
 def _coverage(state: CaseState) -> Findings:
-    """The share of the brain that each sequence shows. Where it is blank it gets no value, rather than a dark one."""
+    """The share of the brain that each sequence shows. One that lacks part of it is set to NaN there."""
     grid = state.grid.with_spacing(4)
     brain = state.brain_on(grid)
     coverage: Findings = {}
@@ -84,21 +105,21 @@ def _coverage(state: CaseState) -> Findings:
         if scan is state.reference:
             share = _reference_coverage(state)
         else:
-            share = float(state.carried(scan.grid.image(scan.foreground), grid, sequence, nearest=True)[brain].mean())
+            share = float(state.foreground(sequence, grid)[brain].mean())
         message = f"{sequence.name} shows only {share:.0%} of the brain that the other sequences show."
         if share < MIN_COVERAGE:
             raise InputError(f"{message} Give a scan of the whole brain.")
         if share < FULL_COVERAGE:
             state.warnings.append(f"{message} A lesion in the rest may be missed.")
             state.processed[sequence] = state.grid.image(
-                np.where(state.shown(sequence), state.channel(sequence), np.nan)
+                np.where(state.foreground(sequence), state.channel(sequence), np.nan)
             )
         coverage[sequence] = round(share, 3)
     return coverage
 
 
 def _reference_coverage(state: CaseState) -> float:
-    """The brain mask ends where the reference does, so only the other scans can show what it lacks."""
+    """The share that the reference shows of the other scans' brains. Its own mask ends where it does."""
     reference = state.reference
     shown = reference.grid.image(reference.foreground)
     shares = []

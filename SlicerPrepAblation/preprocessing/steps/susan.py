@@ -1,12 +1,12 @@
-"""SUSAN noise reduction (Smith and Brady 1997), in three dimensions."""
+"""The step `susan`: SUSAN noise reduction (Smith and Brady 1997), in three dimensions."""
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
+from SlicerPrepAblation.core.threads import side_by_side
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, Step, tissue_values
 
@@ -47,7 +47,7 @@ class Susan(Step):
 
 
 def susan(voxels: np.ndarray, radius: int, sigma: float, threshold: float) -> np.ndarray:
-    """NaN stays NaN and counts as no neighbour. A voxel like none of its neighbours takes their median."""
+    """Filter a volume. NaN stays NaN and is no neighbour. A voxel like none of its neighbours takes their median."""
     scaled = np.pad(
         np.where(np.isnan(voxels), _ABSENT, voxels / np.float32(threshold)), radius, constant_values=_ABSENT
     )
@@ -56,13 +56,15 @@ def susan(voxels: np.ndarray, radius: int, sigma: float, threshold: float) -> np
     def filtered(start: int) -> np.ndarray:
         return _filter_slab(scaled[start : start + SLAB + 2 * radius], offsets, sigma)
 
-    with ThreadPoolExecutor(2) as pool:
-        result = np.concatenate(list(pool.map(filtered, range(0, len(voxels), SLAB)))) * np.float32(threshold)
+    result = np.concatenate([*side_by_side(filtered, range(0, len(voxels), SLAB)).values()]) * np.float32(threshold)
     return np.where(np.isnan(voxels), np.float32(np.nan), result)
 
 
 def _filter_slab(padded: np.ndarray, offsets: np.ndarray, sigma: float) -> np.ndarray:
-    """In the flattened slab, each offset is one shift, and opposite offsets share their weights."""
+    """Filter the inside of some padded slices, whose intensities are in units of the threshold.
+
+    In the flattened slab, each offset is one shift, and opposite offsets share their weights.
+    """
     flat, radius = padded.ravel(), int(offsets.max())
     shifts = offsets @ (np.array(padded.strides) // padded.itemsize)
     total, change = np.zeros_like(flat), np.zeros_like(flat)

@@ -1,12 +1,12 @@
-"""The remedy for zero-padding: crop the empty part of k-space away."""
+"""The step `unpad`: undoing a scanner's zero-padding, by cropping the empty part of k-space away."""
 
 import math
 from typing import Annotated, Literal
 
 import numpy as np
+import scipy
 import SimpleITK as sitk
 from pydantic import Field
-from scipy import fft
 
 from SlicerPrepAblation.forensics.survey import survey
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -29,7 +29,7 @@ class Unpad(Step):
     def apply(self, state: CaseState) -> Findings:
         findings: Findings = {}
         for sequence, scan in state.scans.items():
-            factors = self.factors or _estimated(scan)
+            factors = self.factors or _estimated_factors(scan)
             if (size := [math.ceil(n / f - 1e-6) for n, f in zip(scan.grid.size, factors, strict=True)]) != list(
                 scan.grid.size
             ):
@@ -39,19 +39,23 @@ class Unpad(Step):
         return findings
 
 
-def _estimated(scan: Scan) -> tuple[float, ...]:
+def _estimated_factors(scan: Scan) -> tuple[float, ...]:
+    """By how much the scan was padded along each axis, or 1 where its spectrum doesn't tell."""
     traces = survey(sitk.GetArrayViewFromImage(scan.image), scan.background if scan.is_masked else None)
     return tuple(max((spectrum.factor or 1) / SAFETY, 1) for spectrum in traces.spectra)
 
 
 def _cropped_in_kspace(scan: Scan, size: list[int]) -> sitk.Image:
-    """The field of view keeps its bounds, so the larger voxels' centres shift, which in k-space is a phase ramp."""
+    """The scan with fewer voxels over the same field of view.
+
+    The larger voxels' centres shift, which in k-space is a phase ramp.
+    """
     before = voxels = sitk.GetArrayFromImage(scan.image)
     for axis, length in enumerate(size[::-1]):
         if length != (stored := voxels.shape[axis]):
-            ramp = np.exp(1j * np.pi * fft.rfftfreq(stored) * (stored / length - 1)).astype(np.complex64)
-            kspace = fft.rfft(np.moveaxis(voxels, axis, -1), norm="forward") * ramp
-            voxels = np.moveaxis(fft.irfft(kspace, length, norm="forward"), -1, axis)
+            ramp = np.exp(1j * np.pi * scipy.fft.rfftfreq(stored) * (stored / length - 1)).astype(np.complex64)
+            kspace = scipy.fft.rfft(np.moveaxis(voxels, axis, -1), norm="forward") * ramp
+            voxels = np.moveaxis(scipy.fft.irfft(kspace, length, norm="forward"), -1, axis)
     grid, voxels = scan.grid.with_spacing(scan.grid.extent_mm / size), np.maximum(voxels, before.min())
     if scan.is_masked:  # The mask's edge would ring through the blank background.
         voxels[grid.sample(scan.grid.image(scan.foreground), nearest=True) == 0] = scan.background

@@ -1,4 +1,4 @@
-"""One intensity scale for all."""
+"""The step `zscore`: one intensity scale for all patients."""
 
 import functools
 from typing import Literal
@@ -38,7 +38,9 @@ class ZScore(Step):
             centre, decile = np.percentile(inside, (50, 90)).tolist()
             unit = decile - centre or unit
             centre -= unit / 1000  # Many voxels may equal the median, and exactly 0 stands for no tissue.
-        scores = (voxels.clip(low, high) - centre) / unit
+        scores = voxels.clip(low, high, out=voxels)
+        scores -= centre
+        scores /= unit
         if state.brain is None:
-            scores[~state.shown(name)] = np.nan
+            scores[~state.foreground(name)] = np.nan
         return state.grid.image(scores), {"centre": centre, "unit": unit}
