@@ -7,7 +7,7 @@ set(EXTENSION_CONTRIBUTORS "The SlicerPrepAblation developers")
 set(EXTENSION_DESCRIPTION "Segments gliomas and MS lesions in brain MRI, from the DICOM database to a corrected mask and a report, and shows which preprocessing matters on your own patients. A research tool, not a medical device.")
 set(EXTENSION_ICONURL "https://raw.githubusercontent.com/SlicerPrepAblation/SlicerPrepAblation/main/Resources/Icons/PrepAblation.png")
 set(EXTENSION_SCREENSHOTURLS "https://raw.githubusercontent.com/SlicerPrepAblation/SlicerPrepAblation/main/Resources/Screenshots/correct.png")
-set(EXTENSION_DEPENDS "PyTorch")
+set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})

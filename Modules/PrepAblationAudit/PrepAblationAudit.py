@@ -1,34 +1,32 @@
-"""Hidden earlier processing, and what it does to results."""
+"""The Audit module, which finds earlier processing in scans and shows what it does to results."""
 
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
-_HERE = Path(__file__).resolve().parent
-if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
-    sys.path.append(str(_HERE.parents[1]))
+if find_spec("SlicerPrepAblation") is None:
+    sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from SlicerPrepAblation.bridge import module
 from SlicerPrepAblation.bridge.module import Module
 
 
 class PrepAblationAudit(Module, ScriptedLoadableModule):
-    def __init__(self, parent: object) -> None:
-        super().__init__(parent)
-        self.describe(
-            _("PrepAblation Audit"),
-            _("Looks for zero-padding, lossy compression and other earlier processing in a volume or a cohort."),
-            section="audit",
-            credit=_("The experiments are those of Shimron et al. (PNAS 2022)."),
-            also_needs=["Plots"],
-        )
+    TITLE = _("PrepAblation Audit")
+    PURPOSE = _("Looks for zero-padding, lossy compression and other earlier processing in a volume or a cohort.")
+    SECTION = "audit"
+    CREDIT = _("The experiments are those of Shimron et al. (PNAS 2022).")
+    ALSO_NEEDS = ("Plots",)
 
 
 class PrepAblationAuditLogic(module.Logic):
+    """The calls by which a script uses this module."""
+
     def audit(self, source: Path | str, output: Path | str) -> list[dict]:
         """Examine a file, a folder or a cohort table. Returns each volume's findings; `output` gets the report."""
         return self.run("audit", source, f"--output={output}")

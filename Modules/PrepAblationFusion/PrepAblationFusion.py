@@ -1,34 +1,29 @@
-"""One map from several sequences."""
+"""The Fusion module, which combines several sequences into one map."""
 
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
-_HERE = Path(__file__).resolve().parent
-if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
-    sys.path.append(str(_HERE.parents[1]))
+if find_spec("SlicerPrepAblation") is None:
+    sys.path.append(str(Path(__file__).resolve().parents[2]))
 
-from SlicerPrepAblation.bridge import installation, module
+from SlicerPrepAblation.bridge import module
 from SlicerPrepAblation.bridge.module import Module
 
 
 class PrepAblationFusion(Module, ScriptedLoadableModule):
-    def __init__(self, parent: object) -> None:
-        super().__init__(parent)
-        self.describe(
-            _("PrepAblation Fusion"),
-            _("Combines two or more sequences into one map, by their first singular vector inside the brain."),
-            section="fusion",
-            credit=_("Brain masks come from deepbet."),
-        )
+    TITLE = _("PrepAblation Fusion")
+    PURPOSE = _("Combines two or more sequences into one map, by their first singular vector inside the brain.")
+    SECTION = "fusion"
 
 
 class PrepAblationFusionLogic(module.Logic):
-    NEEDS = installation.Needs.SEGMENTING
+    """The calls by which a script uses this module."""
 
     def fuse(self, scans: module.Scans, sequences: tuple[str, ...] = ("flair", "t1ce"), method: str = "") -> dict:
         """Combine a case's sequences. The outcome has the `weights`, and its `folder` has the map."""

@@ -1,16 +1,16 @@
-"""A study before and after a recipe's steps."""
+"""The Preprocess module, which shows a study before and after a recipe's steps."""
 
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
-_HERE = Path(__file__).resolve().parent
-if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
-    sys.path.append(str(_HERE.parents[1]))
+if find_spec("SlicerPrepAblation") is None:
+    sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from SlicerPrepAblation.bridge import module
 from SlicerPrepAblation.bridge.module import Module
@@ -18,18 +18,16 @@ from SlicerPrepAblation.storage import file_names
 
 
 class PrepAblationPreprocess(Module, ScriptedLoadableModule):
-    def __init__(self, parent: object) -> None:
-        super().__init__(parent)
-        self.describe(
-            _("PrepAblation Preprocess"),
-            _("Choose and tune preprocessing steps, and compare a study before and after them."),
-            section="preprocess",
-            credit=_("The atlas is nilearn's ICBM152 2009a (Fonov et al.). Brain masks come from deepbet."),
-            also_needs=["Plots"],
-        )
+    TITLE = _("PrepAblation Preprocess")
+    PURPOSE = _("Choose and tune preprocessing steps, and compare a study before and after them.")
+    SECTION = "preprocess"
+    CREDIT = _("The atlas is nilearn's ICBM152 2009a (Fonov et al.).")
+    ALSO_NEEDS = ("Plots",)
 
 
 class PrepAblationPreprocessLogic(module.Logic):
+    """The calls by which a script uses this module."""
+
     def preprocess(self, scans: module.Scans, recipe: Path | str = "stripped") -> dict:
         """Take a case through a recipe, by its name or file. The outcome's `folder` has the processed scans."""
         return self.run_on(scans, "preprocess", f"--recipe={recipe}", "--save-before")

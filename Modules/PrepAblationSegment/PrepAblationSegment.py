@@ -1,7 +1,8 @@
-"""From a study to a mask, and from there to a corrected and exported one."""
+"""The Segment module, which goes from a study to a mask, and from there to a corrected and exported one."""
 
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,8 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
-_HERE = Path(__file__).resolve().parent
-if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
-    sys.path.append(str(_HERE.parents[1]))
+if find_spec("SlicerPrepAblation") is None:
+    sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from SlicerPrepAblation.bridge import hierarchy, installation, module, tasks
 from SlicerPrepAblation.bridge.module import Module
@@ -22,33 +22,32 @@ if TYPE_CHECKING:
 
 
 class PrepAblationSegment(Module, ScriptedLoadableModule):
-    def __init__(self, parent: object) -> None:
-        super().__init__(parent)
-        self.describe(
-            _("PrepAblation Segment"),
-            _("Segments a glioma or MS lesions in a brain MRI. Choose a patient, press Segment, and check the mask."),
-            section="segmenting",
-            credit=_("Each model's card credits its training data. Brain masks come from deepbet."),
-            also_needs=["SampleData"],
-        )
+    TITLE = _("PrepAblation Segment")
+    PURPOSE = _("Segments a glioma or MS lesions in a brain MRI. Choose a patient, press Segment, and check the mask.")
+    SECTION = "segmenting"
+    CREDIT = _("Each model's card credits its training data.")
+    ALSO_NEEDS = ("SampleData",)
 
     def setup(self) -> None:
         import SampleData
 
         super().setup()
+        here = Path(__file__).resolve().parent
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category="PrepAblation",
             sampleName=_("Synthetic glioma"),
             uris=[],
             fileNames=[],
-            thumbnailFileName=str(_HERE / "Resources" / "Icons" / "PrepAblationSegment.png"),
+            thumbnailFileName=str(here / "Resources" / "Icons" / "PrepAblationSegment.png"),
             customDownloader=lambda _source: PrepAblationSegmentLogic().load_sample(),
         )
-        plugin = _HERE / "PrepAblationSegmentLib" / "PrepAblationSegmentSubjectHierarchyPlugin.py"
+        plugin = here / "PrepAblationSegmentLib" / "PrepAblationSegmentSubjectHierarchyPlugin.py"
         slicer.qSlicerSubjectHierarchyScriptedPlugin(None).setPythonSource(plugin.as_posix())
 
 
 class PrepAblationSegmentLogic(module.Logic):
+    """The calls by which a script uses this module."""
+
     def load_sample(self) -> dict:
         """Load the synthetic study, and return its volumes by their sequence."""
         from SlicerPrepAblation.bridge.sample_data import load_synthetic_study
@@ -64,13 +63,15 @@ class PrepAblationSegmentLogic(module.Logic):
         folder: Path | None = None,
     ) -> "SceneResult":
         """Segment a case, and show the result. Its `node` is the segmentation, and its `folder` has the files."""
-        from PrepAblationSegmentLib import runs
-        from SlicerPrepAblation.bridge import cards, inputs, nesting, views
+        from PrepAblationSegmentLib import runs, saving
+        from SlicerPrepAblation.bridge import inputs, nesting, views
 
-        installation.install_missing(cards.read_card(model).needs, ask=True)
+        installation.install_for("segment", f"--model={model}", f"--device={device}")
         result = tasks.wait_for(runs.segment(tasks.wait_for(inputs.choice_of(scans)), model, device, grade, folder))
         nesting.keep_nested()
         views.show(result.reference, [result.node], reset=True)
+        result.node.CreateClosedSurfaceRepresentation()
+        tasks.wait_for(saving.documents_written())
         return result
 
     def save(self, result: "SceneResult") -> dict | None:
@@ -92,7 +93,7 @@ class PrepAblationSegmentWidget(module.PanelWidget):
 
 class PrepAblationSegmentTest(module.SelfTest):
     def test_demo_study_is_segmented_corrected_and_exported(self) -> None:
-        """It leaves the scene's other nodes alone, and removes its own."""
+        """Run the whole workflow, leaving the scene's other nodes alone and removing its own."""
         from SlicerPrepAblation.core.label_schemes import ENHANCING
 
         logic = PrepAblationSegmentLogic()

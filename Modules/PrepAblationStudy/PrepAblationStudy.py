@@ -1,36 +1,34 @@
-"""Setting up, running and reading an ablation study."""
+"""The Study module, for setting up, running and reading an ablation experiment."""
 
 import sys
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Installed, the package lies beside this file. In a checkout it lies in the root, which Slicer doesn't know.
-_HERE = Path(__file__).resolve().parent
-if not (_HERE / "SlicerPrepAblation").is_dir() and str(_HERE.parents[1]) not in sys.path:
-    sys.path.append(str(_HERE.parents[1]))
+if find_spec("SlicerPrepAblation") is None:
+    sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from SlicerPrepAblation.bridge import module
 from SlicerPrepAblation.bridge.module import Module
 
 
 class PrepAblationStudy(Module, ScriptedLoadableModule):
-    def __init__(self, parent: object) -> None:
-        super().__init__(parent)
-        self.describe(
-            _("PrepAblation Study"),
-            _("Shows which steps, sequences and training data matter on your own patients."),
-            section="study",
-            credit=_("The templates follow the papers that they name."),
-            also_needs=["Plots", "Tables"],
-        )
+    TITLE = _("PrepAblation Study")
+    PURPOSE = _("Shows which steps, sequences and training data matter on your own patients.")
+    SECTION = "study"
+    CREDIT = _("The templates follow the papers that they name.")
+    ALSO_NEEDS = ("Plots", "Tables")
 
 
 class PrepAblationStudyLogic(module.Logic):
+    """The calls by which a script uses this module."""
+
     def run_study(self, study_file: Path | str, output: Path | str) -> list[dict]:
-        """Run or resume a study, and return what `study --json` prints."""
+        """Run or resume an experiment, and return what `study --json` prints."""
         return self.run("study", study_file, f"--output={output}")
 
 
@@ -40,10 +38,10 @@ class PrepAblationStudyWidget(module.PanelWidget):
 
 class PrepAblationStudyTest(module.SelfTest):
     def test_templates_are_installed(self) -> None:
-        from PrepAblationStudyLib import study_file
+        from PrepAblationStudyLib import experiment_file
 
         cohort = Path.home() / 'a "cohort".csv'
-        for text in study_file.templates().values():
-            study = tomllib.loads(study_file.with_cohort(text, cohort))
-            self.assertEqual(Path(study["cohort"]), cohort)
-            self.assertIn(study["baseline"], [arm["name"] for arm in study["arm"]])
+        for text in experiment_file.templates().values():
+            experiment = tomllib.loads(experiment_file.with_cohort(text, cohort))
+            self.assertEqual(Path(experiment["cohort"]), cohort)
+            self.assertIn(experiment["baseline"], [arm["name"] for arm in experiment["arm"]])

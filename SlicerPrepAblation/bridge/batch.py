@@ -1,4 +1,4 @@
-"""A headless run: the command line's arguments, with cases from the DICOM database if wished, and a log."""
+"""Runs the command line from a Slicer without a window, with a log, and optionally on studies in the DICOM database."""
 
 import argparse
 import datetime
@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 from SlicerPrepAblation.bridge import database, installation, preferences
-from SlicerPrepAblation.bridge.process import REFUSED, Job
+from SlicerPrepAblation.bridge.jobs import INTERRUPTED, REFUSED, Job
 from SlicerPrepAblation.core.errors import InputError
 
-POLL_SECONDS = 0.2
-INTERRUPTED = 130
+POLL_SECONDS = 0.05
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,10 +46,10 @@ def run_batch(arguments: list[str]) -> int:
 
 def _run_logged(options: argparse.Namespace, command: list[str], log: TextIO) -> int:
     try:
+        packages = installation.packages_for(command)
         if options.install:
-            needs = installation.Needs.CRIMES if "crimes" in command[:1] else installation.Needs.RESEARCH
-            installation.install_missing(needs, ask=False)
-        if missing := installation.missing_packages():
+            installation.install_missing(packages, ask=False)
+        if missing := installation.missing_packages(packages):
             raise InputError(f"These Python packages are missing: {', '.join(missing)}. Add --install to install them.")
         with tempfile.TemporaryDirectory() as folder:
             if options.database or options.patient_id or options.study_uid:
@@ -66,21 +65,23 @@ def _run_logged(options: argparse.Namespace, command: list[str], log: TextIO) ->
 
 
 def _study_uids(options: argparse.Namespace) -> list[str]:
-    """The studies that are asked for; all, if none is. A wish that matches nothing is an error."""
-    owners = {study.uid: p.patient_id for p in database.patients() for study in database.studies_of(p.row)}
-    for option, wishes, known in (
-        ("--patient-id", options.patient_id, set(owners.values())),
-        ("--study-uid", options.study_uid, set(owners)),
+    """The studies that the options select, or all if they select none. A value that matches nothing is an error."""
+    patient_ids = {study.uid: p.patient_id for p in database.patients() for study in database.studies_of(p.row)}
+    for option, wanted, known in (
+        ("--patient-id", options.patient_id, set(patient_ids.values())),
+        ("--study-uid", options.study_uid, set(patient_ids)),
     ):
-        if unknown := [number for number, wish in enumerate(wishes, 1) if wish not in known]:
+        if unknown := [number for number, entry in enumerate(wanted, 1) if entry not in known]:
             raise InputError(
                 f"{option} number {unknown[0]} is not in the DICOM database. Check it in the DICOM module."
             )
-    if not owners:
+    if not patient_ids:
         raise InputError("The DICOM database is empty. Import the studies in the DICOM module.")
     everything = not (options.patient_id or options.study_uid)
     return [
-        uid for uid, owner in owners.items() if everything or uid in options.study_uid or owner in options.patient_id
+        uid
+        for uid, owner in patient_ids.items()
+        if everything or uid in options.study_uid or owner in options.patient_id
     ]
 
 

@@ -1,30 +1,33 @@
-"""Model cards as a panel shows them. The child process does the full validation."""
+"""Reads a model's card for a panel to show. The worker does the full validation."""
 
 import json
 from dataclasses import dataclass
 
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge.installation import Needs
+from SlicerPrepAblation.bridge.schemes import scheme_of_record
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.sequences import Sequence, either, listed
 from SlicerPrepAblation.models.bundles import bundle_card
 from SlicerPrepAblation.models.locations import find_model
 
-_MONAI_NETWORKS = ("nnunet", "unetr", "monai")
-
 
 @dataclass(frozen=True)
 class CardSummary:
+    """What the panels need to know of a model. `headline` and `details` are texts for the user."""
+
     sequences: tuple[Sequence, ...]
     needs_one_of: tuple[Sequence, ...]
     headline: str
     details: str
     uses_grade: bool
-    needs: Needs
+    steps: list[str]
+    scheme: LabelScheme
 
 
 def read_card(name_or_path: str) -> CardSummary:
+    """Summarise the card of a bundled model, a model folder, a MONAI bundle or a TorchScript file."""
     files = find_model(name_or_path)
     try:
         return _summary(bundle_card(files.card) if files.kind == "bundle" else json.loads(files.card.read_bytes()))
@@ -58,5 +61,6 @@ def _summary(card: dict) -> CardSummary:
         headline=f"{about.get('description', '')} {scores}".strip(),
         details="\n\n".join(filter(None, (facts, about.get("credit"), about.get("terms")))),
         uses_grade=bool(card.get("grading")),
-        needs=Needs.RESEARCH if card["network"]["name"] in _MONAI_NETWORKS or "atlas" in steps else Needs.SEGMENTING,
+        steps=steps,
+        scheme=scheme_of_record(card["regions"], card),
     )

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls, database
-from SlicerPrepAblation.bridge.current_study import Follower, current
+from SlicerPrepAblation.bridge import controls, database, installation
+from SlicerPrepAblation.bridge.current_study import StudyObserver, current
 from SlicerPrepAblation.bridge.inputs import Choice, DemoChoice
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
@@ -16,11 +16,12 @@ from SlicerPrepAblation.core.errors import InputError
 
 
 class CaseSelector:
-    """Between `enter` and `exit` it follows the study in the views, except while the panel's task runs."""
+    """The controls that choose a case. They follow the study in the views, except while the panel's task runs."""
 
     def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
-        self._on_change = on_change
-        self._follower = Follower(runner, self._follow, self._take_new, is_paused=lambda: runner.is_busy)
+        self._runner, self._on_change = runner, on_change
+        runner.after_each_task.append(self._start_worker)
+        self._observer = StudyObserver(runner, self._follow, self._take_new, is_paused=lambda: runner.is_busy)
         self._source = controls.combo_box("source", _("Where the scans come from"))
         controls.fill(
             self._source,
@@ -46,18 +47,22 @@ class CaseSelector:
 
     @property
     def notes(self) -> str:
-        """What recognising the chosen study's sequences has to say."""
+        """The remarks from recognising the chosen study's sequences."""
         return self._database.notes if self._kind == "database" else ""
 
     def enter(self) -> None:
+        """Start following the views, and have a worker ready."""
+        self._start_worker()
         self._database.refresh()
-        self._follower.start()
+        self._observer.start()
         self._show_source()
 
     def exit(self) -> None:
-        self._follower.stop()
+        """Stop following the views."""
+        self._observer.stop()
 
     def cleanup(self) -> None:
+        """Stop following the views, and cancel any recognition of sequences."""
         self.exit()
         self._database.cancel()
 
@@ -75,6 +80,10 @@ class CaseSelector:
         if self._kind == "database":
             yield from self._database.recognised()
         return self._choice()
+
+    def _start_worker(self) -> None:
+        if self._runner.is_open:
+            installation.start_worker_ahead()
 
     def _choice(self) -> Choice:
         if self._kind == "demo":

@@ -1,4 +1,4 @@
-"""Slicer's own tables and plots."""
+"""Makes and shows Slicer's own table and plot nodes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.choices import COLOURS
 
 
 def new_table(name: str, columns: Mapping[str, Sequence]) -> Node:
-    """Columns that hold only numbers can be sorted and plotted as numbers."""
+    """Add a read-only table to the scene. Columns that hold only numbers can be sorted and plotted as numbers."""
     node = _added("vtkMRMLTableNode", name)
     for title, values in columns.items():
         is_text = any(isinstance(value, str) for value in values)
@@ -28,7 +28,7 @@ def new_table(name: str, columns: Mapping[str, Sequence]) -> Node:
 def new_chart(
     title: str, x_title: str, y_title: str, series: Mapping[str, Mapping[str, Sequence]], *, lines: bool
 ) -> Node:
-    """Each series has the columns `x` and `y`, and may have a `label` to show when the pointer is on a point."""
+    """Add a chart to the scene. Each series has the columns `x` and `y`, and may have a `label` for each point."""
     chart = _added("vtkMRMLPlotChartNode", title)
     chart.SetTitle(title)
     chart.SetXAxisTitle(x_title)
@@ -48,18 +48,20 @@ def new_chart(
 
 
 def show_chart(chart: Node) -> None:
-    views.use_layout(slicer.modules.plots.logic().GetLayoutWithPlot(views.present_layout()))
+    """Show a chart, in a layout that has a plot view."""
+    views.use_layout(slicer.modules.plots.logic().GetLayoutWithPlot(views.current_layout()))
     slicer.modules.plots.logic().ShowChartInLayout(chart)
 
 
 def show_table(table: Node) -> None:
-    views.use_layout(slicer.modules.tables.logic().GetLayoutWithTable(views.present_layout()))
+    """Show a table, in a layout that has a table view."""
+    views.use_layout(slicer.modules.tables.logic().GetLayoutWithTable(views.current_layout()))
     slicer.app.applicationLogic().GetSelectionNode().SetActiveTableID(table.GetID())
     slicer.app.applicationLogic().PropagateTableSelection()
 
 
 def parts_of(chart: Node) -> list[Node]:
-    """A chart with its series and their tables."""
+    """The nodes that make up a chart: itself, its series and their tables."""
     plots = [chart.GetNthPlotSeriesNode(number) for number in range(chart.GetNumberOfPlotSeriesNodes())]
     return [node for node in (chart, *plots, *(plot.GetTableNode() for plot in plots if plot)) if node]
 

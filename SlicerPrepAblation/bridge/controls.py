@@ -18,6 +18,7 @@ Widget = Any
 
 
 def described(widget: Widget, name: str, tool_tip: str) -> Widget:
+    """Give a widget its object name and tool tip, and return it."""
     widget.setObjectName(name)
     widget.setToolTip(tool_tip)
     return widget
@@ -31,6 +32,12 @@ def text_label(name: str) -> Widget:
     label.setWordWrap(True)
     label.setMinimumWidth(1)  # A long path must not widen the panel.
     return label
+
+
+def show_text(label: Widget, text: str) -> None:
+    """Set a label's text, and hide the label while it has none."""
+    label.setText(text)
+    label.setVisible(bool(text))
 
 
 def combo_box(name: str, tool_tip: str) -> Widget:
@@ -51,7 +58,7 @@ def node_box(name: str, tool_tip: str, node_class: str) -> Widget:
 
 
 def plain_tool_tip(text: str) -> str:
-    """Qt reads a tool tip as markup, so users' text in one has to be escaped."""
+    """Escape users' text for a tool tip, which Qt would read as markup."""
     return f"<p>{html.escape(text)}</p>"
 
 
@@ -72,10 +79,12 @@ def choose(box: Widget, key: str) -> None:
 
 
 def chosen_key(box: Widget) -> str:
+    """The key of a combo box's current entry; empty if it has none."""
     return box.itemData(box.property("currentIndex")) or ""
 
 
 def row(*widgets: Widget, stretch_first: bool = False) -> Widget:
+    """A container with these widgets side by side."""
     container = qt.QWidget()
     layout = qt.QHBoxLayout(container)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -93,6 +102,7 @@ def form() -> tuple[Widget, Widget]:
 
 
 def section(title: str, content: Widget, *, collapsed: bool = False) -> Widget:
+    """A collapsible frame around `content`."""
     frame = ctk.ctkCollapsibleButton()
     frame.setText(title)
     qt.QVBoxLayout(frame).addWidget(content)
@@ -101,6 +111,7 @@ def section(title: str, content: Widget, *, collapsed: bool = False) -> Widget:
 
 
 def timer(interval_ms: int, on_timeout: Callable[[], None], *, once: bool = False) -> Widget:
+    """A timer that is not yet started. The caller has to keep a reference to it."""
     clock = qt.QTimer()
     clock.setInterval(interval_ms)
     clock.setSingleShot(once)
@@ -109,6 +120,7 @@ def timer(interval_ms: int, on_timeout: Callable[[], None], *, once: bool = Fals
 
 
 def ask_for_folder(parent: Widget, title: str, start: Path) -> Path | None:
+    """Show a dialog for choosing a folder; `None` if the user cancels it."""
     chosen = qt.QFileDialog.getExistingDirectory(parent, title, str(start))
     return Path(chosen) if chosen else None
 
@@ -116,12 +128,14 @@ def ask_for_folder(parent: Widget, title: str, start: Path) -> Path | None:
 def ask_for_file(
     parent: Widget, title: str, kind: str, suffixes: Iterable[str], *, to_save: bool = False
 ) -> Path | None:
+    """Show a dialog for choosing a file with one of these suffixes; `None` if the user cancels it."""
     ask = qt.QFileDialog.getSaveFileName if to_save else qt.QFileDialog.getOpenFileName
     chosen = ask(parent, title, str(Path.home()), f"{kind} ({' '.join(f'*{suffix}' for suffix in suffixes)})")
     return Path(chosen) if chosen else None
 
 
 def column(*widgets: Widget) -> Widget:
+    """A container with these widgets one under another."""
     container = qt.QWidget()
     layout = qt.QVBoxLayout(container)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -151,12 +165,14 @@ def scrolling(content: Widget, height: int = 0) -> Widget:
 
 
 def check_box(text: str, name: str, tool_tip: str, *, checked: bool = False) -> Widget:
+    """A check box with an object name and a tool tip."""
     box = described(qt.QCheckBox(text), name, tool_tip)
     box.setChecked(checked)
     return box
 
 
 def text_box(name: str, tool_tip: str, hint: str) -> Widget:
+    """A line of text to edit, which shows `hint` while it is empty."""
     box = described(qt.QLineEdit(), name, tool_tip)
     box.setPlaceholderText(hint)
     return box
@@ -172,6 +188,7 @@ def shortcut(owner: Widget, key: str) -> Widget:
 
 
 def number_box(name: str, tool_tip: str, value: float, limits: tuple[float, float], decimals: int) -> Widget:
+    """A spin box for a number between two limits."""
     box = described(qt.QDoubleSpinBox(), name, tool_tip)
     box.setDecimals(decimals)
     box.setRange(*limits)
@@ -190,6 +207,7 @@ def table(name: str, tool_tip: str) -> Widget:
 
 
 def fill_table(view: Widget, headers: list[str], rows: list[list[str]]) -> None:
+    """Replace a table's content."""
     view.setColumnCount(len(headers))
     view.setRowCount(len(rows))
     view.setHorizontalHeaderLabels(headers)

@@ -1,4 +1,4 @@
-"""Slicer's DICOM database."""
+"""Reads and adds to Slicer's DICOM database."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ INSTANCES = "DICOM.instanceUIDs"
 
 
 class Patient(NamedTuple):
-    """`row` is the database's own key. The name is for the screen and the scene, never for a file or a log."""
+    """A patient, whose `row` is the database's own key. The name is for the screen, never for a file or a log."""
 
     row: str
     patient_id: str
@@ -31,6 +31,8 @@ class Patient(NamedTuple):
 
 
 class DicomStudy(NamedTuple):
+    """A study in the database, with its date as it is shown."""
+
     uid: str
     date: str
     description: str
@@ -41,11 +43,13 @@ class DicomStudy(NamedTuple):
 
 
 def is_open() -> bool:
+    """Whether Slicer has a usable database. A new profile has none."""
     database = getattr(slicer, "dicomDatabase", None)
     return bool(database and database.isOpen)
 
 
 def check_open() -> None:
+    """Raise `InputError` unless Slicer has a usable database."""
     if not is_open():
         raise InputError(_("There is no DICOM database yet, or it needs an update. Open Slicer's DICOM module."))
 
@@ -56,10 +60,12 @@ def _database() -> "ctk.ctkDICOMDatabase":
 
 
 def patients() -> list[Patient]:
+    """All patients, sorted by name."""
     return sorted(map(_patient, _database().patients()), key=lambda patient: patient.name.casefold())
 
 
 def patient_of(study_uid: str) -> Patient:
+    """The patient whom a study belongs to."""
     return _patient(_database().patientForStudy(study_uid))
 
 
@@ -70,11 +76,12 @@ def _patient(row: str) -> Patient:
 
 
 def studies_of(patient_row: str) -> list[DicomStudy]:
-    """The latest first."""
+    """A patient's studies, the latest first."""
     return sorted(map(study, _database().studiesForPatient(patient_row)), key=lambda one: one.date, reverse=True)
 
 
 def study(uid: str) -> DicomStudy:
+    """The study with this UID."""
     database = _database()
     return DicomStudy(uid, shown_date(database.fieldForStudy("StudyDate", uid)), database.descriptionForStudy(uid))
 
@@ -85,14 +92,17 @@ def shown_date(text: str) -> str:
 
 
 def has_study(uid: str) -> bool:
+    """Whether the database is open and holds this study."""
     return bool(uid and is_open() and _database().patientForStudy(uid))
 
 
 def instances_of(series_uid: str) -> list[str]:
+    """The SOP instance UIDs of a series; none if the database is closed."""
     return list(_database().instancesForSeries(series_uid)) if is_open() else []
 
 
 def files_of(study_uid: str) -> list[str]:
+    """The paths of all of a study's files."""
     database = _database()
     return [file for series in database.seriesForStudy(study_uid) for file in database.filesForSeries(series)]
 
@@ -125,7 +135,7 @@ def check_one_visit(volumes: Mapping[Sequence, Node]) -> None:
 
 
 def write_file_list(files: Iterable[str], folder: Path) -> Path:
-    """A list that the command line takes as its input, since a study's files may lie anywhere."""
+    """Write the paths of DICOM files into a list, which the command line takes as its input, and return its path."""
     path = folder / f"dicom{FILE_LIST_SUFFIX}"
     path.write_text("".join(f"{file}\n" for file in files), encoding="utf-8")
     return path

@@ -3,9 +3,10 @@
 import slicer
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls, nesting, scene
+from SlicerPrepAblation.bridge import controls, nesting, scene, segments
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.core.labels import Segment
 
 _UNDO_STATES = 20
 # The events of a vtkSegmentation that an edit or its undoing may bring.
@@ -37,9 +38,12 @@ _SEGMENT_TABLE_HEIGHT = 112
 
 
 class Editor:
-    """`widget` has the effects. `history` has Undo and Redo, for the panel to place where they stay in view."""
+    """An embedded Segment Editor. `buttons` are the panel's own, and are shown above the effects.
 
-    def __init__(self, module_name: str) -> None:
+    `widget` has the effects. `history` has Undo and Redo, for the panel to place where they stay in view.
+    """
+
+    def __init__(self, module_name: str, *buttons: Widget) -> None:
         self._tag = module_name
         nesting.keep_nested()
         self._editor = editor = slicer.qMRMLSegmentEditorWidget()
@@ -58,12 +62,14 @@ class Editor:
         self._keeps_inner = controls.check_box(
             _("Keep the inner segments"),
             "keep_inner",
-            _("Oedema never takes voxels from the core, nor necrosis from enhancing tumour. Turn it off to relabel"),
+            _("An outer segment, such as oedema, takes no voxels from those inside it. Turn it off to relabel"),
             checked=True,
         )
         self._keeps_inner.clicked.connect(self._on_keeps_inner)
         editor.setMRMLScene(slicer.mrmlScene)
-        self.widget = controls.scrolling(controls.page(self._keeps_inner, editor))
+        self.widget = controls.scrolling(
+            controls.page(controls.row(self._keeps_inner, *buttons, stretch_first=True), editor)
+        )
         self.is_open = False
         self.widget.setVisible(False)
 
@@ -78,8 +84,8 @@ class Editor:
     def _on_keeps_inner(self, *_arguments: object) -> None:
         self._settings().SetAttribute(nesting.OVERWRITES_INNER, "" if self._keeps_inner.isChecked() else "1")
 
-    def hold(self, segmentation: Node, source: Node) -> None:
-        """Work on a segmentation, whether or not the effects are shown. Taking up another starts the history anew."""
+    def set_target(self, segmentation: Node, source: Node) -> None:
+        """Set what is edited, whether or not the effects are shown. Another segmentation starts a new undo history."""
         if self._settings().GetSegmentationNode() is not segmentation:
             self._keeps_inner.setChecked(True)
             self._on_keeps_inner()
@@ -88,14 +94,17 @@ class Editor:
         self._editor.setSourceVolumeNode(source)
 
     def open(self, segmentation: Node, source: Node) -> None:
-        self.hold(segmentation, source)
-        self._keeps_inner.setVisible(segmentation.GetSegmentation().GetNumberOfSegments() > 1)
+        """Show the effects for a segmentation, and take the editor's keyboard shortcuts."""
+        self.set_target(segmentation, source)
+        scheme, count = segments.scheme_of(segmentation), segmentation.GetSegmentation().GetNumberOfSegments()
+        is_nested = any(scheme.surrounds(outer, inner) for outer in scheme.segments for inner in scheme.segments)
+        self._keeps_inner.setVisible(is_nested and count > 1)
         self.is_open = True
         self.widget.setVisible(True)
         self._editor.installKeyboardShortcuts()
 
     def close(self) -> None:
-        """Give the views and the keyboard back."""
+        """Hide the effects, and give the views and the keyboard back."""
         self.is_open = False
         self._editor.setActiveEffectByName("")
         self._editor.uninstallKeyboardShortcuts()
@@ -108,8 +117,16 @@ class Editor:
         self._editor.setMRMLSegmentEditorNode(None)
         self._editor.setMRMLScene(None)
 
+    def add_segment(self, segment: Segment) -> None:
+        """Add an empty segment to the segmentation, and select it."""
+        self.save_state_for_undo()
+        settings = self._settings()
+        settings.SetSelectedSegmentID(segments.add_segment(settings.GetSegmentationNode(), segment))
+
     def undo(self) -> None:
+        """Undo the last edit."""
         self._editor.undo()
 
-    def remember_for_undo(self) -> None:
+    def save_state_for_undo(self) -> None:
+        """Let Undo reverse the change that the caller is about to make."""
         self._editor.saveStateForUndo()

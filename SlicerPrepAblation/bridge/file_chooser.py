@@ -1,4 +1,4 @@
-"""A file that the user may choose."""
+"""A button by which the user chooses a file."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -33,5 +33,12 @@ class FileChooser:
         self.widget = runner.button(otherwise, name, tool_tip, ask)
 
     def choose(self, path: Path | None) -> None:
+        """Set or clear the chosen file, without calling `on_change`."""
         self.path = path
         self.widget.setText(path.name.replace("&", "&&") if path else self._otherwise)
+
+
+def fitting_cohort_chooser(runner: JobRunner, on_change: Callable[[], None]) -> FileChooser:
+    """The button for the cohort table that a step is fitted on."""
+    tool_tip = _("The cohort table whose patients to fit on")
+    return FileChooser(runner, "fit_on", tool_tip, _("Cohort…"), COHORT_SUFFIXES, on_change)

@@ -1,4 +1,4 @@
-"""Places in the subject hierarchy."""
+"""Finds and makes patients and studies in Slicer's subject hierarchy. Items are integers, and 0 stands for none."""
 
 import slicer
 import vtk
@@ -33,15 +33,16 @@ def _item(node: Node) -> int:
 
 
 def parent_of(node: Node) -> int:
+    """The item that a node is filed under."""
     return _hierarchy().GetItemParent(_item(node))
 
 
-def study_of(node: Node) -> int:
+def study_item_of(node: Node) -> int:
     """The item of the study that a node is filed under, or else a segmentation's scan; 0 if there is none."""
     if study := study_above(_hierarchy().GetItemByDataNode(node)):
         return study
     scan = scene.scan_behind(node) if node.IsA("vtkMRMLSegmentationNode") else None
-    return 0 if scan is None else study_of(scan)
+    return 0 if scan is None else study_item_of(scan)
 
 
 def study_above(item: int) -> int:
@@ -56,7 +57,7 @@ def study_at(item: int) -> int:
 
 
 def patient_of(study: int) -> int:
-    """A study that is filed under no patient stands for its own."""
+    """The item of a study's patient. A study that is filed under no patient stands for its own."""
     return _at_level(study, "Patient") or study
 
 
@@ -70,6 +71,7 @@ def _at_level(item: int, level: str) -> int:
 
 
 def dicom_uid(study: int) -> str:
+    """The Study Instance UID of a study's item; empty if it is not from DICOM."""
     return _hierarchy().GetItemUID(study, "DICOM") if study else ""
 
 
@@ -79,7 +81,7 @@ def loaded_study(study_uid: str) -> int:
 
 
 def study_item(study_uid: str) -> int:
-    """The item of a study in the database. It has the UIDs by which Slicer's DICOM loaders find it too."""
+    """Find or make the item of a study in the database, with the UIDs by which Slicer's DICOM loaders find it too."""
     hierarchy, names = _hierarchy(), slicer.vtkMRMLSubjectHierarchyConstants
     if item := loaded_study(study_uid):
         return item
@@ -102,14 +104,14 @@ def _copy_tags(item: int, tags: dict[str, str], study_uid: str) -> None:
 
 
 def title_of(study: int) -> str:
-    """Whose study it is, by name. It is for the screen only."""
+    """The patient's name and the study's description, on two lines. It is for the screen only."""
     if database.has_study(uid := dicom_uid(study)):
         return f"{database.patient_of(uid).title}\n{database.study(uid).title}"
     return "\n".join(dict.fromkeys(_hierarchy().GetItemName(item) for item in (patient_of(study), study)))
 
 
 def node_prefix(study: int) -> str:
-    """Whose study it is, for the names of nodes. Slicer makes file names of those, so it is the ID, never the name."""
+    """The start of the names of a study's nodes. It has the ID, never the name, as Slicer makes file names of it."""
     hierarchy = _hierarchy()
     if not dicom_uid(study):
         return hierarchy.GetItemName(study)
@@ -119,6 +121,7 @@ def node_prefix(study: int) -> str:
 
 
 def new_study_item(name: str, parent: int = 0) -> int:
+    """Make a subject with one study, both called `name`, and return the study's item."""
     hierarchy = _hierarchy()
     return hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(parent or hierarchy.GetSceneItemID(), name), name)
 
@@ -131,17 +134,19 @@ def gather(nodes: list[Node], study: int, name: str) -> int:
 
 
 def is_in_scene(item: int) -> bool:
+    """Whether an item still exists."""
     return item in _children(_hierarchy().GetSceneItemID(), at_any_depth=True)
 
 
 def file_under(parent: int, nodes: list[Node]) -> None:
+    """Move nodes under an item."""
     for node in nodes:
         _hierarchy().SetItemParent(_item(node), parent)
 
 
 def remove_with_subject(nodes: list[Node]) -> None:
     """Remove the nodes of a study, then the study and its subject if nothing else is under them."""
-    study = study_of(nodes[0])
+    study = study_item_of(nodes[0])
     for node in nodes:
         slicer.mrmlScene.RemoveNode(node)
     remove_if_empty(study)

@@ -1,4 +1,4 @@
-"""A case as a user chose it in Slicer, turned into the command line's arguments."""
+"""Turns a case that the user chose in Slicer into the command line's arguments, and runs commands on it."""
 
 import hashlib
 import shutil
@@ -10,15 +10,15 @@ from typing import NamedTuple, Protocol
 
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import database, hierarchy, nodes, owners, preferences, tasks
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge import database, hierarchy, nodes, preferences, scene_studies, tasks
+from SlicerPrepAblation.bridge.jobs import Job
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
 
 
-class Staged(NamedTuple):
+class CaseInput(NamedTuple):
     """The arguments that name a case. If its reference scan is DICOM, also that series' address and instance UIDs."""
 
     arguments: list[str]
@@ -27,14 +27,16 @@ class Staged(NamedTuple):
 
 
 class Choice(Protocol):
+    """A case as the user chose it, wherever its scans come from."""
+
     @property
     def sequences(self) -> Collection[Sequence]: ...
 
     def only(self, sequences: Collection[Sequence]) -> "Choice":
         """The case with just these of its sequences."""
 
-    def stage(self, folder: Path) -> Task[Staged]:
-        """Write into `folder` what a child process needs to read the case."""
+    def write_input(self, folder: Path) -> Task[CaseInput]:
+        """Write into `folder` what the worker needs to read the case."""
 
     def study_item(self) -> int:
         """The study in the subject hierarchy that its results belong to. It is made if there is none."""
@@ -54,13 +56,13 @@ class DatabaseChoice:
     def only(self, sequences: Collection[Sequence]) -> "DatabaseChoice":
         return DatabaseChoice(self.study_uid, {sequence: self.series[sequence] for sequence in sequences})
 
-    def stage(self, folder: Path) -> Task[Staged]:
+    def write_input(self, folder: Path) -> Task[CaseInput]:
         files = database.write_file_list(database.files_of(self.study_uid), folder)
         yield None
         # Every series is named, since the study may have gained others after it was shown.
         named = [f"--{sequence}={uid}" for sequence, uid in self.series.items()]
         reference = self.series[reference_sequence(self.series)]
-        return Staged([str(files), *named], f"{files}#{reference}", " ".join(database.instances_of(reference)))
+        return CaseInput([str(files), *named], f"{files}#{reference}", " ".join(database.instances_of(reference)))
 
     def study_item(self) -> int:
         return hierarchy.study_item(self.study_uid)
@@ -68,6 +70,8 @@ class DatabaseChoice:
 
 @dataclass
 class VolumesChoice:
+    """A loaded volume for each sequence. They are written to files as they are shown, transforms included."""
+
     volumes: dict[Sequence, Node]
     _study: int = 0
 
@@ -82,16 +86,16 @@ class VolumesChoice:
     def _reference(self) -> Node:
         return self.volumes[reference_sequence(self.volumes)]
 
-    def stage(self, folder: Path) -> Task[Staged]:
+    def write_input(self, folder: Path) -> Task[CaseInput]:
         database.check_one_visit(self.volumes)
-        studies = list(map(owners.study_of, self.volumes.values()))
+        studies = list(map(scene_studies.study_of, self.volumes.values()))
         if any(one.is_of_another_patient(other) for one in studies for other in studies):
             raise InputError(_("The Data module has these volumes under different patients. Choose one patient's."))
         # The volumes are filed now, as the user may remove them while the job runs.
         self._study = hierarchy.gather(
             list(self.volumes.values()),
-            owners.study_of(self._reference).item or max(studies).item,
-            owners.case_name(self._reference),
+            scene_studies.study_of(self._reference).item or max(studies).item,
+            scene_studies.case_name(self._reference),
         )
         arguments = [f"--case={_case_name(self._study, folder)}"]
         for sequence, volume in self.volumes.items():
@@ -99,31 +103,33 @@ class VolumesChoice:
             arguments.append(f"--{sequence}={folder / f'{sequence}.nrrd'}")
             yield None
         if not (files := database.files_behind(self._reference)):
-            return Staged(arguments)
+            return CaseInput(arguments)
         is_moved = self._reference.GetParentTransformNode() is not None
         instances = "" if is_moved else self._reference.GetAttribute(database.INSTANCES)
-        return Staged(arguments, str(database.write_file_list(files, folder)), instances)
+        return CaseInput(arguments, str(database.write_file_list(files, folder)), instances)
 
     def study_item(self) -> int:
         return self._study if hierarchy.is_in_scene(self._study) else hierarchy.new_study_item(_("Removed scans"))
 
 
 class DemoChoice:
+    """The synthetic study, which the worker draws itself."""
+
     sequences = tuple(Sequence)
 
     def only(self, sequences: Collection[Sequence]) -> "DemoChoice":
         return self
 
-    def stage(self, folder: Path) -> Task[Staged]:
+    def write_input(self, folder: Path) -> Task[CaseInput]:
         yield None
-        return Staged([])
+        return CaseInput([])
 
     def study_item(self) -> int:
         return hierarchy.new_study_item(_("Synthetic demo"))
 
 
 def _case_name(study: int, folder: Path) -> str:
-    """It goes into file names, so it is never taken from a node's name, which may be a patient's."""
+    """Name a case for file names. A node's name is never used, as it may be a patient's."""
     if not database.has_study(uid := hierarchy.dicom_uid(study)):
         return f"case-{folder.name}"
     return f"{database.study(uid).date.replace('-', '') or 'undated'}-{hashlib.sha256(uid.encode()).hexdigest()[:8]}"
@@ -151,10 +157,10 @@ def choice_of(scans: str | Mapping[str, Node] | None) -> Task[Choice]:
     return DatabaseChoice(scans, {Sequence(row["sequence"]): row["series_uid"] for row in rows if row["chosen"]})
 
 
-def staged(choice: Choice, folder: Path) -> Task[Staged]:
+def write_input(choice: Choice, folder: Path) -> Task[CaseInput]:
     """Put the case into a run's folder, which is removed if that fails."""
     try:
-        return (yield from choice.stage(folder))
+        return (yield from choice.write_input(folder))
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -173,5 +179,5 @@ def outcome_of(arguments: list[str], folder: Path) -> Task[dict]:
 def run_on(choice: Choice, command: list[str], folder: Path | None = None) -> Task[dict]:
     """Run a command such as `preprocess` on a chosen case, by default in a new folder, and return its outcome."""
     folder = folder or preferences.new_run_folder()
-    case = (yield from staged(choice, folder)).arguments
+    case = (yield from write_input(choice, folder)).arguments
     return (yield from outcome_of([command[0], *(case or ["--demo"]), *command[1:]], folder))

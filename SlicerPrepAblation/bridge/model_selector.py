@@ -14,12 +14,14 @@ from SlicerPrepAblation.models.locations import DEFAULT_MODEL, TORCHSCRIPT_SUFFI
 
 
 class ModelSelector:
-    """`widget` is for every user, and `advanced` has the device, model files and the whole card."""
+    """The controls for a model. `widget` is for every user; `advanced` has the device, model files and the card."""
 
     def __init__(self, runner: JobRunner, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self.model_box = controls.combo_box("model", _("The model to segment with"))
-        self.device_box = controls.combo_box("device", _("Automatic uses a CUDA GPU if there is one"))
+        self.device_box = controls.combo_box(
+            "device", _("Automatic uses a CUDA GPU if there is one and PyTorch is installed")
+        )
         self.headline, self._details = controls.text_label("model_headline"), controls.text_label("model_details")
         controls.fill(self.device_box, [(_("Automatic"), "auto"), ("CPU", "cpu"), ("GPU", "cuda")])
         self._grade = controls.combo_box(
@@ -62,10 +64,11 @@ class ModelSelector:
         return grade
 
     def forget_grade(self) -> None:
+        """Set the grade back to not stated."""
         self._grade.setCurrentIndex(0)
 
     def refresh(self, chosen: str = "") -> None:
-        """Catch up with the models that were added elsewhere."""
+        """List the models anew, with those that other panels have added, and choose one."""
         self._list(chosen or self.model)
 
     def _list(self, chosen: str) -> None:

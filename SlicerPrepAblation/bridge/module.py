@@ -31,17 +31,30 @@ _DEPENDENCIES = ("DICOM", "SegmentEditor", "Segmentations", "SubjectHierarchy", 
 
 
 class Module(ScriptedLoadableModule):
-    """A subclass must name `ScriptedLoadableModule` as a base too, or Slicer won't find it in a dropped folder."""
+    """A module's description, which a subclass gives in class attributes.
 
-    def describe(self, title: str, purpose: str, *, section: str, credit: str, also_needs: Sequence[str] = ()) -> None:
-        """`section` is the heading in the manual that the help links to, and `also_needs` are Slicer's modules."""
-        link = f'<a href="{HOME_PAGE}/blob/main/docs/slicer.md#{section}">{_("The manual")}</a>'
-        self.parent.title = title
+    The subclass must name `ScriptedLoadableModule` as a base too, or Slicer won't find it in a dropped folder.
+
+    Attributes:
+        SECTION: The heading in the manual that the help links to.
+        ALSO_NEEDS: Slicer's modules that it depends on, beyond the usual ones.
+    """
+
+    TITLE: str
+    PURPOSE: str
+    SECTION: str
+    CREDIT = ""
+    ALSO_NEEDS: Sequence[str] = ()
+
+    def __init__(self, parent: object) -> None:
+        super().__init__(parent)
+        link = f'<a href="{HOME_PAGE}/blob/main/docs/slicer.md#{self.SECTION}">{_("The manual")}</a>'
+        self.parent.title = self.TITLE
         self.parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
-        self.parent.dependencies = [*_DEPENDENCIES, *also_needs]
+        self.parent.dependencies = [*_DEPENDENCIES, *self.ALSO_NEEDS]
         self.parent.contributors = ["The SlicerPrepAblation developers"]
-        self.parent.helpText = f"{purpose} {_('A research tool, not a medical device.')} {link}"
-        self.parent.acknowledgementText = credit
+        self.parent.helpText = f"{self.PURPOSE} {_('A research tool, not a medical device.')} {link}"
+        self.parent.acknowledgementText = self.CREDIT
 
     def setup(self) -> None:
         """Called by Slicer once the module is loaded. A saved scene needs our rules even if no panel is opened."""
@@ -59,24 +72,22 @@ def _on_scene_loaded(*_arguments: object) -> None:
 class Logic(ScriptedLoadableModuleLogic):
     """A module's work without its panel. Each call returns when the work is done, or raises `InputError`."""
 
-    NEEDS = installation.Needs.RESEARCH
-
     def run(self, *arguments: str | Path) -> list[dict]:
         """Run the command line in Slicer's Python, and return what it prints for `--json`."""
-        installation.install_missing(self.NEEDS, ask=True)
+        installation.install_for(*map(str, arguments))
         return tasks.wait_for(tasks.command([*map(str, arguments), "--json"])).rows()
 
     def run_on(self, scans: Scans, *command: str | Path) -> dict:
         """Run a command on one case, in a new results folder, and return its outcome."""
         from SlicerPrepAblation.bridge import inputs  # noqa: PLC0415
 
-        installation.install_missing(self.NEEDS, ask=True)
+        installation.install_for(*map(str, command))
         choice = tasks.wait_for(inputs.choice_of(scans))
         return tasks.wait_for(inputs.run_on(choice, list(map(str, command))))
 
 
 class PanelWidget(ScriptedLoadableModuleWidget):
-    """Holds the class `Panel` from the file `panel.py` in the module's `Lib` folder."""
+    """A module's widget, which holds the class `Panel` from the file `panel.py` in the module's `Lib` folder."""
 
     LOGIC: type[Logic]
 
@@ -95,17 +106,19 @@ class PanelWidget(ScriptedLoadableModuleWidget):
 
     def _on_started(self) -> None:
         if self.panel.runner.is_open:
-            self.panel.enter()
+            self.enter()
 
     def enter(self) -> None:
         self.panel.runner.is_open = True
-        self.panel.enter()
+        with self.panel.runner.reporting():
+            self.panel.enter()
 
     def exit(self) -> None:
         self.panel.runner.is_open = False
-        self.panel.exit()
+        with self.panel.runner.reporting():
+            self.panel.exit()
         self.parameters.store()
-        views.put_back()
+        views.restore_layout()
 
     def cleanup(self) -> None:
         self.panel.runner.is_open = False

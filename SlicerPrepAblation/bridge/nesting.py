@@ -1,4 +1,4 @@
-"""Keeps a glioma's segments nested in every Segment Editor: growing an outer one never eats those inside it.
+"""Keeps a mask's segments nested in every Segment Editor: growing an outer one never eats those inside it.
 
 While an outer segment is chosen, the editor is set to overwrite nothing. After each edit, a voxel that several
 segments hold is left to the innermost. That adds no step to the undo history.
@@ -11,15 +11,15 @@ import slicer
 
 from SlicerPrepAblation.bridge import controls, nodes, scene, segments
 from SlicerPrepAblation.bridge.scene import Node
-from SlicerPrepAblation.core.label_schemes import GLIOMA
 
 # On an editor's node: the user wants the chosen segment to take the voxels of inner ones.
 OVERWRITES_INNER = "PrepAblation.OverwritesInnerSegments"
 _USERS_MODE = "PrepAblation.UsersOverwriteMode"
-_OUTERMOST_FIRST = GLIOMA.outermost_first
 
 
 class Nesting(slicer.util.VTKObservationMixin):
+    """Observes every Segment Editor, to set its overwrite mode and to remove overlaps from our masks after an edit."""
+
     def __init__(self) -> None:
         super().__init__()
         self._choices: dict[Node, tuple] = {}
@@ -34,7 +34,7 @@ class Nesting(slicer.util.VTKObservationMixin):
                 self._on_choice(settings)
 
     def _on_choice(self, settings: Node, *_arguments: object) -> None:
-        """Only a change of segment sets the mode, so the user can still change it under Masking."""
+        """Set the overwrite mode only when another segment is chosen, so that the user can still change it."""
         mask, segment_id = settings.GetSegmentationNode(), settings.GetSelectedSegmentID()
         choice = (mask, segment_id, settings.GetAttribute(OVERWRITES_INNER))
         if choice == self._choices.get(settings):
@@ -46,7 +46,9 @@ class Nesting(slicer.util.VTKObservationMixin):
         if mask is not None and scene.is_ours(mask):
             if not settings.GetAttribute(_USERS_MODE):
                 settings.SetAttribute(_USERS_MODE, str(settings.GetOverwriteMode()))
-            is_outer = segments.meanings(mask, GLIOMA).get(segment_id) in _OUTERMOST_FIRST[:-1]
+            scheme = segments.scheme_of(mask)
+            chosen = segments.segments_by_id(mask, scheme).get(segment_id)
+            is_outer = chosen is not None and any(scheme.surrounds(chosen, other) for other in scheme.segments)
             yields = is_outer and not settings.GetAttribute(OVERWRITES_INNER)
             settings.SetOverwriteMode(settings.OverwriteNone if yields else settings.OverwriteAllSegments)
         elif mode := settings.GetAttribute(_USERS_MODE):
@@ -66,7 +68,7 @@ class Nesting(slicer.util.VTKObservationMixin):
 
 @functools.cache
 def keep_nested() -> Nesting:
-    """The first call puts the rule in place, for every editor and all of our masks."""
+    """Start keeping all of our masks nested, in every editor. Later calls do nothing more."""
     return Nesting()
 
 
@@ -80,9 +82,10 @@ def _edited_masks() -> set[Node]:
 
 
 def _leave_to_innermost(mask: Node, scan: Node) -> None:
-    meanings, inner = segments.meanings(mask, GLIOMA), np.zeros(nodes.grid_of(scan).shape, bool)
-    for segment in reversed(_OUTERMOST_FIRST):
-        for segment_id in (own for own, meaning in meanings.items() if meaning == segment):
+    scheme, inner = segments.scheme_of(mask), np.zeros(nodes.grid_of(scan).shape, bool)
+    known = segments.segments_by_id(mask, scheme)
+    for segment in reversed(scheme.outermost_first):
+        for segment_id in (own for own, meaning in known.items() if meaning == segment):
             voxels = nodes.segment_array(mask, segment_id, scan)
             if (shared := voxels & inner).any():
                 nodes.erase_from_segment(mask, segment_id, scan, shared)

@@ -1,4 +1,4 @@
-"""Between files and nodes of the scene."""
+"""Moves volumes and segmentations between files, arrays and the nodes of the scene."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -23,17 +23,18 @@ _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def load_volume(path: Path, name: str) -> Node:
+    """Load a scan, which keeps no link to its file."""
     return _detached(slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.stem, 0), path, name)
 
 
 def read_image(path: Path) -> sitk.Image:
-    """Unlike Slicer's readers, this may be called in any thread."""
+    """Read an image file. Unlike Slicer's readers, this may be called in any thread."""
     with itk_files.reading(path) as name:
         return sitk.ReadImage(name)
 
 
 def new_volume(image: sitk.Image, name: str) -> Node:
-    """A volume of an image that has been read already. Like Slicer's own reader, it makes the axes right-handed."""
+    """Add a volume for an image that has been read. Like Slicer's own reader, this makes the axes right-handed."""
     voxels, ijk_to_ras = sitk.GetArrayViewFromImage(image), Grid.of(image).ijk_to_ras
     if np.linalg.det(ijk_to_ras) < 0:
         backwards = np.diag([1.0, 1, -1, 1])
@@ -47,12 +48,14 @@ def new_volume(image: sitk.Image, name: str) -> Node:
 
 
 def set_window(volume: Node, low: float, high: float) -> None:
+    """Show a volume's intensities from `low` to `high`."""
     volume.CreateDefaultDisplayNodes()
     volume.GetDisplayNode().SetAutoWindowLevel(False)
     volume.GetDisplayNode().SetWindowLevelMinMax(low, high)
 
 
 def load_segmentation(path: Path, name: str, reference: Node) -> Node:
+    """Load a mask that lies on the volume `reference`. It starts hidden, and keeps no link to its file."""
     node = _detached(slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(path)), path, name)
     node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
     node.CreateDefaultDisplayNodes()
@@ -61,7 +64,7 @@ def load_segmentation(path: Path, name: str, reference: Node) -> Node:
 
 
 def load_outline(path: Path, name: str, reference: Node, colour: tuple[float, ...]) -> Node:
-    """A mask that is drawn as lines of one colour."""
+    """Load a mask that is drawn as lines of one colour."""
     node = load_segmentation(path, name, reference)
     node.GetDisplayNode().SetVisibility2DFill(False)
     for segment in map(node.GetSegmentation().GetSegment, segment_ids(node)):
@@ -113,6 +116,7 @@ def save_volume(volume: Node, path: Path) -> None:
 
 
 def save_array(array: np.ndarray, grid: Grid, path: Path) -> None:
+    """Write voxels [k, j, i] on a grid to an image file."""
     try:
         with itk_files.writing(path) as name:
             sitk.WriteImage(grid.image(array), name)
@@ -123,7 +127,7 @@ def save_array(array: np.ndarray, grid: Grid, path: Path) -> None:
 
 
 def save_mask(mask: Mask, path: Path) -> None:
-    """As a `.seg.nrrd`, which is read back: ITK's writers don't always notice a full disk."""
+    """Write a mask as a `.seg.nrrd` and read it back, as ITK's writers don't always notice a full disk."""
     with suppress(RuntimeError):
         with itk_files.writing(path) as name:
             sitk.WriteImage(with_segments(mask), name, useCompression=True, compressionLevel=1)
@@ -133,6 +137,7 @@ def save_mask(mask: Mask, path: Path) -> None:
 
 
 def segment_ids(segmentation: Node) -> list[str]:
+    """The IDs of a segmentation's segments, in the order of its list."""
     return list(segmentation.GetSegmentation().GetSegmentIDs())
 
 
@@ -183,7 +188,7 @@ def erase_from_segment(segmentation: Node, segment_id: str, reference: Node, vox
 
 
 def remove(node: Node) -> None:
-    """With its display and storage nodes."""
+    """Remove a node from the scene, with its display and storage nodes."""
     helpers = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())] + [node.GetStorageNode()]
     for one in (node, *helpers):
         if is_present(one):

@@ -1,4 +1,4 @@
-"""A panel's choices in its module's parameter node, so that they are saved with a scene and scripts can set them."""
+"""Keeps a panel's choices in its module's parameter node, which is saved with a scene and which scripts can set."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from SlicerPrepAblation.bridge.scene import Node
 
 
 class Parameters(slicer.util.VTKObservationMixin):
-    """A panel names what to keep. Nothing is restored until `restore` is first called.
+    """Ties controls to the parameter node. Nothing is stored or restored until `restore` is first called.
 
     `get_node` gives the parameter node. `on_restored` is called after values from it have been put into the panel.
     """
@@ -22,7 +22,7 @@ class Parameters(slicer.util.VTKObservationMixin):
         self._get_node = get_node
         self._kept: dict[str, tuple[Callable[[], str], Callable[[str], None]]] = {}
         self._node_boxes: dict[str, tuple[Widget, Callable[[Node], None]]] = {}
-        self._is_at_work = True
+        self._is_updating = True
         self._soon = controls.timer(0, self.restore, once=True)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartSaveEvent, self.store)
@@ -36,7 +36,7 @@ class Parameters(slicer.util.VTKObservationMixin):
             signal.connect(self.store)
 
     def keep_combo(self, box: Widget) -> None:
-        """A stored value that is not among the box's entries is ignored."""
+        """Keep a combo box's key. A stored value that is not among its entries is ignored."""
 
         def write(key: str) -> None:
             if (index := box.findData(key)) >= 0:
@@ -45,24 +45,27 @@ class Parameters(slicer.util.VTKObservationMixin):
         self.keep(box.property("objectName"), lambda: controls.chosen_key(box), write, box.currentIndexChanged)
 
     def keep_check(self, box: Widget) -> None:
+        """Keep whether a check box is ticked."""
         name = box.property("objectName")
         self.keep(name, lambda: str(box.isChecked()).lower(), lambda text: box.setChecked(text == "true"), box.clicked)
 
     def keep_number(self, box: Widget) -> None:
+        """Keep a spin box's value."""
         name = box.property("objectName")
         self.keep(
             name, lambda: str(box.property("value")), lambda text: box.setProperty("value", text), box.valueChanged
         )
 
     def keep_node(self, box: Widget, write: Callable[[Node], None]) -> None:
-        """As a node reference, which stays right if loading a scene gives the nodes other IDs."""
+        """Keep a node selector's choice as a node reference, which stays right if loading a scene changes the IDs."""
         self._node_boxes[box.property("objectName")] = (box, write)
         box.currentNodeIDChanged.connect(self.store)
 
     def store(self, *_arguments: object) -> None:
-        if self._is_at_work or self._soon.isActive() or slicer.mrmlScene.IsClosing() or slicer.mrmlScene.IsImporting():
+        """Write the controls' values to the parameter node."""
+        if self._is_updating or self._soon.isActive() or slicer.mrmlScene.IsClosing() or slicer.mrmlScene.IsImporting():
             return
-        self._is_at_work = True
+        self._is_updating = True
         try:
             with slicer.util.NodeModify(node := self._get_node()):
                 for name, (read, _write) in self._kept.items():
@@ -70,12 +73,13 @@ class Parameters(slicer.util.VTKObservationMixin):
                 for name, (box, _write) in self._node_boxes.items():
                     node.SetNodeReferenceID(name, box.property("currentNodeID") or None)
         finally:
-            self._is_at_work = False
+            self._is_updating = False
 
     def restore(self) -> None:
-        self._is_at_work, node = True, self._get_node()
+        """Put the parameter node's values into the controls."""
+        self._is_updating, node = True, self._get_node()
         try:
-            current().catch_up()  # The panel first follows the views, and then takes the stored choices.
+            current().synchronise()  # The panel first follows the views, and then takes the stored choices.
             self.removeObservers(self._on_modified)
             self.addObserver(node, "ModifiedEvent", self._on_modified)
             for name, (read, write) in self._kept.items():
@@ -85,17 +89,18 @@ class Parameters(slicer.util.VTKObservationMixin):
                 if (chosen := node.GetNodeReference(name)) is not None:
                     take(chosen)
         finally:
-            self._is_at_work = False
+            self._is_updating = False
         self.on_restored()
         self.store()
 
     def release(self) -> None:
-        self._is_at_work = True
+        """Stop storing and restoring, for good."""
+        self._is_updating = True
         self._soon.stop()
         self.removeObservers()
 
     def _on_modified(self, *_arguments: object) -> None:
-        if not self._is_at_work:
+        if not self._is_updating:
             self._soon.start()
 
     def _on_node_changed(self, *_arguments: object) -> None:

@@ -1,4 +1,4 @@
-"""What every panel has: a status line, and a progress bar with Cancel for the task that it runs."""
+"""Runs a panel's tasks, with a status line, a progress bar and a Cancel button."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import qt
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls, tasks
+from SlicerPrepAblation.bridge import controls, installation, tasks
 from SlicerPrepAblation.bridge.controls import Widget
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge.jobs import Job
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.core.errors import InputError
 
@@ -29,7 +29,7 @@ class JobRunner:
         self._on_change, self._logs = on_change, logs
         self.shows_problem, self.is_open = False, True
         self.after_each_task: list[Callable[[], None]] = []
-        self._running: tasks.Running | None = None
+        self._running: tasks.RunningTask | None = None
         self._status = controls.text_label("status")
         self._bar = controls.described(qt.QProgressBar(), "progress", _("How far the job is"))
         self._bar.setTextVisible(False)
@@ -47,11 +47,12 @@ class JobRunner:
         return self._running is not None
 
     @property
-    def messages(self) -> list[str]:
-        """What the running child process has told its user so far."""
-        return self._running.job.messages if self._running and self._running.job else []
+    def job(self) -> Job | None:
+        """The job that the task is waiting for, if any."""
+        return self._running.job if self._running else None
 
     def button(self, text: str, name: str, tool_tip: str, action: Callable[[], None]) -> Widget:
+        """Make a button that runs `action`, with its failures shown in the status line."""
         button = controls.described(qt.QPushButton(text), name, tool_tip)
         self.on(button.clicked, action)
         return button
@@ -67,19 +68,21 @@ class JobRunner:
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
+        """Show an error from the block in the status line. Only an unexpected one is raised again."""
         try:
             yield
         except InputError as error:
-            self.say(str(error), is_problem=True)
+            self.show_status(str(error), is_problem=True)
         except OSError as error:
             advice = _("Check that the folder may be written to and the disk has space.")
-            self.say(f"{error}. {advice}", is_problem=True)
+            self.show_status(f"{error}. {advice}", is_problem=True)
         except Exception as error:
             advice = _("This was unexpected. Please report it.")
-            self.say(f"{type(error).__name__}: {error}. {advice}", is_problem=True)
+            self.show_status(f"{type(error).__name__}: {error}. {advice}", is_problem=True)
             raise
 
-    def say(self, text: str, *, is_problem: bool = False) -> None:
+    def show_status(self, text: str, *, is_problem: bool = False) -> None:
+        """Put a text in the status line, in red if it is a problem."""
         self.shows_problem = is_problem
         self._status.setText(text)
         self._status.setStyleSheet("color: #d9480f; font-weight: bold" if is_problem else "")
@@ -87,24 +90,28 @@ class JobRunner:
     def run(self, title: str, task: Task[str | None]) -> None:
         """Start a task, in place of any other. The status line then shows its progress, and what it returns."""
         self.cancel()
-        self._running = running = tasks.Running(self._reported(task), self._on_step)
+        self._running = running = tasks.RunningTask(self._reported(task), self._on_step)
         self._bar.setRange(0, 0)
         self._show_progress(True)
-        self.say(f"{title}…")
+        self.show_status(f"{title}…")
         self._on_change()
         running.step()
 
-    def start(self, title: str, arguments: list[str], on_end: Callable[[Job], None]) -> None:
-        """Run the command line. `on_end` gets the job however it ended; its `rows` raises if it failed."""
+    def start(self, arguments: list[str], on_end: Callable[[Job], None], title: str = "") -> None:
+        """Run a command with `--json`, after offering to install what it needs.
+
+        `on_end` gets the job however it ended; its `rows` raises if it failed.
+        """
+        installation.install_for(*arguments)
 
         def task() -> Task[None]:
-            job = yield from tasks.command(arguments)
+            job = yield from tasks.command([*arguments, "--json"])
             if not job.was_cancelled:
                 yield from self.until_open()
-            self.say("")
+            self.show_status("")
             on_end(job)
 
-        self.run(title, task())
+        self.run(title or _("Starting"), task())
 
     def until_open(self) -> Task[None]:
         """Wait for the panel to be open, so that a job's end never takes the views from work in another module."""
@@ -112,6 +119,7 @@ class JobRunner:
             yield None
 
     def cancel(self) -> None:
+        """Stop the running task, if there is one."""
         if self._running:
             self._running.cancel()
 
@@ -119,7 +127,7 @@ class JobRunner:
         try:
             with self.reporting():
                 if (outcome := (yield from task)) is not None:
-                    self.say(outcome)
+                    self.show_status(outcome)
         finally:
             self._running = None
             self._show_progress(False)
@@ -133,8 +141,8 @@ class JobRunner:
     def _on_step(self, lines: list[str]) -> None:
         for line in lines if self._logs else ():
             logging.getLogger("PrepAblation").info(line)
-        if self._running and self._running.job and (progress := self._running.job.progress):
+        if self.job and (progress := self.job.progress):
             self._bar.setRange(0, _BAR_STEPS)
             self._bar.setValue(int(_BAR_STEPS * (progress.done + progress.share_done) / max(progress.total, 1)))
             count = f", {progress.done}/{progress.total}" if progress.total > 1 else ""
-            self.say(f"{progress.stage or progress.task}{count}…")
+            self.show_status(f"{progress.stage or progress.task}{count}…")

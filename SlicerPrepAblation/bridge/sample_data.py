@@ -9,6 +9,7 @@ from SlicerPrepAblation.datasets.phantom import draw_phantom
 
 
 def load_synthetic_study() -> dict[Sequence, Node]:
+    """Draw the synthetic study, show it, and return its volumes by their sequence."""
     phantom, name = tasks.wait_for(tasks.in_thread(draw_phantom)), _("Synthetic demo")
     volumes = {s: nodes.new_volume(image, f"{name} {s.name}") for s, image in phantom.scans.items()}
     for volume in volumes.values():

@@ -1,4 +1,4 @@
-"""Small questions about the scene. Unlike `nodes`, this is light enough to import as Slicer starts."""
+"""Finds nodes in the scene. Unlike `nodes`, this is light enough to import as Slicer starts."""
 
 from typing import Any
 
@@ -10,10 +10,12 @@ OURS = "PrepAblation.Loaded"
 
 
 def is_present(node: Node) -> bool:
+    """Whether a node, which may be `None`, is still in the scene."""
     return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
 
 
 def is_ours(node: Node) -> bool:
+    """Whether one of our modules loaded a node."""
     return bool(node.GetAttribute(OURS))
 
 
@@ -24,6 +26,7 @@ def scans() -> list[Node]:
 
 
 def segmentations() -> list[Node]:
+    """All of the scene's segmentation nodes."""
     return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
 

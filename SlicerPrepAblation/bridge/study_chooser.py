@@ -8,22 +8,22 @@ from slicer.i18n import tr as _
 from SlicerPrepAblation.bridge import controls, database, hierarchy, inputs, installation
 from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.inputs import DatabaseChoice
-from SlicerPrepAblation.bridge.owners import Study
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.scene_studies import SceneStudy
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence
 
 
 class StudyChooser:
-    """The sequences are recognised in the background, as soon as the packages for that are installed."""
+    """Lists of patients, studies and series. Sequences are recognised in the background, once the packages are in."""
 
     def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change, self._recogniser = on_change, JobRunner(on_change)
         self._patients: list[database.Patient] = []
         self._found: list[dict] = []
-        self._wished: dict[Sequence, str] = {}
+        self._stored_series: dict[Sequence, str] = {}
         self._problem = self.notes = ""
         self._search = controls.text_box("search", _("Show only patients with this in their name or ID"), _("Search"))
         self._patient = controls.combo_box("patient", _("A patient in Slicer's DICOM database"))
@@ -42,7 +42,10 @@ class StudyChooser:
             layout.addRow(f"{sequence.name}:", box)
             runner.on(box.currentIndexChanged, on_change)
             parameters.keep(
-                f"series_{sequence}", partial(self._kept_series, sequence), partial(self._wish, sequence), box.activated
+                f"series_{sequence}",
+                partial(self._series_to_store, sequence),
+                partial(self._restore_series, sequence),
+                box.activated,
             )
 
     @property
@@ -55,7 +58,7 @@ class StudyChooser:
         return bool(self.study_uid and not self._found and not self._problem)
 
     def refresh(self) -> None:
-        """Catch up with the database."""
+        """List the database's patients anew."""
         self._patients = database.patients() if database.is_open() else []
         self.choose(self.study_uid)
 
@@ -70,6 +73,7 @@ class StudyChooser:
             self._recognise()
 
     def choice(self) -> DatabaseChoice:
+        """The chosen study and series. Raises `InputError` while there are none."""
         database.check_open()
         if not self._found:
             raise InputError(self._problem or _("Choose a patient. To add one, import them in the DICOM module."))
@@ -84,6 +88,7 @@ class StudyChooser:
             yield None
 
     def cancel(self) -> None:
+        """Stop recognising the sequences."""
         self._recogniser.cancel()
 
     def _list_patients(self, chosen: str) -> None:
@@ -110,31 +115,33 @@ class StudyChooser:
 
     def _on_study(self) -> None:
         self._recognise()
-        self._turn_views()
+        self._switch_views()
 
     def _restore(self, study_uid: str) -> None:
         self.refresh()
         self.choose(study_uid)
-        self._turn_views()
+        self._switch_views()
 
-    def _turn_views(self) -> None:
+    def _switch_views(self) -> None:
         if uid := self.study_uid:
-            current().turn_to(Study(hierarchy.loaded_study(uid), uid))
+            current().switch_to(SceneStudy(hierarchy.loaded_study(uid), uid))
 
-    def _kept_series(self, sequence: Sequence) -> str:
-        """Empty until it is known, and `none` if the sequence is left out."""
+    def _series_to_store(self, sequence: Sequence) -> str:
+        """A sequence's series UID for the parameter node: empty until it is known, and `none` if it is left out."""
         return (
-            (controls.chosen_key(self._series[sequence]) or "none") if self._found else self._wished.get(sequence, "")
+            (controls.chosen_key(self._series[sequence]) or "none")
+            if self._found
+            else self._stored_series.get(sequence, "")
         )
 
-    def _wish(self, sequence: Sequence, series_uid: str) -> None:
-        self._wished[sequence] = series_uid
+    def _restore_series(self, sequence: Sequence, series_uid: str) -> None:
+        self._stored_series[sequence] = series_uid
         if self._found and series_uid:
             self._series[sequence].setCurrentIndex(max(self._series[sequence].findData(series_uid), 0))
 
     def _recognise(self) -> None:
         self._recogniser.cancel()
-        self._problem, self.notes, self._wished = "", "", {}
+        self._problem, self.notes, self._stored_series = "", "", {}
         self._show_series([])
         if self.study_uid and installation.missing_packages():
             self.notes = _("The sequences are recognised when you start, after an offer to install Python packages.")
@@ -151,7 +158,7 @@ class StudyChooser:
         else:
             self._show_series(job.rows())
             self._problem = "" if self._found else _("This study has no scans. Choose another.")
-            self.notes = "\n".join(job.messages)
+            self.notes = "\n".join(map(str, job.messages))
 
     def _show_series(self, found: list[dict]) -> None:
         self._found = found
@@ -159,7 +166,7 @@ class StudyChooser:
         entries = [(row["description"] + unusable * bool(row["problem"]), row["series_uid"]) for row in found]
         for sequence, box in self._series.items():
             best = next((row for row in found if row["chosen"] and row["sequence"] == sequence), None)
-            chosen = self._wished.get(sequence) or (best["series_uid"] if best else "")
+            chosen = self._stored_series.get(sequence) or (best["series_uid"] if best else "")
             controls.fill(box, [(_("None"), ""), *entries] if found else [], chosen)
             why = _("Recognised: {description}, by {reason}").format(**best) if best else ""
             box.setToolTip(controls.plain_tool_tip(f"{_role(sequence)}. {why}"))

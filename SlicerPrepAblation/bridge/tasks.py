@@ -1,7 +1,7 @@
-"""Long work that leaves Slicer's window live.
+"""Runs long work in steps, so that Slicer's window stays live.
 
-A task is a generator. Each time that it yields, the window can redraw; what it yields is the child process that it is
-waiting for, if any. A panel drives a task from a timer, and a script calls `wait_for`.
+A task is a generator. Each time that it yields, the window can redraw; what it yields is the job that it is waiting
+for, if any. A panel drives a task from a timer, and a script calls `wait_for`.
 """
 
 import time
@@ -12,13 +12,13 @@ from typing import TypeVar
 import slicer
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls, process
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge.jobs import Job
 from SlicerPrepAblation.core.errors import InputError
 
 Value = TypeVar("Value")
 Task = Generator[Job | None, None, Value]
-STEP_MS = 25
+STEP_MS = 10
 
 
 class CancelledError(InputError):
@@ -26,8 +26,8 @@ class CancelledError(InputError):
 
 
 def command(arguments: list[str]) -> Task[Job]:
-    """Run the command line in a child process. The job is returned however it ended; its `rows` raises if it failed."""
-    job = process.start(arguments)
+    """Run the command line in a worker. The job is returned however it ended; its `rows` raises if it failed."""
+    job = Job(arguments)
     try:
         while job.status is None:
             yield job
@@ -55,8 +55,8 @@ def wait_for(task: Task[Value]) -> Value:
         while True:
             job = next(task)
             slicer.app.processEvents()
+            time.sleep(STEP_MS / 1000)
             if job:
-                time.sleep(STEP_MS / 1000)
                 job.poll()
     except StopIteration as end:
         return end.value
@@ -64,8 +64,8 @@ def wait_for(task: Task[Value]) -> Value:
         task.close()
 
 
-class Running:
-    """Drives a task from the event loop. `on_step` gets the lines that its child process has written for people.
+class RunningTask:
+    """Drives a task from the event loop. `on_step` gets the lines that its job has written for people.
 
     The task has to handle its own errors.
     """
@@ -78,10 +78,12 @@ class Running:
         self._timer = controls.timer(STEP_MS, self.step, once=True)
 
     def step(self) -> None:
+        """Poll the task's job and run the task until it next yields. The first call starts it."""
         self._on_step(self.job.poll() if self.job else [])
         self._resume(lambda: next(self._task))
 
     def cancel(self) -> None:
+        """Raise `CancelledError` inside the task."""
         if not (self.is_over or self._is_in_step):
             self._resume(lambda: self._task.throw(CancelledError(_("Cancelled."))))
 

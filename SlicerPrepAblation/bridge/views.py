@@ -1,4 +1,4 @@
-"""The slice views and the 3D view. Without a main window there are none, and nothing happens."""
+"""Sets what the slice views and the 3D view show. Without a main window there are none, and nothing happens."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,8 +8,8 @@ import slicer
 
 from SlicerPrepAblation.bridge import scene
 from SlicerPrepAblation.bridge.current_study import current
-from SlicerPrepAblation.bridge.owners import study_of
 from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.bridge.scene_studies import study_of
 
 FOUR_UP = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
 _FOUR_SLICES = slicer.vtkMRMLLayoutNode.SlicerLayoutTwoOverTwoView
@@ -21,7 +21,7 @@ _OUR_CROSSHAIR = "PrepAblation.MarksALesion"
 
 
 @dataclass
-class _Changes:
+class _SavedLayout:
     """What has to be put back: the user's layout, each view's orientation and linking, and the 3D view's box."""
 
     layout: int
@@ -30,7 +30,7 @@ class _Changes:
     boxed: list[Node] = field(default_factory=list)
 
 
-_changes: list[_Changes] = []
+_saved_layouts: list[_SavedLayout] = []
 
 
 def show(scan: Node, masks: Sequence[Node] = (), *, reset: bool = False, side_by_side: Sequence[Node] = ()) -> None:
@@ -53,6 +53,7 @@ def show(scan: Node, masks: Sequence[Node] = (), *, reset: bool = False, side_by
 
 
 def fit(scan: Node) -> None:
+    """Turn the slice views to a scan's planes, and fit it into them."""
     for view in _slice_nodes():
         view.RotateToVolumePlane(scan)
     slicer.util.setSliceViewerLayers(fit=True)
@@ -65,7 +66,7 @@ def _show_side_by_side(scans: Sequence[Node]) -> None:
     slicer.app.processEvents()  # A view that is shown for the first time then jumps to the origin, with all it links.
     found = {name: view for name in _FOUR_SLICE_NAMES if (view := _slice_node(name)) is not None}
     for number, (name, view) in enumerate(found.items()):
-        _changes[0].views.setdefault(name, (view.GetOrientation(), bool(_layers(view).GetLinkedControl())))
+        _saved_layouts[0].views.setdefault(name, (view.GetOrientation(), bool(_layers(view).GetLinkedControl())))
         _layers(view).SetBackgroundVolumeID(scans[number].GetID() if number < len(scans) else None)
         slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), plane)
         view.SetFieldOfView(tall * view.GetDimensions()[0] / view.GetDimensions()[1], tall, deep)
@@ -79,35 +80,37 @@ def _layers(view: Node) -> Node:
 
 
 def use_layout(layout: int) -> None:
-    """Change the layout until `put_back` is called."""
+    """Change the layout until `restore_layout` is called."""
     if (node := _layout_node()) is not None:
-        if not _changes:
-            _changes.append(_Changes(node.GetViewArrangement(), {}))
-        _changes[0].our_layout = layout
+        if not _saved_layouts:
+            _saved_layouts.append(_SavedLayout(node.GetViewArrangement(), {}))
+        _saved_layouts[0].our_layout = layout
         node.SetViewArrangement(layout)
 
 
-def present_layout() -> int:
+def current_layout() -> int:
+    """The number of Slicer's present layout."""
     return node.GetViewArrangement() if (node := _layout_node()) is not None else FOUR_UP
 
 
-def put_back() -> None:
+def restore_layout() -> None:
     """Return to the layout and views that the user had, unless they have since chosen another layout themselves."""
     end_side_by_side()
     mark(None)
-    if _changes:
-        changes = _changes.pop()
-        for view in changes.boxed:
+    if _saved_layouts:
+        saved = _saved_layouts.pop()
+        for view in saved.boxed:
             view.SetBoxVisible(True)
-        if changes.our_layout == present_layout():
-            _layout_node().SetViewArrangement(changes.layout)
+        if saved.our_layout == current_layout():
+            _layout_node().SetViewArrangement(saved.layout)
 
 
 def end_side_by_side() -> None:
-    if _changes and _changes[0].views:
-        if present_layout() == _FOUR_SLICES:
+    """Give the views their own orientation and linking back, after they showed one sequence each."""
+    if _saved_layouts and _saved_layouts[0].views:
+        if current_layout() == _FOUR_SLICES:
             use_layout(FOUR_UP)
-        before, _changes[0].views = _changes[0].views, {}
+        before, _saved_layouts[0].views = _saved_layouts[0].views, {}
         for name, (_orientation, was_linked) in before.items():
             _layers(_slice_node(name)).SetLinkedControl(was_linked)
         for name, (orientation, _was_linked) in before.items():
@@ -130,6 +133,7 @@ def mark(ras: list[float] | None) -> None:
 
 
 def centre_on(ras: list[float]) -> None:
+    """Put a point at the centre of every slice view."""
     for view in _slice_nodes():
         view.JumpSliceByCentering(*ras)
 
@@ -149,8 +153,8 @@ def look_at(points: list[list[float]]) -> None:
         low, high = np.min(points, axis=0), np.max(points, axis=0)
         view = layout.threeDWidget(0).threeDView()
         view.resetFocalPoint()
-        if _changes and view.mrmlViewNode().GetBoxVisible():  # From this close, its edges would cross the lesion.
-            _changes[0].boxed.append(view.mrmlViewNode())
+        if _saved_layouts and view.mrmlViewNode().GetBoxVisible():  # From this close, its edges would cross the lesion.
+            _saved_layouts[0].boxed.append(view.mrmlViewNode())
             view.mrmlViewNode().SetBoxVisible(False)
         camera = view.cameraNode().GetCamera()
         height = max(_3D_ROOM * float(np.linalg.norm(high - low)), _MIN_3D_HEIGHT_MM)

@@ -10,16 +10,16 @@ from slicer.i18n import tr as _
 from SlicerPrepAblation.bridge import controls, scene, views
 from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.inputs import VolumesChoice
-from SlicerPrepAblation.bridge.owners import Study, study_of
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.bridge.scene_studies import SceneStudy, study_of
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.io.descriptions import described_sequence
 
 
 class VolumeChooser:
-    """The boxes hold the current study's volumes. One that the user picks from another study makes that current."""
+    """A list of volumes for each sequence. Picking a volume of another study makes that study the current one."""
 
     def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change, self._is_filling = on_change, False
@@ -36,6 +36,7 @@ class VolumeChooser:
             layout.addRow(f"{sequence.name}:", box)
 
     def choice(self) -> VolumesChoice:
+        """The volumes that are chosen."""
         return VolumesChoice({s: node for s, box in self._boxes.items() if (node := box.currentNode()) is not None})
 
     @property
@@ -64,8 +65,8 @@ class VolumeChooser:
         self._offered = list(guessed.values())
 
     def _restore(self, sequence: Sequence, volume: Node) -> None:
-        """A stored choice never moves the views, so it counts only if it is of the study that they show."""
-        if current().study in (study_of(volume), Study()):
+        """Take a stored choice only if it is of the study in the views, so that it never moves them."""
+        if current().study in (study_of(volume), SceneStudy()):
             self._set(sequence, volume)
 
     def _set(self, sequence: Sequence, volume: Node) -> None:
@@ -89,13 +90,13 @@ class VolumeChooser:
 def users_scans() -> list[Node]:
     """The user's own volumes of the current study. With none in the views, those of the only study that has any."""
     own = {scan: study_of(scan) for scan in scene.scans() if not scene.is_ours(scan)}
-    if current().study == Study() and len(set(own.values())) == 1:
+    if current().study == SceneStudy() and len(set(own.values())) == 1:
         return list(own)
     return [scan for scan, study in own.items() if study == current().study]
 
 
 def _guessed_volumes() -> dict[Sequence, Node]:
-    """By what their names say. A sequence that two of them fit is left open."""
+    """The user's volume for each sequence, going by their names. A sequence that two of them fit is left out."""
     named = [(sequence, scan) for scan in users_scans() if (sequence := described_sequence(scan.GetName() or ""))]
     counts = Counter(sequence for sequence, _scan in named)
     return {sequence: scan for sequence, scan in named if counts[sequence] == 1}

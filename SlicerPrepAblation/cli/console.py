@@ -68,6 +68,10 @@ class Console:
     def note(self, text: str) -> None:
         self._send(Message("note", text))
 
+    def estimate(self, text: str) -> None:
+        """Say how long the work will take."""
+        self._send(Message("estimate", text))
+
     def warn(self, text: str) -> None:
         self._send(Message("warning", text))
 

@@ -6,18 +6,22 @@ from typing import Literal
 
 from SlicerPrepAblation.core.progress import Progress
 
-Level = Literal["info", "note", "warning", "error"]
+Level = Literal["info", "note", "estimate", "warning", "error"]
 
 
 @dataclass(frozen=True)
 class Message:
-    """A sentence for the user. A note is a finding, and an error says why a case or the whole command failed."""
+    """A sentence for the user.
+
+    A note is a finding, an estimate says how long the work will take, and an error says why a case or the whole command
+    failed.
+    """
 
     level: Level
     text: str
 
     def __str__(self) -> str:
-        return self.text if self.level == "info" else f"{self.level.capitalize()}: {self.text}"
+        return self.text if self.level in ("info", "estimate") else f"{self.level.capitalize()}: {self.text}"
 
 
 Event = Progress | Message

@@ -10,6 +10,7 @@ from slicer_application.driver import headless
 from support.images import voxels_of
 from support.real_data import NEMA, needs_data
 from support.synthetic_patients import save_synthetic_patient
+from support.worker_processes import in_group, worker_group_of
 
 from SlicerPrepAblation.datasets.references import read_mask
 
@@ -185,17 +186,12 @@ def test_margin_drop_undo_keys_layouts_and_slicers_own_exporter(app, patients, t
     assert app.ask("slicer.app.layoutManager().layout") == one_view
 
 
-def workers(home):
-    listing = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True, check=True).stdout
-    return [line for line in listing.splitlines() if "worker.py" in line and str(home) in line]
-
-
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_stopping_a_headless_slicer_stops_its_worker(app, tmp_path, stop):
     with headless(app.desktop, app.home, "demo", "--output", tmp_path) as run:
-        while not workers(tmp_path):
+        while not (group := worker_group_of(run.pid)):
             assert run.poll() is None
         subprocess.run(["kill", "-s", stop, "--", f"-{run.pid}"], check=True)
-    while workers(tmp_path):
+    while in_group(group):
         pass
     assert not list(tmp_path.rglob("result.json"))

@@ -15,7 +15,14 @@ else:
 
 @pytest.fixture(scope="session")
 def booted_host(tmp_path_factory):
-    return Host(tmp_path_factory.mktemp("host"))
+    yield Host(tmp_path_factory.mktemp("host"))
+    importlib.import_module("SlicerPrepAblation.bridge.workers").end_idle()
+
+
+@pytest.fixture
+def workers(host):
+    """The bridge's module of workers. As in Slicer, an idle one is left for the next job, and so for the next test."""
+    return importlib.import_module("SlicerPrepAblation.bridge.workers")
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from PIL import Image
 from support.real_data import REPOSITORY
 
 OPEN_AS_ON_FIRST_USE = """
+import os
 import sys
 from pathlib import Path
 
@@ -16,13 +17,14 @@ from slicer_host import strict
 from slicer_host.application import Host
 from slicer_host.driver import Driver
 
-sys.path[:] = [path for path in sys.path if path != sys.argv[3]]
+sys.path[:] = [path for path in sys.path if not Path(path, "SlicerPrepAblation").is_dir()]
+os.environ.pop("PYTHONPATH", None)
 sys.modules.update(dict.fromkeys("torch nibabel pydantic jinja2 filelock tqdm tabulate safetensors matplotlib".split()))
 host = Host(Path(sys.argv[1]))
 panel = Driver(Path(sys.argv[2]), "PrepAblationSegment")
 assert "T1CE" in panel.text("model_details") and not strict.violations
 print(">", sys.modules["SlicerPrepAblation"].__file__)
-if len(sys.argv) > 4:
+if len(sys.argv) > 3:
     panel.pick("source", "Demo")
     panel.click("segment")
     print(">", panel.text("volume_WT"), panel.text("status"))
@@ -33,7 +35,7 @@ panel.close()
 
 
 def open_module(home, folder, *also):
-    command = [sys.executable, "-c", OPEN_AS_ON_FIRST_USE, home, folder, REPOSITORY, *also]
+    command = [sys.executable, "-c", OPEN_AS_ON_FIRST_USE, home, folder, *also]
     finished = subprocess.run(command, cwd=REPOSITORY / "Testing", capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
     return [line[2:] for line in finished.stdout.splitlines() if line.startswith("> ")]
@@ -81,7 +83,7 @@ def test_the_catalogue_entry_and_cmake_agree_with_the_extensions_index():
 
     assert "project(PrepAblation)" in text
     assert set(cmake) == {"HOMEPAGE", "CONTRIBUTORS", "DESCRIPTION", "ICONURL", "SCREENSHOTURLS", "DEPENDS"}
-    assert (entry["build_dependencies"], entry["scm_url"]) == (cmake["DEPENDS"].split(), cmake["HOMEPAGE"])
+    assert (entry["build_dependencies"], cmake["DEPENDS"], entry["scm_url"]) == ([], "NA", cmake["HOMEPAGE"])
     icon, screenshot = (REPOSITORY / cmake[key].partition("/main/")[2] for key in ("ICONURL", "SCREENSHOTURLS"))
     assert (Image.open(icon).size, Image.open(screenshot).format) == ((128, 128), "PNG")
 

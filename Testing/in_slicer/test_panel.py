@@ -2,9 +2,7 @@
 
 import os
 import shutil
-import subprocess
 import sys
-import time
 from importlib import metadata
 
 import numpy as np
@@ -12,7 +10,8 @@ import pytest
 import slicer
 from PySide6 import QtWidgets
 from support.dicom_files import T1, T1CE, make_series, save_series, save_study
-from support.real_data import REPOSITORY, needs_data
+from support.real_data import needs_data
+from support.worker_processes import in_group
 
 
 @pytest.fixture
@@ -25,11 +24,6 @@ def study(host, panel, tmp_path):
 
 def runs(host):
     return list((host.home / "Documents" / "PrepAblation").glob("*"))
-
-
-def workers(host):
-    listing = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True, check=True).stdout
-    return [line for line in listing.splitlines() if "worker.py" in line and str(host.home) in line]
 
 
 def test_the_self_test_passes_and_leaves_the_scene_as_it_was(panel):
@@ -96,8 +90,8 @@ def test_the_series_that_are_shown_are_used_even_if_the_study_has_grown(host, pa
     save_series(tmp_path / "late", make_series(9, affine_ras=np.diag([9, 9, 11, 1]), **T1CE))
     host.import_dicom(tmp_path / "late")
     panel.click("segment", wait=False)
-    panel.wait(until=lambda: workers(host))
-    assert f"--t1ce={panel['series_t1ce'].currentData()}" in workers(host)[0]
+    panel.wait(until=lambda: panel.widget.panel.runner.job)
+    assert f"--t1ce={panel['series_t1ce'].currentData()}" in panel.widget.panel.runner.job.arguments
     assert panel.text("series_t1ce") == "series 2"
 
 
@@ -124,42 +118,32 @@ def test_loaded_volumes_of_two_patients_are_refused(host, panel, study, tmp_path
 
 
 @pytest.mark.parametrize("stop", ["cancel", "closing the scene"])
-def test_stopping_ends_the_launcher_and_its_child(host, panel, stop):
+def test_stopping_ends_the_launcher_and_its_child(host, panel, workers, stop):
     panel.pick("source", "Demo")
     panel.click("segment", wait=False)
-    panel.wait(until=lambda: len(workers(host)) == 2)
+    panel.wait(until=lambda: panel.widget.panel.runner.job)
+    (group,) = (worker.process.pid for worker in workers.running if worker.is_busy)
+    panel.wait(until=lambda: len(in_group(group)) == 2)
     assert not panel.usable("segment")
 
     panel.click("cancel") if stop == "cancel" else slicer.mrmlScene.Clear(0)
 
-    panel.wait(until=lambda: not workers(host))
+    panel.wait(until=lambda: not in_group(group))
     assert panel.text("status") == ("Cancelled." if stop == "cancel" else "")
     assert panel.usable("segment")
     assert runs(host) == []
+    assert [worker.is_busy for worker in workers.running] == [False]  # Another is ready for the next try.
 
 
-def test_a_child_that_stands_by_runs_the_next_command_or_is_ended(host, tmp_path):
-    from SlicerPrepAblation.bridge import process, tasks  # noqa: PLC0415 (they need the host)
-
-    def standing_by():
-        return subprocess.getoutput(f"ps -ww -o args= --ppid {os.getpid()}").count("--stand-by")
-
-    process.stand_by("correct")
-    assert standing_by() == 1
-    job = tasks.wait_for(tasks.command(["correct", str(tmp_path / "Zoë"), "mask.nrrd"]))
-    assert (job.status, "Zoë" in job.messages[0], standing_by()) == (2, True, 0)
-    process.stand_by("correct")
-    process.stand_down()
-    assert standing_by() == 0
-
-
-def test_a_crashed_worker_shows_its_last_words(panel, tmp_path, monkeypatch):
+def test_a_crashed_worker_shows_its_last_words(panel, workers, tmp_path, monkeypatch):
     (tmp_path / "tabulate.py").write_text("raise ImportError('DLL load failed')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    workers.end_idle()
     panel.pick("source", "Demo")
     panel.click("segment")
     assert panel.text("status").endswith("ImportError: DLL load failed")
     assert panel.usable("segment")
+    workers.end_idle()
 
 
 @needs_data
@@ -178,31 +162,47 @@ def test_an_added_model_is_remembered_and_used_and_its_loss_is_said(host, panel,
     panel.click("segment")
 
     assert panel["volume_lesion"].isVisible()
-    assert not panel["volume_WT"].isVisible()
+    assert not panel.window.findChild(QtWidgets.QLabel, "volume_WT")
     assert not panel.usable("correct_brain")
     shutil.rmtree(tmp_path / "mine")
     panel.click("back")
     assert (panel.usable("segment"), "is not a model" in panel.text("hint")) == (False, True)
 
 
-def test_only_a_start_offers_to_install_and_every_installed_package_is_held(host, panel, study):
-    host.packaging.absent, host.packaging.user_accepts = {"torch", "deepbet"}, False
+def test_only_a_start_offers_to_install_and_segmenting_moves_no_package_and_takes_no_torch(host, panel, study):
+    host.packaging.absent, host.packaging.user_accepts = {"torch", "monai", "nibabel"}, False
     panel.pick("patient", "Quillfeather")
     assert (panel.text("status"), "when you start" in panel.text("hint")) == ("", True)
-    panel.click("segment")
-    assert "PyTorch was not installed" in panel.text("status")
-    host.packaging.absent = {"deepbet"}
     panel.click("segment")
     assert ("declined" in panel.text("status"), "internet" in panel.text("status")) == (True, False)
     assert host.packaging.installs == []
 
-    host.packaging.absent, host.packaging.user_accepts = {"torch", "deepbet"}, True
+    host.packaging.user_accepts = True
+    panel.click("segment")
+
+    (install,) = host.packaging.installs
+    assert (install["names"], panel.text("series_t1ce")) == (["nibabel"], "series 2")
+    assert {f"{name}=={metadata.version(name)}" for name in ("typing_extensions", "numpy")} < set(install["held"])
+
+
+def test_the_gpu_needs_torch_which_comes_first_and_through_its_extension(host, panel, monkeypatch):
+    host.packaging.absent, host.packaging.user_accepts = {"torch", "monai"}, False
+    panel.pick("source", "Demo")
+    panel.open_sections()
+    panel.pick("device", "GPU")
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "PyTorchUtils")
+        panel.click("segment")
+    assert "needs the PyTorch extension" in panel.text("status")
+    panel.click("segment")
+    assert "PyTorch was not installed" in panel.text("status")
+
+    host.packaging.user_accepts = True
     panel.click("segment", wait=False)
-    panel.wait(until=lambda: panel.text("series_t1ce") == "series 2")
 
     torch, rest = host.packaging.installs
-    assert (torch["names"], rest["names"]) == (["torch>=2.2"], ["deepbet"])
-    assert {f"{name}=={metadata.version(name)}" for name in ("typing_extensions", "numpy", "torch")} < set(rest["held"])
+    assert (torch["names"][0][:7], rest["names"]) == ("torch>=", ["monai"])
+    assert f"torch=={metadata.version('torch')}" in rest["held"]
 
 
 def test_an_installed_package_that_is_too_old_is_named_and_left_alone(host, panel):
@@ -210,35 +210,3 @@ def test_an_installed_package_that_is_too_old_is_named_and_left_alone(host, pane
     panel.pick("source", "Demo")
     panel.click("segment")
     assert ("pip_install('pydantic>=2.7')" in panel.text("status"), host.packaging.installs) == (True, [])
-
-
-def test_a_killed_slicer_takes_its_worker_with_it(host, tmp_path):
-    (home := tmp_path / "home").mkdir()
-    script = REPOSITORY / "SlicerPrepAblation" / "bridge" / "scripts" / "headless.py"
-    command = [
-        sys.executable,
-        "-m",
-        "slicer_host",
-        home,
-        tmp_path / "no DICOM",
-        script,
-        "demo",
-        "--output",
-        home / "out",
-    ]
-    with subprocess.Popen(command, cwd=REPOSITORY / "Testing", stderr=subprocess.DEVNULL) as killed:
-        while len(workers(host)) < 2:
-            assert killed.poll() is None
-            time.sleep(0.05)
-        killed.kill()
-    while workers(host):
-        time.sleep(0.05)
-    assert not list(home.rglob("result.json"))
-
-
-def test_a_missing_pytorch_extension_is_named(host, panel, monkeypatch):
-    host.packaging.absent = {"torch"}
-    monkeypatch.delitem(sys.modules, "PyTorchUtils")
-    panel.pick("source", "Demo")
-    panel.click("segment")
-    assert "needs the PyTorch extension" in panel.text("status")

@@ -158,7 +158,8 @@ def test_choices_are_kept_in_a_scene_and_a_script_can_set_them(host, open_panel,
     assert panel.usable("run")
 
 
-def test_the_review_step_fits_stays_put_and_keeps_the_inner_segments(host, panel, tmp_path):
+def test_the_review_step_fits_stays_put_and_keeps_the_inner_segments(panel, monkeypatch):
+    monkeypatch.setattr("PrepAblationSegmentLib.lesion_controls.DOUBLE_CLICK_SECONDS", 0)
     layout = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
     layout.SetViewArrangement(layout.SlicerLayoutOneUpRedSliceView)
     panel.pick("source", "Demo")

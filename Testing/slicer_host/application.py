@@ -180,7 +180,7 @@ class Host:
             QShortcut=StrictClass(QtGui.QShortcut),
             QKeySequence=StrictClass(QtGui.QKeySequence),
             QComboBox=StrictClass(QtWidgets.QComboBox, AdjustToMinimumContentsLengthWithIcon=policy),
-            QTimer=StrictClass(QtCore.QTimer),
+            QTimer=StrictClass(widgets.QTimer),
             QAction=StrictClass(QtGui.QAction),
             QSizePolicy=StrictClass(None, Preferred=sizes.Preferred, Ignored=sizes.Ignored),
             QAbstractItemView=StrictClass(None, NoEditTriggers=view.NoEditTriggers, SelectRows=view.SelectRows),

@@ -107,16 +107,16 @@ class Driver:
         box.activated.emit(index)
         self.wait()
 
-    def _is_idle(self):
-        hint = self.window.findChild(QtWidgets.QLabel, "hint")
-        return not self.widget.panel.runner.is_busy and not (hint and hint.text().startswith("Recognising"))
+    @staticmethod
+    def _is_idle():
+        """A running task has a timer too, so this covers the jobs of every panel and those in the background."""
+        QtWidgets.QApplication.processEvents()
+        return not widgets.QTimer.any_is_due()
 
     def wait(self, until=None):
         """Run the event loop until no job is left and timers have fired, or until a condition holds."""
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (until() if until else self._is_idle()):
+        while not (until or self._is_idle)():
             assert time.monotonic() < deadline, self.text("status")
-            QtTest.QTest.qWait(20)
-        if not until:
-            QtTest.QTest.qWait(200)
+            time.sleep(0.01)
             QtWidgets.QApplication.processEvents()

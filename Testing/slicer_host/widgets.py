@@ -1,5 +1,7 @@
 """Stand-ins for CTK's and Slicer's widgets."""
 
+import weakref
+
 import slicer
 import vtk
 from PySide6 import QtCore, QtWidgets
@@ -12,6 +14,20 @@ def stored_property(kind, name, default):
         self.on_property_changed()
 
     return QtCore.Property(kind, lambda self: getattr(self, f"_{name}", default), write)
+
+
+class QTimer(QtCore.QTimer):
+    """Qt's own timer, kept track of so that a test waits just as long as one is about to fire."""
+
+    _all = weakref.WeakSet()  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self._all.add(self)
+
+    @classmethod
+    def any_is_due(cls):
+        return any(one.isActive() and one.isSingleShot() and one.interval() < 1000 for one in list(cls._all))
 
 
 class ctkCollapsibleButton(QtWidgets.QGroupBox):

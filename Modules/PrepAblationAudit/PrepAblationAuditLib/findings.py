@@ -17,6 +17,8 @@ _COLUMNS = {
 
 
 class FindingsTable:
+    """A table of the audited volumes, over the evidence for the one that is clicked."""
+
     def __init__(self, runner: JobRunner) -> None:
         self._table = controls.table("findings", _("Click a volume to see its evidence"))
         self._words = controls.text_label("evidence")
@@ -29,6 +31,7 @@ class FindingsTable:
         self._rows: list[dict] = []
 
     def present(self, rows: list[dict], folder: Path) -> None:
+        """Show the rows of an audit whose output is in `folder`."""
         self._rows, self._folder = rows, folder
         controls.fill_table(
             self._table, [_("Case"), _("Volume"), _("Padding"), *_COLUMNS.values()], list(map(_cells, rows))

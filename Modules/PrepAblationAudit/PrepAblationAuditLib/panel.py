@@ -8,19 +8,21 @@ from slicer.i18n import tr as _
 from PrepAblationAuditLib.findings import FindingsTable
 from PrepAblationAuditLib.source_selector import SourceSelector
 from SlicerPrepAblation.bridge import charts, controls, installation, preferences
-from SlicerPrepAblation.bridge.installation import Needs
+from SlicerPrepAblation.bridge.jobs import Job
+from SlicerPrepAblation.bridge.panel import BasePanel
 from SlicerPrepAblation.bridge.parameters import Parameters
-from SlicerPrepAblation.bridge.process import Job
-from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.choices import RECONSTRUCTIONS
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.storage import file_names
 
 
-class Panel:
+class Panel(BasePanel):
+    """The controls of PrepAblation Audit."""
+
     def __init__(self, parameters: Parameters) -> None:
-        self.runner = runner = JobRunner(self._update)
-        self._source, self._findings = SourceSelector(runner, parameters, self._update), FindingsTable(runner)
+        super().__init__()
+        runner = self.runner
+        self._source, self._findings = SourceSelector(runner, parameters, self.update), FindingsTable(runner)
         self._hint, self._notes = controls.text_label("hint"), controls.text_label("notes")
         self._audit = runner.button(
             _("Audit"), "audit", _("Look for earlier processing and duplicates"), self._start_audit
@@ -57,27 +59,23 @@ class Panel:
         self._audited: object = None
 
     def enter(self) -> None:
-        with self.runner.reporting():
-            self._source.enter()
+        self._source.enter()
 
     def exit(self) -> None:
-        """A job goes on while another module is open."""
         self._source.exit()
 
     def cleanup(self) -> None:
-        self.runner.cancel()
+        super().cleanup()
         self._source.exit()
 
-    def _update(self) -> None:
-        self._hint.setText(self._source.obstacle)
-        self._hint.setVisible(bool(self._source.obstacle))
+    def update(self) -> None:
+        controls.show_text(self._hint, self._source.obstacle)
         for button in (self._audit, self._crimes):
             button.setEnabled(not self._source.obstacle)
         self._result.setVisible(self._audited == self._source.chosen)
         self._inputs.setEnabled(not self.runner.is_busy)
 
     def _start_audit(self) -> None:
-        installation.install_missing(Needs.RESEARCH, ask=True)
         self._start(["audit"], lambda rows: self._findings.present(rows, self._output))
 
     def _start_crimes(self) -> None:
@@ -87,24 +85,23 @@ class Panel:
         ]
         if not methods or len(left_out) == 2:
             raise InputError(_("Tick at least one method and one experiment."))
-        installation.install_missing(Needs.CRIMES, ask=True)
         self._start(["crimes", "--methods", *methods, *left_out], _plot)
 
     def _start(self, command: list[str], present: Callable[[list[dict]], None]) -> None:
-        folder = preferences.new_run_folder()
         verb, *options = command
+        installation.install_for(verb)  # Before a folder is made for the run.
+        folder = preferences.new_run_folder()
 
         def on_end(job: Job) -> None:
             rows, self._output = job.rows(), folder / verb
-            self._notes.setText("\n\n".join(job.notes) or _("No sign of earlier processing was found."))
+            self._notes.setText("\n\n".join(job.texts("note")) or _("No sign of earlier processing was found."))
             present(rows)
             self._findings.widget.setVisible(verb == "audit")
             self._audited = chosen
 
         chosen, self._audited = self._source.chosen, None
         self.runner.start(
-            _("Starting"),
-            [verb, str(self._source.stage(folder)), *options, f"--output={folder / verb}", "--json"],
+            [verb, str(self._source.write_input(folder)), *options, f"--output={folder / verb}"],
             on_end,
         )
 
@@ -113,7 +110,7 @@ class Panel:
 
 
 def _plot(rows: list[dict]) -> None:
-    """Padding's curves at a strong density, or JPEG's if only that was run."""
+    """Plot each method's error against the padding at a strong density, or else against the JPEG quality."""
     is_padded = any(row["padding"] > 1 for row in rows)
     series: dict[str, dict[str, list]] = {}
     for row in rows:

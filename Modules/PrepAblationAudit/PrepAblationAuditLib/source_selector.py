@@ -7,17 +7,19 @@ import slicer
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls, database, hierarchy, nodes, views
-from SlicerPrepAblation.bridge.current_study import Follower, current
+from SlicerPrepAblation.bridge.current_study import StudyObserver, current
 from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES
-from SlicerPrepAblation.bridge.owners import Study
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.scene_studies import SceneStudy
 from SlicerPrepAblation.core.errors import InputError
 
 _SUFFIXES = (*COHORT_SUFFIXES, ".nii", ".nii.gz", ".nrrd", ".mha", ".dcm", ".npy", ".h5")
 
 
 class SourceSelector:
+    """The controls that choose what to audit. Between `enter` and `exit` they follow the study in the views."""
+
     def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change, self._path = on_change, Path()
         self._source = controls.combo_box("source", _("Where the scans come from"))
@@ -51,15 +53,15 @@ class SourceSelector:
         runner.on(self._volume.currentNodeIDChanged, self._show_volume)
         runner.on(self._patient.activated, self._show_patient)
         parameters.keep_combo(self._source)
-        self._follower = Follower(runner, self._follow, is_paused=lambda: runner.is_busy)
+        self._observer = StudyObserver(runner, self._follow, is_paused=lambda: runner.is_busy)
         self.widget = controls.column(self._source, *self._pages.values())
 
     def enter(self) -> None:
         self.refresh()
-        self._follower.start()
+        self._observer.start()
 
     def exit(self) -> None:
-        self._follower.stop()
+        self._observer.stop()
 
     def _follow(self) -> None:
         """Choose the volume in the views, and its patient if the database has them."""
@@ -76,20 +78,21 @@ class SourceSelector:
     def _show_volume(self) -> None:
         if (volume := self._volume.currentNode()) is not None and volume is not current().scan:
             views.show(volume, reset=True)
-            self._follower.skip()
+            self._observer.skip()
 
     def _show_patient(self) -> None:
         if (patient := controls.chosen_key(self._patient)) not in ("", "all"):
             uid = database.studies_of(patient)[0].uid
-            current().turn_to(Study(hierarchy.loaded_study(uid), uid))
+            current().switch_to(SceneStudy(hierarchy.loaded_study(uid), uid))
 
     @property
     def chosen(self) -> object:
-        """Tells one choice from another."""
+        """A value that is equal for equal choices, by which a result is known to be of the present one."""
         kinds = {"volume": self._volume.currentNode(), "database": controls.chosen_key(self._patient)}
         return controls.chosen_key(self._source), kinds.get(controls.chosen_key(self._source), self._path)
 
     def refresh(self) -> None:
+        """Show the controls for the chosen kind of source, and list the database's patients anew."""
         for name, page in self._pages.items():
             page.setVisible(name == controls.chosen_key(self._source))
         patients = database.patients() if database.is_open() else []
@@ -99,6 +102,7 @@ class SourceSelector:
 
     @property
     def obstacle(self) -> str:
+        """What the user has yet to choose; empty if a job can start."""
         match controls.chosen_key(self._source):
             case "volume" if self._volume.currentNode() is None:
                 return _("Choose a volume.")
@@ -108,8 +112,8 @@ class SourceSelector:
                 return _("Choose a file or a folder.")
         return ""
 
-    def stage(self, folder: Path) -> Path:
-        """The input for a child process."""
+    def write_input(self, folder: Path) -> Path:
+        """Return the command's input, after writing it into `folder` if it is not yet a file."""
         if self.obstacle:
             raise InputError(self.obstacle)
         source, patient = controls.chosen_key(self._source), controls.chosen_key(self._patient)

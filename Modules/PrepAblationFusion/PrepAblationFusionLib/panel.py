@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls, hierarchy, nodes, views
 from SlicerPrepAblation.bridge.case_panel import CasePanel
-from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES, FileChooser
+from SlicerPrepAblation.bridge.file_chooser import fitting_cohort_chooser
 from SlicerPrepAblation.bridge.inputs import Choice
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.core.choices import FUSION_METHODS
@@ -21,6 +21,8 @@ _ORDER = (Sequence.FLAIR, Sequence.T1CE, Sequence.T1, Sequence.T2)
 
 
 class Panel(CasePanel):
+    """The controls of PrepAblation Fusion."""
+
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(parameters)
         self._boxes = {
@@ -34,14 +36,7 @@ class Panel(CasePanel):
             controls.text_label("meaning"),
         )
         controls.fill(self._method, [(name, name) for name in FUSION_METHODS])
-        self._cohort = FileChooser(
-            self.runner,
-            "fit_on",
-            _("The cohort table whose patients to fit on"),
-            _("Cohort…"),
-            COHORT_SUFFIXES,
-            self.update,
-        )
+        self._cohort = fitting_cohort_chooser(self.runner, self.update)
         for signal in (self._method.activated, *(box.clicked for box in self._boxes.values())):
             self.runner.on(signal, self.update)
         parameters.keep_combo(self._method)

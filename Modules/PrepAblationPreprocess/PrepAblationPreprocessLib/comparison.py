@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import charts, controls, hierarchy, nodes, views
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.bridge.scene import Node, is_present
 from SlicerPrepAblation.storage import file_names
 
 _KINDS = {"After": file_names.processed, "Before": file_names.before, "Bias field": file_names.bias_field}
@@ -16,7 +16,7 @@ HISTOGRAM_EDGES = np.linspace(-4, 6, 101)
 
 
 class Comparison:
-    """Volumes are loaded when they are first asked for, and again if they were removed from the scene."""
+    """The controls that flip through a preprocessed case. Each volume is loaded when it is asked for."""
 
     def __init__(self, runner: JobRunner) -> None:
         self._sequence = controls.combo_box("shown_sequence", _("The sequence in the views"))
@@ -38,6 +38,7 @@ class Comparison:
         self._loaded: dict[str, Node] = {}
 
     def present(self, outcome: dict, study: int) -> None:
+        """Show the outcome of `preprocess`, with its nodes under the item `study`."""
         self._folder, self._case, self._parent, self._loaded = (
             Path(outcome["folder"]),
             hierarchy.node_prefix(study),
@@ -53,7 +54,7 @@ class Comparison:
         self._show(reset=True)
 
     def _node(self, file: str, name: str, reference: Node = None) -> Node:
-        if file not in self._loaded or not slicer.mrmlScene.IsNodePresent(self._loaded[file]):
+        if not is_present(self._loaded.get(file)):
             path, name = self._folder / file, f"{self._case} {name}"
             self._loaded[file] = (
                 nodes.load_outline(path, name, reference, nodes.BRAIN_COLOUR)
@@ -77,7 +78,7 @@ class Comparison:
         views.show(volume, [self._node(file_names.BRAIN_MASK, "brain", volume)] if has_outline else [], reset=reset)
 
     def _plot(self) -> None:
-        """Both are in standard deviations, so that their shapes can be compared whatever their units."""
+        """Plot histograms of before and after, both in standard deviations so that their shapes can be compared."""
         before, after = (slicer.util.arrayFromVolume(self._volume(kind)) for kind in ("Before", "After"))
         inside, series = (before != 0) & (after != 0), {}
         for name, values in (("Before", before[inside]), ("After", after[inside])):

@@ -11,7 +11,7 @@ from PrepAblationPreprocessLib.step_controls import StepControls
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.case_panel import CasePanel
 from SlicerPrepAblation.bridge.inputs import Choice
-from SlicerPrepAblation.bridge.installation import Needs
+from SlicerPrepAblation.bridge.installation import Packages
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence
@@ -19,11 +19,13 @@ from SlicerPrepAblation.storage.files import replacing
 
 
 class Panel(CasePanel):
+    """The controls of PrepAblation Preprocess."""
+
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(parameters)
         self._steps, self._comparison = StepControls(self.runner, parameters, self.update), Comparison(self.runner)
         save = self.runner.button(
-            _("Save recipe…"), "save_recipe", _("Save these steps, for a cohort or a study"), self._save
+            _("Save recipe…"), "save_recipe", _("Save these steps, for a cohort or an experiment"), self._save
         )
         self._options = controls.section(_("Steps"), controls.column(self._steps.widget, save))
         self.assemble(self._options, _("Preprocess"), _("Take the study through these steps"), self._comparison.widget)
@@ -33,8 +35,9 @@ class Panel(CasePanel):
         super().update()
 
     @property
-    def needs(self) -> Needs:
-        return Needs.RESEARCH if "atlas" in self._steps.steps else Needs.SEGMENTING
+    def packages(self) -> Packages:
+        uses_default_atlas = "atlas" in self._steps.steps and not self._steps.atlas.path
+        return Packages.RESEARCH if uses_default_atlas else Packages.SEGMENTING
 
     def sequences(self, choice: Choice) -> Collection[Sequence]:
         if not choice.sequences:
@@ -68,4 +71,6 @@ class Panel(CasePanel):
                     _("{name} already exists. Choose it in the dialog to replace it.").format(name=path.name)
                 )
             self._write_recipe(path)
-            self.runner.say(_("Saved {path}. Give it as --recipe, or as an arm's recipe in a study.").format(path=path))
+            self.runner.show_status(
+                _("Saved {path}. Give it as --recipe, or as an arm's recipe in an experiment.").format(path=path)
+            )

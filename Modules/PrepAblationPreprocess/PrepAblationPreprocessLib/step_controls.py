@@ -7,14 +7,14 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.controls import Widget
-from SlicerPrepAblation.bridge.file_chooser import COHORT_SUFFIXES, FileChooser
+from SlicerPrepAblation.bridge.file_chooser import FileChooser, fitting_cohort_chooser
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES
 
 
 class Number(NamedTuple):
-    """A whole number if its default is one; a tuple of them if its default is a tuple."""
+    """A step's numeric parameter. It is a whole number if its default is one, and several if that is a tuple."""
 
     parameter: str
     tool_tip: str
@@ -24,6 +24,8 @@ class Number(NamedTuple):
 
 
 class Option(NamedTuple):
+    """A step's parameter that takes one of a few values."""
+
     parameter: str
     tool_tip: str
     values: tuple[str, ...]
@@ -79,15 +81,15 @@ _ATLAS_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
 
 
 class StepControls:
+    """The steps and their parameters, under a list of named recipes that tick them."""
+
     def __init__(self, runner: JobRunner, kept: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._preset = controls.combo_box("recipe", _("Start from one of the eight recipes"))
         self.atlas = FileChooser(
             runner, "atlas_file", _("Another atlas, such as SRI24"), "ICBM152…", _ATLAS_SUFFIXES, on_change
         )
-        self.cohort = FileChooser(
-            runner, "fit_on", _("The cohort table whose patients to fit on"), _("Cohort…"), COHORT_SUFFIXES, on_change
-        )
+        self.cohort = fitting_cohort_chooser(runner, on_change)
         self.widget, layout = controls.form()
         layout.addRow(_("Recipe:"), self._preset)
         self._boxes: dict[str, Widget] = {}
@@ -112,7 +114,7 @@ class StepControls:
         return [step for step, box in self._boxes.items() if box.isChecked()]
 
     def recipe(self) -> list[dict]:
-        """As a recipe file has it."""
+        """The ticked steps with their parameters, as a recipe file has them."""
         recipe = [
             {"step": step} | {one.parameter: self._value(step, one) for one in STEPS[step][2]} for step in self.steps
         ]
@@ -133,6 +135,7 @@ class StepControls:
         self.show_state()
 
     def show_state(self) -> None:
+        """Name the recipe that the ticked steps make, and enable only their parameters."""
         named = next((name for name, steps in RECIPES.items() if self.steps == ["align", *steps, "zscore"]), "")
         own = [] if named else [(_("Your own"), "")]
         controls.fill(self._preset, [*own, *((name, name) for name in RECIPES)], named)

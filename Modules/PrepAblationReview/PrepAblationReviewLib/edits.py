@@ -1,4 +1,4 @@
-"""What a rater does to the mask in the views, in our editor or in any other module."""
+"""Tracks and saves a rater's edits to the mask in the views, whether made in our editor or in another module."""
 
 import time
 
@@ -6,25 +6,26 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from PrepAblationReviewLib.sitting import Sitting
-from PrepAblationReviewLib.stage import DIFFERENCE, Stage
+from PrepAblationReviewLib.item_view import DIFFERENCE, ItemView
+from PrepAblationReviewLib.rating_session import RatingSession
 from SlicerPrepAblation.bridge import nodes, segments
 from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS
 from SlicerPrepAblation.core.errors import InputError
 
 
 class Edits(slicer.util.VTKObservationMixin):
-    """Follows the stage's present mask. `seconds` is the editing time that it has had before."""
+    """Observes the mask that `view` now shows. `seconds` is the editing time of its earlier corrections."""
 
-    def __init__(self, sitting: Sitting, stage: Stage, seconds: float = 0.0) -> None:
+    def __init__(self, session: RatingSession, view: ItemView, seconds: float = 0.0) -> None:
         super().__init__()
-        self._sitting, self._stage, self._seconds = sitting, stage, seconds
+        self._session, self._view, self._seconds = session, view, seconds
         self._last: float | None = None
         self.is_touched = False
         for event in EDITS:
-            self.addObserver(stage.mask.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
+            self.addObserver(view.mask.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
 
     def start_clock(self) -> None:
+        """Count the editing time from now."""
         self._last = time.monotonic()
 
     def _on_edit(self, *_arguments: object) -> None:
@@ -34,33 +35,33 @@ class Edits(slicer.util.VTKObservationMixin):
 
     def check(self) -> None:
         """Refuse to go on while something that was drawn would be left out."""
-        stage, scheme = self._stage, self._sitting.packet.scheme
-        for own, meaning in segments.meanings(stage.mask, scheme).items() if self._may_differ else ():
-            if meaning is None and nodes.segment_array(stage.mask, own, stage.home).any():
+        view, scheme = self._view, self._session.packet.scheme
+        for own, meaning in segments.segments_by_id(view.mask, scheme).items() if self._may_differ else ():
+            if meaning is None and nodes.segment_array(view.mask, own, view.reference).any():
                 raise InputError(
                     _("'{own}' can't be saved. Name it {segments}, or remove it.").format(
-                        own=segments.name_of(stage.mask, own),
+                        own=segments.name_of(view.mask, own),
                         segments=" or ".join(segment.key for segment in scheme.segments),
                     )
                 )
 
     @property
     def _may_differ(self) -> bool:
-        return self.is_touched and self._stage.has_mask and self._stage.mask_name != DIFFERENCE
+        return self.is_touched and self._view.has_mask and self._view.mask_name != DIFFERENCE
 
     def save(self) -> bool:
         """Add a correction if any voxel differs from the file's, and say whether one does."""
         if not self._may_differ:
             return False
-        stage, packet = self._stage, self._sitting.packet
-        loaded = nodes.load_segmentation(stage.file, "Review", stage.home)
+        view, packet = self._view, self._session.packet
+        loaded = nodes.load_segmentation(view.file, "Review", view.reference)
         try:
-            mask, before = (segments.mask_of(node, stage.home, packet.scheme) for node in (stage.mask, loaded))
+            mask, before = (segments.mask_of(node, view.reference, packet.scheme) for node in (view.mask, loaded))
         finally:
             nodes.remove(loaded)
         if differs := not np.array_equal(mask.labels, before.labels):
-            stage.check_unmoved()
-            with packet.new_correction(self._sitting.rater, stage.mask_name, self._seconds) as file:
+            view.check_unmoved()
+            with packet.new_correction(self._session.rater, view.mask_name, self._seconds) as file:
                 nodes.save_mask(mask, file)
-            stage.file = packet.corrections(self._sitting.rater, stage.mask_name)[-1].file
+            view.file = packet.corrections(self._session.rater, view.mask_name)[-1].file
         return differs

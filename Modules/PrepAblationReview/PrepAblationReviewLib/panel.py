@@ -2,25 +2,26 @@
 
 from pathlib import Path
 
-import slicer
 from slicer.i18n import tr as _
 
 from PrepAblationReviewLib.rating_section import RatingSection
+from PrepAblationReviewLib.rating_session import RatingSession
 from PrepAblationReviewLib.result_section import ResultSection
-from PrepAblationReviewLib.set_up import SetUp
-from PrepAblationReviewLib.sitting import Sitting
+from PrepAblationReviewLib.set_up import SetUpSection
 from SlicerPrepAblation.bridge import controls, preferences
+from SlicerPrepAblation.bridge.panel import BasePanel
 from SlicerPrepAblation.bridge.parameters import Parameters
-from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.research.reader_study.packet import KEY, PACKET, QUEUE_SHARE, Packet
 
 
-class Panel(slicer.util.VTKObservationMixin):
+class Panel(BasePanel):
+    """The controls of PrepAblation Review."""
+
     def __init__(self, parameters: Parameters) -> None:
-        super().__init__()
         # Jobs name the sources, and a rater may be the next to open Slicer's log.
-        self.runner = runner = JobRunner(self._update, logs=False)
+        super().__init__(logs=False)
+        runner = self.runner
         self._packet: Packet | None = None
         self._name, self._rater = controls.text_label("folder"), controls.combo_box("rater", _("Your own name"))
         runner.on(self._rater.activated, self._begin)
@@ -32,7 +33,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._rating, self._results, self._set_up = (
             RatingSection(runner),
             ResultSection(runner, parameters),
-            SetUp(runner, parameters, self._open),
+            SetUpSection(runner, parameters, self._open),
         )
         self._creating = controls.section(_("New review"), self._set_up.widget)
         self._parts = controls.page(self._opening, self._rater, self._creating, self._results.widget)
@@ -40,29 +41,25 @@ class Panel(slicer.util.VTKObservationMixin):
         self.widget = controls.column()
         self.widget.layout().addWidget(self._parts, 1)
         self.widget.layout().addWidget(runner.widget)
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._on_scene_closing)
         self._stop()
 
     def enter(self) -> None:
-        with self.runner.reporting():
-            self._rating.resume()
+        self._rating.resume()
 
     def exit(self) -> None:
-        with self.runner.reporting():
-            self._rating.pause()
+        self._rating.pause()
 
     def cleanup(self) -> None:
-        self.runner.cancel()
-        self._on_scene_closing()
-        self._rating.release()
-        self.removeObservers()
-
-    def _on_scene_closing(self, *_arguments: object) -> None:
-        self._rater.setCurrentIndex(0)
+        super().cleanup()
         with self.runner.reporting():
-            self._rating.end(must=True)
+            self.on_scene_closing()
+        self._rating.release()
 
-    def _update(self) -> None:
+    def on_scene_closing(self) -> None:
+        self._rater.setCurrentIndex(0)
+        self._rating.end(must=True)
+
+    def update(self) -> None:
         self._parts.setEnabled(not self.runner.is_busy)
 
     def _stop(self) -> None:
@@ -85,7 +82,7 @@ class Panel(slicer.util.VTKObservationMixin):
             self._open(folder)
 
     def _open(self, folder: Path) -> None:
-        self.runner.say("")
+        self.runner.show_status("")
         self._stop()
         has_key = (folder / KEY).is_file()
         share = folder / QUEUE_SHARE if has_key else folder
@@ -106,9 +103,9 @@ class Panel(slicer.util.VTKObservationMixin):
     def _begin(self) -> None:
         assert self._packet
         rater = controls.chosen_key(self._rater)
-        # If the last rater's edits can't be saved, the sitting stays theirs, and so must the name.
+        # If the last rater's edits can't be saved, the session stays theirs, and so must the name.
         self._rater.setCurrentIndex(max(self._rater.findData(self._rating.rater), 0))
         self._rating.end()
         self._rater.setCurrentIndex(self._rater.findData(rater))
         if rater:
-            self._rating.begin(Sitting(self._packet, rater))
+            self._rating.begin(RatingSession(self._packet, rater))

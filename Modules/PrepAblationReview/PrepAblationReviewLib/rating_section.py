@@ -1,17 +1,16 @@
-"""What a rater works with. It knows only the raters' folder, so it has nothing to give away."""
+"""The rater's controls. They read only the raters' folder, so they can't reveal who made a mask."""
 
 from functools import partial
 
 from slicer.i18n import tr as _
 
 from PrepAblationReviewLib.edits import Edits
-from PrepAblationReviewLib.sitting import Sitting
-from PrepAblationReviewLib.stage import DIFFERENCE, Stage
+from PrepAblationReviewLib.item_view import DIFFERENCE, ItemView
+from PrepAblationReviewLib.rating_session import RatingSession
 from SlicerPrepAblation.bridge import controls
 from SlicerPrepAblation.bridge.editor import Editor
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.label_schemes import LESIONS
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.research.reader_study.packet import CHOICES, WRONG_REFERENCE
 
@@ -21,10 +20,12 @@ _MOST_CHOICES = max(map(len, CHOICES.values()))
 
 
 class RatingSection:
+    """Shows one item at a time, and takes the rater's answer, comment and correction."""
+
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
-        self._sitting: Sitting | None = None
-        self._stage: Stage | None = None
+        self._session: RatingSession | None = None
+        self._view: ItemView | None = None
         self._edits: Edits | None = None
         self._is_settled = self._was_editing = False
         self._settling = controls.timer(SETTLE_MS, self._on_settled, once=True)
@@ -45,10 +46,10 @@ class RatingSection:
         on(self._sequence.activated, self._show)
         on(self._overlay.clicked, self._show)
         on(self._masks.activated, self._switch_mask)
-        on(self._comment.returnPressed, self._note)
+        on(self._comment.returnPressed, self._save_comment)
         self._choices, self._keys = [], []
         for choice in range(1, _MOST_CHOICES + 1):
-            give = partial(self._give, choice)
+            give = partial(self._answer, choice)
             self._choices.append(
                 button("", f"choice_{choice}", _("Record this and go on. Key: {choice}").format(choice=choice), give)
             )
@@ -60,7 +61,9 @@ class RatingSection:
         )
         self._next = button(_("Next"), "next", _("Go to the one after, without answering"), lambda: self._step(1))
         self._correct = button("", "correct", _("Edit the mask in the Segment Editor, once it is rated"), self._edit)
-        self._save = button(_("Save correction"), "save", _("Keep the edits beside the mask, and go on"), self._go_on)
+        self._save = button(
+            _("Save correction"), "save", _("Keep the edits beside the mask, and go on"), self._go_to_next_open
+        )
         controls_above = controls.page(
             self._place,
             self._caption,
@@ -74,26 +77,27 @@ class RatingSection:
         self.widget.layout().addWidget(self._editor.widget, 1)
 
     @property
-    def sitting(self) -> Sitting:
-        assert self._sitting
-        return self._sitting
+    def session(self) -> RatingSession:
+        assert self._session
+        return self._session
 
     @property
     def rater(self) -> str:
-        return self._sitting.rater if self._sitting else ""
+        return self._session.rater if self._session else ""
 
     @property
-    def stage(self) -> Stage:
-        assert self._stage
-        return self._stage
+    def view(self) -> ItemView:
+        assert self._view
+        return self._view
 
-    def begin(self, sitting: Sitting) -> None:
+    def begin(self, session: RatingSession) -> None:
+        """End any earlier session, and show this one's first item without an answer."""
         self.end()
-        self._sitting = sitting
+        self._session = session
         controls.fill(self._sequence, [])
-        for number, (widget, text) in enumerate(zip(self._choices, CHOICES[sitting.packet.kind], strict=False), 1):
+        for number, (widget, text) in enumerate(zip(self._choices, CHOICES[session.packet.kind], strict=False), 1):
             widget.setText(f"{number} {text.capitalize()}")
-        self._go_to(sitting.position)
+        self._go_to(session.position)
 
     def end(self, *, must: bool = False) -> None:
         """Save what is unsaved, and take the item out of the scene. Unless it `must` end, a failure prevents that."""
@@ -103,41 +107,44 @@ class RatingSection:
         finally:
             if must:
                 self._clear()
-                self._sitting = None
+                self._session = None
                 self._update()
 
     def pause(self) -> None:
+        """Save what is unsaved and stop the clock, as the user opens another module."""
         self._was_editing = self._editor.is_open
         self._editor.close()
         self._leave(checked=False)
 
     def resume(self) -> None:
-        if self._sitting and self._was_editing and self.stage.has_mask:
+        """Go on where `pause` left off."""
+        if self._session and self._was_editing and self.view.has_mask:
             self._open_editor()
-        elif self._sitting:
-            self._go_to(self.sitting.position)
+        elif self._session:
+            self._go_to(self.session.position)
 
     def release(self) -> None:
+        """Let go of the scene, for good."""
         self._editor.release()
 
-    def _keep(self) -> None:
-        self.sitting.note(self._comment.property("text").strip())
+    def _save_edits(self) -> None:
+        self.session.set_comment(self._comment.property("text").strip())
         if self._edits and self._edits.save():
-            self._runner.say(_("The correction is saved. The rating stays that of the mask as it came."))
+            self._runner.show_status(_("The correction is saved. The rating stays that of the mask as it came."))
 
     def _leave(self, *, checked: bool = True) -> None:
-        if self._sitting and self._edits:
+        if self._session and self._edits:
             if checked:
                 self._edits.check()
-            self.sitting.stop_clock()
-            self._keep()
+            self.session.stop_clock()
+            self._save_edits()
 
     def _clear(self) -> None:
         self._editor.close()
         self._forget_edits()
-        if self._stage:
-            self._stage.clear()
-        self._stage = None
+        if self._view:
+            self._view.clear()
+        self._view = None
 
     def _forget_edits(self) -> None:
         if self._edits:
@@ -145,44 +152,44 @@ class RatingSection:
         self._edits = None
 
     def _go_to(self, position: int) -> None:
-        self._runner.say("")
+        self._runner.show_status("")
         self._leave()
         self._clear()
-        sitting = self.sitting
-        sitting.position, self._is_settled = position, False
-        item = sitting.item
-        self._comment.setText(sitting.comment)
+        session = self.session
+        session.position, self._is_settled = position, False
+        item = session.item
+        self._comment.setText(session.comment)
         self._comment.clearFocus()
-        usual = Sequence.FLAIR.value if sitting.packet.scheme == LESIONS else ""
+        usual = Sequence.FLAIR.value if session.packet.scheme.lists_lesions else ""
         sequences = [(sequence.upper(), sequence) for sequence in item.sequences]
         controls.fill(self._sequence, sequences, controls.chosen_key(self._sequence) or usual)
         masks = [("Both masks", DIFFERENCE)] * bool(item.difference) + list(item.masks.items())
         controls.fill(self._masks, masks + [(_("Reference"), item.reference)] * bool(item.reference))
         self._overlay.setChecked(True)
-        self._stage = Stage(sitting.packet, item)
+        self._view = ItemView(session.packet, item)
         try:
             self._load(controls.chosen_key(self._masks))
             self._show(centre=True)
-            sitting.start_clock()
+            session.start_clock()
             self._settling.start()
         finally:
             self._update()
 
     def _load(self, mask: str, *, to_edit: bool = False) -> None:
-        """What is rated is always the mask as it came. Editing goes on from the rater's latest correction."""
-        earlier = self.sitting.packet.corrections(self.sitting.rater, mask)[-1:] if to_edit else []
+        """Load a mask as it came, for rating, or with `to_edit` as the rater last corrected it."""
+        earlier = self.session.packet.corrections(self.session.rater, mask)[-1:] if to_edit else []
         self._forget_edits()
-        self.stage.load_mask(mask, earlier[0].file if earlier else None)
-        self._edits = Edits(self.sitting, self.stage, earlier[0].seconds if earlier else 0)
+        self.view.load_mask(mask, earlier[0].file if earlier else None)
+        self._edits = Edits(self.session, self.view, earlier[0].seconds if earlier else 0)
 
     def _show(self, *, centre: bool = False) -> None:
         sequence = controls.chosen_key(self._sequence)
-        self.stage.show(sequence, with_mask=self._overlay.isChecked(), centre=centre)
+        self.view.show(sequence, with_mask=self._overlay.isChecked(), centre=centre)
         if self._editor.is_open:
-            self._editor.hold(self.stage.mask, self.stage.scan(sequence))
+            self._editor.set_target(self.view.mask, self.view.scan(sequence))
 
     def _switch_mask(self) -> None:
-        self._keep()
+        self._save_edits()
         self._load(controls.chosen_key(self._masks))
         self._show()
 
@@ -190,36 +197,36 @@ class RatingSection:
         self._is_settled = self._edits is not None
         self._update()
 
-    def _note(self) -> None:
-        self.sitting.note(self._comment.property("text").strip())
+    def _save_comment(self) -> None:
+        self.session.set_comment(self._comment.property("text").strip())
         self._comment.clearFocus()
 
-    def _give(self, choice: int) -> None:
+    def _answer(self, choice: int) -> None:
         assert self._edits
-        if self._edits.is_touched or not self.stage.is_in_view():
-            self._go_to(self.sitting.position)
+        if self._edits.is_touched or not self.view.is_in_view():
+            self._go_to(self.session.position)
             raise InputError(_("Not recorded: the views had changed. They now show the mask as it came; answer again."))
-        self.sitting.give(choice, self._comment.property("text").strip())
-        if self.sitting.next_open(0) is None:
+        self.session.record_answer(choice, self._comment.property("text").strip())
+        if self.session.next_open(0) is None:
             self._update()
         else:
-            self._go_on()
+            self._go_to_next_open()
 
-    def _go_on(self) -> None:
-        following = self.sitting.next_open(self.sitting.position)
-        self._go_to(self.sitting.position if following is None else following)
+    def _go_to_next_open(self) -> None:
+        following = self.session.next_open(self.session.position)
+        self._go_to(self.session.position if following is None else following)
 
     def _step(self, by: int) -> None:
-        self._go_to(self.sitting.position + by)
+        self._go_to(self.session.position + by)
 
     def _to_correct(self) -> int | None:
-        """This item if it has its answer; else the one that was answered last, as answering moves on."""
-        return self.sitting.position if self.sitting.answer else self.sitting.last_answered
+        """The position that Correct opens: this item's if it is answered, else that of the last one answered."""
+        return self.session.position if self.session.answer else self.session.last_answered
 
     def _edit(self) -> None:
         position = self._to_correct()
         assert position is not None
-        if position != self.sitting.position:
+        if position != self.session.position:
             self._go_to(position)
         self._leave()
         if controls.chosen_key(self._masks) == DIFFERENCE:
@@ -229,27 +236,27 @@ class RatingSection:
 
     def _open_editor(self) -> None:
         self._overlay.setChecked(True)
-        self._editor.open(self.stage.mask, self.stage.home)
+        self._editor.open(self.view.mask, self.view.reference)
         self._show()
         assert self._edits
         self._edits.start_clock()
         self._update()
 
     def _update(self) -> None:
-        self.widget.setVisible(self._sitting is not None)
-        if (sitting := self._sitting) is None:
+        self.widget.setVisible(self._session is not None)
+        if (session := self._session) is None:
             return
-        item, choices, is_editing = sitting.item, CHOICES[sitting.packet.kind], self._editor.is_open
-        noun, count = _("Case") if item.difference else _("Mask"), len(sitting.order)
-        given = f": {choices[sitting.answer.choice - 1]}" if sitting.answer else ""
+        item, choices, is_editing = session.item, CHOICES[session.packet.kind], self._editor.is_open
+        noun, count = _("Case") if item.difference else _("Mask"), len(session.order)
+        given = f": {choices[session.answer.choice - 1]}" if session.answer else ""
         done = (
             _("All are done and saved.")
-            if len(sitting.answers) == count
-            else _("{answers} done.").format(answers=len(sitting.answers))
+            if len(session.answers) == count
+            else _("{answers} done.").format(answers=len(session.answers))
         )
         self._place.setText(
             _("{noun} {position} of {count}{given}. {done}").format(
-                noun=noun, position=sitting.position + 1, count=count, given=given, done=done
+                noun=noun, position=session.position + 1, count=count, given=given, done=done
             )
         )
         if item.difference:
@@ -262,10 +269,10 @@ class RatingSection:
             is_possible = not (item.difference and number == WRONG_REFERENCE and not item.reference)
             widget.setVisible(number <= len(choices))
             widget.setEnabled(self._is_settled and is_possible and not is_editing)
-        self._back.setEnabled(sitting.position > 0)
-        self._next.setEnabled(sitting.position < count - 1)
+        self._back.setEnabled(session.position > 0)
+        self._next.setEnabled(session.position < count - 1)
         position = self._to_correct()
-        is_earlier = position is not None and position != sitting.position
+        is_earlier = position is not None and position != session.position
         self._correct.setText(
             _("Correct {lower} {position}").format(lower=noun.lower(), position=(position or 0) + 1)
             if is_earlier

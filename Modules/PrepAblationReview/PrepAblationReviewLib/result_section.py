@@ -5,19 +5,22 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import controls, installation, preferences
+from SlicerPrepAblation.bridge import controls, preferences
+from SlicerPrepAblation.bridge.cards import read_card
+from SlicerPrepAblation.bridge.jobs import Job
 from SlicerPrepAblation.bridge.model_selector import ModelSelector
 from SlicerPrepAblation.bridge.parameters import Parameters
-from SlicerPrepAblation.bridge.process import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
+from SlicerPrepAblation.bridge.schemes import scheme_of_record
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.label_schemes import LESION
-from SlicerPrepAblation.models.locations import DEFAULT_MODEL
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL, bundled_models
 from SlicerPrepAblation.research.reader_study.packet import KEY, reading
 from SlicerPrepAblation.storage.file_names import REPORT
 
 
 class ResultSection:
+    """The organiser's controls for summarising a review, exporting its masks and fine-tuning on them."""
+
     def __init__(self, runner: JobRunner, parameters: Parameters) -> None:
         self._runner, button = runner, runner.button
         self._folder: Path | None = None
@@ -71,7 +74,7 @@ class ResultSection:
         self.present(None)
 
     def present(self, folder: Path | None) -> None:
-        """`folder` holds the key."""
+        """Show the controls for the review whose key is in `folder`, or hide them for `None`."""
         self._folder, self._shares, self._outcomes = folder, [], {}
         self._model.refresh(_usual_model(folder) if folder else "")
         self._update()
@@ -90,8 +93,6 @@ class ResultSection:
         controls.fill_table(self._scores, [_("Case"), _("Region"), _("Before"), _("After")], cells)
 
     def _run(self, action: str, options: list[str], on_end: Callable[[Job], None] | None = None) -> None:
-        installation.install_missing(installation.Needs.RESEARCH, ask=True)
-
         def keep(job: Job) -> None:
             if job.was_cancelled and action == "retrain":
                 raise InputError(_("Cancelled. With the same masks and settings, fine-tuning goes on from there."))
@@ -101,9 +102,7 @@ class ResultSection:
         self._outcomes.pop(action, None)
         self._update()
         shares = [f"--share={share}" for share in self._shares]
-        self._runner.start(
-            _("Starting"), ["review", action, str(self._folder), *shares, *options, "--json"], on_end or keep
-        )
+        self._runner.start(["review", action, str(self._folder), *shares, *options], on_end or keep)
 
     def _summarise(self) -> None:
         self._run("summary", [])
@@ -119,7 +118,7 @@ class ResultSection:
             self._run(
                 "cohort",
                 [f"--output={folder}"],
-                lambda job: self._runner.say(
+                lambda job: self._runner.show_status(
                     _("{rows} cases are in {folder}.").format(rows=len(job.rows()), folder=folder)
                 ),
             )
@@ -127,7 +126,7 @@ class ResultSection:
     def _add(self) -> None:
         if folder := controls.ask_for_folder(self.widget, _("Choose a raters' folder"), preferences.results_folder()):
             self._shares = list(dict.fromkeys([*self._shares, folder]))
-            self._runner.say("\n".join([_("Answers are now read from only:"), *map(str, self._shares)]))
+            self._runner.show_status("\n".join([_("Answers are now read from only:"), *map(str, self._shares)]))
 
     def _open(self, action: str) -> None:
         controls.open_file(Path(self._outcomes[action]["folder"]) / REPORT)
@@ -136,11 +135,13 @@ class ResultSection:
         model = Path(self._outcomes["retrain"]["model"])
         preferences.add_model(model)
         self._model.refresh()
-        self._runner.say(
+        self._runner.show_status(
             _("{name} is now in the lists of models. It lies in {parent}.").format(name=model.name, parent=model.parent)
         )
 
 
 def _usual_model(folder: Path) -> str:
+    """The bundled model that segments what the review's masks show, if there is one."""
     with reading(folder / KEY) as key:
-        return "ms" if key["regions"] == [LESION.key] else DEFAULT_MODEL
+        scheme = scheme_of_record(key["regions"], key)
+    return next((name for name in (DEFAULT_MODEL, *bundled_models()) if scheme.includes(read_card(name).scheme)), "")

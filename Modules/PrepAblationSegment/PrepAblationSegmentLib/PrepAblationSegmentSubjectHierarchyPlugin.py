@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from SlicerPrepAblation.bridge import hierarchy, scene, views
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.current_study import current
-from SlicerPrepAblation.bridge.owners import Study
+from SlicerPrepAblation.bridge.scene_studies import SceneStudy
 
 
 class PrepAblationSegmentSubjectHierarchyPlugin(AbstractScriptedSubjectHierarchyPlugin):
@@ -33,7 +33,7 @@ class PrepAblationSegmentSubjectHierarchyPlugin(AbstractScriptedSubjectHierarchy
     def _open(self, *_arguments: object) -> None:
         study = hierarchy.study_at(self._item)
         if study:
-            current().turn_to(Study.at(study))
+            current().switch_to(SceneStudy.at(study))
         else:
             views.show(self._scan(), reset=True)
         slicer.util.selectModule("PrepAblationSegment")

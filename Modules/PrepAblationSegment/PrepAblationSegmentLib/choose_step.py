@@ -19,12 +19,17 @@ _CASE_HEIGHT, _BUTTON_HEIGHT = 222, 36
 
 
 class ChooseStep:
-    """Texts that come and go lie below the buttons, so that those stay where they are."""
+    """The case, the model and the Segment button. Texts that come and go lie below, so that no button moves."""
 
     def __init__(
-        self, runner: JobRunner, parameters: Parameters, on_start: Callable[[], None], on_review: Callable[[], None]
+        self,
+        runner: JobRunner,
+        parameters: Parameters,
+        on_start: Callable[[], None],
+        on_review: Callable[[], None],
+        has_waiting_result: Callable[[], bool],
     ) -> None:
-        self._runner, self.has_waiting_result = runner, False
+        self._runner, self._has_waiting_result = runner, has_waiting_result
         self.cases = CaseSelector(runner, parameters, self.update)
         self.models = ModelSelector(runner, self.update)
         for box in (self.models.model_box, self.models.device_box):
@@ -52,21 +57,22 @@ class ChooseStep:
         self.widget.layout().addWidget(controls.scrolling(controls.page(self._hint, self.models.headline, advanced)), 1)
 
     def place_status(self, status: Widget) -> None:
+        """Put the panel's status line under the buttons."""
         self.widget.layout().insertWidget(1, status)
 
     def update(self) -> None:
-        """Say what is missing before anything starts."""
+        """Enable the controls that can be used, and say what has yet to be chosen."""
         obstacle = self.cases.obstacle(lambda choice: runs.needed_sequences(choice, self.models.model))
-        self._hint.setText(obstacle or self.cases.notes)
+        controls.show_text(self._hint, obstacle or self.cases.notes)
         self._hint.setStyleSheet("font-weight: bold" if obstacle else "")
-        self._hint.setVisible(bool(obstacle or self.cases.notes))
         self._segment.setEnabled(not obstacle)
-        self._review.setEnabled(self.has_waiting_result or bool(results_of(current().study.item)))
+        self._review.setEnabled(self._has_waiting_result() or bool(results_of(current().study.item)))
         for part in (self._inputs, self._advanced):
             part.setEnabled(not self._runner.is_busy)
         self._folder.setText(str(preferences.results_folder()))
 
     def segmenting(self) -> Task[SceneResult]:
+        """The task that segments the chosen case with the chosen model."""
         models, choice = self.models, (yield from self.cases.chosen())
         return (yield from runs.segment(choice, models.model, models.device, models.take_grade()))
 

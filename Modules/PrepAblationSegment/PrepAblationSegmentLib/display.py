@@ -14,7 +14,7 @@ SIDE_BY_SIDE = "all"
 
 
 class Display:
-    """`on_change` is called after the user has chosen something else to see."""
+    """The list of sequences and the Mask box. `on_change` is called after the user has changed either."""
 
     def __init__(self, runner: JobRunner, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
@@ -48,12 +48,12 @@ class Display:
         return self._was_side_by_side and controls.chosen_key(self._box) != SIDE_BY_SIDE
 
     def scan(self, result: SceneResult) -> Node:
-        """The scan that edits go by."""
+        """The scan that is shown, which is also the editor's source volume."""
         key = controls.chosen_key(self._box)
         return result.reference if key == SIDE_BY_SIDE else result.volumes.get(Sequence(key), result.reference)
 
     def show(self, result: SceneResult, masks: list[Node], *, to_work_on: bool = False) -> None:
-        """What is about to be edited or saved is shown even if the user had turned it off."""
+        """Put the chosen scan and these masks in the views. `to_work_on` shows them even if Mask was turned off."""
         if to_work_on:
             self._overlay.setChecked(True)
         reset, self._was_side_by_side = self.is_reframing, controls.chosen_key(self._box) == SIDE_BY_SIDE
@@ -70,6 +70,7 @@ class Display:
                 controls.choose(self._box, sequence.value)
 
     def leave_side_by_side(self) -> None:
+        """Go back to one sequence in all views, if each shows its own."""
         if self._was_side_by_side:
             self._flip(0)
 

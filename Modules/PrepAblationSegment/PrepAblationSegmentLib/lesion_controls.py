@@ -16,12 +16,13 @@ DOUBLE_CLICK_SECONDS = 0.3
 
 
 class LesionControls:
-    """`erase` is called to drop the current lesion, and has to call `show` with the mask that is left."""
+    """The lesion's caption and buttons. `erase` drops the current lesion, and has to call `show` afterwards."""
 
     def __init__(self, runner: JobRunner, erase: Callable[[], None]) -> None:
         self.lesions: Lesions | None = None
         self._erase, self._dropped_at = erase, 0.0
         self._result: SceneResult | None = None
+        self._is_blank = True
         self._dropped: list[tuple[int, ...]] = []
         self._label = controls.text_label("lesion")
         self._label.setWordWrap(False)
@@ -37,6 +38,7 @@ class LesionControls:
         self.widget = controls.row(self._label, *steps, self._drop, stretch_first=True)
 
     def forget(self) -> None:
+        """Let go of the result, and take the crosshair off its lesion."""
         self.lesions, self._result, self._dropped = None, None, []
         views.mark(None)
 
@@ -48,14 +50,17 @@ class LesionControls:
             self.lesions = restored
             self._dropped.pop()
             self.go_to_current()
+        self._is_blank = not (mask and mask.labels.any())
         self._describe()
 
     def step(self, by: int) -> None:
+        """Go to the next (1) or previous (-1) lesion."""
         if self.lesions is not None:
             self.lesions.step(by)
             self.go_to_current()
 
     def look_at_all(self) -> None:
+        """Aim the 3D view at all the lesions."""
         if self._result and self.lesions:
             views.look_at([nodes.world_position(self._result.reference, corner) for corner in self.lesions.corners])
 
@@ -70,7 +75,7 @@ class LesionControls:
         self._dropped_at = time.monotonic()
 
     def go_to_current(self) -> None:
-        """Among several lesions, the crosshair says which is meant."""
+        """Move the views to the current lesion, and mark it with the crosshair if there are several."""
         if self._result and self.lesions and self.lesions.anchor:
             views.go_to(place := nodes.world_position(self._result.reference, self.lesions.anchor))
             views.mark(place if len(self.lesions) > 1 else None)
@@ -84,5 +89,5 @@ class LesionControls:
             self._label.setText(text.format(number=lesions.position + 1, count=len(lesions), volume=lesions.volume_ml))
             return
         views.mark(None)
-        text = _("Lesions: {count}") if lesions else _("The mask is empty")
+        text = _("The mask is empty") if self._is_blank else _("Lesions: {count}")
         self._label.setText("" if lesions is None else text.format(count=len(lesions)))

@@ -10,10 +10,13 @@ from SlicerPrepAblation.core.shapes import deepest_voxel, parts_of
 
 
 class Lesions:
-    """Largest first. The current one is known by a voxel inside it, so an edit can't make it another."""
+    """The connected parts of a mask's main region, largest first.
+
+    The current one is known by `anchor`, a voxel inside it, so that an edit can't make it another.
+    """
 
     def __init__(self, mask: Mask, anchor: tuple[int, ...] | None = None) -> None:
-        self._grid, inside = mask.grid, mask.labels > 0
+        self._grid, inside = mask.grid, mask.main_region()
         self._box = bounding_box(inside, 1) if inside.any() else (slice(0, 1),) * 3
         self._corner = np.array([side.start for side in self._box])
         self._parts, self._sizes = parts_of(inside[self._box])
@@ -40,7 +43,7 @@ class Lesions:
 
     @property
     def corners(self) -> list[tuple[int, ...]]:
-        """Of the box around all the lesions, as voxels."""
+        """The corners of the box around all the lesions, as voxels."""
         return list(itertools.product(*((side.start, side.stop) for side in self._box)))
 
     @property
@@ -52,6 +55,7 @@ class Lesions:
         self.go_to(min(by, 0) if self.position is None else self.position + by)
 
     def go_to(self, position: int) -> None:
+        """Make the lesion at this position the current one, counting round."""
         self.anchor = None
         if self._order:
             inside = self._parts == self._order[position % len(self)]

@@ -1,4 +1,4 @@
-"""From a result's folder into the scene, in steps that are each too short to be felt."""
+"""Loads a result's folder into the scene, in steps that are each too short to freeze the window."""
 
 import json
 from pathlib import Path
@@ -13,13 +13,14 @@ from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.labels import LabelScheme, Segment
 from SlicerPrepAblation.storage import file_names
 
 # The window spans these percentiles of the brain's voxels, and a little more so that the lesion isn't burnt out.
 _WINDOW_PERCENTILES = (0.5, 99.8)
 _HEADROOM = 0.1
-# In 3D, each segment lets those inside it show through.
-_OPACITY_3D = {"oedema": 0.25, "enhancing": 0.7}
+# In 3D, the outermost and the innermost of nested segments let the others show through.
+_OUTERMOST_OPACITY, _INNERMOST_OPACITY = 0.25, 0.7
 
 Window = tuple[float, float]
 
@@ -44,11 +45,9 @@ def load_result(folder: Path, origin: Origin, study: int, instances: str) -> Tas
             reference.SetAttribute(database.INSTANCES, instances)
         mask = made["mask"] = nodes.load_segmentation(folder / file_names.SEGMENTATION, f"{prefix} mask", reference)
         hierarchy.file_under(study, [mask])
-        _describe_segments(mask, record["model"]["name"])
-        yield None
-        mask.CreateClosedSurfaceRepresentation()
-        yield None
-        return SceneResult.create(mask, volumes, folder, origin, record)
+        result = SceneResult.create(mask, volumes, folder, origin, record)
+        _describe_segments(result, record["model"]["name"])
+        return result
     except BaseException:
         for node in made.values():
             nodes.remove(node)
@@ -64,7 +63,7 @@ def revert(result: SceneResult) -> None:
         result.node.GetSegmentation().DeepCopy(saved.GetSegmentation())
     finally:
         nodes.remove(saved)
-    _describe_segments(result.node, json.loads((result.folder / file_names.RESULT).read_bytes())["model"]["name"])
+    _describe_segments(result, json.loads((result.folder / file_names.RESULT).read_bytes())["model"]["name"])
     result.node.CreateClosedSurfaceRepresentation()
 
 
@@ -81,7 +80,7 @@ def _read_scans(folder: Path, sequences: list[str]) -> dict[str, tuple[sitk.Imag
 
 
 def _window(image: sitk.Image, brain: sitk.Image | None) -> Window:
-    """From the brain's voxels alone, as the scalp's fat would make the brain dark."""
+    """Choose a display window from the brain's voxels alone, as the scalp's fat would make the brain dark."""
     sparse = image[::2, ::2, :]
     values = sitk.GetArrayFromImage(sparse)
     inside = (values != 0) & (brain is None or Grid.of(sparse).sample(brain, nearest=True) > 0)
@@ -89,10 +88,17 @@ def _window(image: sitk.Image, brain: sitk.Image | None) -> Window:
     return float(low), float(high + _HEADROOM * (high - low))
 
 
-def _describe_segments(mask: Node, model: str) -> None:
+def _opacity_3d(segment: Segment | None, scheme: LabelScheme) -> float:
+    is_around = segment is not None and any(scheme.surrounds(segment, other) for other in scheme.segments)
+    is_inside = segment is not None and any(scheme.surrounds(other, segment) for other in scheme.segments)
+    return 1 if is_around == is_inside else _OUTERMOST_OPACITY if is_around else _INNERMOST_OPACITY
+
+
+def _describe_segments(result: SceneResult, model: str) -> None:
+    mask = result.node
     mask.GetDisplayNode().SetOpacity2DFill(0.2)
-    for segment_id in nodes.segment_ids(mask):
-        mask.GetDisplayNode().SetSegmentOpacity3D(segment_id, _OPACITY_3D.get(segment_id, 1))
+    for segment_id, meaning in result.segments_by_id().items():
+        mask.GetDisplayNode().SetSegmentOpacity3D(segment_id, _opacity_3d(meaning, result.scheme))
         # Without these, Slicer's SEG exporter would call the mask manual.
         segment = mask.GetSegmentation().GetSegment(segment_id)
         segment.SetTag("DICOM.SegmentAlgorithmType", "SEMIAUTOMATIC")

@@ -7,72 +7,71 @@ from slicer.i18n import tr as _
 from PrepAblationSegmentLib import runs, saving
 from PrepAblationSegmentLib.choose_step import ChooseStep
 from PrepAblationSegmentLib.review_step import ReviewStep
-from PrepAblationSegmentLib.scene_result import SceneResult, adopt_results, results_of
+from PrepAblationSegmentLib.scene_result import SceneResult, file_results_under_studies, results_of
 from SlicerPrepAblation.bridge import controls, installation, scene, views
-from SlicerPrepAblation.bridge.cards import read_card
-from SlicerPrepAblation.bridge.current_study import Follower, current
+from SlicerPrepAblation.bridge.current_study import StudyObserver, current
+from SlicerPrepAblation.bridge.panel import BasePanel
 from SlicerPrepAblation.bridge.parameters import Parameters
-from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.bridge.tasks import Task
 
 
-class Panel(slicer.util.VTKObservationMixin):
+class Panel(BasePanel):
+    """The controls of PrepAblation Segment."""
+
     def __init__(self, parameters: Parameters) -> None:
         super().__init__()
-        self.runner = runner = JobRunner(self._update)
+        runner = self.runner
         self._waiting: SceneResult | None = None
-        self._choosing = ChooseStep(runner, parameters, self._start, self._review_waiting)
+        self._choosing = ChooseStep(
+            runner, parameters, self._start, self._review_waiting, lambda: bool(self._waiting_notice())
+        )
         self._reviewing = ReviewStep(runner, parameters, self.choose, self._start_again)
-        self._follower = Follower(runner, self._follow, self._reviewing.follow_views)
-        parameters.on_restored = self._update
+        self._observer = StudyObserver(runner, self._follow, self._reviewing.follow_views)
+        parameters.on_restored = self.update
         self.widget = controls.column(self._choosing.widget, self._reviewing.widget)
 
         mrml = slicer.mrmlScene
         # A scene in the middle of a change can't be read, so the panel catches up when the event loop next runs.
         self._refresh_soon = controls.timer(0, self._refresh, once=True)
-        self.addObserver(mrml, mrml.StartCloseEvent, self._on_scene_closing)
         self.addObserver(mrml, mrml.EndImportEvent, self._on_scene_loaded)
         self.addObserver(mrml, mrml.NodeRemovedEvent, self._on_node_removed)
         self._show_step()
 
     def enter(self) -> None:
-        with self.runner.reporting():
-            adopt_results()
-            self._choosing.models.refresh()
-            self._choosing.cases.enter()
-            self._follower.start()
         self._refresh()
+        self._choosing.models.refresh()
+        self._choosing.cases.enter()
+        self._observer.start()
+        self.update()
 
     def exit(self) -> None:
-        self._follower.stop()
+        self._observer.stop()
         self._choosing.cases.exit()
-        with self.runner.reporting():
-            self._reviewing.leave()
+        self._reviewing.leave()
 
     def cleanup(self) -> None:
-        self.runner.cancel()
-        saving.cancel_follow_ups()
+        super().cleanup()
+        saving.cancel_documents()
         self._refresh_soon.stop()
-        self._follower.stop()
+        self._observer.stop()
         self._choosing.cases.cleanup()
         self._reviewing.cleanup()
-        self.removeObservers()
 
     def choose(self) -> None:
         """Go to the first step."""
         is_unsaved = self._reviewing.result is not None and not self._reviewing.is_saved
         self._reviewing.leave()
         self._reviewing.close()
-        self._say_what_waits(is_unsaved)
+        self._announce_waiting_result(is_unsaved)
         self._show_step()
 
-    def _say_what_waits(self, is_unsaved: bool = False) -> None:
+    def _announce_waiting_result(self, is_unsaved: bool = False) -> None:
         if not self.runner.is_busy:
             unsaved = _("The mask that you left has corrections that are not saved. They stay in the scene.")
-            self.runner.say(self._ready() or unsaved * is_unsaved)
+            self.runner.show_status(self._waiting_notice() or unsaved * is_unsaved)
 
-    def _ready(self) -> str:
+    def _waiting_notice(self) -> str:
         if self._waiting is None or not scene.is_present(self._waiting.node):
             return ""
         return _("{mask} is ready. To see it, go to the first step and press Review.").format(
@@ -90,7 +89,7 @@ class Panel(slicer.util.VTKObservationMixin):
         return ""
 
     def _review_waiting(self) -> None:
-        if self._waiting and self._ready():
+        if self._waiting and self._waiting_notice():
             self.runner.run(_("Opening the result"), self._presenting(self._waiting))
         else:
             self._review_current()
@@ -99,7 +98,7 @@ class Panel(slicer.util.VTKObservationMixin):
         try:
             self._reviewing.open(result, afresh=afresh)
         finally:
-            self._follower.skip()
+            self._observer.skip()
             self._show_step()
 
     def _review_current(self) -> None:
@@ -107,7 +106,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._review(max(results, key=lambda result: result.node.GetDisplayVisibility()))
 
     def _follow(self) -> None:
-        """Another study is in the views. If it was chosen in the first step, the user is not taken from there."""
+        """Show the result of the study that is now in the views, unless the user chose it in the first step."""
         self._choosing.models.forget_grade()
         held, is_chosen_here = self._reviewing.result, current().is_from_a_panel
         if held and scene.is_present(held.node) and held.study == current().study.item:
@@ -116,7 +115,7 @@ class Panel(slicer.util.VTKObservationMixin):
         if self._waiting and self._waiting.study == current().study.item:
             self._waiting = None
         if results_of(current().study.item) and not is_chosen_here and (held or not self.runner.is_busy):
-            self._say_what_waits()
+            self._announce_waiting_result()
             self._review_current()
         else:
             self.choose()
@@ -127,27 +126,26 @@ class Panel(slicer.util.VTKObservationMixin):
         step.place_status(self.runner.widget)
         self._choosing.widget.setVisible(not is_reviewing)
         self._reviewing.widget.setVisible(is_reviewing)
-        self._update()
+        self.update()
 
-    def _update(self) -> None:
-        self._choosing.has_waiting_result = bool(self._ready())
+    def update(self) -> None:
         self._choosing.update()
         self._reviewing.update_controls()
 
     def _refresh(self) -> None:
         with self.runner.reporting():
-            adopt_results()
+            file_results_under_studies()
             if (held := self._reviewing.result) and not scene.is_present(held.node):
                 self.choose()
             self._reviewing.refresh()
-            self._update()
+            self.update()
 
-    def _on_scene_closing(self, *_arguments: object) -> None:
+    def on_scene_closing(self) -> None:
         self.runner.cancel()
         self._reviewing.close()
-        self.runner.say("")
+        self.runner.show_status("")
         self._show_step()
-        views.put_back()
+        views.restore_layout()
 
     def _on_scene_loaded(self, *_arguments: object) -> None:
         self._refresh_soon.start()
@@ -158,12 +156,14 @@ class Panel(slicer.util.VTKObservationMixin):
             self._refresh_soon.start()
 
     def _start(self) -> None:
-        installation.install_missing(read_card(self._choosing.models.model).needs, ask=True)
+        models = self._choosing.models
+        installation.install_for("segment", f"--model={models.model}", f"--device={models.device}")
         self._run(self._choosing.segmenting())
 
     def _start_again(self) -> None:
-        installation.install_missing(ask=True)
-        self._run(runs.segment_again(self._reviewing.current(), self._choosing.models.device))
+        result, device = self._reviewing.current(), self._choosing.models.device
+        installation.install_for(*result.origin.command, f"--device={device}")
+        self._run(runs.segment_again(result, device))
 
     def _run(self, segmenting: Task[SceneResult]) -> None:
         def task() -> Task[str]:
@@ -171,9 +171,9 @@ class Panel(slicer.util.VTKObservationMixin):
             before = current().study
             self._waiting = result = yield from segmenting
             yield from self.runner.until_open()
-            current().catch_up()
+            current().synchronise()
             if current().study == before or current().study.item == result.study:
                 return (yield from self._presenting(result))
-            return self._ready()
+            return self._waiting_notice()
 
         self.runner.run(_("Starting"), task())

@@ -15,7 +15,7 @@ from PrepAblationSegmentLib.loading import revert
 from PrepAblationSegmentLib.save_controls import SaveControls
 from PrepAblationSegmentLib.scene_result import SceneResult, results_of
 from PrepAblationSegmentLib.volume_table import VolumeTable
-from SlicerPrepAblation.bridge import controls, hierarchy, process, scene, views
+from SlicerPrepAblation.bridge import controls, hierarchy, installation, scene, schemes, views
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS, Editor
@@ -23,14 +23,17 @@ from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.label_schemes import CAVITY
 
 MEASURE_DELAY_MS = 150
-_OWNER_HEIGHT, _NOTES_HEIGHT = 36, 76
+# The slices are drawn before the 3D surface is made.
+SURFACE_DELAY_MS = 100
+_PATIENT_HEIGHT, _NOTES_HEIGHT = 36, 76
 _WARNING = "background: #fff3d6; color: #7a4100; padding: 3px"
 
 
 class ReviewStep(slicer.util.VTKObservationMixin):
-    """`result` is the one in hand, if any. `on_back` returns to the first step, and `on_rerun` segments again."""
+    """The controls for the open `result`. `on_back` returns to the first step, and `on_rerun` segments again."""
 
     def __init__(
         self, runner: JobRunner, parameters: Parameters, on_back: Callable[[], None], on_rerun: Callable[[], None]
@@ -43,24 +46,35 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self.is_saved = True
         self._last_edit: float | None = None
         self._measure_soon = controls.timer(MEASURE_DELAY_MS, self._after_edit, once=True)
-        self._editor, self._table = Editor("PrepAblationSegment"), VolumeTable()
-        self._display, self._saving = Display(runner, self._on_display), SaveControls(runner, parameters, self._take)
+        self._surface_soon = controls.timer(SURFACE_DELAY_MS, self._make_surface, once=True)
+        self._add_cavity = runner.button(
+            _("Add cavity"),
+            "add_cavity",
+            _("Add a segment for a resection cavity, which is measured apart from the tumour"),
+            lambda: self._editor.add_segment(CAVITY),
+        )
+        self._editor: Editor = Editor("PrepAblationSegment", self._add_cavity)
+        self._table = VolumeTable()
+        self._display, self._saving = (
+            Display(runner, self._on_display),
+            SaveControls(runner, parameters, self._result_in_view),
+        )
         runner.after_each_task.append(self._measure)
         self._build(on_back, on_rerun)
 
     def _build(self, on_back: Callable[[], None], on_rerun: Callable[[], None]) -> None:
         button = self._runner.button
-        self._owner, self._notes = controls.text_label("owner"), controls.text_label("notes")
-        self._owner.setStyleSheet("font-weight: bold")
-        self._owner.setWordWrap(False)
+        self._patient, self._notes = controls.text_label("owner"), controls.text_label("notes")
+        self._patient.setStyleSheet("font-weight: bold")
+        self._patient.setWordWrap(False)
         self._back = button(
             _("Other study"), "back", _("Choose another study, or other settings for this one"), on_back
         )
         heading, notes = (
-            controls.row(self._owner, self._back, stretch_first=True),
+            controls.row(self._patient, self._back, stretch_first=True),
             controls.scrolling(self._notes, _NOTES_HEIGHT),
         )
-        heading.setFixedHeight(_OWNER_HEIGHT)
+        heading.setFixedHeight(_PATIENT_HEIGHT)
 
         self._correct = button(_("Correct"), "correct", _("Open or close the Segment Editor here"), self._toggle_editor)
         self._correct.setCheckable(True)
@@ -70,7 +84,9 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         edit_brain = button(_("Correct"), "correct_brain", _("Edit the brain mask"), self._correct_brain)
         rerun = button(_("Segment again with it"), "rerun", _("Make a new result with this brain mask"), on_rerun)
         self._brain_row = controls.row(edit_brain, rerun)
-        self._revert = button(_("Revert"), "revert", _("Go back to the mask as it was last saved"), self._go_back)
+        self._revert = button(
+            _("Revert"), "revert", _("Go back to the mask as it was last saved"), self._revert_to_saved
+        )
         more, layout = controls.form()
         layout.addRow(_("Result:"), controls.row(self._box, self._revert, stretch_first=True))
         layout.addRow(_("Brain mask:"), self._brain_row)
@@ -92,27 +108,31 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             self.widget.layout().addWidget(lower_part, 1)
 
     def place_status(self, status: Widget) -> None:
+        """Put the panel's status line under the buttons."""
         self.widget.layout().insertWidget(1, status)
 
     def current(self) -> SceneResult:
+        """The open result. Raises `InputError` if there is none."""
         if self.result is None:
             raise InputError(_("There is no result yet. Segment a study first."))
         return self.result
 
     def open(self, result: SceneResult, *, afresh: bool = False) -> None:
-        """Take up a result, and put it in the views. `afresh` starts from the scan that the mask lies on."""
+        """Open a result, and put it in the views. `afresh` starts from the scan that the mask lies on."""
         self.close()
         views.end_side_by_side()
         self.result, self._edited = result, result.node
         for event in EDITS:
             self.addObserver(result.node.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
-        self._owner.setText(hierarchy.title_of(result.study))
+        self.addObserver(result.node, "ModifiedEvent", self._show_notes)
+        self._patient.setText(hierarchy.title_of(result.study))
         entries = [(one.node.GetName(), one.node.GetID()) for one in results_of(result.study)]
         controls.fill(self._box, entries, result.node.GetID())
         self._display.offer(result, None if afresh else current().scan)
         self._show()
         self._measure()
         self._lesions.look_at_all()
+        self._surface_soon.start()
 
     def frame(self) -> None:
         """Fit the head into the views, and go to the largest lesion."""
@@ -121,22 +141,23 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             self._lesions.step(1)
 
     def close(self) -> None:
+        """Let go of the result. Its nodes, with any edits, stay in the scene."""
         self.stop_editing()
         self._measure_soon.stop()
+        self._surface_soon.stop()
         self.removeObservers()
         self._lesions.forget()
-        process.stand_down()
         self.result = self._edited = None
 
     def leave(self) -> None:
-        """Another module is being opened."""
+        """Close the editor and end the side-by-side views, as the user goes to another step or module."""
         self.stop_editing()
         if self.result and scene.is_present(self.result.node) and current().study.item == self.result.study:
             self._display.leave_side_by_side()
         views.end_side_by_side()
 
     def follow_views(self) -> None:
-        """Take up another result of the study if that is now the one shown, and keep the controls true."""
+        """Open another result of the study if that is now the one shown, and set the controls to match the views."""
         if self.result and scene.is_present(self.result.node):
             shown = [one for one in results_of(self.result.study) if one.node.GetDisplayVisibility()]
             if shown and not self.result.node.GetDisplayVisibility():
@@ -144,22 +165,25 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             self._display.follow(self.result, current().scan)
 
     def refresh(self) -> None:
-        """Catch up with nodes that were removed."""
+        """Measure again, after nodes were removed or loaded."""
         if self.result and not scene.is_present(self._edited):
             self._edited = self.result.node
             self.stop_editing()
         self._measure()
 
     def stop_editing(self) -> None:
+        """Close the editor, and stop counting editing time."""
         self._editor.close()
         self._last_edit = None
         self.update_controls()
 
     def cleanup(self) -> None:
+        """Let go of the result and the scene, for good."""
         self.close()
         self._editor.release()
 
     def update_controls(self) -> None:
+        """Enable and show the controls that can be used now."""
         if (result := self.result) is None:
             return
         idle = not self._runner.is_busy
@@ -170,6 +194,12 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self._saving.update(result, self.is_saved)
         self._brain_row.setEnabled(idle and result.has_brain)
         self._revert.setEnabled(idle and not self.is_saved)
+        may_have_cavity = self._edited is result.node and CAVITY in schemes.editable(result.scheme).segments
+        self._add_cavity.setVisible(may_have_cavity and CAVITY not in result.segments_by_id().values())
+
+    def _make_surface(self) -> None:
+        if self.result and scene.is_present(self.result.node):
+            self.result.node.CreateClosedSurfaceRepresentation()
 
     def _on_result_chosen(self) -> None:
         self.open(SceneResult(slicer.mrmlScene.GetNodeByID(controls.chosen_key(self._box))))
@@ -182,7 +212,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             if not self.hasObserver(moved, moved.TransformModifiedEvent, self._on_edit):
                 self.addObserver(moved, moved.TransformModifiedEvent, self._on_edit)
         self._display.show(result, list(dict.fromkeys([result.node, self._edited])), to_work_on=to_work_on)
-        self._editor.hold(self._edited, self._display.scan(result))
+        self._editor.set_target(self._edited, self._display.scan(result))
 
     def _on_display(self) -> None:
         was_reframed = self._display.is_reframing
@@ -200,29 +230,30 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self._last_edit = now
         self._measure()
         if not (self.is_saved or self._runner.is_busy or self._runner.shows_problem):
-            self._runner.say("")
+            self._runner.show_status("")
 
     def _measure(self) -> None:
         if (result := self.result) is None or not scene.is_present(result.node):
             return
         mask = None
-        self._show_notes(result)
+        self._show_notes()
         with self._runner.reporting():
             mask = result.mask()
             self.is_saved = result.is_saved(mask)
             if not self.is_saved:
-                process.stand_by("correct")
+                installation.start_worker_ahead()
         self._table.show(result, mask)
         self._lesions.show(result, mask)
         self.update_controls()
 
-    def _show_notes(self, result: SceneResult) -> None:
-        names = " or ".join(segment.key for segment in result.scheme.segments)
+    def _show_notes(self, *_arguments: object) -> None:
+        result = self.current()
+        names = " or ".join(segment.key for segment in schemes.editable(result.scheme).segments)
         notes = [
             _("'{name}' is not counted or saved. To count it, name it {names}.").format(
                 name=result.segment_name(own), names=names
             )
-            for own, meaning in result.meanings().items()
+            for own, meaning in result.segments_by_id().items()
             if meaning is None
         ] + result.warnings
         self._notes.setText(
@@ -231,16 +262,16 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self._notes.setStyleSheet(_WARNING if notes else "")
 
     def _drop_lesion(self) -> None:
-        result = self._take()
+        result = self._result_in_view()
         self._measure()
         if (lesions := self._lesions.lesions) and lesions.anchor:
-            self._editor.remember_for_undo()
+            self._editor.save_state_for_undo()
             result.erase(lesions.voxels)
             self._measure()
 
-    def _go_back(self) -> None:
-        result = self._take()
-        self._editor.remember_for_undo()
+    def _revert_to_saved(self) -> None:
+        result = self._result_in_view()
+        self._editor.save_state_for_undo()
         revert(result)
 
     def _toggle_editor(self) -> None:
@@ -262,8 +293,8 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         finally:
             self._measure()
 
-    def _take(self) -> SceneResult:
-        """What is about to be changed, saved or exported is put in view."""
+    def _result_in_view(self) -> SceneResult:
+        """Put the result's mask in view, as it is about to be changed, saved or exported, and return the result."""
         if self._edited is not self.current().node:
             self._edited = self.current().node
             self.stop_editing()

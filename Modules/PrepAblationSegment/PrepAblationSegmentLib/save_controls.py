@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from PrepAblationSegmentLib import saving
 from PrepAblationSegmentLib.scene_result import SceneResult
-from SlicerPrepAblation.bridge import controls
+from SlicerPrepAblation.bridge import controls, schemes
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.tasks import Task
@@ -16,7 +16,7 @@ from SlicerPrepAblation.storage import file_names
 
 
 class SaveControls:
-    """`take_result` gives the result to act on. Report and Export save it first, so they never show an older mask."""
+    """Save, Report and Export, for the result that `take_result` gives. The last two save it first."""
 
     def __init__(self, runner: JobRunner, parameters: Parameters, take_result: Callable[[], SceneResult]) -> None:
         self._runner, self._take_result, button = runner, take_result, runner.button
@@ -32,6 +32,7 @@ class SaveControls:
         parameters.keep_check(self.to_database)
 
     def update(self, result: SceneResult, is_saved: bool) -> None:
+        """Enable the buttons that can be used now."""
         for button in self.buttons:
             button.setEnabled(not self._runner.is_busy and not (is_saved and button is self._save))
         self.to_database.setEnabled(bool(result.origin.series))
@@ -51,10 +52,16 @@ class SaveControls:
 def _saving(result: SceneResult) -> Task[str]:
     if (record := (yield from saving.save(result))) is None:
         return ""
-    added, removed = (next(iter(record[key].values())) for key in ("voxels_added", "voxels_removed"))
-    return _("Saved correction {number}: {added} voxels added, {removed} removed.").format(
-        number=record["number"], added=added, removed=removed
-    )
+    scheme, added, removed = schemes.editable(result.scheme), record["voxels_added"], record["voxels_removed"]
+    main, *others = scheme.regions
+    changes = _("{added} voxels added, {removed} removed.")
+    sentences = [changes.format(added=added[main.key], removed=removed[main.key])]
+    sentences += [
+        f"{region.name}: {changes.format(added=added[region.key], removed=removed[region.key])}"
+        for region in others
+        if not {*region.segments} <= {*main.segments} and (added.get(region.key) or removed.get(region.key))
+    ]
+    return _("Saved correction {number}: {changes}").format(number=record["number"], changes=" ".join(sentences))
 
 
 def _reporting(result: SceneResult) -> Task[str]:

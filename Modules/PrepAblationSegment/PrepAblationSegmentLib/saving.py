@@ -12,6 +12,7 @@ from PrepAblationSegmentLib.scene_result import SceneResult, check_folder
 from SlicerPrepAblation.bridge import database, installation, nodes, tasks
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.files import new_folder
 
@@ -23,8 +24,8 @@ _EXPORTED = (
     file_names.REPORT,
     file_names.RESULT,
 )
-# The reports that are being written behind a saved correction, by its folder.
-_following: dict[Path, tasks.Running] = {}
+# The reports that are being written in the background, by the folder of their mask.
+_being_written: dict[Path, tasks.RunningTask] = {}
 
 
 def save(result: SceneResult) -> Task[dict | None]:
@@ -35,39 +36,53 @@ def save(result: SceneResult) -> Task[dict | None]:
     if result.is_saved(mask := result.mask()):
         return None
     check_folder(result.folder)
-    installation.install_missing(ask=True)
+    installation.install_for("correct")
+    yield from documents_written()  # That leaves the warm worker free, and the record at rest.
     with tempfile.TemporaryDirectory(prefix="prepablation-") as scratch:
         nodes.save_array(mask.labels, result.patient_grid, file := Path(scratch) / "corrected.nrrd")
         options = [f"--seconds={result.editing_seconds:.1f}", "--mask-only", "--same-scan", "--json"]
+        options.append(f"--labels={own_convention(mask.scheme).name}")
         (saved,) = (yield from tasks.command(["correct", str(result.folder), str(file), *options])).rows()
     folder = Path(saved["folder"])
     result.mark_saved(mask, folder.name, saved["lower_bounds"])
-    _following[folder] = tasks.Running(_follow_up(folder, result.origin.series), lambda _lines: None)
-    _following[folder].step()
+    write_documents_later(result)
     return saved["correction"]
 
 
-def _follow_up(folder: Path, series: str) -> Task[None]:
-    """What fails here is tried again, and explained, when it is asked for."""
-    try:
-        with suppress(InputError):
-            yield from tasks.command(["report", str(folder), f"--series={series}"])
-    finally:
-        del _following[folder]
+def write_documents_later(result: SceneResult) -> None:
+    """Have the report and DICOM SEG of the latest saved mask written in the background."""
+    folder, series = result.saved_folder, result.origin.series
+
+    def task() -> Task[None]:
+        try:
+            with suppress(InputError):  # What fails here is tried again, and explained, when it is asked for.
+                yield from tasks.command(["report", str(folder), f"--series={series}"])
+            result.read_warnings()
+        finally:
+            del _being_written[folder]
+
+    _being_written[folder] = tasks.RunningTask(task(), lambda _lines: None)
+    _being_written[folder].step()
 
 
-def cancel_follow_ups() -> None:
-    for running in list(_following.values()):
+def documents_written() -> Task[None]:
+    """Wait for the reports that are being written in the background."""
+    while _being_written:
+        yield None
+
+
+def cancel_documents() -> None:
+    """Stop writing reports in the background. They are written when they are next asked for."""
+    for running in list(_being_written.values()):
         running.cancel()
 
 
 def saved_file(result: SceneResult, name: str) -> Task[Path]:
     """The report or the DICOM SEG of the latest saved mask, which is written now if it isn't there."""
     folder = result.saved_folder
-    while folder in _following:
-        yield None
+    yield from documents_written()
     if not (folder / name).exists():
-        installation.install_missing(ask=True)
+        installation.install_for("report")
         series = result.origin.series if name == file_names.DICOM_SEG else ""
         job = yield from tasks.command(["report", str(folder), f"--series={series}", "--json"])
         if not (folder / name).exists():

@@ -1,7 +1,9 @@
-"""A result in the scene. All that is known of it hangs on its segmentation node, and is saved with the scene."""
+"""A result in the scene. Its state is an attribute of its segmentation node, and so is saved with the scene."""
 
 import hashlib
 import json
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import hierarchy, nodes, scene, segments
+from SlicerPrepAblation.bridge import hierarchy, nodes, scene, schemes, segments
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
@@ -32,6 +34,8 @@ class Origin(NamedTuple):
 
 
 class SceneResult:
+    """A mask's segmentation node, with its aligned scans, its folder and what of it has been saved."""
+
     def __init__(self, node: Node) -> None:
         self.node = node
         if self._state["format_version"] != STATE_VERSION:
@@ -50,13 +54,14 @@ class SceneResult:
             "origin": origin,
             "regions": list(record["volumes_ml"]),
             "mask_grid": record["mask_grid"],
-            "warnings": record["input_warnings"] + record["mask_warnings"],
+            "warnings": _warnings_in(record),
             "sequences": list(record["inputs"]),
             "confidence": record["confidence"],
             "editing_seconds": 0.0,
             "ijk_to_lps": nodes.grid_of(reference).ijk_to_lps.tolist(),
             "scan": _digest(slicer.util.arrayFromVolume(reference)),
         }
+        schemes.attach(node, schemes.scheme_of_record(record["volumes_ml"], record))
         node.SetAttribute(STATE, json.dumps(state))
         result = cls(node)
         result.mark_saved(result.mask(), "", record["lower_bounds"])
@@ -71,8 +76,8 @@ class SceneResult:
 
     @property
     def study(self) -> int:
-        """Its study's item in the subject hierarchy."""
-        return hierarchy.study_of(self.node)
+        """The item of its study in the subject hierarchy."""
+        return hierarchy.study_item_of(self.node)
 
     @property
     def folder(self) -> Path:
@@ -86,6 +91,11 @@ class SceneResult:
     def warnings(self) -> list[str]:
         return self._state["warnings"]
 
+    def read_warnings(self) -> None:
+        """Take the warnings from the record again, which gains one if no DICOM SEG could be written."""
+        with suppress(OSError):
+            self._update(warnings=_warnings_in(json.loads((self.folder / file_names.RESULT).read_bytes())))
+
     @property
     def confidence(self) -> float | None:
         return self._state.get("confidence")
@@ -97,12 +107,13 @@ class SceneResult:
 
     @property
     def sequences(self) -> list[Sequence]:
-        """Those that the mask was made from."""
+        """The sequences that the mask was made from."""
         return list(map(Sequence, self._state.get("sequences", Sequence)))
 
     @property
     def scheme(self) -> LabelScheme:
-        return stored_scheme(self._state["regions"], None)
+        """The label scheme of the automatic mask. `mask` may have a cavity besides."""
+        return stored_scheme(self._state["regions"], schemes.custom_scheme_of(self.node))
 
     @property
     def correction(self) -> str:
@@ -122,9 +133,11 @@ class SceneResult:
         self._update(editing_seconds=self.editing_seconds + seconds)
 
     def mark_saved(self, mask: Mask, correction: str, lower_bounds: list[str]) -> None:
+        """Note that `mask` is now the latest saved one, in the folder named `correction`."""
         self._update(saved=_digest(mask.labels), correction=correction, lower_bounds=lower_bounds)
 
     def is_saved(self, mask: Mask) -> bool:
+        """Whether `mask` has the same voxels as the latest saved one."""
         return self._state["saved"] == _digest(mask.labels)
 
     @property
@@ -138,6 +151,7 @@ class SceneResult:
 
     @property
     def reference(self) -> Node:
+        """The aligned scan that gives the mask its grid. Raises `InputError` if it was removed."""
         sequence = self.reference_sequence
         if sequence not in self.volumes:
             raise InputError(
@@ -194,29 +208,38 @@ class SceneResult:
         return self.node.GetNodeReference(_BRAIN)
 
     def all_nodes(self) -> list[Node]:
+        """The mask, the aligned scans and the brain mask, as far as they are in the scene."""
         return [node for node in (self.node, *self.volumes.values(), self.brain) if node is not None]
 
     def brain_mask(self) -> np.ndarray:
+        """The brain mask as it now is, on `grid`."""
         inside = np.zeros(self.grid.shape, bool)
         for segment_id in nodes.segment_ids(self.load_brain()):
             inside |= nodes.segment_array(self.brain, segment_id, self.reference)
         return inside
 
-    def meanings(self) -> dict[str, Segment | None]:
-        return segments.meanings(self.node, self.scheme)
+    def segments_by_id(self) -> dict[str, Segment | None]:
+        """The segment of the label scheme that each of the node's counts as, or `None`."""
+        return segments.segments_by_id(self.node, schemes.editable(self.scheme))
 
     def segment_name(self, segment_id: str) -> str:
         return segments.name_of(self.node, segment_id)
 
     def mask(self) -> Mask:
-        return segments.mask_of(self.node, self.reference, self.scheme)
+        """The mask as it now is. Its scheme has a cavity if the model's has one, or if one was drawn."""
+        scheme = schemes.editable(self.scheme)
+        mask = segments.mask_of(self.node, self.reference, scheme)
+        added = (one.value for one in scheme.segments if one not in self.scheme.segments)
+        return mask if any((mask.labels == value).any() for value in added) else replace(mask, scheme=self.scheme)
 
     def erase(self, voxels: np.ndarray) -> None:
-        for segment_id in (own for own, meaning in self.meanings().items() if meaning):
+        """Erase these voxels of `grid` from every segment that counts."""
+        for segment_id in (own for own, meaning in self.segments_by_id().items() if meaning):
             nodes.erase_from_segment(self.node, segment_id, self.reference, voxels)
 
 
 def check_folder(folder: Path) -> Path:
+    """Return a result's folder, or raise `InputError` if it is no longer there."""
     if not (folder / file_names.RESULT).is_file():
         raise InputError(
             _(
@@ -229,18 +252,22 @@ def check_folder(folder: Path) -> Path:
 
 def results_of(study: int) -> list[SceneResult]:
     """The results under an item of the subject hierarchy, the latest first."""
-    return [SceneResult(node) for node in reversed(_result_nodes()) if study and hierarchy.study_of(node) == study]
+    return [SceneResult(node) for node in reversed(_result_nodes()) if study and hierarchy.study_item_of(node) == study]
 
 
-def adopt_results() -> None:
+def file_results_under_studies() -> None:
     """Give a study to each result that has none, as in a scene whose results were made from plain files."""
     for node in _result_nodes():
-        if not hierarchy.study_of(node):
+        if not hierarchy.study_item_of(node):
             hierarchy.gather(SceneResult(node).all_nodes(), 0, node.GetName().removesuffix(" mask"))
 
 
 def _result_nodes() -> list[Node]:
     return [node for node in scene.segmentations() if node.GetAttribute(STATE)]
+
+
+def _warnings_in(record: dict) -> list[str]:
+    return record["input_warnings"] + record["mask_warnings"]
 
 
 def _role(sequence: str) -> str:

@@ -1,4 +1,4 @@
-"""One patient of a study in the views: their aligned scans, with any arm's mask and the reference's outline."""
+"""Shows one case of an experiment: its aligned scans, with any arm's mask and the reference's outline."""
 
 import json
 import shutil
@@ -9,13 +9,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from PrepAblationStudyLib.results import Results
-from SlicerPrepAblation.bridge import controls, hierarchy, installation, nodes, views
-from SlicerPrepAblation.bridge.current_study import Follower, current
-from SlicerPrepAblation.bridge.process import Job
+from SlicerPrepAblation.bridge import controls, hierarchy, installation, nodes, schemes, views
+from SlicerPrepAblation.bridge.current_study import StudyObserver, current
+from SlicerPrepAblation.bridge.jobs import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.bridge.scene import Node, is_present
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.label_schemes import GLIOMA, LESION, LESIONS
 from SlicerPrepAblation.core.shapes import deepest_voxel
 from SlicerPrepAblation.storage import file_names
 
@@ -23,7 +22,7 @@ _WHITE = (1.0, 1.0, 1.0)
 
 
 class PatientView:
-    """It holds one patient at a time. A mask that has been edited stays in the scene, with its scans."""
+    """Holds one case in the scene at a time. A mask that has been edited stays there, with its scans."""
 
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
@@ -39,15 +38,16 @@ class PatientView:
         self._nodes: list[Node] = []
         self._reference: Node = None
         self._state: list = []
-        self.follower = Follower(runner, self._follow)
+        self.observer = StudyObserver(runner, self._follow)
         self.widget.setVisible(False)
 
     def open(self, results: Results, case: str) -> None:
+        """Align a case's scans in a job, and then show them with its masks."""
         if not results.record["cases"][case]["masks"]:
             raise InputError(
                 _("{case} failed in every arm, so it has no masks. The report gives the cause.").format(case=case)
             )
-        installation.install_missing(ask=True)
+        installation.install_for("preprocess")  # Before a folder is made for the run.
         folder = Path(tempfile.mkdtemp(prefix="prepablation-"))
         recipe = [{"step": step} for step in ("align", "zscore") if step != "align" or results.record["aligns"]]
         (folder / "steps.json").write_text(json.dumps({"recipe": recipe}))
@@ -63,14 +63,15 @@ class PatientView:
             f"--only={case}",
             f"--labels={results.record['design']['labels']}",
         ]
-        options = [f"--recipe={folder / 'steps.json'}", "--save-before", f"--output={folder}", "--json"]
-        self._runner.start(_("Opening the patient"), ["preprocess", *cohort, *options], on_end)
+        options = [f"--recipe={folder / 'steps.json'}", "--save-before", f"--output={folder}"]
+        self._runner.start(["preprocess", *cohort, *options], on_end, _("Opening the patient"))
 
     def _follow(self) -> None:
-        """The controls are offered only while their patient is in the views."""
+        """Show the controls only while their case is in the views."""
         self.widget.setVisible(current().scan in self._nodes)
 
     def forget(self) -> None:
+        """Let go of the case's nodes, and hide the controls."""
         self._nodes = []
         self.widget.setVisible(False)
 
@@ -103,7 +104,7 @@ class PatientView:
         )
         self._name.setText(_("{case} is in the views:").format(case=case))
         self.widget.setVisible(True)
-        views.put_back()  # From a table or a plot.
+        views.restore_layout()  # From a table or a plot.
         self._show(reset=True)
         lesion = sum(nodes.segment_array(self._reference, one, scan) for one in nodes.segment_ids(self._reference))
         if not isinstance(lesion, int) and lesion.any():
@@ -111,7 +112,7 @@ class PatientView:
         self._state = self._edit_state()
 
     def _edit_state(self) -> list:
-        """What any edit of a mask changes."""
+        """A value that changes with any edit of a mask."""
         masks = [node for node in self._nodes if node.IsA("vtkMRMLSegmentationNode")]
         return [
             [one, mask.GetBinaryLabelmapInternalRepresentation(one).GetMTime()]
@@ -120,7 +121,7 @@ class PatientView:
         ]
 
     def _remove_untouched(self) -> None:
-        if self._nodes and all(map(slicer.mrmlScene.IsNodePresent, self._nodes)) and self._edit_state() == self._state:
+        if self._nodes and all(map(is_present, self._nodes)) and self._edit_state() == self._state:
             hierarchy.remove_with_subject(self._nodes)
         self.forget()
 
@@ -132,7 +133,8 @@ class PatientView:
 
 
 def _name_segments(mask: Node, results: Results, *, coloured: bool) -> None:
-    known = {segment.value: segment for segment in (LESIONS if LESION.key in results.regions else GLIOMA).segments}
+    known = {segment.value: segment for segment in results.scheme.segments}
+    schemes.attach(mask, results.scheme)
     mask.GetDisplayNode().SetOpacity2DFill(0.25)
     for segment in map(mask.GetSegmentation().GetSegment, nodes.segment_ids(mask)):
         if ours := known.get(segment.GetLabelValue()):

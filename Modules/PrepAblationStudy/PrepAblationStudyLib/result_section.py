@@ -1,4 +1,4 @@
-"""A study's results: the recommendation, the verdicts, and the patients."""
+"""Shows an experiment's results: the recommendation, each arm's verdict, and each case's Dice."""
 
 import math
 
@@ -9,11 +9,13 @@ from PrepAblationStudyLib.patient_view import PatientView
 from PrepAblationStudyLib.results import Results
 from SlicerPrepAblation.bridge import charts, controls
 from SlicerPrepAblation.bridge.runner import JobRunner
-from SlicerPrepAblation.bridge.scene import Node
+from SlicerPrepAblation.bridge.scene import Node, is_present
 from SlicerPrepAblation.storage import file_names
 
 
 class ResultSection:
+    """The tables of results, with buttons for the report and for Slicer's own tables and plot."""
+
     def __init__(self, runner: JobRunner) -> None:
         self._results: Results | None = None
         self._cases: list[str] = []
@@ -42,6 +44,7 @@ class ResultSection:
         self.present(None)
 
     def present(self, results: Results | None) -> None:
+        """Show an experiment's results, or hide the section for `None`."""
         self._results = results
         self.widget.setVisible(results is not None)
         self.patient.forget()
@@ -107,7 +110,7 @@ class ResultSection:
         charts.show_chart(chart)
 
     def _replace(self, kind: str, new: list[Node]) -> None:
-        for node in filter(slicer.mrmlScene.IsNodePresent, self._shown.get(kind, [])):
+        for node in filter(is_present, self._shown.get(kind, [])):
             slicer.mrmlScene.RemoveNode(node)
         self._shown[kind] = new
 

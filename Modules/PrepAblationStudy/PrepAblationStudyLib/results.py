@@ -1,4 +1,4 @@
-"""A finished study's folder, as the panel reads it."""
+"""Reads a finished experiment's folder for the panel."""
 
 import csv
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
+from SlicerPrepAblation.bridge.schemes import scheme_covering
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.io.cells import unguarded
 from SlicerPrepAblation.storage import file_names
@@ -17,19 +18,22 @@ _TEXT_COLUMNS = ("case", "patient", "group", "arm", "seed", "region", "outcome",
 
 
 class Results:
+    """An experiment's record, its scores for each case, and its comparisons of arms."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
             self.record = json.loads((folder / file_names.STUDY).read_bytes())
             if self.record["format_version"] != FORMAT_VERSION:
-                raise InputError(_("This study was run by a later release. Upgrade PrepAblation."))
+                raise InputError(_("This experiment was run by a later release. Upgrade PrepAblation."))
             self.scores, self.comparisons = (
                 _rows(folder / name) for name in (file_names.SCORES, file_names.COMPARISON_TABLE)
             )
             self.regions = list(dict.fromkeys(row["region"] for row in self.comparisons))
+            self.scheme = scheme_covering(self.regions, self.record)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
-                _("This study's tables are missing or were edited. Run it again to rewrite them.")
+                _("This experiment's tables are missing or were edited. Run it again to rewrite them.")
             ) from error
         self.baseline: str = self.record["baseline"]
         self.arms: list[str] = list(self.record["arms"])

@@ -1,12 +1,12 @@
-"""One rater's way through their order. All that has to last is on the disk."""
+"""One rater's progress through their items. Every answer is written to the raters' folder at once."""
 
 import time
 
 from SlicerPrepAblation.research.reader_study.packet import Answer, Item, Packet
 
 
-class Sitting:
-    """It begins at the first item without an answer."""
+class RatingSession:
+    """A rater's position, answers and viewing times. It begins at the first item without an answer."""
 
     def __init__(self, packet: Packet, rater: str) -> None:
         self.packet, self.rater, self.order = packet, rater, packet.orders[rater]
@@ -34,24 +34,28 @@ class Sitting:
         return self._comments.get(self._name, "")
 
     def next_open(self, start: int) -> int | None:
+        """The first position from `start` on, going round, that has no answer; `None` if all have one."""
         positions = (*range(start, len(self.order)), *range(start))
         return next((position for position in positions if self.order[position] not in self.answers), None)
 
     def start_clock(self) -> None:
+        """Start timing how long the present item is in view."""
         self._since = time.monotonic()
 
     def stop_clock(self) -> None:
+        """Add the time since `start_clock` to the present item's."""
         if self._since is not None:
             self._seconds[self._name] = self._seconds.get(self._name, 0) + time.monotonic() - self._since
         self._since = None
 
-    def give(self, choice: int, comment: str) -> None:
+    def record_answer(self, choice: int, comment: str) -> None:
+        """Record an answer for the present item."""
         self.stop_clock()
         self._save(choice, comment, self._seconds.get(self._name, 0))
         self.last_answered = self.position
 
-    def note(self, comment: str) -> None:
-        """A comment is saved with its answer: now if there is one, else when it is given."""
+    def set_comment(self, comment: str) -> None:
+        """Keep a comment. It is saved with the item's answer: now if there is one, else when that is given."""
         if self.answer and comment != self.answer.comment:
             self._save(self.answer.choice, comment, self.answer.seconds)
         self._comments[self._name] = comment

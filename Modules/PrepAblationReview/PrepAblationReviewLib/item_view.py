@@ -1,11 +1,11 @@
-"""One item in the views. Its nodes are named alike for every item, and leave the scene with it."""
+"""Shows one item of a review. Its nodes are named alike for every item, and leave the scene with it."""
 
 from pathlib import Path
 
 import slicer
 from slicer.i18n import tr as _
 
-from SlicerPrepAblation.bridge import hierarchy, nodes, views
+from SlicerPrepAblation.bridge import hierarchy, nodes, schemes, views
 from SlicerPrepAblation.bridge.scene import Node, is_present
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
@@ -15,8 +15,8 @@ DIFFERENCE = "difference"
 _COLOURS = {BOTH: (0.0, 0.62, 0.45), ONLY_FIRST: (0.34, 0.71, 0.91), ONLY_SECOND: (0.9, 0.62, 0.0)}
 
 
-class Stage:
-    """A scan is loaded when it is first shown, so that the next item doesn't wait for them all."""
+class ItemView:
+    """An item's scans and one of its masks in the views."""
 
     def __init__(self, packet: Packet, item: Item) -> None:
         self._packet, self._item = packet, item
@@ -28,6 +28,7 @@ class Stage:
         self._study = hierarchy.new_study_item("Review")
 
     def scan(self, sequence: str) -> Node:
+        """The volume of a sequence. It is loaded when first asked for, so that an item doesn't wait for them all."""
         if not is_present(self._scans.get(sequence)):
             file = _checked(self._packet.scan_file(self._item.scans, sequence))
             self._scans[sequence] = nodes.load_volume(file, "Review")
@@ -37,12 +38,13 @@ class Stage:
         return self._scans[sequence]
 
     @property
-    def home(self) -> Node:
+    def reference(self) -> Node:
         """The scan that the masks lie on."""
         return self.scan(self._item.sequences[0])
 
     def check_unmoved(self) -> None:
-        if not nodes.grid_of(self.home).matches(self._grids[self._item.sequences[0]]):
+        """Raise `InputError` if the scan that the masks lie on has been moved or resampled."""
+        if not nodes.grid_of(self.reference).matches(self._grids[self._item.sequences[0]]):
             raise InputError(
                 _(
                     "The scan has been moved or resampled, so the mask can't be placed in the patient. Undo that, or "
@@ -55,16 +57,18 @@ class Stage:
         return is_present(self.mask)
 
     def is_in_view(self) -> bool:
+        """Whether the item's mask is in the scene, and the views show no other scans than its own."""
         scans = list(filter(is_present, self._scans.values()))
         return self.has_mask and bool(scans) and views.shows_only(scans)
 
     def load_mask(self, name: str, correction: Path | None = None) -> None:
-        """In place of the one before. `name` is a mask's ID, or `DIFFERENCE`."""
+        """Load a mask, or a correction of it, in place of the one before. `name` is its ID, or `DIFFERENCE`."""
         _remove(self.mask)
         own = self._packet.difference_file(self._item) if name == DIFFERENCE else self._packet.mask_file(name)
         self.mask_name, self.file = name, _checked(correction or own)
-        self.mask = nodes.load_segmentation(self.file, "Review", self.home)
+        self.mask = nodes.load_segmentation(self.file, "Review", self.reference)
         self.mask.SetName("Review mask")
+        schemes.attach(self.mask, self._packet.scheme)
         hierarchy.file_under(self._study, [self.mask])
         self.mask.GetDisplayNode().SetOpacity2DFill(0.4 if name == DIFFERENCE else 0.2)
         if name == DIFFERENCE:
@@ -75,12 +79,14 @@ class Stage:
                 segment.SetColor(*_COLOURS[segment.GetLabelValue()])
 
     def show(self, sequence: str, *, with_mask: bool, centre: bool = False) -> None:
+        """Put a sequence in the views, and with `centre` move them to the lesion."""
         slicer.util.setSliceViewerLayers(foreground=None, label=None)
         views.show(self.scan(sequence), [self.mask] if with_mask and self.has_mask else [], reset=centre)
         if centre:
             views.centre_on(self._item.centre_ras)
 
     def clear(self) -> None:
+        """Remove the item's nodes from the scene."""
         for node in (self.mask, *self._scans.values()):
             _remove(node)
         hierarchy.remove_if_empty(self._study)

@@ -1,4 +1,4 @@
-"""The text of a study file: from a template, with its cohort, and saved in the study's folder."""
+"""The text of an experiment's file: made from a template, given its cohort, and saved in the experiment's folder."""
 
 import json
 import re
@@ -14,13 +14,13 @@ _ORDER = ("preprocessing", "sequences", "groups", "transfer", "fixed-model")
 
 
 def templates() -> dict[str, str]:
-    """The text of each, by its title."""
+    """The text of each template, by its title."""
     texts = [(_TEMPLATES / f"{name}.toml").read_text(encoding="utf-8") for name in _ORDER]
     return {tomllib.loads(text)["title"]: text for text in texts}
 
 
 def with_cohort(text: str, cohort: Path) -> str:
-    """The study's own cohort is named ahead of the first table."""
+    """The text with its top-level `cohort` set to this table."""
     line = f"cohort = {json.dumps(cohort.as_posix(), ensure_ascii=False)}"
     head, *tables = re.split(r"(?m)^(?=\[)", text, maxsplit=1)
     head, count = re.subn(r"(?m)^cohort\s*=.*$", lambda _match: line, head)
@@ -28,11 +28,12 @@ def with_cohort(text: str, cohort: Path) -> str:
 
 
 def read(folder: Path) -> str | None:
+    """The text of the file in an experiment's folder; `None` if there is none."""
     return (folder / NAME).read_text(encoding="utf-8-sig", errors="replace") if (folder / NAME).is_file() else None
 
 
 def save(text: str, folder: Path) -> Path:
-    """Any other text that the file had is kept beside it."""
+    """Write the file and return its path. Any other text that it had is kept beside it."""
     path = folder / NAME
     if (before := read(folder)) != text:
         if before is not None:
