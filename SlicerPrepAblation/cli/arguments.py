@@ -95,14 +95,3 @@ def add_same_scan(parser: ArgumentParser) -> None:
 
 def add_series(parser: _ActionsContainer) -> None:
     parser.add_argument("--series", default="", metavar="FOLDER[#NUMBER]", help="the DICOM source, to get a SEG too")
-
-
-def add_processing_options(parser: ArgumentParser) -> None:
-    """Add what `preprocess` and `fuse` have in common."""
-    parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
-    parser.add_argument(
-        "--fit-on", type=Path, metavar="COHORT", help="the patients that steps learn from (default: the input's)"
-    )
-    add_pool(parser)
-    add_json(parser)

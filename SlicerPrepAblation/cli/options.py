@@ -56,12 +56,6 @@ def _cases_given(options: Namespace, console: Console) -> list[Case]:
     return [replace(case, brain=options.brain_mask or case.brain)]
 
 
-def training_cases_from(options: Namespace, console: Console) -> list[Case] | None:
-    """Find the cases to fit on, if they are not the ones to process. --only doesn't narrow them."""
-    source = options.fit_on or (options.only and options.input)
-    return find_cases(source, on_progress=console.progress) if source else None
-
-
 def model_named(name_or_path: str) -> str:
     """Return the value of --model, unless it could mean both a bundled model and a folder."""
     if name_or_path in bundled_models() and (Path(name_or_path) / CARD).is_file():

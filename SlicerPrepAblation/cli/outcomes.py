@@ -1,13 +1,9 @@
 """How commands that work case by case tell what became of each."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.workflows.runner import Outcome
-
-if TYPE_CHECKING:
-    from SlicerPrepAblation.workflows.processed_cases import Processed
 
 
 def outcome_teller(console: Console) -> Callable[[Outcome], None]:
@@ -25,13 +21,3 @@ def counted(outcomes: Sequence[Outcome]) -> tuple[int, int]:
     """Count the cases that are done and those that failed, from which `main` makes the exit status."""
     failed = sum(outcome.status == "failed" for outcome in outcomes)
     return len(outcomes) - failed, failed
-
-
-def processed_rows(outcomes: "list[Processed]") -> list[dict]:
-    """Return the JSON rows of `preprocess` and `fuse`."""
-    bookkeeping = {"format_version", "versions", "key", "code", "files"}
-    return [
-        {"case": one.case, "status": one.status, "message": one.message, "folder": one.folder}
-        | (one.record.model_dump(mode="json", exclude=bookkeeping) if one.record else {})
-        for one in outcomes
-    ]

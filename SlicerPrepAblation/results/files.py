@@ -12,12 +12,14 @@ from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.schema import read_stored, write_stored
 from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.threads import side_by_side
 from SlicerPrepAblation.datasets.references import read_mask
 from SlicerPrepAblation.evaluation.measurements import Measurements
 from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.io.stamps import Stamp
 from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.io.volumes import ImageFile, Source, write_image
+from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import file_digest
@@ -62,6 +64,11 @@ def stored_mask(folder: Path, result: Result) -> Mask:
     raise InputError(
         f"{folder} no longer holds the mask that was measured. Segment the case again, into another folder."
     )
+
+
+def write_aligned_scans(state: CaseState, folder: Path) -> None:
+    """Write each scan's own voxels, with a header that puts them where alignment did."""
+    side_by_side(lambda one: write_image(state.moved_scan(one), folder / file_names.aligned_scan(one)), state.scans)
 
 
 def aligned_scans(folder: Path, result: Result) -> Iterator[tuple[Sequence, sitk.Image]]:

@@ -49,12 +49,6 @@ class ResultsFolder(CaseFolders[Result]):
         """Tell whether `segment` has written to this folder."""
         return (self.state / "failures").is_dir()
 
-    def result(self, case: str) -> Result | None:
-        return self.record(case)
-
-    def edited_files(self, case: str) -> list[str]:
-        return self.contents(case).edited
-
     def failure(self, case: str) -> Failure | None:
         """Read why the latest attempt at a case failed, if it did. Any result that it has is then an older one."""
         path = self._own("failures", case)

@@ -10,7 +10,7 @@ from pathlib import Path
 from SlicerPrepAblation import __version__
 
 # The packages and modules whose code decides what `preprocess` and `fuse`, and what `segment`, make of a case.
-_PREPARING = ("core", "io", "datasets", "forensics", "networks", "preprocessing")
+_PREPARING = ("core", "io", "datasets", "forensics", "networks", "preprocessing", "results/files.py")
 PROCESSING_CODE = (*_PREPARING, "workflows/processed_cases.py", "workflows/preprocess.py", "workflows/fuse.py")
 SEGMENTING_CODE = (
     *_PREPARING,
@@ -18,7 +18,6 @@ SEGMENTING_CODE = (
     "inference",
     "evaluation/measurements.py",
     "workflows/segment/case.py",
-    "results/files.py",
 )
 ALL_CODE = (".",)
 

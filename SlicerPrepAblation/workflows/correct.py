@@ -7,7 +7,6 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.label_conventions import own_convention
-from SlicerPrepAblation.core.label_schemes import CAVITY, WITH_CAVITY
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.datasets import references
 from SlicerPrepAblation.evaluation.measurements import measure
@@ -93,15 +92,12 @@ def save_correction(
 
 def _corrected_mask(path: Path, labels: str, automatic: Mask, series: Source | None) -> Mask:
     """Read a mask onto the automatic one's grid and into its label scheme, which gains a cavity if one was drawn."""
-    mask, scheme = references.read_mask(path, labels, series, scheme=automatic.scheme), automatic.scheme
-    drawn = {segment for segment in mask.scheme.segments if (mask.labels == segment.value).any()}
-    if CAVITY in drawn:
-        scheme = WITH_CAVITY.get(scheme, scheme)
-    if not drawn <= set(scheme.segments):
-        raise InputError(f"{path.name} has other kinds of segment than the result. Give a correction of this result.")
+    mask = references.read_mask(path, labels, series, scheme=automatic.scheme)
+    with about(path.name):
+        mask = mask.as_edit_of(automatic.scheme)
     check_inside(mask, automatic.grid, "the scan")
     ignored = None if mask.ignored is None else automatic.grid.sample(mask.grid.image(mask.ignored), nearest=True) > 0
-    return Mask(mask.on(automatic.grid).labels, automatic.grid, scheme, ignored)
+    return Mask(mask.on(automatic.grid).labels, automatic.grid, mask.scheme, ignored)
 
 
 def _changes(automatic: Mask, corrected: Mask, number: int, seconds: float | None) -> Correction:

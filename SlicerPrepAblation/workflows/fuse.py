@@ -14,6 +14,7 @@ from SlicerPrepAblation.preprocessing.case_state import FUSION, CaseState
 from SlicerPrepAblation.preprocessing.steps.align import Align
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.preprocessing.steps.strip import Strip
+from SlicerPrepAblation.results.files import write_aligned_scans
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.case_folders import CaseFolders
 from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Pool
@@ -55,7 +56,7 @@ def _write(_: Case, state: CaseState, record: Processing, folder: Path, *, save_
     write_image(
         state.patient_grid.image(state.patient_grid.sample(inside, nearest=True)), folder / file_names.processed(FUSION)
     )
-    for sequence in state.scans if save_aligned else ():
-        write_image(state.moved_scan(sequence), folder / file_names.aligned_scan(sequence))
+    if save_aligned:
+        write_aligned_scans(state, folder)
     last = record.steps[-1]
     return Fusion.model_validate(dict(record) | last.findings | {"method": last.parameters["method"]})

@@ -91,7 +91,8 @@ def test_new_code_renews_a_preprocessed_case_unless_it_was_edited(tmp_path, stat
     assert "holds your edits" in statuses.messages[1]
     assert len(list(out.glob(".prepablation/replaced/*/flair.nii.gz"))) == 2
     assert [case.name for case in find_cases(out)] == ["a", "b", "c"]
-    assert statuses(*command) == ["kept"] * 3
+    (out / "a" / "flair.nii.gz").unlink()
+    assert statuses(*command) == ["done", "kept", "kept"]
 
 
 @pytest.mark.parametrize("parts", [versions.PROCESSING_CODE, versions.SEGMENTING_CODE])

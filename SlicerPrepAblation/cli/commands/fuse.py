@@ -1,11 +1,12 @@
 """The `fuse` command."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
-from SlicerPrepAblation.cli.arguments import add_input, add_processing_options
+from SlicerPrepAblation.cli.arguments import add_input
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, pool_from, training_cases_from
-from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
+from SlicerPrepAblation.cli.outcomes import counted
+from SlicerPrepAblation.cli.processing import add_processing_options, process
 from SlicerPrepAblation.core.choices import FUSION_METHODS
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence
@@ -26,21 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     step = validated(Fuse, {name: v for name in ("sequences", "method") if (v := getattr(options, name))}, "An option")
-    with pool_from(options) as pool:
-        outcomes = fuse(
-            cases_from(options, console),
-            step,
-            options.output,
-            fit_on=training_cases_from(options, console),
-            save_aligned=options.save_aligned,
-            pool=pool,
-            on_progress=console.progress,
-            on_notice=console.warn,
-            on_outcome=outcome_teller(console),
-        )
-    if options.json:
-        console.json(processed_rows(outcomes))
-    elif records := [one.record for one in outcomes if isinstance(one.record, Fusion)]:
+    outcomes = process(partial(fuse, step=step, save_aligned=options.save_aligned), options, console)
+    if not options.json and (records := [one.record for one in outcomes if isinstance(one.record, Fusion)]):
         console.table(
             ["case", *(f"{sequence.name} weight" for sequence in step.sequences), "correlation", "explained"],
             (

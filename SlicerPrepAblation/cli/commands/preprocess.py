@@ -1,11 +1,12 @@
 """The `preprocess` command."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
-from SlicerPrepAblation.cli.arguments import add_input, add_labels, add_processing_options, add_recipe
+from SlicerPrepAblation.cli.arguments import add_input, add_labels, add_recipe
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, pool_from, training_cases_from
-from SlicerPrepAblation.cli.outcomes import counted, outcome_teller, processed_rows
+from SlicerPrepAblation.cli.outcomes import counted
+from SlicerPrepAblation.cli.processing import add_processing_options, process
 from SlicerPrepAblation.core.choices import RECIPES
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
@@ -26,21 +27,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.spacing_mm is not None and options.recipe.casefold() not in RECIPES:
         raise InputError("--spacing goes with a recipe's name. In a file, set it in the step 'resample'.")
     recipe = find_recipe(options.recipe, 1.0 if options.spacing_mm is None else options.spacing_mm)
-    with pool_from(options) as pool:
-        outcomes = preprocess(
-            cases_from(options, console),
-            recipe,
-            options.output,
-            fit_on=training_cases_from(options, console),
-            save_before=options.save_before,
-            pool=pool,
-            on_progress=console.progress,
-            on_notice=console.warn,
-            on_outcome=outcome_teller(console),
-        )
-    if options.json:
-        console.json(processed_rows(outcomes))
-    elif any(one.record for one in outcomes):
+    outcomes = process(partial(preprocess, recipe=recipe, save_before=options.save_before), options, console)
+    if not options.json and any(one.record for one in outcomes):
         console.table(
             ["case", "status", "seconds"],
             (

@@ -1,7 +1,6 @@
 """Making one case's result: from its scans to its mask, measurements and report."""
 
 import itertools
-import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.sequences import Sequence, listed, reference_sequence, subset_name
-from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.core.threads import CORES, side_by_side
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.forensics.thumbnail import pattern_of, sketch_of
@@ -29,7 +28,7 @@ from SlicerPrepAblation.preprocessing.checks.completeness import check_lesion_si
 from SlicerPrepAblation.preprocessing.checks.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
 from SlicerPrepAblation.reports.case_report import take_pictures
-from SlicerPrepAblation.results.files import bound_warnings, now, write_masks, write_record
+from SlicerPrepAblation.results.files import bound_warnings, now, write_aligned_scans, write_masks, write_record
 from SlicerPrepAblation.results.record import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.results.visits import visit_record
 from SlicerPrepAblation.storage import file_names
@@ -40,7 +39,7 @@ from SlicerPrepAblation.workflows.report import write_dicom_seg, write_report
 
 NOTABLE_DICE_LOSS = 0.1
 # Preprocessing and predicting need the most memory, and keep about two cores busy. So many cases do that at once.
-COMPUTING_AT_ONCE = min(max((os.cpu_count() or 1) // 2, 1), 8)
+COMPUTING_AT_ONCE = min(max(CORES // 2, 1), 8)
 _COMPUTING = threading.Semaphore(COMPUTING_AT_ONCE)
 
 
@@ -164,8 +163,8 @@ class CaseJob:
         if state.brain is not None:
             brain = state.patient_grid.image(state.brain_on(state.patient_grid))
             write_image(brain, folder / file_names.BRAIN_MASK, like=self.reference)
-        for sequence in state.scans if self.request.save_aligned else ():
-            write_image(state.moved_scan(sequence), folder / file_names.aligned_scan(sequence))
+        if self.request.save_aligned:
+            write_aligned_scans(state, folder)
 
 
 def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
