@@ -1,13 +1,14 @@
 """NIfTI files, placed where Slicer places them, and FreeSurfer's MGH files.
 
 nibabel reads them because ITK's reader accepts a truncated file, and makes up the missing voxels.
+ISA-L unzips them, in under half of zlib's time.
 """
 
-import gzip
 from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
@@ -22,7 +23,7 @@ with hiding("pydicom"):
     from nibabel.filebasedimages import ImageFileError
     from nibabel.spatialimages import HeaderDataError
 
-ERRORS = (ImageFileError, HeaderDataError)
+ERRORS = (ImageFileError, HeaderDataError, isal_zlib.error)
 _ITK_SHEAR_TOLERANCE = 1e-4
 _SCANNER_SPACE = 1
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -70,12 +71,12 @@ def rewrite_like(path: Path, voxels: np.ndarray, scan: Path) -> None:
     header["pixdim"][:4] = theirs["pixdim"][:4]
     header.set_xyzt_units(theirs.get_xyzt_units()[0])
     content = nibabel.Nifti1Image(voxels.T, None, header).to_bytes()
-    path.write_bytes(gzip.compress(content, 1, mtime=0) if path.suffix.lower() == ".gz" else content)
+    path.write_bytes(igzip.compress(content, 1, mtime=0) if path.suffix.lower() == ".gz" else content)
 
 
 def open_unzipped(path: Path) -> BufferedIOBase:
     """Open a file for reading, through gzip if its name says that it is compressed."""
-    return gzip.open(path) if path.suffix.lower() in (".gz", ".mgz") else path.open("rb")
+    return igzip.open(path) if path.suffix.lower() in (".gz", ".mgz") else path.open("rb")
 
 
 def _open(path: Path) -> nibabel.Nifti1Pair | nibabel.MGHImage:

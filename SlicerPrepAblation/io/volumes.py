@@ -1,7 +1,6 @@
 """Image files: NIfTI, MGH, NRRD and MetaImage."""
 
 import errno
-import gzip
 import hashlib
 import re
 import zlib
@@ -13,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import SimpleITK as sitk
+from isal import igzip
 
 from SlicerPrepAblation.core.errors import InputError, about, raise_shortage
 from SlicerPrepAblation.core.grid import Grid, lps_view
@@ -207,7 +207,7 @@ def _ends_with(path: Path, voxels: np.ndarray) -> bool:
             return np.array_equal(_stored_volumes(path)[0], voxels)
         header, _, data = content.partition(b"\n\n") if name.endswith(".nrrd") else (b"", b"", content)
         if name.endswith(".gz") or b"\nencoding: gzip" in header:
-            data = gzip.decompress(data)
+            data = igzip.decompress(data)
     return data.endswith(voxels.data)
 
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import nibabel
@@ -186,6 +187,15 @@ def test_a_truncated_file_is_refused(tmp_path, suffix, kept):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(InputError, match=r"T1: cut.*truncated"):
         read_scan(path)
+
+
+def test_a_damaged_gzip_stream_is_refused(tmp_path):
+    plain = save_nifti(tmp_path / "whole.nii", noise(shape=(64, 64, 40))).read_bytes()
+    packer = zlib.compressobj(wbits=31)
+    invalid_block = b"\x07" * 100
+    (tmp_path / "a.nii.gz").write_bytes(packer.compress(plain[:-999]) + packer.flush(zlib.Z_FULL_FLUSH) + invalid_block)
+    with pytest.raises(InputError, match="truncated, damaged"):
+        read_scan(tmp_path / "a.nii.gz")
 
 
 def test_a_nan_background_and_stray_nans_become_zero(tmp_path):
