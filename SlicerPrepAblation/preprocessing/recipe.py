@@ -1,7 +1,7 @@
 """Recipes, which are ordered preprocessing steps with their parameters, and the loop that runs them."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import ignore
 from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.preprocessing.case_state import CaseState
-from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Observation, Step
+from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Step
 from SlicerPrepAblation.preprocessing.steps.align import Align
 from SlicerPrepAblation.preprocessing.steps.atlas import Atlas
 from SlicerPrepAblation.preprocessing.steps.crop import Crop
@@ -76,7 +76,7 @@ def run_steps(steps: Steps, state: CaseState, on_stage: Callable[[str], None] = 
     """Apply any stretch of a recipe to `state`, and yield each step's record as soon as that step is done."""
     for step in steps:
         on_stage(step.stage)
-        yield run_step(step, state)
+        yield _run_step(step, state)
 
 
 def check_brain_is_used(recipe: Steps, *, is_given: bool) -> None:
@@ -85,7 +85,7 @@ def check_brain_is_used(recipe: Steps, *, is_given: bool) -> None:
         raise InputError("a brain mask was given, but the recipe doesn't strip the skull. Leave the mask out.")
 
 
-def run_step(step: AnyStep, state: CaseState) -> StepRecord:
+def _run_step(step: AnyStep, state: CaseState) -> StepRecord:
     if isinstance(step, LearningStep) and step.needs_fit:
         raise InputError(f"the step '{step.step}' has not been fitted. Use the recipe that fitting wrote.")
     started = time.perf_counter()
@@ -93,19 +93,6 @@ def run_step(step: AnyStep, state: CaseState) -> StepRecord:
     seconds = round(time.perf_counter() - started, 3)
     parameters = step.model_dump(mode="json", exclude={"step"})
     return StepRecord(step=step.step, parameters=parameters, findings=findings, seconds=seconds)
-
-
-def fit_recipe(recipe: Steps, observe: Callable[[Steps, LearningStep], Iterable[Observation]]) -> Steps:
-    """The recipe with each step fitted. `observe` takes every training case through some steps, and shows it to one."""
-    fitted: Steps = ()
-    for step in recipe:
-        if not (isinstance(step, LearningStep) and step.needs_fit):
-            fitted += (step,)
-        elif observations := list(observe(fitted, step)):
-            fitted += (step.fitted(observations),)
-        else:
-            raise InputError(f"There is no usable training case to fit the step '{step.step}' on. Add some.")
-    return fitted
 
 
 def has_step(recipe: Steps, kind: type[Step]) -> bool:

@@ -1,4 +1,4 @@
-"""Makes a patch look as if another scanner had taken it. Intensities are z-scores, and 0 is outside the brain."""
+"""Augmentations that imitate other scanners and preprocessing. Intensities are z-scores, and 0 is outside the brain."""
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ def augment(patch: Patch, augmentation: Augmentation, rng: np.random.Generator) 
 
 
 def happens(share: float, rng: np.random.Generator) -> bool:
-    """An augmentation that is off takes no random number, so it leaves the others as they were."""
+    """Decide at random, with the probability `share`. A share of 0 draws no number, and so changes no later draw."""
     return bool(share) and rng.random() < share
 
 

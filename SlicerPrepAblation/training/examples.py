@@ -21,6 +21,8 @@ _WITHIN_BORDER = (slice(1, -1),) * 3
 
 
 class ExampleRecord(Schema):
+    """An example's grids, the regions of its mask, and what preprocessing did and warned of."""
+
     grid: Grid
     patient_grid: Grid
     regions: tuple[RegionKey, ...]
@@ -30,13 +32,15 @@ class ExampleRecord(Schema):
 
 @dataclass(frozen=True)
 class Example:
+    """A preprocessed case with its reference mask, in a folder. `grade` is set only for models that use it."""
+
     folder: Path
     grade: Grade | None = None
 
     def write(
         self, prepared: Prepared, mask: Mask, brain: np.ndarray, steps: list[StepRecord], warnings: list[str]
     ) -> None:
-        """`mask` and `brain` lie on the prepared grid."""
+        """Store a case, with a sample of voxels to centre patches on. `mask` and `brain` lie on the prepared grid."""
         rng, regions = np.random.default_rng(0), list(mask.regions().values())
         kinds = [prepared.inside, *(region for region in regions if region.any())]
         centres = np.stack([rng.choice(np.argwhere(kind), CENTRES_PER_KIND) + 1 for kind in kinds])
@@ -48,13 +52,13 @@ class Example:
             steps=tuple(steps),
             warnings=tuple(warnings),
         )
-        with cached_folder(self.folder) as draft:
-            np.save(draft / "voxels.npy", voxels)
-            np.save(draft / "centres.npy", centres.astype(np.int16))
-            np.savez_compressed(draft / "masks.npz", inside=prepared.inside, brain=brain & prepared.inside)
+        with cached_folder(self.folder) as temporary:
+            np.save(temporary / "voxels.npy", voxels)
+            np.save(temporary / "centres.npy", centres.astype(np.int16))
+            np.savez_compressed(temporary / "masks.npz", inside=prepared.inside, brain=brain & prepared.inside)
             for name, transform in prepared.warp._asdict().items() if prepared.warp else ():
-                write_transform(transform, draft / f"{name}.h5")
-            write_stored(record, draft / "record.json")
+                write_transform(transform, temporary / f"{name}.h5")
+            write_stored(record, temporary / "record.json")
 
     @property
     def is_written(self) -> bool:
@@ -66,15 +70,18 @@ class Example:
 
     @property
     def voxels(self) -> np.ndarray:
-        """[k, j, i, images then regions], inside a border of zeros. Only what is used is read, and none is kept."""
+        """A memory map of [k, j, i, images then regions], inside a border of zeros."""
         return np.load(self.folder / "voxels.npy", mmap_mode="c")
 
     @property
     def centres(self) -> np.ndarray:
-        """Voxels to put patches on, [kind, n, 3]: first anywhere in the brain, then in each region the case has."""
+        """Voxels to centre patches on, as [kind, n, 3]: first anywhere in the brain, then in each region that
+        is there.
+        """
         return np.load(self.folder / "centres.npy")
 
     def prepared(self) -> Prepared:
+        """Return the network's input, as the recipe left it but for rounding to 16 bits."""
         channels = np.moveaxis(self.voxels[*_WITHIN_BORDER, : -len(self.record.regions)], -1, 0)
         paths = [self.folder / f"{name}.h5" for name in Warp._fields]
         warp = Warp(*(read_transform(path) for path in paths)) if paths[0].exists() else None
@@ -87,9 +94,9 @@ class Example:
         )
 
     def tissues(self) -> tuple[np.ndarray, np.ndarray]:
-        """The channels' values in healthy brain and in the lesion, each as [voxel, channel]."""
+        """Return the channels' values in healthy brain and in all the regions together, each as [voxel, channel]."""
         voxels, regions = self.voxels[*_WITHIN_BORDER], len(self.record.regions)
-        images, lesion, brain = voxels[..., :-regions], voxels[..., -regions] > 0, self._mask("brain")
+        images, lesion, brain = voxels[..., :-regions], voxels[..., -regions:].any(-1), self._mask("brain")
         return images[brain & ~lesion].astype(np.float32), images[brain & lesion].astype(np.float32)
 
     def _mask(self, name: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Cases that are one patient's though their table says otherwise, and so can't be on two sides of a split."""
+"""Finding cases that a table gives as different patients and are one, so that they can't leak across a split."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,46 +19,48 @@ MAX_PATIENTS_PER_IDENTITY = 3
 
 
 @dataclass(frozen=True)
-class Marks:
-    """What a case can be known by, whatever it is called: each scan's digest and pattern, and its DICOM patient."""
+class Identifiers:
+    """What recognises a case under any name: each scan's digest and coarse pattern, and its DICOM patient's digest."""
 
     voxels: tuple[str, ...] = ()
     patterns: tuple[bytes, ...] = ()
     identity: str = ""
 
     @classmethod
-    def of(cls, case: Case, images: Iterable[sitk.Image]) -> "Marks":
+    def of(cls, case: Case, images: Iterable[sitk.Image]) -> "Identifiers":
+        """Take the identifiers of a case from its images and headers."""
         images = list(images)
         identity = next(filter(None, map(identity_of, case.scans.values())), "")
         return cls(tuple(map(voxel_digest, images)), tuple(map(pattern_of, images)), identity)
 
     @cached_property
     def sketches(self) -> tuple[str, ...]:
+        """The short form of the patterns that a card keeps."""
         return tuple(sketch_of(pattern) for pattern in self.patterns if pattern)
 
     def are_known_to(self, card: Card | None, case: Case) -> bool:
-        """Whether that model was trained on the patient of the case that they are of."""
+        """Whether the card's model was trained on the patient of `case`, whose identifiers these are."""
         return bool(card and card.training and card.training.knows(case, self.voxels, self.sketches))
 
 
-class Twins(NamedTuple):
-    """Positions in a list of cases. `shared` is what the later one has of the earlier one."""
+class Duplicate(NamedTuple):
+    """Two positions in a list of cases that hold one patient. `shared` says, in words, what they have in common."""
 
     earlier: int
     later: int
     shared: str
 
 
-def twins(cases: list[tuple[Case, Marks]]) -> Iterator[Twins]:
-    """Pairs that are given as different patients and are not, the surest first."""
+def duplicates_among(cases: list[tuple[Case, Identifiers]]) -> Iterator[Duplicate]:
+    """Yield the pairs of cases that are given as different patients and are not, the surest first."""
     for shared, pairs in (
-        ("the same scans as", _sharing([marks.voxels for _, marks in cases])),
-        ("the same DICOM patient as", _sharing(_telling_identities(cases))),
-        ("evidently the same head as", _alike([marks.patterns for _, marks in cases])),
+        ("the same scans as", _sharing([own.voxels for _, own in cases])),
+        ("the same DICOM patient as", _sharing(_distinctive_identities(cases))),
+        ("evidently the same head as", _alike([own.patterns for _, own in cases])),
     ):
         for earlier, later in pairs:
             if cases[earlier][0].patient_key != cases[later][0].patient_key:
-                yield Twins(earlier, later, shared)
+                yield Duplicate(earlier, later, shared)
 
 
 def _sharing(keys: list[tuple[str, ...]]) -> Iterator[tuple[int, int]]:
@@ -69,12 +71,12 @@ def _sharing(keys: list[tuple[str, ...]]) -> Iterator[tuple[int, int]]:
             holders[key].append(later)
 
 
-def _telling_identities(cases: list[tuple[Case, Marks]]) -> list[tuple[str, ...]]:
+def _distinctive_identities(cases: list[tuple[Case, Identifiers]]) -> list[tuple[str, ...]]:
     patients = defaultdict(set)
-    for case, marks in cases:
-        patients[marks.identity].add(case.patient_key)
-    telling = {one for one, own in patients.items() if one and len(own) <= MAX_PATIENTS_PER_IDENTITY}
-    return [(marks.identity,) * (marks.identity in telling) for _, marks in cases]
+    for case, identifiers in cases:
+        patients[identifiers.identity].add(case.patient_key)
+    distinctive = {one for one, own in patients.items() if one and len(own) <= MAX_PATIENTS_PER_IDENTITY}
+    return [(own.identity,) * (own.identity in distinctive) for _, own in cases]
 
 
 def _alike(patterns: list[tuple[bytes, ...]]) -> Iterator[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""The optimisation loop."""
+"""The optimisation loop, with its checkpoints, early stopping and learning curve."""
 
 import copy
 import math
@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress, Progress
 from SlicerPrepAblation.models.building import working_type
-from SlicerPrepAblation.models.network_specs import SliceSpec
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.storage.files import cached_file
-from SlicerPrepAblation.training.batches import Batches
+from SlicerPrepAblation.training.batches import Batch, Batches
+from SlicerPrepAblation.training.losses import supervised_loss
 from SlicerPrepAblation.training.muon import Muon
+from SlicerPrepAblation.training.settings import FINE_TUNING_RATE_SHARE
 
 CHECKPOINT_SECONDS = 30
 WARM_UP_SHARE = 0.02
@@ -25,11 +27,14 @@ MAX_GRADIENT_NORM = 2.0
 CHECKS_PER_RUN = 20
 HELD_OUT_BATCHES = 16
 SETTLING_STEPS = (10, 100)
+# A new region's output starts from nothing, so the last layers then learn this much faster than the trained ones.
+# If they alone are tuned, their default rate is the higher one already.
+NEW_REGION_RATE_GAIN = 25
 _OPTIMISERS = {"muon": Muon, "adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}
 _BATCH_NORMS = (torch.nn.BatchNorm2d, torch.nn.BatchNorm3d)
 
 
-class Check(NamedTuple):
+class CurvePoint(NamedTuple):
     """A point of the learning curve. `training_loss` is the mean since the one before."""
 
     step: int
@@ -38,11 +43,11 @@ class Check(NamedTuple):
 
 
 def budget(batches: Batches) -> tuple[int, int]:
-    """The number of steps, and the number between checks. An epoch has a patch for each case, or for each slice."""
+    """Return the number of steps, and the number between checks. An epoch has a patch for each case, or each slice."""
     settings = batches.settings
     if settings.steps:
         return settings.steps, math.ceil(settings.steps / CHECKS_PER_RUN)
-    by_slice = isinstance(batches.card.network, SliceSpec)
+    by_slice = bool(batches.card.network.PLANES)
     patches = sum(example.record.grid.shape[0] if by_slice else 1 for example in batches.examples)
     epoch = math.ceil(patches / (settings.batch or 1))
     return (settings.epochs or 1) * epoch, epoch
@@ -56,7 +61,8 @@ class Trainer:
     batches: Batches
     held_out: Batches | None = None
     last_layers_only: bool = False
-    curve: list[Check] = field(default_factory=list)
+    has_new_regions: bool = False
+    curve: list[CurvePoint] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.settings = settings = self.batches.settings
@@ -64,9 +70,13 @@ class Trainer:
         for layer in self.network.last_layers():
             layer.requires_grad_(True)
         self._trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self._optimiser = _OPTIMISERS[settings.optimiser](
-            self._trained, weight_decay=settings.weight_decay, foreach=True
-        )
+        groups: list[dict] = [{"params": self._trained}]
+        if self.has_new_regions:
+            last = [parameter for layer in self.network.last_layers() for parameter in layer.parameters()]
+            inner = [parameter for parameter in self._trained if not any(parameter is one for one in last)]
+            gain = NEW_REGION_RATE_GAIN * (FINE_TUNING_RATE_SHARE if self.last_layers_only else 1)
+            groups = [{"params": inner}, {"params": last, "gain": gain}]
+        self._optimiser = _OPTIMISERS[settings.optimiser](groups, weight_decay=settings.weight_decay, foreach=True)
         self._type = working_type(settings.precision, self.batches.device)
         # float16 has too small a range for gradients, unless the loss is scaled.
         self._scaler = torch.amp.GradScaler(self.batches.device.type) if self._type == torch.float16 else None
@@ -75,7 +85,9 @@ class Trainer:
         self._best: dict | None = None
 
     def run(self, checkpoint: Path, on_progress: OnProgress, task: str = "Training") -> None:
-        """Go on from `checkpoint` if it exists. A resumed run equals an unbroken one."""
+        """Train to the end of the budget, going on from `checkpoint` if it exists. A resumed run equals an unbroken
+        one.
+        """
         if checkpoint.exists():
             self._load(checkpoint)
         steps, interval = budget(self.batches)
@@ -100,15 +112,16 @@ class Trainer:
         self.network.eval()
 
     def step(self, number: int, steps: int) -> float:
-        """One update, which depends only on the seed, `number` and the state before it."""
+        """Make one update and return its loss. It depends only on the seed, `number` and the state before it."""
         elapsed = (number + 0.5) / steps
         cosine = min(elapsed / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * elapsed)) / 2
         rate = (self.settings.learning_rate or 0) * (cosine if self.settings.schedule == "cosine" else 1)
-        self._optimiser.param_groups[0]["lr"] = rate
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate * group.get("gain", 1)
         self.network.train(not self.last_layers_only)
         with torch.random.fork_rng([self.batches.device] if self.batches.device.type == "cuda" else []):
             torch.manual_seed(int(np.random.default_rng([self.settings.seed, number, 1]).integers(2**31)))  # Dropout.
-            loss = self.batches.loss(self.network, number, self._type)
+            loss = self._loss(self.batches.draw(number))
         self._optimiser.zero_grad()
         (self._scaler.scale(loss) if self._scaler else loss).backward()
         if self._scaler:
@@ -124,16 +137,19 @@ class Trainer:
             self._optimiser.step()
         return loss.item()
 
+    def _loss(self, batch: Batch) -> Tensor:
+        with torch.autocast(self.batches.device.type, self._type, enabled=self._type != torch.float32):
+            outputs = self.network.training_outputs(batch.images, batch.windows)
+        return supervised_loss(self.settings.loss, [(logits, batch.regions[view]) for logits, view in outputs])
+
     @torch.no_grad()
     def _check(self) -> None:
         held_out_loss = None
         if self.held_out:
             self.network.eval()
             count = int(np.clip(budget(self.batches)[1], 2, HELD_OUT_BATCHES))
-            held_out_loss = float(
-                np.mean([self.held_out.loss(self.network, n, self._type).item() for n in range(count)])
-            )
-        self.curve.append(Check(self._step, float(np.mean(self._losses)), held_out_loss))
+            held_out_loss = float(np.mean([self._loss(self.held_out.draw(n)).item() for n in range(count)]))
+        self.curve.append(CurvePoint(self._step, float(np.mean(self._losses)), held_out_loss))
         self._losses = []
         if self.settings.patience and self._checks_since_best() == 0:
             self._best = copy.deepcopy(self.network.state_dict())
@@ -153,7 +169,8 @@ class Trainer:
             norm.train().reset_running_stats()
             norm.momentum = None
         for number in range(steps if norms else 0):
-            self.batches.loss(self.network, number)
+            batch = self.batches.draw(number)
+            self.network.training_outputs(batch.images, batch.windows)
 
     def _save(self, checkpoint: Path) -> None:
         state = {
@@ -173,4 +190,4 @@ class Trainer:
         if self._scaler and state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
         self._step, self._losses, curve, self._best = state["progress"]
-        self.curve = [Check(*check) for check in curve]
+        self.curve = [CurvePoint(*check) for check in curve]

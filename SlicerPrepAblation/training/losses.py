@@ -1,9 +1,12 @@
-"""Losses of logits against regions, both [batch, region, voxel]."""
+"""Losses of logits against true regions. Each of `LOSSES` takes both as [batch, region, voxel]."""
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 from torch.nn import functional
+
+from SlicerPrepAblation.networks.network import SURELY_NOT
 
 FOCAL_GAMMA = 2
 
@@ -27,6 +30,7 @@ def dice(logits: Tensor, regions: Tensor, power: int = 1) -> Tensor:
 
 
 def focal(logits: Tensor, regions: Tensor) -> Tensor:
+    """Focal loss (Lin et al. 2017): cross-entropy that discounts the voxels which are already right."""
     wrong = regions + logits.sigmoid() * (1 - 2 * regions)
     return (wrong**FOCAL_GAMMA * functional.binary_cross_entropy_with_logits(logits, regions, reduction="none")).mean()
 
@@ -37,3 +41,19 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "squared_dice": lambda logits, regions: dice(logits, regions, 2),
     "focal": focal,
 }
+
+
+def supervised_loss(name: str, outputs: list[tuple[Tensor, Tensor]]) -> Tensor:
+    """Sum a loss over a network's outputs, each of which counts half as much as the one before it.
+
+    Each is a pair of logits and true regions, [batch, region, k, j, i]. Logits for fewer slices are for the middle
+    ones. Where a region is NaN, no answer is asked for.
+    """
+    losses = []
+    for depth, (logits, regions) in enumerate(outputs):
+        slices = logits.shape[2]
+        truth = regions.narrow(2, (regions.shape[2] - slices) // 2, slices).contiguous().flatten(2)
+        unknown = truth.isnan()
+        asked = logits.float().contiguous().flatten(2).masked_fill(unknown, SURELY_NOT)
+        losses.append(LOSSES[name](asked, truth.masked_fill(unknown, 0)) / 2**depth)
+    return torch.stack(losses).sum()

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024), scaled to share AdamW's learning rate and weight decay (Liu et al. 2025).
+"""The Muon optimiser (Jordan et al. 2024), scaled to share AdamW's learning rate and decay (Liu et al. 2025).
 
 PyTorch's own takes no convolutions, and works in bfloat16, which many processors lack.
 """
@@ -25,8 +25,7 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        for filters in group["params"]:
+        for group, filters in ((own, one) for own in self.param_groups for one in own["params"]):
             if filters.grad is None or filters.ndim < 4 or filters.shape[-1] == 1:
                 continue
             momentum = self.state[filters].setdefault("exp_avg", torch.zeros_like(filters))

@@ -1,29 +1,30 @@
-"""From settings to the card of the model that they will give."""
+"""Working out, from the settings and the cohort, the card of the model that training will give."""
 
 from SlicerPrepAblation.core.choices import DEFAULT_RECIPE
-from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.label_schemes import GLIOMA, WT
-from SlicerPrepAblation.core.labels import RegionKey
+from SlicerPrepAblation.core.label_schemes import GLIOMA, WT, if_custom
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence, listed
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
-from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec, ZoomNetSpec
+from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec
 from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, pseudonyms
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.storage.versions import versions
+from SlicerPrepAblation.training.labelled_cases import LabelledCase
 from SlicerPrepAblation.training.settings import Optimisation, Settings
-from SlicerPrepAblation.training.store import KnownCase
 
 MIN_PATIENTS_PER_GRADE = 2
 
 
 def starting_model(settings: Settings) -> Model | None:
+    """Open the model to fine-tune, if there is one, and refuse a network that can't be trained as asked."""
     if settings.start is None:
         if isinstance(settings.network, ForeignSpec):
             raise InputError("A network from elsewhere can't be trained from scratch. Name its model with --from.")
@@ -35,44 +36,30 @@ def starting_model(settings: Settings) -> Model | None:
 
 
 def sequences_of(settings: Settings, start: Model | None, present: set[Sequence]) -> tuple[Sequence, ...]:
-    """The network's inputs, for a cohort in which the sequences `present` occur."""
+    """Return the network's inputs, for a cohort in which the sequences `present` occur."""
     if start is None:
         return settings.sequences or tuple(s for s in Sequence if s in present)
     taken, wanted = start.card.sequences, set(settings.sequences or start.card.sequences)
-    can_narrow = isinstance(start.card.network, ZoomNetSpec) and start.card.channels == len(taken)
+    can_narrow = start.card.network.CAN_DROP_SEQUENCES and start.card.channels == len(taken)
     if not (wanted == set(taken) or (can_narrow and wanted < set(taken))):
         raise InputError(f"The starting model takes {listed(taken)}. Leave the sequences out.")
     return tuple(sequence for sequence in taken if sequence in wanted)
 
 
 def needs_of(settings: Settings, start: Model | None, sequences: tuple[Sequence, ...]) -> tuple[Sequence, ...]:
-    """The sequences of which a case must have one; none if it must have them all."""
+    """Return the sequences of which a case must have one; none if it must have them all."""
     if start is None or "needs_one_of" in settings.model_fields_set:
         return settings.needs_one_of
     return tuple(sequence for sequence in start.card.needs_one_of if sequence in sequences)
 
 
-def regions_of(settings: Settings, training: list[KnownCase], validation: list[KnownCase]) -> tuple[RegionKey, ...]:
-    """The model's outputs. Binary masks may stand among glioma masks if the settings call them whole tumours."""
-    if settings.binary_masks == WT:
-        if not any(known.regions == GLIOMA.region_keys for known in training):
-            raise InputError("No training case shows a tumour's parts. Add glioma masks, or leave 'binary_masks' out.")
-        if settings.grade == "separate":
-            raise InputError("A network per grade needs every tumour's parts. Leave the grade or 'binary_masks' out.")
-        return GLIOMA.region_keys
-    for known in training + validation:
-        if known.regions != training[0].regions:
-            raise InputError(
-                f"{known.case.name}: the cohort mixes glioma masks with binary ones. Train on one kind or, if the "
-                'binary ones outline the whole tumour, set binary_masks = "WT".'
-            )
-    return training[0].regions
+def scheme_of(settings: Settings, start: Model | None) -> LabelScheme | None:
+    """Return the scheme in which to read the masks: that of `[segments]`, or else a starting model's custom one."""
+    return settings.scheme or (start.card.label_scheme if start else None)
 
 
-def draft_card(
-    settings: Settings, start: Model | None, sequences: tuple[Sequence, ...], regions: tuple[RegionKey, ...]
-) -> Card:
-    """Without what has to be learnt: the recipe isn't fitted, and there is no rule for grades."""
+def card_for(settings: Settings, start: Model | None, sequences: tuple[Sequence, ...], scheme: LabelScheme) -> Card:
+    """Return the new model's card, without what has to be learnt: its recipe isn't fitted, nor any rule for grades."""
     given = settings.model_fields_set
     if start and "spacing_mm" in given and settings.recipe is None:
         raise InputError("A fine-tuned model keeps its voxel size, unless you name a recipe too. Leave it out.")
@@ -86,17 +73,20 @@ def draft_card(
     if takes_grade and settings.grade == "separate":
         raise InputError("The starting model takes the grade as an input, and so will this one. Leave the grade out.")
     content = {
-        "about": _provenance(settings.about, start),
+        "about": provenance(settings.about, start),
         "sequences": sequences,
         "needs_one_of": needs_of(settings, start, sequences),
-        "regions": regions,
+        "regions": scheme.region_keys,
+        "label_scheme": if_custom(scheme),
         "recipe": recipe,
         "network": start.card.network if start and "network" not in given else settings.network,
-        "prediction": _prediction(settings.prediction, start, regions),
+        "prediction": _prediction(settings.prediction, start, scheme),
         "grading": GradeAsInput() if takes_grade else None,
     }
-    if settings.grade != "none" and regions != GLIOMA.region_keys:
-        raise InputError("Grades are for glioma masks, and these are binary. Leave the grade setting out.")
+    if settings.grade != "none" and not scheme.includes(GLIOMA):
+        raise InputError("Grades are for glioma masks, and these are not. Leave the grade setting out.")
+    if settings.grade == "separate" and settings.binary_masks == WT:
+        raise InputError("A network per grade needs every tumour's parts. Leave the grade or 'binary_masks' out.")
     card = validated(Card, content, "The model that these settings describe")
     if start and _inputs_and_network(card) != _inputs_and_network(start.card):
         raise InputError(
@@ -105,13 +95,16 @@ def draft_card(
     return card
 
 
-def _prediction(own: Prediction, start: Model | None, regions: tuple[RegionKey, ...]) -> Prediction:
-    """A confidence that was set for one large tumour would erase the lesions of another disease."""
+def _prediction(own: Prediction, start: Model | None, scheme: LabelScheme) -> Prediction:
+    """Inherit the starting model's settings for prediction, but not its confidence limits if the main region differs.
+
+    A limit that was set for one large tumour would erase the lesions of another disease.
+    """
     if start is None:
         return own
     reset = (
         {}
-        if regions == start.card.regions
+        if scheme.regions[0] == start.card.scheme.regions[0]
         else Prediction().model_dump(include={"min_confidence", "spared_from_ml", "review_below"})
     )
     return start.card.prediction.model_copy(update=reset | own.model_dump(exclude_unset=True))
@@ -125,8 +118,8 @@ def _inputs_and_network(card: Card) -> tuple:
     )
 
 
-def _provenance(own: Provenance, start: Model | None) -> Provenance:
-    """The credit and terms of a starting model's data still apply."""
+def provenance(own: Provenance, start: Model | None) -> Provenance:
+    """Add the credit and terms of a starting model's data, which still apply."""
     if start is None:
         return own
     inherited = {}
@@ -136,12 +129,18 @@ def _provenance(own: Provenance, start: Model | None) -> Provenance:
     return own.model_copy(update=inherited)
 
 
-def training_record(cases: list[KnownCase], settings: Optimisation, start: Model | None, command: str) -> Training:
+def training_record(cases: list[LabelledCase], settings: Optimisation, start: Model | None, command: str) -> Training:
+    """Return the part of the card that says how the model was trained, and on whom."""
     before = start.card.training if start else None
     earlier = before.patients if before else ()
     patients = {k.case.patient_key: k.case.patient for k in cases if not is_listed(k.case.patient, earlier)}
-    scans = sorted({*(one for known in cases for one in known.marks.voxels), *(before.scans if before else ())})
-    sketches = {*(one for known in cases for one in known.marks.sketches), *(before.sketches if before else ())}
+    scans = sorted(
+        {*(one for labelled in cases for one in labelled.identifiers.voxels), *(before.scans if before else ())}
+    )
+    sketches = {
+        *(one for labelled in cases for one in labelled.identifiers.sketches),
+        *(before.sketches if before else ()),
+    }
     return Training(
         command=discreet_command(command, {name for k in cases for name in (k.case.name, k.case.patient)}),
         optimisation=settings.model_dump(mode="json"),
@@ -153,14 +152,9 @@ def training_record(cases: list[KnownCase], settings: Optimisation, start: Model
     )
 
 
-def grade_of(known: KnownCase) -> Grade | None:
-    with about(known.case.name):
-        return known.case.grade
-
-
-def check_grades(cases: list[KnownCase]) -> dict[Grade, int]:
-    """The number of patients of each grade."""
-    counts = {grade: len({k.case.patient_key for k in cases if grade_of(k) == grade}) for grade in Grade}
+def check_grades(cases: list[LabelledCase]) -> dict[Grade, int]:
+    """Return the number of patients of each grade, and refuse a cohort with too few of either."""
+    counts = {grade: len({k.case.patient_key for k in cases if k.grade == grade}) for grade in Grade}
     if (count := min(counts.values())) < MIN_PATIENTS_PER_GRADE:
         raise InputError(
             f"Using the grade needs at least {MIN_PATIENTS_PER_GRADE} training patients of each, and the table's "
@@ -169,7 +163,8 @@ def check_grades(cases: list[KnownCase]) -> dict[Grade, int]:
     return counts
 
 
-def grade_rule(cases: list[KnownCase]) -> ModelPerGrade:
+def grade_rule(cases: list[LabelledCase]) -> ModelPerGrade:
+    """Fit the rule by which a model per grade chooses a network when no grade is stated."""
     counts = check_grades(cases)
-    shares = {g: [enhancing_share(read_reference(k.case)) for k in cases if grade_of(k) == g] for g in Grade}
+    shares = {g: [enhancing_share(read_reference(k.case)) for k in cases if k.grade == g] for g in Grade}
     return fit_grade_rule(shares, counts)

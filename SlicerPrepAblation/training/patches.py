@@ -1,4 +1,4 @@
-"""Random training patches. ZoomNet's have two views: a wide one at half resolution, and a close-up inside it."""
+"""Drawing random training patches. ZoomNet's have two views: a wide one at half resolution, and a close-up in it."""
 
 from dataclasses import dataclass
 
@@ -8,20 +8,20 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from SlicerPrepAblation.models.network_specs import AnySpec, SliceSpec, ZoomNetSpec
+from SlicerPrepAblation.models.network_specs import AnySpec
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.settings import Augmentation, Optimisation
 
-WIDE_SIDE = 40
-CLOSE_SIDE = 28
 # How far a patch's centre may lie from the voxel that it was placed on, as a share of its side.
 OFF_CENTRE = 0.35
 
 
 @dataclass
 class View:
-    """`images` and `regions` as [channel, k, j, i]. `axes` has each axis's voxel positions, counted in
-    full-resolution voxels from the patch's centre, so that all views can be altered alike.
+    """A patch at one resolution, with `images` and `regions` as [channel, k, j, i]. NaN in `regions` means unknown.
+
+    `axes` has each axis's voxel positions, counted in full-resolution voxels from the patch's centre, so that all views
+    can be altered alike.
     """
 
     images: Tensor
@@ -33,6 +33,11 @@ class View:
         """The distance between its voxels."""
         return float(self.axes[-1][1] - self.axes[-1][0])
 
+    @property
+    def lesion(self) -> Tensor:
+        """How much of each voxel is in some region, as [k, j, i]."""
+        return self.regions.nan_to_num().amax(dim=0)
+
     def grown(self, mask: Tensor, voxels: int) -> Tensor:
         """A mask of this view, grown by so many full-resolution voxels."""
         for axis in (0, 1, 2) * round(voxels / self.step):
@@ -43,22 +48,25 @@ class View:
 
 @dataclass
 class Patch:
+    """One training sample, in each of the views that its network takes."""
+
     views: tuple[View, ...]
     window: tuple[slice, ...] = ()
     """The voxels of the first view that the second covers."""
 
 
 def draw_patch(example: Example, spec: AnySpec, settings: Optimisation, rng: np.random.Generator) -> Patch:
+    """Draw a patch in a random pose, on a lesion or anywhere in the brain, in the shape that the network trains on."""
     centres = example.centres
     on_lesion = len(centres) > 1 and rng.random() < settings.lesion_share
     focus = rng.choice(centres[rng.integers(1, len(centres)) if on_lesion else 0])
-    if isinstance(spec, ZoomNetSpec):
-        return _two_views(example, focus, settings.augmentation, rng)
+    if spec.CLOSE_UP:
+        return _two_views(example, focus, spec, settings.augmentation, rng)
 
     shape = np.array(spec.patch_shape)
     reach = (OFF_CENTRE * shape).astype(int)
     plane = 0
-    if isinstance(spec, SliceSpec):
+    if spec.PLANES:
         reach[0], plane = 0, int(rng.integers(spec.PLANES))
     pose = _draw_pose(settings.augmentation, rng)[:, [plane, *(axis for axis in range(3) if axis != plane)]]
     centre = np.round(focus + pose @ rng.integers(-reach, reach + 1))
@@ -66,17 +74,20 @@ def draw_patch(example: Example, spec: AnySpec, settings: Optimisation, rng: np.
 
 
 def draw_lesion(example: Example, like: Patch, augmentation: Augmentation, rng: np.random.Generator) -> Patch:
-    """A patch with the views of `like`, of which the last lies on the case's lesion if it has one."""
+    """Draw a patch with the views of `like`, of which the last lies on the case's lesion if it has one."""
     centres = example.centres
     focus = rng.choice(centres[min(1, len(centres) - 1)])
     return _placed(example, focus, [view.axes for view in like.views], like.window, _draw_pose(augmentation, rng))
 
 
-def _two_views(example: Example, focus: np.ndarray, augmentation: Augmentation, rng: np.random.Generator) -> Patch:
-    corner = rng.integers(3, WIDE_SIDE - CLOSE_SIDE // 2 - 2, size=3)
-    wide_axes = [2.0 * torch.arange(WIDE_SIDE) + 1 - WIDE_SIDE] * 3
-    close_axes = [torch.arange(CLOSE_SIDE) + 2.0 * start + 0.5 - WIDE_SIDE for start in corner.tolist()]
-    window = tuple(slice(start, start + CLOSE_SIDE // 2) for start in corner.tolist())
+def _two_views(
+    example: Example, focus: np.ndarray, spec: AnySpec, augmentation: Augmentation, rng: np.random.Generator
+) -> Patch:
+    wide, close = spec.patch_shape[0], spec.CLOSE_UP
+    corner = rng.integers(3, wide - close // 2 - 2, size=3)
+    wide_axes = [2.0 * torch.arange(wide) + 1 - wide] * 3
+    close_axes = [torch.arange(close) + 2.0 * start + 0.5 - wide for start in corner.tolist()]
+    window = tuple(slice(start, start + close // 2) for start in corner.tolist())
     return _placed(example, focus, [wide_axes, close_axes], window, _draw_pose(augmentation, rng))
 
 

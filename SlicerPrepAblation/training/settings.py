@@ -1,4 +1,4 @@
-"""What a training run may be told. `docs/training.md` gives the sources of the presets."""
+"""The settings of a training run. `docs/training.md` gives the sources of the presets."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
@@ -15,6 +15,7 @@ from SlicerPrepAblation.models.network_specs import AnySpec, NetworkSpec, ZoomNe
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.preprocessing.steps.resample import Spacing
+from SlicerPrepAblation.training.label_settings import LabelSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 DEFAULT_STEPS = 4000
@@ -24,6 +25,8 @@ FINE_TUNING_RATE_SHARE = 0.2
 
 
 class Augmentation(Extended):
+    """How training patches are altered at random. Everything is off by default."""
+
     ADDED = ("flattened_share",)
 
     mirror: Literal["none", "midline", "all"] = "none"
@@ -64,7 +67,7 @@ _PRESETS: dict[str, dict[str, object]] = {
 
 
 def _augmentation_called(value: object) -> object:
-    """A name stands for its augmentation. A table changes the one that its `like` names."""
+    """Read an augmentation from its name, or from a table of changes to the one that its `like` names."""
     changes = {"like": value} if isinstance(value, str) else value
     if not isinstance(changes, dict):
         return value
@@ -77,7 +80,7 @@ def _augmentation_called(value: object) -> object:
 
 
 class Optimisation(Schema):
-    """What is left unset comes from the preset, or else from the network."""
+    """The budget, loss, optimiser and augmentation. What is left unset comes from the preset, or else the network."""
 
     preset: Literal["prepablation", "nnunet", "cmmnet", "deepscan", "li"] = "prepablation"
     steps: int | None = Field(None, ge=1)
@@ -108,7 +111,10 @@ class Optimisation(Schema):
         return preset | own_budget | content
 
     def completed(self, network: AnySpec, tuned_layers: str | None) -> Self:
-        """With every setting decided, for training from scratch or for fine-tuning those layers."""
+        """Return these settings with the budget, batch and learning rate filled in.
+
+        `tuned_layers` is "all" or "last" for fine-tuning, and `None` for training from scratch.
+        """
         gentler = FINE_TUNING_RATE_SHARE if tuned_layers == "all" else 1
         return self.model_copy(
             update={
@@ -133,10 +139,13 @@ class Start(Schema):
     layers: Literal["all", "last"] = "all"
 
 
-class Settings(Extended):
-    """With a `start`, the sequences, recipe, network and prediction are that model's unless they are given."""
+class Settings(LabelSettings):
+    """The content of a settings file.
 
-    ADDED = ("binary_masks",)
+    With a `start`, the sequences, recipe, network and prediction are that model's unless they are given.
+    """
+
+    ADDED = ("binary_masks", *LabelSettings.ADDED)
 
     about: Provenance = Provenance()
     sequences: tuple[Sequence, ...] = Field((), description="By default, every sequence that the cohort has")
@@ -161,7 +170,7 @@ _NAMED_BY = {"network": "name", "augmentation": "like"}
 
 
 def merged(base: Mapping, changes: Mapping) -> dict:
-    """Settings as they were written, with `changes` laid over them, table by table.
+    """Lay `changes` over settings as they were written, table by table.
 
     Another network or augmentation drops the first one's parameters, and a budget replaces one of the other kind.
     """

@@ -1,10 +1,11 @@
-"""A study's state part of the way through a recipe, on disk. No file of it can run code."""
+"""Saving and loading a case's state part of the way through a recipe. None of these files can run code."""
 
 import dataclasses
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from pydantic import AliasChoices, Field
 
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
@@ -16,15 +17,15 @@ from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.storage.files import cached_folder
 
 
-class Passage(Schema):
-    """The steps that a study has been through, and the scans whose brain they had to find."""
+class StepHistory(Schema):
+    """The steps that a case has been through, and the scans whose brain they had to find."""
 
     steps: tuple[StepRecord, ...] = ()
     brains_found: frozenset[Sequence] = frozenset()
 
 
 class _State(Schema):
-    passage: Passage
+    history: StepHistory = Field(validation_alias=AliasChoices("history", "passage"))  # Release 0.1.0 wrote the latter.
     grid: Grid
     keeps_field: bool
     warnings: list[str]
@@ -33,9 +34,10 @@ class _State(Schema):
     processed: list[Channel]
 
 
-def save_snapshot(state: CaseState, passage: Passage, folder: Path) -> None:
+def save_snapshot(state: CaseState, history: StepHistory, folder: Path) -> None:
+    """Write all that the steps so far have changed in `state` to a new folder."""
     stored = _State(
-        passage=passage,
+        history=history,
         grid=state.grid,
         keeps_field=state.keeps_field,
         warnings=state.warnings,
@@ -43,17 +45,17 @@ def save_snapshot(state: CaseState, passage: Passage, folder: Path) -> None:
         with_reference_brain=[sequence for sequence, scan in state.scans.items() if scan.brain_from],
         processed=list(state.processed),
     )
-    with cached_folder(folder) as draft:
-        write_stored(stored, draft / "state.json")
+    with cached_folder(folder) as temporary:
+        write_stored(stored, temporary / "state.json")
         for name, transform in (*state.alignment.items(), *(state.warp._asdict().items() if state.warp else ())):
-            write_transform(transform, draft / f"{name}.h5")
+            write_transform(transform, temporary / f"{name}.h5")
         for name, image in (*state.processed.items(), ("brain", state.brain)):
             if image is not None:
-                save_image(image, draft / f"{name}.npz")
+                save_image(image, temporary / f"{name}.npz")
 
 
-def load_snapshot(state: CaseState, folder: Path) -> Passage:
-    """Put a new study of the same scans into the saved state."""
+def load_snapshot(state: CaseState, folder: Path) -> StepHistory:
+    """Put a fresh `state` of the same scans into the saved one, and return the steps that led to it."""
     stored = read_stored(_State, folder / "state.json")
     state.grid, state.keeps_field, state.warnings = stored.grid, stored.keeps_field, stored.warnings
     state.alignment = {sequence: read_transform(folder / f"{sequence}.h5") for sequence in stored.moved}
@@ -63,16 +65,17 @@ def load_snapshot(state: CaseState, folder: Path) -> Passage:
         state.scans[sequence] = state.scans[sequence].with_brain_of(state.reference)
     state.processed = {name: load_image(folder / f"{name}.npz") for name in stored.processed}
     state.brain = load_image(folder / "brain.npz") if (folder / "brain.npz").exists() else None
-    return stored.passage
+    return stored.history
 
 
 def save_image(image: sitk.Image, path: Path, *, compress: bool = False) -> None:
-    """To the last bit of its geometry, which image formats round."""
+    """Write an image with its exact geometry, which image formats would round."""
     (np.savez_compressed if compress else np.savez)(
         path, voxels=sitk.GetArrayViewFromImage(image), **dataclasses.asdict(Grid.of(image))
     )
 
 
 def load_image(path: Path) -> sitk.Image:
+    """Read an image that `save_image` wrote."""
     with np.load(path) as saved:
         return Grid(*(tuple(saved[part.name].tolist()) for part in dataclasses.fields(Grid))).image(saved["voxels"])

@@ -1,4 +1,4 @@
-"""Which patients train a model and which judge it."""
+"""Splitting a cohort by patient into training, validation and test cases."""
 
 import random
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from collections.abc import Callable
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.card import Card
-from SlicerPrepAblation.training.leaks import Marks, twins
-from SlicerPrepAblation.training.store import KnownCase
+from SlicerPrepAblation.training.labelled_cases import LabelledCase
+from SlicerPrepAblation.training.leaks import Identifiers, duplicates_among
 
 HELD_OUT_SHARE = 0.2
 STOPPING_SHARE = 0.15
@@ -15,6 +15,7 @@ _SPLITS = {"train": "train", "training": "train", "validation": "validation", "v
 
 
 def split_called(text: str) -> str | None:
+    """Return 'train', 'validation' or 'test' for a table's word for it, and `None` for any other word."""
     return _SPLITS.get(text.casefold())
 
 
@@ -45,23 +46,23 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
 
 
 def kept_apart(
-    training: list[KnownCase],
-    validation: list[KnownCase],
-    tests: list[tuple[Case, Marks]],
+    training: list[LabelledCase],
+    validation: list[LabelledCase],
+    tests: list[tuple[Case, Identifiers]],
     start: Card | None,
     on_notice: Callable[[str], None],
-) -> tuple[list[KnownCase], list[KnownCase]]:
-    """Training and validation cases that share no patient, under whatever name, with each other or with `tests`.
+) -> tuple[list[LabelledCase], list[LabelledCase]]:
+    """Return training and validation cases that share no patient, under any name, with each other or with `tests`.
 
-    Nor is a validation or test patient known to the `start`ing model. A split that the table states is refused for
-    that; in one of ours, the patient moves to training.
+    Nor may the `start`ing model know a validation or test patient. If the table states the split, such a leak is
+    refused; otherwise the patient moves to training.
     """
-    cases = [*((one.case, one.marks) for one in (*training, *validation)), *tests]
+    cases = [*((one.case, one.identifiers) for one in (*training, *validation)), *tests]
     sides = ["training"] * len(training) + ["validation"] * len(validation) + ["test"] * len(tests)
-    is_stated, pairs = has_stated_split([case for case, _ in cases]), list(twins(cases))
+    is_stated, pairs = has_stated_split([case for case, _ in cases]), list(duplicates_among(cases))
     learnt = {one.case.patient_key for one in training}
-    for (case, marks), side in zip(cases[len(training) :], sides[len(training) :], strict=True):
-        if marks.are_known_to(start, case):
+    for (case, identifiers), side in zip(cases[len(training) :], sides[len(training) :], strict=True):
+        if identifiers.are_known_to(start, case):
             if is_stated:
                 raise InputError(
                     f"{case.name}: the starting model was trained on it, so it can't be a {side} case. Mark it 'train'."
@@ -81,15 +82,16 @@ def kept_apart(
     return training + moved, [one for one in validation if one.case.patient_key not in learnt]
 
 
-def hold_out(cases: list[KnownCase], seed: int) -> tuple[list[KnownCase], list[KnownCase]]:
-    """Of training cases, those to learn from and those that say when to stop."""
-    patients = sorted({known.case.patient_key for known in cases})
+def hold_out(cases: list[LabelledCase], seed: int) -> tuple[list[LabelledCase], list[LabelledCase]]:
+    """Split training cases by patient into those to learn from and those that decide when to stop early."""
+    patients = sorted({one.case.patient_key for one in cases})
     if len(patients) < 2:
         raise InputError("Early stopping needs at least two training patients. Add some, or leave 'patience' out.")
     stopping = set(random.Random(seed).sample(patients, max(round(len(patients) * STOPPING_SHARE), 1)))
-    learning = [known for known in cases if known.case.patient_key not in stopping]
-    return learning, [known for known in cases if known.case.patient_key in stopping]
+    learning = [one for one in cases if one.case.patient_key not in stopping]
+    return learning, [one for one in cases if one.case.patient_key in stopping]
 
 
 def has_stated_split(cases: list[Case]) -> bool:
+    """Whether the cohort table has anything in its `split` column."""
     return any(case.columns.get("split") for case in cases)

@@ -1,34 +1,51 @@
-"""From a labelled cohort to a model folder."""
+"""Training or fine-tuning one model on a labelled cohort."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from SlicerPrepAblation.core.errors import InputError, about, raise_shortage
-from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
+from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case, read_scan
+from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.card import Card, ModelPerGrade, Validation
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import write_model
-from SlicerPrepAblation.preprocessing.recipe import check_brain_is_used, fit_recipe
+from SlicerPrepAblation.preprocessing.recipe import check_brain_is_used
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.storage.files import check_unused, new_folder
 from SlicerPrepAblation.storage.workspace import workspace
-from SlicerPrepAblation.training import new_card as drafting
-from SlicerPrepAblation.training.examples import Example
-from SlicerPrepAblation.training.leaks import Marks
-from SlicerPrepAblation.training.plan import Plan
+from SlicerPrepAblation.training import new_card
+from SlicerPrepAblation.training.labelled_cases import (
+    Inputs,
+    LabelledCase,
+    check_masks,
+    in_scheme,
+    scheme_to_learn,
+    segment_notices,
+)
+from SlicerPrepAblation.training.leaks import Identifiers
+from SlicerPrepAblation.training.runs import TrainingRun
 from SlicerPrepAblation.training.settings import Settings
-from SlicerPrepAblation.training.splits import hold_out, kept_apart, split_called, split_cases
-from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences, check_masks
-from SlicerPrepAblation.training.validation import BySubset, score_case, validation_of
+from SlicerPrepAblation.training.splits import kept_apart, split_called, split_cases
+from SlicerPrepAblation.training.store import CaseStore
+from SlicerPrepAblation.training.validation import (
+    BySubset,
+    score_subsets,
+    tuning_warning,
+    validation_of,
+    with_dice_before,
+)
+from SlicerPrepAblation.workflows.runner import Runner
+from SlicerPrepAblation.workflows.training_stages import Stages
 
-Done = TypeVar("Done")
+
+def find_training_cases(cohort: Path, labels: str, settings: Settings, on_progress: OnProgress = ignore) -> list[Case]:
+    """Find a cohort's cases, where `labels` may name the segments of the settings or of their starting model."""
+    return find_cases(cohort, labels, on_progress, new_card.scheme_of(settings, new_card.starting_model(settings)))
 
 
 def train(
@@ -44,139 +61,124 @@ def train(
     """Train a model, score it on the validation cases and write it to `output`, which must not exist.
 
     Until then, preprocessed cases and a checkpoint lie in `<output>.training`, from which the same call resumes.
-    `command` is recorded in the card.
+    `command` is recorded in the card. A starting model is scored too, and `on_notice` is told if it was the better.
     """
     check_unused(output)
-    chosen_device, start = choose_device(device), drafting.starting_model(settings)
-    present = {sequence for case in split_cases(cases)[0] for sequence in case.scans}
-    sequences = drafting.sequences_of(settings, start, present) or tuple(Sequence)
-    training, validation = _split(
-        cases, sequences, drafting.needs_of(settings, start, sequences), start, on_notice, on_progress
-    )
-    card = drafting.draft_card(settings, start, sequences, drafting.regions_of(settings, training, validation))
-    for warning in check_masks(training + validation):
-        on_notice(warning)
-    for known in training + validation:
-        with about(known.case.name):
-            check_brain_is_used(card.recipe, is_given=bool(known.brain))
-    if start and isinstance(start.card.grading, ModelPerGrade) and settings.grade != "separate":
-        on_notice("Only the starting model's network for all patients is tuned. --grade separate makes one per grade.")
-    if settings.grade != "none":
-        drafting.check_grades(training)
-    if settings.grade == "separate":
-        card = card.model_copy(update={"grading": drafting.grade_rule(training)})
-    optimisation = settings.optimisation.completed(card.network, settings.start.layers if settings.start else None)
-    learning, held_out = hold_out(training, optimisation.seed) if optimisation.patience else (training, validation)
-
-    folder = output.resolve().with_name(f"{output.resolve().name}.training")
+    chosen_device, folder = choose_device(device), output.resolve().with_name(f"{output.resolve().name}.training")
+    stages = Stages(folder, Runner(on_progress))
+    run = _run_for(cases, settings, stages.runner, on_notice)
     with workspace(folder):
-        card, examples = _prepare(card, training, validation, folder, on_progress)
-        for known in training + validation:
-            for warning in (*known.case.warnings, *examples[known.case.name].record.warnings):
-                on_notice(f"{known.case.name}: {warning}")
-        plan = Plan(
-            card,
-            optimisation,
-            [examples[known.case.name] for known in learning],
-            [examples[known.case.name] for known in held_out],
-            start=start,
-            layers=settings.start.layers if settings.start else "all",
-        )
+        stages.prepare([run := stages.fitted(run)])
+        for one in run.cases:
+            for warning in (*one.case.warnings, *stages.example(run, one).record.warnings):
+                on_notice(f"{one.name}: {warning}")
+        plan = stages.plan(run, run.start, command, watched=run.scored)
         networks, curve = plan.train(folder, chosen_device, on_progress)
-        record = drafting.training_record(training, optimisation, start, command).model_copy(
-            update={"steps_taken": curve[-1].step, "device": chosen_device.type}
+        predictor = Predictor.of_networks(plan.card, networks, chosen_device)
+        scores = stages.runner.all(
+            "Validating", lambda one: score_subsets(predictor, CaseStore(folder, one)), run.scored
         )
-        card = card.model_copy(
+        validation = validation_of([one.case for one in run.scored], list(scores.values())) if scores else None
+        if validation and run.start:
+            validation = _compared_with(run.start, validation, run, stages, chosen_device.type, on_notice)
+        assert plan.card.training
+        outcome = {"steps_taken": curve[-1].step, "device": chosen_device.type}
+        card = plan.card.model_copy(
             update={
-                "about": card.about.model_copy(update={"name": card.about.name or output.resolve().name}),
-                "training": record,
-                "validation": _validate(Predictor(card, networks, chosen_device), validation, folder, on_progress),
+                "about": run.card.about.model_copy(update={"name": run.card.about.name or output.resolve().name}),
+                "training": plan.card.training.model_copy(update=outcome),
+                "validation": validation,
             }
         ).shareable()
-        with new_folder(output) as draft:
-            write_model(card, networks, draft)
-            write_learning_curve(curve, draft)
+        with new_folder(output) as temporary:
+            write_model(card, networks, temporary)
+            write_learning_curve(curve, temporary)
     shutil.rmtree(folder)
     return card
 
 
-def _each(
-    task: str, cases: list[KnownCase], work: Callable[[KnownCase], Done], on_progress: OnProgress
-) -> Iterator[Done]:
-    for done, known in enumerate(cases):
-        on_progress(Progress(task, done, len(cases), known.case.name))
-        with about(known.case.name):
-            yield work(known)
+def _run_for(cases: list[Case], settings: Settings, runner: Runner, on_notice: Callable[[str], None]) -> TrainingRun:
+    """Read and split the cases, and refuse whatever of them or of the settings can't be trained."""
+    start = new_card.starting_model(settings)
+    cases = in_scheme(cases, new_card.scheme_of(settings, start))
+    present = {sequence for case in split_cases(cases)[0] for sequence in case.scans}
+    sequences = new_card.sequences_of(settings, start, present) or tuple(Sequence)
+    inputs = Inputs(sequences, new_card.needs_of(settings, start, sequences))
+    training, validation = _split(cases, inputs, start, runner, on_notice)
+    scheme = scheme_to_learn(training, validation, settings.scheme, settings.binary_masks)
+    card = new_card.card_for(settings, start, sequences, scheme)
+    for notice in check_masks(training + validation) + segment_notices(training, scheme):
+        on_notice(notice)
+    for one in training + validation:
+        with about(one.name):
+            check_brain_is_used(card.recipe, is_given=bool(one.brain))
+    if start and isinstance(start.card.grading, ModelPerGrade) and settings.grade != "separate":
+        on_notice("Only the starting model's network for all patients is tuned. --grade separate makes one per grade.")
+    if settings.grade != "none":
+        new_card.check_grades(training)
+    if settings.grade == "separate":
+        card = card.model_copy(update={"grading": new_card.grade_rule(training)})
+    layers = settings.start.layers if settings.start else None
+    return TrainingRun(
+        card=card,
+        sequences=sequences,
+        training=tuple(training),
+        scored=tuple(validation),
+        optimisation=settings.optimisation.completed(card.network, layers),
+        start=start,
+        layers=layers or "all",
+    )
 
 
 def _split(
-    cases: list[Case],
-    sequences: Sequences,
-    needs: Sequences,
-    start: Model | None,
-    on_notice: Callable[[str], None],
-    on_progress: OnProgress,
-) -> tuple[list[KnownCase], list[KnownCase]]:
-    """Training and validation cases. No validation patient is known to the model, even under another name."""
+    cases: list[Case], inputs: Inputs, start: Model | None, runner: Runner, on_notice: Callable[[str], None]
+) -> tuple[list[LabelledCase], list[LabelledCase]]:
+    """Read the training and validation cases. No validation patient is known to the model, even under another name."""
     training, validation = split_cases(cases)
-    for case in training + validation:
-        with about(case.name):
-            case.check(case.inputs(sequences, needs))
-    known: list[KnownCase] = []
-    for case in training + validation:
-        on_progress(Progress("Reading", len(known), len(training + validation), case.name))
-        with about(case.name):
-            known.append(KnownCase.of(case, case.inputs(sequences, needs)))
-
+    runner.all("Checking", inputs.of, training + validation)
+    read = list(
+        runner.all("Reading", lambda case: LabelledCase.of(case, inputs.of(case)), training + validation).values()
+    )
     tests = [case for case in cases if split_called(case.columns.get("split", "")) == "test"]
+    identified = list(runner.all("Checking the test cases", _identified, tests).values())
     return kept_apart(
-        known[: len(training)],
-        known[len(training) :],
-        list(_marked(tests, on_progress)),
-        start.card if start else None,
-        on_notice,
+        read[: len(training)], read[len(training) :], identified, start.card if start else None, on_notice
     )
 
 
-def _marked(tests: list[Case], on_progress: OnProgress) -> Iterator[tuple[Case, Marks]]:
-    """Test cases need be neither whole nor at hand."""
-    for done, case in enumerate(tests):
-        on_progress(Progress("Checking the test cases", done, len(tests), case.name))
-        images = []
-        for scan in case.scans.values():
-            try:
-                images.append(read_scan(scan))
-            except InputError as error:
-                raise_shortage(error)
-        yield case, Marks.of(case, images)
+def _identified(case: Case) -> tuple[Case, Identifiers]:
+    """Identify a test case by those of its scans that can be read; it need be neither whole nor at hand."""
+    images = []
+    for scan in case.scans.values():
+        try:
+            images.append(read_scan(scan))
+        except InputError as error:
+            raise_shortage(error)
+    return case, Identifiers.of(case, images)
 
 
-def _prepare(
-    card: Card, training: list[KnownCase], validation: list[KnownCase], folder: Path, on_progress: OnProgress
-) -> tuple[Card, dict[str, Example]]:
-    """The card with its recipe fitted, and each case's example. A bad validation case is so found before training."""
-    recipe = fit_recipe(
-        card.recipe,
-        lambda steps, step: _each(
-            "Fitting the recipe",
-            training,
-            lambda k: CaseStore(folder, k, card.needs_one_of).observe(card.sequences, steps, step),
-            on_progress,
-        ),
-    )
+def _compared_with(
+    start: Model,
+    after: Validation,
+    run: TrainingRun,
+    stages: Stages,
+    device: str,
+    on_notice: Callable[[str], None],
+) -> Validation:
+    """Score the starting model as `segment` would run it, with its own sequences and recipe, and add its Dice."""
+    predictor = Predictor.load(start, device)
 
-    def prepare(known: KnownCase) -> tuple[str, Example]:
-        example = CaseStore(folder, known, card.needs_one_of).example(card.sequences, recipe)
-        return known.case.name, replace(example, grade=known.case.grade if card.grading else None)
+    def score(labelled: LabelledCase) -> BySubset:
+        own = LabelledCase.of(labelled.case, start.card.inputs_for(labelled.case))
+        return score_subsets(predictor, CaseStore(stages.root, own), whole_only=True)
 
-    return card.model_copy(update={"recipe": recipe}), dict(
-        _each("Preparing", training + validation, prepare, on_progress)
-    )
-
-
-def _validate(predictor: Predictor, cases: list[KnownCase], folder: Path, on_progress: OnProgress) -> Validation | None:
-    def score(known: KnownCase) -> BySubset:
-        return score_case(predictor, CaseStore(folder, known, predictor.card.needs_one_of))
-
-    scores = list(_each("Validating", cases, score, on_progress))
-    return validation_of([known.case for known in cases], scores) if cases else None
+    try:
+        scores = stages.runner.all("Scoring the starting model", score, run.scored)
+    except InputError as error:
+        on_notice(f"The starting model can't be scored, so it is not known whether fine-tuning helped. {error}")
+        return after
+    before = validation_of([one.case for one in run.scored], list(scores.values()))
+    compared = with_dice_before(after, run.card, before, start.card)
+    if warning := tuning_warning(compared):
+        on_notice(warning)
+    return compared

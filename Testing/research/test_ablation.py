@@ -19,17 +19,18 @@ from support.real_data import DATA, REPOSITORY, needs_data
 from support.small_model import SHAPE, patients_in, write_cohort
 from support.small_study import MATCHED, write_study
 
+from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.progress import ignore
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.preprocessing.steps.susan import Susan
 from SlicerPrepAblation.research.ablation.cohort import assign_folds, read_cohort
 from SlicerPrepAblation.research.ablation.design import read_design
-from SlicerPrepAblation.research.ablation.job import run_study
+from SlicerPrepAblation.research.ablation.job import run_experiment
 from SlicerPrepAblation.research.ablation.runs import list_runs
-from SlicerPrepAblation.training.leaks import Marks
+from SlicerPrepAblation.training.labelled_cases import LabelledCase
+from SlicerPrepAblation.training.leaks import Identifiers
 from SlicerPrepAblation.training.plan import Plan
-from SlicerPrepAblation.training.store import KnownCase
 
 ARMS = {"plain": "", "matched": f"{MATCHED}\noptimisation = {{patience = 3}}"}
 
@@ -54,7 +55,7 @@ def models_in(folder):
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     write_cohort(folder, "abcdef", patient="ppqrst")
-    run_study(read_design(write_study(folder, ARMS)), folder / "out", workers=1)
+    run_experiment(read_design(write_study(folder, ARMS)), folder / "out", workers=1)
     return folder
 
 
@@ -210,6 +211,20 @@ def test_headers_show_before_any_work_whom_an_arm_would_lose(tmp_path, study):
     assert "Error: The arm 'y' has no case to train on" in study("--estimate").err
 
 
+def test_a_case_without_a_sequence_is_scored_only_by_the_arms_whose_model_can_do_without(tmp_path, study):
+    cohort = write_cohort(tmp_path, "abcd", grade=["HGG"] * 4)
+    cohort.write_text(cohort.read_text().replace("3/t1ce.nii", ""))
+    write_study(tmp_path, {"tolerant": 'needs_one_of = ["flair"]', "strict": ""}, steps=2)
+
+    run = study()
+
+    assert "d will be left out of strict: there is no T1CE" in run.err
+    assert "Cases that “tolerant” scored without all of its sequences: 1." in run.err
+    scores = scores_in(tmp_path / "out").query("case == 'd' and seed == 1").set_index(["arm", "region"])
+    assert scores.dice.dropna().index.tolist() == [("tolerant", "WT"), ("tolerant", "TC")]
+    assert scores.failure["tolerant", "ET"] == "not assessable without a T1CE"
+
+
 def test_groups_transfer_and_failures(tmp_path, study):
     write_cohort(tmp_path, "abcdefghi", kind=["x", "X", "x", "y", "y", "y", "", "x", "y"], site="111222299")
     (tmp_path / "4" / "flair.nii").write_bytes(b"broken")
@@ -221,7 +236,7 @@ def test_groups_transfer_and_failures(tmp_path, study):
     assert (run.status, {(row["n"], row["left_out"]) for row in run.rows}) == (1, {(5, 1)})
     for words in ("e (all): FLAIR", "having no Kind: 1.", "The Kind is confounded with the site: 5 of 5"):
         assert words in run.err
-    assert "The study has 5 cases of 5 patients (3 x, 2 y)" in (tmp_path / "out" / "report.html").read_text()
+    assert "The experiment has 5 cases of 5 patients (3 x, 2 y)" in (tmp_path / "out" / "report.html").read_text()
     scores = scores_in(tmp_path / "out").set_index(["arm", "group"]).sort_index()
     assert scores.loc["own", "x"].dice.tolist() == scores.loc["x only", "x"].dice.tolist()
     assert set(pandas.read_csv(tmp_path / "out" / "tables" / "groups.csv").group) == {"x", "y"}
@@ -257,7 +272,7 @@ def test_a_fixed_model_is_scored_as_segment_and_evaluate_score_it(tmp_path, smal
         ("pretrained = 'all'", "source = {}", "both in the source and among those scored"),
         ("spacing_mm = 4", "", "A voxel size goes with a recipe's name"),
         ("recipie = 'n4'", "", "recipie: Extra inputs"),
-        ("train_on = 'HGG'", "", "train_on needs the study's 'group'"),
+        ("train_on = 'HGG'", "", "train_on needs the study file's 'group'"),
         ("", "where = {site = 'x'}", "no values in a column 'site'"),
         ("", "seeds = 1", "seeds: Input should be greater than or equal to 3"),
         ("", "baseline = 'none'", "'none' is not the name of an arm"),
@@ -298,7 +313,7 @@ def test_each_template_lays_out_its_runs_on_the_real_cohort(template, runs):
     design = read_design(REPOSITORY / "Resources" / "Studies" / f"{template}.toml", DATA / "glioma_2mm" / "cohort.csv")
     cohort = read_cohort(design, ignore)
     known = (
-        [KnownCase(c, {}, Marks((c.name,)), "", "", ("WT", "TC", "ET"), None) for c in side]
+        [LabelledCase(c, {}, Identifiers((c.name,)), "", "", GLIOMA, None) for c in side]
         for side in (cohort.cases, cohort.source)
     )
     listed = list_runs(design, cohort, *known)

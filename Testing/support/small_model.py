@@ -7,7 +7,7 @@ import numpy as np
 
 from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.training.settings import Settings, merged
-from support.images import save_nifti
+from support.images import save_nifti, voxels_of
 
 SHAPE = (40, 44, 40)
 
@@ -54,3 +54,14 @@ def write_cohort(folder, names, first=0, **columns):
     with (folder / "cohort.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
     return folder / "cohort.csv"
+
+
+def add_dark_block(folder, value):
+    """Give the case in `folder` a second structure, a dark block apart from its ball, with this label value."""
+    volumes = {kind: voxels_of(folder / f"{kind}.nii").T.copy() for kind in ("t1ce", "flair", "seg")}
+    block = np.zeros(SHAPE, bool)
+    block[3:13, 30:41, 5:25] = True
+    block &= volumes["seg"] == 0
+    for kind, voxels in volumes.items():
+        voxels[block] = value if kind == "seg" else voxels[block] - 55
+        save_nifti(folder / f"{kind}.nii", voxels, np.diag([2, 2, 2, 1]))

@@ -41,7 +41,7 @@ def test_a_tumour_is_labelled_enhancing_only_while_it_enhances_and_always_stays_
     seen = set()
     for seed in range(20):
         (view,) = (patch := patch_with_tumour(8)).views
-        fade_enhancement(patch, T1, T1CE, np.random.default_rng(seed))
+        fade_enhancement(patch, T1, T1CE, 0, 2, np.random.default_rng(seed))
         brightness, enhances = view.images[T1CE, 9, 7, 7], bool(view.regions[2].any())
         assert 1 < brightness < 3 if enhances else brightness <= 0.5
         assert view.regions[1].sum() == 64

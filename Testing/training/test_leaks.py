@@ -17,7 +17,7 @@ from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.patients import patient_in
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.pseudonyms import is_listed
-from SlicerPrepAblation.training.leaks import Marks, twins
+from SlicerPrepAblation.training.leaks import Identifiers, duplicates_among
 from SlicerPrepAblation.workflows.train import train
 
 AFFINE = np.diag([2, 2, 2, 1])
@@ -70,8 +70,8 @@ def test_one_dicom_patient_is_one_patient_unless_everyone_has_that_identity(tmp_
     for number in range(patients):
         save_series(tmp_path / str(number), make_series(number + 1, visit=str(number), PatientID="77"))
     (tmp_path / "a.csv").write_text("case,flair\n" + "".join(f"c{n},{n}\n" for n in range(patients)))
-    marked = [(case, Marks.of(case, [])) for case in find_cases(tmp_path / "a.csv")]
-    assert [pair[:2] for pair in twins(marked)] == pairs
+    marked = [(case, Identifiers.of(case, [])) for case in find_cases(tmp_path / "a.csv")]
+    assert [pair[:2] for pair in duplicates_among(marked)] == pairs
 
 
 @pytest.mark.parametrize(

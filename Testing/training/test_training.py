@@ -11,7 +11,7 @@ import scipy.linalg
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.images import noise, save_nifti
+from support.images import dice, noise, save_nifti, voxels_of
 from support.small_model import SHAPE, patients_in, settings_with, write_cohort
 
 from SlicerPrepAblation.datasets.cases import Case
@@ -21,7 +21,7 @@ from SlicerPrepAblation.models.locations import WEIGHTS
 from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.training import loop
 from SlicerPrepAblation.training.muon import Muon
-from SlicerPrepAblation.training.new_card import draft_card
+from SlicerPrepAblation.training.new_card import card_for
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Optimisation, Settings, merged
 from SlicerPrepAblation.training.splits import split_cases
@@ -43,6 +43,9 @@ def test_a_model_learns_and_its_card_has_the_scores_that_evaluate_gives(tmp_path
         "weights.safetensors",
         "learning_curve.csv",
         "learning_curve.svg",
+        "onnx.json",
+        "locate.onnx",
+        "refine.onnx",
     }
 
 
@@ -231,13 +234,37 @@ def test_fine_tuning_changes_only_the_layers_asked_for_and_remembers_every_patie
     assert (tuned.recipe, tuned.network, tuned.training.started_from) == (first.recipe, first.network, "model")
 
 
+@pytest.mark.parametrize("is_harmful", [True, False])
+def test_fine_tuning_reports_the_dice_before_and_after_and_warns_if_it_fell(
+    tmp_path, small_model, prepablation, is_harmful
+):
+    cohort = write_cohort(tmp_path, "xy", first=7, split=["train", "validation"])
+    if is_harmful:
+        save_nifti(
+            tmp_path / "0" / "seg.nii",
+            (voxels_of(tmp_path / "0" / "seg.nii").T == 0).astype(np.uint8),
+            np.diag([2, 2, 2, 1]),
+        )
+    (tmp_path / "s.toml").write_text(
+        f"optimisation = {{steps = 6, batch = 2, learning_rate = {0.3 if is_harmful else 1e-9}}}"
+    )
+    options = ["--from", small_model, "--layers", "last", "--settings", tmp_path / "s.toml"]
+
+    run = prepablation("train", cohort, *options, "--output", tmp_path / "tuned")
+
+    prepablation("segment", cohort, "--only", "y", "--model", small_model, "--output", tmp_path / "out")
+    before = dice(voxels_of(tmp_path / "out" / "y" / "mask.nii.gz") > 0, voxels_of(tmp_path / "1" / "seg.nii") > 0)
+    validation = open_model(tmp_path / "tuned").card.validation
+    assert validation.dice_before_tuning == {"lesion": pytest.approx(before, abs=2e-3)}
+    assert f"before and {validation.dice['lesion']:.3f} after" in run.err
+    assert ("Fine-tuning made the model worse:" in run.err) == is_harmful
+
+
 def test_a_starting_models_terms_are_carried_on_once():
     start = open_model("glioma")
     terms = start.card.about.terms
     for own, expected in (({}, terms), ({"terms": terms}, terms), ({"terms": "Ours too."}, f"Ours too. {terms}")):
-        card = draft_card(
-            Settings(about=own, start={"model": "glioma"}), start, start.card.sequences, start.card.regions
-        )
+        card = card_for(Settings(about=own, start={"model": "glioma"}), start, start.card.sequences, start.card.scheme)
         assert (card.about.terms, card.about.credit) == (expected, start.card.about.credit)
 
 

@@ -12,10 +12,10 @@ from SlicerPrepAblation.core.choices import FUSION_METHODS, NETWORKS, PRESETS
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.schema import settings_in, validated
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
-from SlicerPrepAblation.workflows.train import train
+from SlicerPrepAblation.training.validation import tuning_effect
+from SlicerPrepAblation.workflows.train import find_training_cases, train
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     settings = _settings(options)
-    cases = find_cases(options.cohort, options.labels, console.progress)
+    cases = find_training_cases(options.cohort, options.labels, settings, console.progress)
     command = shlex.join(["prepablation", *options.arguments])
     card = train(
         cases,
@@ -65,6 +65,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     )
     if card.validation:
         show_summary(card.validation.scores, console)
+        if effect := tuning_effect(card.validation):
+            console.tell(effect)
     else:
         console.tell("No case was held out for validation, so the model has no scores.")
     folder = shlex.quote(str(options.output.resolve()))

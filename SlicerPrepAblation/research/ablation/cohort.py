@@ -1,14 +1,17 @@
-"""Who takes part in a study, in which group and fold."""
+"""Which cases take part in an experiment, and in which group and fold."""
 
 import random
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.research.ablation.design import OWN_GROUP, Design, Filter
+from SlicerPrepAblation.training.labelled_cases import in_scheme
 
 # The share of patients at sites with only one group, from which the group counts as confounded with the site.
 CONFOUNDED_SHARE = 0.5
@@ -16,7 +19,10 @@ CONFOUNDED_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Cohort:
-    """`groups` and `folds` are by case name. `ungrouped` patients have no value in the group's column."""
+    """The cases to score, and the `source` cases to pretrain on.
+
+    `groups` and `folds` are by case name. `ungrouped` counts the patients who have no value in the group's column.
+    """
 
     cases: list[Case]
     source: list[Case]
@@ -26,12 +32,20 @@ class Cohort:
 
 
 def read_cohort(design: Design, on_progress: OnProgress) -> Cohort:
-    everyone = find_cases(design.cohort, design.labels, on_progress)
-    chosen = _filtered(everyone, design.where)
-    source = []
+    """Find, filter and divide an experiment's cases. Masks are read with `[segments]`, or else a model's own
+    segments.
+    """
+    models = (arm.model or (arm.settings.start and arm.settings.start.model) for arm in design.arms)
+    schemes = (open_model(model).card.label_scheme for model in models if model)
+    scheme = design.scheme or next(filter(None, schemes), None)
+
+    def cases_in(path: Path) -> list[Case]:
+        return in_scheme(find_cases(path, design.labels, on_progress, scheme), scheme)
+
+    everyone = cases_in(design.cohort)
+    chosen, source = _filtered(everyone, design.where), []
     if design.source:
-        others = find_cases(design.source.cohort, design.labels, on_progress) if design.source.cohort else everyone
-        source = _filtered(others, design.source.where)
+        source = _filtered(cases_in(design.source.cohort) if design.source.cohort else everyone, design.source.where)
     groups = _groups(chosen, design)
     cases = [case for case in chosen if case.name in groups]
     ungrouped = len({case.patient_key for case in chosen} - {case.patient_key for case in cases})
@@ -39,11 +53,13 @@ def read_cohort(design: Design, on_progress: OnProgress) -> Cohort:
 
 
 def assign_folds(cases: list[Case], groups: dict[str, str], folds: int, seed: int) -> dict[str, int]:
-    """Patients are dealt out in turn, group by group, so that each fold has its share of every group."""
+    """Return each case's fold. Patients are dealt out group by group, so that each fold has its share of every
+    group.
+    """
     group_of = {case.patient_key: groups[case.name] for case in cases}
     if len(group_of) < (least := max(folds, 3)):
         raise InputError(
-            f"The study has {len(group_of)} patients, too few for {folds} folds. Give it at least {least}."
+            f"The experiment has {len(group_of)} patients, too few for {folds} folds. Give it at least {least}."
         )
     patients = sorted(group_of)
     random.Random(seed).shuffle(patients)
@@ -52,7 +68,7 @@ def assign_folds(cases: list[Case], groups: dict[str, str], folds: int, seed: in
 
 
 def confounding(cohort: Cohort, column: str) -> str:
-    """A sentence for the report if the groups can hardly be told from the sites."""
+    """Return a sentence for the report if the groups can hardly be told from the sites; else nothing."""
     sites = {
         c.patient_key: (_value(c, "site").casefold(), cohort.groups[c.name]) for c in cohort.cases if _value(c, "site")
     }

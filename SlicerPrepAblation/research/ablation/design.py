@@ -1,4 +1,4 @@
-"""A study file: a cohort, and the arms to compare on it."""
+"""The design of an experiment, as its study file gives it: a cohort, and the arms to compare on it."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -8,9 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from SlicerPrepAblation.core.choices import DEFAULT_MARGIN
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.schema import WITHOUT_FOLDERS, Schema, folder_of, settings_in, validated
-from SlicerPrepAblation.datasets.cases import folder_name
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.preprocessing.steps.resample import Resample
+from SlicerPrepAblation.storage.file_names import folder_name
+from SlicerPrepAblation.training.label_settings import LabelSettings
 from SlicerPrepAblation.training.settings import ModelPath, Settings, check_spacing, merged
 
 MIN_SEEDS = 3
@@ -26,7 +27,7 @@ Filter = dict[str, Values]
 
 
 class Source(Schema):
-    """Other patients, on whom `pretrained` arms are trained first. By default they are in the study's own table."""
+    """Other patients, on whom `pretrained` arms are trained first. By default they are in the cohort's own table."""
 
     cohort: Place | None = None
     where: Filter = Field(default_factory=dict)
@@ -41,7 +42,10 @@ class Source(Schema):
 
 
 class Arm(Schema):
-    """In the file, its `settings` stand beside its other keys, and go over those under `[defaults]`."""
+    """One way of making or running a model.
+
+    In the file, its `settings` stand beside its other keys, and overrule those under `[defaults]`.
+    """
 
     name: str = Field(min_length=1, max_length=60)
     model: ModelPath | None = Field(None, description="A model to run as it is, without training")
@@ -60,7 +64,9 @@ class Arm(Schema):
         return self
 
 
-class Design(Schema):
+class Design(LabelSettings):
+    """The content of a study file."""
+
     format_version: Literal[1] = 1
     title: str = "Ablation study"
     notice: str = Field("", description="Shown at the top of the report")
@@ -85,23 +91,26 @@ class Design(Schema):
             if name not in [arm.name for arm in self.arms]:
                 raise ValueError(f"'{name}' is not the name of an arm")
         if not self.group and any(arm.train_on for arm in self.arms):
-            raise ValueError("train_on needs the study's 'group' to name a column")
+            raise ValueError("train_on needs the study file's 'group' to name a column")
         if not self.source and any(arm.pretrained for arm in self.arms):
             raise ValueError("a pretrained arm needs a [source] table")
         return self
 
     @property
     def baseline_arm(self) -> Arm:
+        """The arm that the others are compared with."""
         return next((arm for arm in self.arms if arm.name == self.baseline), self.arms[0])
 
     def seeds_of(self, arm: Arm) -> int:
-        """The baseline, or else the first arm that is trained, shows how much training varies."""
-        yardstick = next((one for one in (self.baseline_arm, *self.arms) if not one.model), None)
-        return max(arm.seeds, self.seeds) if arm is yardstick else arm.seeds
+        """Return how often an arm is trained. The baseline, or else the first trained arm, is repeated to show the
+        noise.
+        """
+        repeated = next((one for one in (self.baseline_arm, *self.arms) if not one.model), None)
+        return max(arm.seeds, self.seeds) if arm is repeated else arm.seeds
 
 
 def read_design(path: Path, cohort: Path | None = None) -> Design:
-    """`cohort` takes the place of the file's own."""
+    """Read a study file. `cohort`, if given, takes the place of the file's own."""
     content = settings_in(path)
     defaults, arms = content.pop("defaults", {}), content.pop("arm", [])
     if not (isinstance(defaults, dict) and isinstance(arms, list) and all(isinstance(arm, dict) for arm in arms)):
@@ -115,6 +124,8 @@ def read_design(path: Path, cohort: Path | None = None) -> Design:
 def _read_arm(own: dict, defaults: dict, path: Path) -> Arm:
     what = f"The arm '{own.get('name', '')}' in {path.name}"
     settings = merged(defaults, own)
+    if misplaced := set(settings) & set(LabelSettings.model_fields):
+        raise InputError(f"All arms share their labels, so put [{min(misplaced)}] at the top level of {path.name}.")
     keys = {name: settings.pop(name) for name in Arm.model_fields if name in settings}
     arm = validated(Arm, keys | {"settings": settings}, what, path.parent)
     if arm.model and (

@@ -1,4 +1,4 @@
-"""How long a study will take and how much disk it needs, from trying each kind of work once."""
+"""Estimating the time and disk that an experiment needs, by trying each kind of work once."""
 
 import math
 import time
@@ -14,14 +14,17 @@ from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models.building import build_network, choose_device
 from SlicerPrepAblation.models.weights import Networks, load_networks
 from SlicerPrepAblation.networks.network import count_parameters
-from SlicerPrepAblation.preprocessing.recipe import Steps, fit_recipe, recipe_key
+from SlicerPrepAblation.preprocessing.fitting import fit_recipe
+from SlicerPrepAblation.preprocessing.recipe import Steps, recipe_key
 from SlicerPrepAblation.research.ablation import tasks
 from SlicerPrepAblation.research.ablation.engine import done_marker
 from SlicerPrepAblation.research.ablation.runs import Run
 from SlicerPrepAblation.training.examples import Example
+from SlicerPrepAblation.training.labelled_cases import Inputs, LabelledCase
 from SlicerPrepAblation.training.loop import budget
 from SlicerPrepAblation.training.plan import Plan
-from SlicerPrepAblation.training.store import CaseStore, KnownCase, Sequences
+from SlicerPrepAblation.training.store import CaseStore
+from SlicerPrepAblation.workflows.runner import attempt
 
 TRIAL_CASES = 3
 TRIAL_STEPS = 5
@@ -29,7 +32,9 @@ TRIAL_STEPS = 5
 
 @dataclass(frozen=True)
 class Estimate:
-    """Of the work that is left, if all `workers` are kept busy. Early stopping can only shorten it."""
+    """The time and disk for the work that is left, if all `workers` are kept busy. Early stopping can only
+    shorten it.
+    """
 
     runs: int
     pending: int
@@ -49,15 +54,17 @@ class Estimate:
 
 
 def estimate(runs: list[Run], root: Path, device: str, workers: int) -> Estimate:
+    """Estimate what is left of these runs, given the store under `root`."""
     distinct = {run.key: run for run in (*runs, *(run.source for run in runs if run.source))}.values()
     pending = [run for run in distinct if not done_marker(root, run).exists()]
     by_input: dict[tuple, list[Run]] = {}
     for run in pending:
-        by_input.setdefault((run.sequences, recipe_key(run.card.recipe)), []).append(run)
+        by_input.setdefault((run.inputs, recipe_key(run.card.recipe)), []).append(run)
     trials = _Trials(root, device)
-    trials.add_audit(list({known.case.name: known for run in pending for known in run.scored}.values()))
+    trials.add_audit(list({labelled.case.name: labelled for run in pending for labelled in run.scored}.values()))
     for alike in by_input.values():
-        tasks.attempt(partial(trials.add, alike))  # The run itself will meet any failure again, and record it.
+        # The run itself will meet any failure again, and record it.
+        attempt(partial(trials.add, alike), stops_on_shortage=True)
     return Estimate(len(distinct), len(pending), workers, trials.seconds / workers, trials.bytes)
 
 
@@ -72,12 +79,12 @@ class _Trials:
     _paces: dict[str, tuple[float, int]] = field(default_factory=dict)
     _counted_states: set[str] = field(default_factory=set)
 
-    def add_audit(self, cases: list[KnownCase]) -> None:
-        """Timed on the second case, as the first also loads the network that finds the brain."""
+    def add_audit(self, cases: list[LabelledCase]) -> None:
+        """Add the audit, as timed on the second case; the first also loads the network that finds the brain."""
         seconds = 0.0
-        for known in cases[:2]:
+        for labelled in cases[:2]:
             started = time.perf_counter()
-            tasks.attempt(partial(tasks.audit, self.root, known))
+            attempt(partial(tasks.audit, self.root, labelled), stops_on_shortage=True)
             seconds = time.perf_counter() - started
         self.seconds += seconds * len(cases)
 
@@ -86,22 +93,24 @@ class _Trials:
             self.add_runs(alike, example)
 
     def add_preprocessing(self, alike: list[Run]) -> Example | None:
-        """For runs with the same input. Returns an example of it, unless the first few cases all fail."""
-        sequences, draft = alike[0].sequences, alike[0].card.recipe
-        cases = {k.case.name: k for run in alike for k in (*run.scored, *(run.training if run.optimisation else ()))}
-        for known in list(cases.values())[:TRIAL_CASES]:
+        """Add the preprocessing of runs with the same input, and return an example unless the first few cases
+        all fail.
+        """
+        sequences, unfitted = alike[0].sequences, alike[0].card.recipe
+        cases = {k.case.name: k for run in alike for k in (*run.scored, *run.cases)}
+        for labelled in list(cases.values())[:TRIAL_CASES]:
             with suppress(InputError):
-                recipe, example = _prepared_alone(CaseStore(self.root, known), sequences, draft)
+                recipe, example = _prepared_alone(CaseStore(self.root, labelled), alike[0].inputs, unfitted)
                 break
         else:
             return None
         missing = [k for k in cases.values() if not k.example(self.root, sequences, recipe).is_written]
-        examples = len(missing) * (len({run.fold for run in alike}) if recipe != draft else 1)
+        examples = len(missing) * (len({run.fold for run in alike}) if recipe != unfitted else 1)
         self.bytes += examples * _size(example.folder)
         for count, (step, record) in enumerate(zip(recipe, example.record.steps, strict=True), 1):
             if not step.is_costly:
                 self.seconds += examples * record.seconds
-            elif (key := known.key(sequences, recipe[:count])) not in self._counted_states:
+            elif (key := labelled.key(sequences, recipe[:count])) not in self._counted_states:
                 self._counted_states.add(key)
                 new = sum(not (self.root / "states" / k.key(sequences, recipe[:count])).is_dir() for k in missing)
                 self.seconds += new * record.seconds
@@ -123,9 +132,9 @@ class _Trials:
                 self.bytes += weights
 
 
-def _prepared_alone(store: CaseStore, sequences: Sequences, draft: Steps) -> tuple[Steps, Example]:
-    recipe = fit_recipe(draft, lambda steps, step: [store.observe(sequences, steps, step)] * 2)
-    return recipe, store.example(sequences, recipe)
+def _prepared_alone(store: CaseStore, inputs: Inputs, unfitted: Steps) -> tuple[Steps, Example]:
+    recipe = fit_recipe(unfitted, lambda steps, step: [store.observe(inputs, steps, step)] * 2)
+    return recipe, store.example(inputs, recipe)
 
 
 def _size(folder: Path) -> int:
@@ -147,7 +156,7 @@ def _try_scoring(run: Run, example: Example, device: str) -> float:
     networks: Networks = load_networks(run.start, chosen) if run.start else {None: build_network(run.card, chosen)}
     started = time.perf_counter()
     prepared = example.prepared().with_blanks([sequence not in run.sequences for sequence in run.card.sequences])
-    Predictor(run.card, networks, chosen).probabilities(prepared.channels)
+    Predictor.of_networks(run.card, networks, chosen).probabilities(prepared.channels)
     reference = read_reference(run.scored[0].case)
     score_mask(reference, reference)
     return time.perf_counter() - started

@@ -1,4 +1,4 @@
-"""Arms that could have had no effect, because the data had been processed that way before the study."""
+"""Finding arms that could have had no effect, because the data had already been processed that way."""
 
 from collections.abc import Callable
 

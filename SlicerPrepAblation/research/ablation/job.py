@@ -1,4 +1,4 @@
-"""From a study file to its scores, masks and report."""
+"""Running an ablation experiment, from its design to its scores, masks and report."""
 
 import itertools
 import shutil
@@ -11,8 +11,9 @@ from SlicerPrepAblation.core.choices import WAIT_FOR_WORKERS_SECONDS
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.core.schema import read_stored
+from SlicerPrepAblation.core.threads import CORES
 from SlicerPrepAblation.datasets.addresses import Addresses
-from SlicerPrepAblation.datasets.cases import Case, folder_name
+from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison
 from SlicerPrepAblation.evaluation.statistics.score_table import score_table
@@ -28,29 +29,38 @@ from SlicerPrepAblation.research.ablation.design import Design
 from SlicerPrepAblation.research.ablation.engine import Engine, Failure, Outcome
 from SlicerPrepAblation.research.ablation.estimate import Estimate, estimate
 from SlicerPrepAblation.research.ablation.headers import check_headers, check_most_are_left, check_trainable
-from SlicerPrepAblation.research.ablation.record import CaseRecord, StudyRecord
-from SlicerPrepAblation.research.ablation.report_text import account_of
+from SlicerPrepAblation.research.ablation.record import CaseRecord, ExperimentRecord
+from SlicerPrepAblation.research.ablation.report_text import describe_experiment
 from SlicerPrepAblation.research.ablation.runs import Run, list_runs, sequences_needed
-from SlicerPrepAblation.research.ablation.workers import Workers, cluster_workers, default_count, local_workers
 from SlicerPrepAblation.research.audit.cohort import Audited
-from SlicerPrepAblation.storage.file_names import SCORES, STUDY
+from SlicerPrepAblation.storage.file_names import SCORES, STUDY, folder_name
 from SlicerPrepAblation.storage.report_folder import check_folder, write_files
 from SlicerPrepAblation.storage.versions import versions
 from SlicerPrepAblation.storage.workspace import workspace
-from SlicerPrepAblation.training.store import KnownCase, check_masks
+from SlicerPrepAblation.training.labelled_cases import LabelledCase, check_masks, segment_notices
+from SlicerPrepAblation.workflows.pools import open_pool
+from SlicerPrepAblation.workflows.runner import Failed, Runner
+from SlicerPrepAblation.workflows.training_stages import Stages, single_threaded
+
+# Each needs about 2 GB for 1 mm scans, so more are for the user to ask for.
+MAX_DEFAULT_WORKERS = 4
 
 
 @dataclass(frozen=True)
-class Findings:
-    """`set_aside` are files in the output that had been edited, under their new names."""
+class ExperimentResult:
+    """What an experiment found.
 
-    record: StudyRecord
+    `failures` are each a case, its arms and the cause. `set_aside` are files in the output that had been edited, under
+    their new names.
+    """
+
+    record: ExperimentRecord
     comparisons: list[Comparison]
     failures: list[tuple[str, str, str]]
     set_aside: list[Path]
 
 
-def run_study(
+def run_experiment(
     design: Design,
     output: Path,
     *,
@@ -63,8 +73,8 @@ def run_study(
     on_warning: Callable[[str], None] = ignore,
     on_estimate: Callable[[Estimate], None] = ignore,
     on_progress: OnProgress = ignore,
-) -> Findings | None:
-    """Do whatever of the study is not yet in `work` (by default `output/work`), and write its results to `output`.
+) -> ExperimentResult | None:
+    """Do whatever of the experiment is not yet in `work` (by default `output/work`), and write its results.
 
     Tasks run in `workers` local processes, or on the Dask cluster at `scheduler`, which may be without a worker for
     `wait_seconds`. Cases that are bound to fail are told to `on_warning` before anything is trained.
@@ -77,14 +87,11 @@ def run_study(
         on_warning(
             f"{name} will be left out of {'every arm' if len(arms) == len(design.arms) else ', '.join(arms)}: {cause}"
         )
+    count = workers or (1 if local_device == "cuda" else min(CORES, MAX_DEFAULT_WORKERS))
     with workspace((work or output / "work").absolute()) as root:
-        count = workers or default_count(local_device)
-        with (
-            cluster_workers(root, scheduler, wait_seconds, on_progress)
-            if scheduler
-            else local_workers(root, count, on_progress) as pool
-        ):
-            runs, unreadable, doubts = _plan(design, cohort, pool)
+        with open_pool(workers=count, cluster=scheduler, wait_seconds=wait_seconds) as pool:
+            stages = Stages(root, Runner(on_progress, pool, (root,), stops_on_shortage=True), is_experiment=True)
+            runs, unreadable, doubts = _plan(design, cohort, stages)
             check_trainable(runs, foreseen)
             for name, cause in dict.fromkeys((one.case.name, one.cause) for one in unreadable):
                 if (name, cause) not in foreseen:
@@ -92,49 +99,52 @@ def run_study(
             for doubt in doubts:
                 on_warning(doubt)
             on_progress(Progress("Estimating", 0, 1))
-            with tasks.single_threaded():
-                expected = estimate(runs, root, local_device, pool.count)
+            expected = single_threaded(estimate, runs, root, local_device, pool.count)
             on_estimate(expected)
             if estimate_only:
                 return None
             if expected.bytes > (free := shutil.disk_usage(root).free):
                 raise InputError(f"The disk has only {free / 1e9:.1f} GB free. Make room, or name another with --work.")
-            audited = _audit(runs, pool)
-            outcomes = Engine(pool, device).complete(runs) + unreadable
+            audited = _audit(runs, stages)
+            outcomes = Engine(stages, device).complete(runs) + unreadable
         _check_baseline([one for one in outcomes if one.run.arm == design.baseline_arm.name])
         on_progress(Progress("Writing the report", 0, 1))
-        return _write(design, cohort, outcomes, account_of(design, cohort, outcomes, audited, doubts), output)
+        return _write(design, cohort, outcomes, describe_experiment(design, cohort, outcomes, audited, doubts), output)
 
 
-def _plan(design: Design, cohort: Cohort, pool: Workers) -> tuple[list[Run], list[Failure], list[str]]:
+def _plan(design: Design, cohort: Cohort, stages: Stages) -> tuple[list[Run], list[Failure], list[str]]:
     """The runs, a failure in each arm for every case that can't be read, and warnings about masks."""
-    needed = sequences_needed(design, cohort)
-    work = {n: partial(tasks.identify, case, needed) for n, case in enumerate([*cohort.cases, *cohort.source])}
-    read = list(pool.do("Reading", work).values())
-    own, source = read[: len(cohort.cases)], read[len(cohort.cases) :]
+    read = partial(tasks.read, sequences_needed(design, cohort))
+    own, source = (stages.each("Reading", read, cases) for cases in (cohort.cases, cohort.source))
     for case, one in zip(cohort.source, source, strict=True):
-        if isinstance(one, tasks.Failed):
+        if isinstance(one, Failed):
             raise InputError(f"{case.name}, in the source: {one.cause}")
-    failed = [(case, one.cause) for case, one in zip(cohort.cases, own, strict=True) if isinstance(one, tasks.Failed)]
+    failed = [(case, one.cause) for case, one in zip(cohort.cases, own, strict=True) if isinstance(one, Failed)]
     check_most_are_left({case.name: cause for case, cause in failed}, len(own))
-    known, known_source = ([one for one in side if isinstance(one, KnownCase)] for side in (own, source))
-    doubts = check_masks(known) + check_masks(known_source)
-    runs = list_runs(design, cohort, known, known_source)
+    cases, source_cases = ([one for one in side if isinstance(one, LabelledCase)] for side in (own, source))
+    runs = list_runs(design, cohort, cases, source_cases)
+    doubts = check_masks(cases) + check_masks(source_cases)
+    for scheme in dict.fromkeys(run.card.scheme for run in runs if run.optimisation):
+        doubts += segment_notices(cases, scheme)
     one_per_seed = {(run.arm, run.seed): run for run in runs}.values()
     return runs, [Failure(run, case, cause) for run in one_per_seed for case, cause in failed], doubts
 
 
-def _audit(runs: list[Run], pool: Workers) -> list[Audited]:
+def _audit(runs: list[Run], stages: Stages) -> list[Audited]:
     cases = {
-        known.case.name: known for run in runs for known in (*run.scored, *(run.source.training if run.source else ()))
+        labelled.case.name: labelled
+        for run in runs
+        for labelled in (*run.scored, *(run.source.training if run.source else ()))
     }
-    done = pool.do("Auditing", {name: partial(tasks.audit, pool.root, known) for name, known in cases.items()})
+    done = stages.do(
+        "Auditing", {name: partial(tasks.audit, stages.root, labelled) for name, labelled in cases.items()}
+    )
     return [
         Audited(
             cases[name].case, sequence, sequence.name, findings, small, identity_of(cases[name].case.scans[sequence])
         )
         for name, scans in done.items()
-        if not isinstance(scans, tasks.Failed)
+        if not isinstance(scans, Failed)
         for sequence, findings, small in scans
     ]
 
@@ -145,17 +155,17 @@ def _check_baseline(outcomes: list[Outcome | Failure]) -> None:
         raise InputError("The baseline failed on every case. {}: {}".format(*min(failures.items())))
 
 
-def _extends(record: StudyRecord, output: Path) -> bool:
-    """Whether the study has all the arms and cases of the one whose results are in `output`."""
+def _extends(record: ExperimentRecord, output: Path) -> bool:
+    """Whether the experiment has all the arms and cases of the one whose results are in `output`."""
     if not (output / STUDY).is_file():
         return True
-    earlier = read_stored(StudyRecord, output / STUDY)
+    earlier = read_stored(ExperimentRecord, output / STUDY)
     return earlier.arms.items() <= record.arms.items() and earlier.cases.keys() <= record.cases.keys()
 
 
 def _write(
     design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], background: Background, output: Path
-) -> Findings:
+) -> ExperimentResult:
     baseline, by_case = design.baseline_arm.name, tabulation.first_seeds(outcomes)
     rows = tabulation.score_rows(outcomes, cohort, [arm.name for arm in design.arms], baseline)
     scores = table_bytes(tabulation.COLUMNS, rows)
@@ -163,7 +173,7 @@ def _write(
         {n: {c: "" if row.get(c) is None else str(row[c]) for c in tabulation.COLUMNS} for n, row in enumerate(rows)}
     )
     analysis = analyse(table, baseline, design.margin, {arm.name: arm.against for arm in design.arms if arm.against})
-    record = StudyRecord(
+    record = ExperimentRecord(
         title=design.title,
         cohort=Addresses(output).path_text(design.cohort),
         baseline=baseline,
@@ -175,6 +185,7 @@ def _write(
         design=design.model_dump(mode="json", exclude={"cohort"}),
         cases={case.name: _case_record(case, cohort, by_case.get(case.name, {})) for case in cohort.cases},
         versions=versions(),
+        label_scheme=next(filter(None, (one.run.card.label_scheme for one in outcomes)), None),
     )
     files = {SCORES: scores, STUDY: record.model_dump_json(indent=2).encode()}
     files |= report_files(analysis, background)
@@ -184,13 +195,13 @@ def _write(
         itertools.chain(_masks(record, by_case), files.items()),
         keep_earlier=not _extends(record, output),
     )
-    return Findings(record, analysis.rows, background.failures, set_aside)
+    return ExperimentResult(record, analysis.rows, background.failures, set_aside)
 
 
 def _case_record(case: Case, cohort: Cohort, outcomes: dict[str, Outcome]) -> CaseRecord:
     folder = f"masks/{folder_name(case.name)}"
-    known = next((outcome.known for outcome in outcomes.values()), None)
-    scan = known.drawn_on if known else None
+    labelled = next((outcome.labelled for outcome in outcomes.values()), None)
+    scan = labelled.drawn_on if labelled else None
     return CaseRecord(
         patient=case.patient,
         group=cohort.groups[case.name],
@@ -198,13 +209,17 @@ def _case_record(case: Case, cohort: Cohort, outcomes: dict[str, Outcome]) -> Ca
         reference=f"{folder}/reference.nii.gz" if outcomes else None,
         masks={arm: f"{folder}/arm-{folder_name(arm)}.nii.gz" for arm in outcomes},
         scan=scan,
-        fingerprint=known.scans[scan] if known and scan else None,
+        fingerprint=labelled.scans[scan] if labelled and scan else None,
         not_assessable={arm: one.not_assessable for arm, one in outcomes.items() if one.not_assessable},
     )
 
 
-def _masks(record: StudyRecord, by_case: dict[str, dict[str, Outcome]]) -> Iterator[tuple[str, bytes]]:
+def _masks(record: ExperimentRecord, by_case: dict[str, dict[str, Outcome]]) -> Iterator[tuple[str, bytes]]:
     for name, outcomes in by_case.items():
         case = record.cases[name]
         yield str(case.reference), (next(iter(outcomes.values())).example.folder / tasks.REFERENCE).read_bytes()
         yield from ((case.masks[arm], outcome.mask.read_bytes()) for arm, outcome in outcomes.items())
+
+
+Findings = ExperimentResult
+run_study = run_experiment

@@ -1,16 +1,16 @@
-"""`study.json`: how a study was run, and where each case's files are."""
+"""`study.json`, which records how an experiment was run and where each case's files are."""
 
 from typing import Literal
 
 from pydantic import JsonValue
 
-from SlicerPrepAblation.core.labels import RegionKey
-from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
+from SlicerPrepAblation.core.schema import Extended, Schema
 from SlicerPrepAblation.core.sequences import Sequence
 
 
 class CaseRecord(Schema):
-    """`masks` are by arm, and lie on `scan`, whose voxels had that `fingerprint`.
+    """One case of an experiment. `masks` are by arm, and lie on `scan`, whose voxels had that `fingerprint`.
 
     The scans' paths are left out, as they often hold patients' names.
     """
@@ -25,8 +25,13 @@ class CaseRecord(Schema):
     not_assessable: dict[str, tuple[RegionKey, ...]]
 
 
-class StudyRecord(Schema):
-    """Paths are relative to the study's folder. `aligns` is whether any arm aligns the sequences."""
+class ExperimentRecord(Extended):
+    """The content of `study.json`. Paths are relative to its folder.
+
+    `aligns` is whether any arm aligns the sequences. `label_scheme` is that of the masks, if it is a custom one.
+    """
+
+    ADDED = ("label_scheme",)
 
     format_version: Literal[1] = 1
     title: str
@@ -40,3 +45,7 @@ class StudyRecord(Schema):
     design: dict[str, JsonValue]
     cases: dict[str, CaseRecord]
     versions: dict[str, str]
+    label_scheme: LabelScheme | None = None
+
+
+StudyRecord = ExperimentRecord

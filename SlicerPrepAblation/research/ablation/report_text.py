@@ -1,4 +1,4 @@
-"""What the report says about a study, beyond its scores."""
+"""The notices, methods and pictures of an experiment's report: all that it says beyond the scores."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -27,10 +27,10 @@ WORST_CASES = 3
 MAX_DOUBTS = 3
 
 
-def account_of(
+def describe_experiment(
     design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], audited: list[Audited], doubts: list[str]
 ) -> Background:
-    """`doubts` are warnings about reference masks, each after its case's name."""
+    """Gather what the report says beyond the scores. `doubts` are warnings about reference masks."""
     by_case, baseline = first_seeds(outcomes), design.baseline_arm.name
     by_arm = {arm.name: [own[arm.name] for own in by_case.values() if arm.name in own] for arm in design.arms}
     runs = {one.run.arm: one.run for one in outcomes}
@@ -45,7 +45,8 @@ def account_of(
         and f"Cases that failed in one arm or more: {len({case for case, *_ in failures})}. The report says why.",
         *doubts[:MAX_DOUBTS],
         len(doubts) > MAX_DOUBTS and f"Further warnings about reference masks: {len(doubts) - MAX_DOUBTS}.",
-        *_twins(outcomes, baseline),
+        *_copies_of_baseline(outcomes, baseline),
+        *_lacking_sequences(by_arm),
         *idle_steps(by_arm, baseline),
         *_warnings(by_arm),
         *(str(one) for one in duplicates(_by_fold(audited, cohort)) if one.across_splits),
@@ -64,7 +65,7 @@ def account_of(
 
 
 def _by_fold(audited: list[Audited], cohort: Cohort) -> list[Audited]:
-    """With each case's fold as its split; the source is one more."""
+    """Give each audited scan its case's fold as its split; the source counts as one more."""
     return [
         replace(
             one,
@@ -76,12 +77,19 @@ def _by_fold(audited: list[Audited], cohort: Cohort) -> list[Audited]:
     ]
 
 
-def _twins(outcomes: list[Outcome | Failure], baseline: str) -> list[str]:
+def _copies_of_baseline(outcomes: list[Outcome | Failure], baseline: str) -> list[str]:
     keys = defaultdict(set)
     for run in {id(one.run): one.run for one in outcomes if isinstance(one, Outcome)}.values():
         keys[run.arm].add(run.key)
-    twins = [arm for arm, own in keys.items() if arm != baseline and own <= keys[baseline]]
-    return [f"“{arm}” has the baseline's settings in effect, so it tests nothing." for arm in twins]
+    copies = [arm for arm, own in keys.items() if arm != baseline and own <= keys[baseline]]
+    return [f"“{arm}” has the baseline's settings in effect, so it tests nothing." for arm in copies]
+
+
+def _lacking_sequences(by_arm: dict[str, list[Outcome]]) -> list[str]:
+    counts = {
+        arm: sum(not one.case.scans.keys() >= set(one.run.sequences) for one in own) for arm, own in by_arm.items()
+    }
+    return [f"Cases that “{arm}” scored without all of its sequences: {n}." for arm, n in counts.items() if n]
 
 
 def _failures(outcomes: list[Outcome | Failure], arms: int) -> list[tuple[str, str, str]]:
@@ -152,13 +160,13 @@ def _with_changes(name: str, parameters: dict) -> str:
 
 
 def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], left_out: int) -> str:
-    """`cohort` has only the cases that the baseline scored."""
+    """Write the methods paragraph. `cohort` has only the cases that the baseline scored."""
     patients = len({case.patient_key for case in cohort.cases})
     groups = Counter(group for _, group in {(c.patient_key, cohort.groups[c.name]) for c in cohort.cases})
     seeds = {arm.name: design.seeds_of(arm) for arm in design.arms if not arm.model and design.seeds_of(arm) > 1}
     devices = sorted({one.scored.device.upper() for one in outcomes if isinstance(one, Outcome)})
     sentences = [
-        f"The study has {len(cohort.cases)} cases of {patients} patients"
+        f"The experiment has {len(cohort.cases)} cases of {patients} patients"
         + (f" ({', '.join(f'{n} {group}' for group, n in sorted(groups.items()))})." if design.group else "."),
         left_out and f"Cases that failed in the baseline, and are in no comparison: {left_out} more.",
         f"All arms share {design.folds} folds, split by patient with the seed {design.seed}.",
@@ -176,7 +184,7 @@ def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], 
 
 
 def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str) -> dict[str, list[Picture]]:
-    """The baseline's lowest scores in the outermost region, and any large drops from it in any arm."""
+    """The baseline's lowest scores in the first region, and any large drops from it in any arm."""
 
     def dice(outcome: Outcome) -> float:
         return next(iter(outcome.scored.scores.values())).dice
@@ -205,8 +213,9 @@ def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str) -> dict[
 
 
 def _scan_to_show(outcome: Outcome, reference: Mask) -> Sequence:
-    """The masks lie where the reference was drawn. The FLAIR shows more of a lesion, if the head had not moved."""
+    """Choose the scan that the reference was drawn on, or the FLAIR, which shows more, if the head had not moved."""
     findings = next((record.findings for record in outcome.example.record.steps if record.step == "align"), {})
     is_still = all(isinstance(one, dict) and one["already_aligned"] for one in findings.values())
-    own = drawn_on(outcome.case, reference) or outcome.run.sequences[0]
-    return Sequence.FLAIR if is_still and {own, Sequence.FLAIR} <= set(outcome.run.sequences) else own
+    present = outcome.case.inputs(*outcome.run.inputs)
+    own = drawn_on(outcome.case, reference) or present[0]
+    return Sequence.FLAIR if is_still and {own, Sequence.FLAIR} <= set(present) else own

@@ -1,12 +1,11 @@
-"""A study as a list of runs: one for each arm, seed and fold, and for each group where an arm has a model per group."""
+"""An experiment as a list of runs: one for each arm, seed and fold, and for each group if each has its own model."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.labels import RegionKey
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.sequences import Sequence, listed
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model, open_model
@@ -15,35 +14,25 @@ from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.research.ablation.cohort import Cohort
 from SlicerPrepAblation.research.ablation.design import OWN_GROUP, Arm, Design
 from SlicerPrepAblation.storage.files import digest
-from SlicerPrepAblation.training import new_card as drafting
-from SlicerPrepAblation.training.leaks import twins
+from SlicerPrepAblation.training import new_card
+from SlicerPrepAblation.training.labelled_cases import Inputs, LabelledCase, Sequences, scheme_to_learn
+from SlicerPrepAblation.training.leaks import duplicates_among
+from SlicerPrepAblation.training.runs import TrainingRun
 from SlicerPrepAblation.training.settings import Optimisation
-from SlicerPrepAblation.training.splits import hold_out
-from SlicerPrepAblation.training.store import KnownCase, Sequences
 
 
-@dataclass(frozen=True)
-class Run:
-    """Whatever is fitted or trained sees only `training`. Without an `optimisation`, `start` runs as it is.
-
-    `sequences` are those that are read; any other of the card's is left blank. `source` makes the starting model.
-    """
+@dataclass(frozen=True, kw_only=True)
+class Run(TrainingRun):
+    """One arm's run for a seed and a fold. `source` is the run that makes its starting model, if it is pretrained."""
 
     arm: str
-    seed: int | None
-    fold: int | None
-    card: Card
-    sequences: Sequences
-    training: tuple[KnownCase, ...]
-    scored: tuple[KnownCase, ...]
-    optimisation: Optimisation | None = None
-    start: Model | None = None
+    seed: int | None = None
+    fold: int | None = None
     source: "Run | None" = None
-    layers: Literal["all", "last"] = "all"
 
     @property
     def key(self) -> str:
-        """Names the run before anything has been fitted."""
+        """A digest that names the run before anything has been fitted."""
         cases = [[[k.key(self.sequences, ()), k.mask] for k in group] for group in (self.training, self.scored)]
         card = self.card.model_dump(mode="json", include={"network", "grading", "prediction", "needs_one_of"})
         origin = [self.start and self.start.fingerprint, self.source and self.source.key, self.layers]
@@ -52,45 +41,50 @@ class Run:
 
 
 def sequences_needed(design: Design, cohort: Cohort) -> set[Sequence]:
+    """Return the sequences that any arm reads."""
     present = {sequence for case in cohort.cases for sequence in case.scans}
-    return {sequence for arm in design.arms for sequence in read_by(arm, model_of(arm), present)}
+    return {sequence for arm in design.arms for sequence in inputs_of(arm, model_of(arm), present).sequences}
 
 
-def list_runs(design: Design, cohort: Cohort, known: list[KnownCase], source: list[KnownCase]) -> list[Run]:
-    _check_patients(known, source)
+def list_runs(design: Design, cohort: Cohort, cases: list[LabelledCase], source: list[LabelledCase]) -> list[Run]:
+    """Lay out the runs of every arm on the cohort's readable `cases`, and refuse any leak between patients."""
+    _check_patients(cases, source)
     present = {sequence for case in cohort.cases for sequence in case.scans}
     runs = []
     for arm in design.arms:
         with about(f"The arm '{arm.name}'"):
             model = model_of(arm)
-            if seen := model and next((k for k in known if k.marks.are_known_to(model.card, k.case)), None):
+            if seen := model and next((k for k in cases if k.identifiers.are_known_to(model.card, k.case)), None):
                 raise InputError(
-                    f"its model was trained on {seen.case.name}, whom the study would score. "
+                    f"its model was trained on {seen.name}, whom the experiment would score. "
                     "Leave that model's patients out with 'where', or use another model."
                 )
-            sequences = read_by(arm, model, present)
-            card = (
-                _fixed_card(arm, model) if arm.model and model else _new_card(arm, model, sequences, known[0].regions)
-            )
+            sequences = inputs_of(arm, model, present).sequences
+            scheme = scheme_to_learn(cases, source, design.scheme, arm.settings.binary_masks)
+            card = _fixed_card(arm, model) if arm.model and model else _new_card(arm, model, sequences, scheme)
             if arm.settings.grade == "input" and not arm.model:
-                drafting.check_grades(known)
-            pattern = Run(arm.name, None, None, card, sequences, (), (), start=model)
-            runs += _runs_of(arm, pattern, design, cohort, known, source)
+                new_card.check_grades(cases)
+            pattern = Run(arm=arm.name, card=card, sequences=sequences, start=model)
+            runs += _runs_of(arm, pattern, design, cohort, cases, source)
     return runs
 
 
 def model_of(arm: Arm) -> Model | None:
-    return open_model(arm.model) if arm.model else drafting.starting_model(arm.settings)
+    """Open the arm's fixed or starting model, if it has one."""
+    return open_model(arm.model) if arm.model else new_card.starting_model(arm.settings)
 
 
-def read_by(arm: Arm, model: Model | None, present: set[Sequence]) -> Sequences:
+def inputs_of(arm: Arm, model: Model | None, present: set[Sequence]) -> Inputs:
+    """Return what an arm reads, in a cohort where the sequences `present` occur."""
     if not (arm.model and model):
-        return drafting.sequences_of(arm.settings, model, present)
+        sequences = new_card.sequences_of(arm.settings, model, present)
+        return Inputs.among(sequences, new_card.needs_of(arm.settings, model, sequences))
     if not set(arm.settings.sequences) <= set(model.card.sequences):
         raise InputError(
             f"The model of the arm '{arm.name}' takes only {listed(model.card.sequences)}. Name no others."
         )
-    return tuple(s for s in model.card.sequences if s in (arm.settings.sequences or model.card.sequences))
+    sequences = tuple(s for s in model.card.sequences if s in (arm.settings.sequences or model.card.sequences))
+    return Inputs.among(sequences, model.card.needs_one_of)
 
 
 def _fixed_card(arm: Arm, model: Model) -> Card:
@@ -104,20 +98,20 @@ def _fixed_card(arm: Arm, model: Model) -> Card:
     )
 
 
-def _new_card(arm: Arm, start: Model | None, sequences: Sequences, regions: tuple[RegionKey, ...]) -> Card:
+def _new_card(arm: Arm, start: Model | None, sequences: Sequences, scheme: LabelScheme) -> Card:
     if arm.settings.grade == "separate":
-        raise InputError(f"in a study, a model per grade is group = 'grade' with train_on = '{OWN_GROUP}'. Write that.")
-    return drafting.draft_card(arm.settings, start, sequences, regions)
+        raise InputError(f"here, a model per grade is group = 'grade' with train_on = '{OWN_GROUP}'. Write that.")
+    return new_card.card_for(arm.settings, start, sequences, scheme)
 
 
 def _runs_of(
-    arm: Arm, pattern: Run, design: Design, cohort: Cohort, known: list[KnownCase], source: list[KnownCase]
+    arm: Arm, pattern: Run, design: Design, cohort: Cohort, cases: list[LabelledCase], source: list[LabelledCase]
 ) -> list[Run]:
-    def members(groups: tuple[str, ...], fold: int, *, inside: bool) -> tuple[KnownCase, ...]:
+    def members(groups: tuple[str, ...], fold: int, *, inside: bool) -> tuple[LabelledCase, ...]:
         wanted = {group.casefold() for group in groups or cohort.groups.values()}
         return tuple(
             k
-            for k in known
+            for k in cases
             if cohort.groups[k.case.name].casefold() in wanted and (cohort.folds[k.case.name] == fold) == inside
         )
 
@@ -135,8 +129,11 @@ def _runs_of(
     return runs
 
 
-def _trained(run: Run, arm: Arm, design: Design, source: list[KnownCase]) -> Run:
-    """Each seed and fold draws its own numbers, so that their trainings are independent. Arms share them."""
+def _trained(run: Run, arm: Arm, design: Design, source: list[LabelledCase]) -> Run:
+    """Give a run its optimisation and any source run.
+
+    Each seed and fold draws its own numbers, so that their trainings are independent. Arms share them.
+    """
 
     def seeded(*purpose: int) -> Optimisation:
         entropy = [design.seed, arm.settings.optimisation.seed, run.seed or 0, run.fold or 0, *purpose]
@@ -144,8 +141,6 @@ def _trained(run: Run, arm: Arm, design: Design, source: list[KnownCase]) -> Run
             update={"seed": int(np.random.default_rng(entropy).integers(2**31))}
         )
 
-    if arm.settings.optimisation.patience:
-        hold_out(list(run.training), 0)  # It refuses too few patients.
     start = arm.settings.start
     layers = arm.pretrained or (start.layers if start else None)
     run = replace(run, optimisation=seeded().completed(run.card.network, layers), layers=layers or "all")
@@ -159,24 +154,18 @@ def _trained(run: Run, arm: Arm, design: Design, source: list[KnownCase]) -> Run
     )
 
 
-def _check_patients(known: list[KnownCase], source: list[KnownCase]) -> None:
-    """No patient may be on both sides of a split, under whatever name."""
-    if odd := next((one for one in known if one.regions != known[0].regions), None):
-        raise InputError(f"{odd.case.name}: the cohort mixes glioma masks with binary ones. Study one kind.")
-    shared = {one.case.patient_key for one in known}
-    for pair in twins([(one.case, one.marks) for one in (*known, *source)]):
-        if pair.later < len(known):
-            earlier, later = known[pair.earlier].case, known[pair.later].case
+def _check_patients(cases: list[LabelledCase], source: list[LabelledCase]) -> None:
+    """Refuse a patient who could be on both sides of a split, under whatever name."""
+    shared = {one.case.patient_key for one in cases}
+    for pair in duplicates_among([(one.case, one.identifiers) for one in (*cases, *source)]):
+        if pair.later < len(cases):
+            earlier, later = cases[pair.earlier].case, cases[pair.later].case
             raise InputError(
                 f"{later.name}: it has {pair.shared} {earlier.name}. Remove one, or give both one 'patient'."
             )
-        if pair.earlier < len(known):
-            shared.add(source[pair.later - len(known)].case.patient_key)
-    for one in source:
-        with about(one.case.name):
-            if one.case.patient_key in shared:
-                raise InputError("this patient is both in the source and among those scored. Narrow one with 'where'.")
-            if one.regions != known[0].regions:
-                raise InputError(
-                    "the source has another kind of mask than the cohort. Use 'start' with a trained model."
-                )
+        if pair.earlier < len(cases):
+            shared.add(source[pair.later - len(cases)].case.patient_key)
+    if both := next((one for one in source if one.case.patient_key in shared), None):
+        raise InputError(
+            f"{both.name}: this patient is both in the source and among those scored. Narrow one with 'where'."
+        )

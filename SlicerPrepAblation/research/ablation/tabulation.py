@@ -1,4 +1,4 @@
-"""From a study's outcomes to its table of scores."""
+"""Turning an experiment's outcomes into its table of scores."""
 
 from collections import defaultdict
 from dataclasses import asdict, fields
@@ -18,7 +18,7 @@ COLUMNS = [*_LABELS, *(score.name for score in fields(Scores)), "dice_with_basel
 
 
 def first_seeds(outcomes: list[Outcome | Failure]) -> dict[str, dict[str, Outcome]]:
-    """By case and arm, the outcome whose mask stands for it."""
+    """Return, by case and arm, the outcome of the first seed, whose mask is the one that is kept."""
     found: dict[str, dict[str, Outcome]] = defaultdict(dict)
     for one in outcomes:
         if isinstance(one, Outcome) and one.run.seed in (None, 1):
@@ -27,11 +27,13 @@ def first_seeds(outcomes: list[Outcome | Failure]) -> dict[str, dict[str, Outcom
 
 
 def mask_of(outcome: Outcome) -> Mask:
-    return read_mask(outcome.mask, own_convention(outcome.run.card.scheme).name)
+    """Read the predicted mask of an outcome."""
+    scheme = outcome.run.card.scheme
+    return read_mask(outcome.mask, own_convention(scheme).name, scheme=scheme)
 
 
 def score_rows(outcomes: list[Outcome | Failure], cohort: Cohort, arms: list[str], baseline: str) -> list[dict]:
-    """A row for each case, arm, seed and region. A failure has its cause in the place of scores."""
+    """Return a row for each case, arm, seed and region that the reference has. A failure has its cause for scores."""
     agreement = {case: _agreement(own, baseline) for case, own in first_seeds(outcomes).items()}
     regions = list(dict.fromkeys(r for one in outcomes if isinstance(one, Outcome) for r in one.scored.scores))
     rows = []
@@ -47,8 +49,11 @@ def score_rows(outcomes: list[Outcome | Failure], cohort: Cohort, arms: list[str
                 row["seconds"] = one.scored.seconds + sum(step.seconds for step in one.example.record.steps)
                 if one.run.seed in (None, 1):
                     row["dice_with_baseline"] = agreement[name].get(one.run.arm, {}).get(region)
+            elif region not in one.labelled.scheme.region_keys:
+                continue
             else:
-                row["failure"] = f"{NOT_ASSESSABLE} without a T1CE"
+                needs = next((own.needs for own in one.run.card.scheme.regions if own.key == region), None)
+                row["failure"] = f"{NOT_ASSESSABLE} {f'without a {needs.name}' if needs else 'by this model'}"
             rows.append({key: round(value, 6) if isinstance(value, float) else value for key, value in row.items()})
     return rows
 
