@@ -1,21 +1,18 @@
 """The painted cohort as later MS leaves it: with wider ventricles, and confluent lesions that line them.
 
-python -m benchmarks.lined_cohort PAINTED_COHORT OUTPUT
-
 Without these, a network takes whatever is bright and touches fluid for cortex.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from benchmarks.painted_cohort import SHAPES, saved
+from model_recipes.ms.painted_cohort import TABLE, saved
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.io.tables import write_table
 
@@ -27,24 +24,30 @@ FLAIR_LEVEL = (1.08, 1.35)
 T1_LEVEL = (0.7, 1.1)
 
 
-def lesion_frequency(grid):
-    """How usual lesions are at each place, from 0 to 1."""
-    counts = sum(grid.sample(sitk.ReadImage(path, sitk.sitkFloat32)) for path in SHAPES)
+def lesion_frequency(shapes: list[Path], grid: Grid) -> np.ndarray:
+    """Map how often the masks in `shapes` have a lesion at each place, from 0 to 1."""
+    counts = sum(
+        (grid.sample(sitk.ReadImage(path, sitk.sitkFloat32)) for path in shapes), np.zeros(grid.shape, np.float32)
+    )
     smooth = ndimage.gaussian_filter(counts + counts[..., ::-1], 4)
     return (2 * smooth / smooth.max()).clip(max=1)
 
 
-def waves(shape, rng):
-    """Smooth noise with a standard deviation of 1."""
+def waves(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Draw smooth noise with a standard deviation of 1."""
     noise = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), 4)
     return noise / noise.std()
 
 
-def blend(image, level, where):
+def blend(image: np.ndarray, level: np.ndarray | float, where: np.ndarray) -> np.ndarray:
+    """Set an image to `level` inside `where`, with a soft edge."""
     return image + (level - image) * ndimage.gaussian_filter(where.astype(np.float32), 0.6)
 
 
-def lined(t1, flair, lesions, frequency, rng):
+def lined(
+    t1: np.ndarray, flair: np.ndarray, lesions: np.ndarray, frequency: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Widen the ventricles and line them with lesions, and return the T1, the FLAIR and the mask."""
     brain = flair > 0
     (usual_flair, cortex), usual_t1 = np.percentile(flair[brain], (50, 90)), np.median(t1[brain])
     deep = ndimage.distance_transform_edt(ndimage.binary_fill_holes(brain)) > VENTRICLE_DEPTH_MM
@@ -62,16 +65,13 @@ def lined(t1, flair, lesions, frequency, rng):
     return t1, flair, lesions
 
 
-def main(cohort, output):
-    cases, rows = find_cases(cohort), []
+def write_lined_cohort(cases: list[Case], shapes: list[Path], output: Path) -> None:
+    """Write a copy of each painted case with lined ventricles, and their table."""
+    rows = []
     grid = Grid.of(read_reference(cases[0]).image())
-    frequency = lesion_frequency(grid)
+    frequency = lesion_frequency(shapes, grid)
     for number, case in enumerate(cases):
         t1, flair = (grid.sample(image) for image in case.read((Sequence.T1, Sequence.FLAIR)).values())
         lesions, rng = read_reference(case).on(grid).labels > 0, np.random.default_rng([1, number])
         rows.append(saved(case.name, grid, *lined(t1, flair, lesions, frequency, rng), output))
-    write_table(output / "cohort.csv", list(rows[0]), rows)
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    write_table(output / TABLE, list(rows[0]), rows)

@@ -1,0 +1,51 @@
+"""Train the bundled MS model: on synthetic lesions and then on real ones, with cross-validated scores in its card."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+import torch
+
+from model_recipes.ms.cross_validation import cross_validate, for_training
+from model_recipes.ms.lined_cohort import write_lined_cohort
+from model_recipes.ms.painted_cohort import TABLE, write_painted_cohort
+from model_recipes.stages import ModelRecipe, run_command
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.models.weights import load_networks, write_model
+from SlicerPrepAblation.storage.files import check_unused, new_folder
+from SlicerPrepAblation.training.new_card import provenance
+
+# So many synthetic cases stay among the real ones, so that the model remembers them.
+SYNTHETIC_CASES = 5
+
+
+def make(recipe: ModelRecipe, cohorts: list[Path], gliomas: Path, shapes: Path, work: Path, output: Path) -> None:
+    """Make whatever `work` still lacks of the synthetic cohorts, the stages and the folds, and write the model."""
+    check_unused(output)
+    cases = [case for cohort in cohorts for case in find_cases(cohort)]
+    if not (lesion_shapes := sorted(shapes.glob("*.nii.gz"))):
+        raise InputError(f"{shapes} has no .nii.gz files. Give a folder of lesion masks in MNI space.")
+    if not (painted := work / "painted").exists():
+        with new_folder(painted) as temporary:
+            write_painted_cohort(find_cases(gliomas), lesion_shapes, temporary, recipe.console.warn)
+    if not (lined := work / "lined").exists():
+        with new_folder(lined) as temporary:
+            write_lined_cohort(find_cases(painted / TABLE), lesion_shapes, temporary)
+
+    synthetic = find_cases(lined / TABLE)
+    start = recipe.trained("synthetic", synthetic, work / "synthetic")
+    validation = cross_validate(recipe, start, cases, synthetic[:SYNTHETIC_CASES], work)
+    model = open_model(recipe.trained("real", for_training(cases + synthetic[:SYNTHETIC_CASES]), work / "all", start))
+    about = provenance(recipe.settings("real").about, open_model(start))
+    card = model.card.model_copy(update={"about": about, "validation": validation})
+    with new_folder(output) as temporary:
+        write_model(card, load_networks(model, torch.device("cpu")), temporary)
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(prog="python -m model_recipes.ms", description=__doc__)
+    parser.add_argument("cohorts", type=Path, nargs="+", help="tables of MS cases with lesion masks")
+    parser.add_argument("--gliomas", type=Path, required=True, help="the glioma model's cohort, to paint lesions on")
+    parser.add_argument("--shapes", type=Path, required=True, help="a folder of other patients' lesion masks")
+    run_command("ms", parser, make)
