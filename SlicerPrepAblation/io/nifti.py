@@ -23,7 +23,8 @@ with hiding("pydicom"):
     from nibabel.filebasedimages import ImageFileError
     from nibabel.spatialimages import HeaderDataError
 
-ERRORS = (ImageFileError, HeaderDataError, isal_zlib.error)
+# isal's type stubs declare its error as an instance.
+ERRORS: tuple[type[Exception], ...] = (ImageFileError, HeaderDataError, isal_zlib.error)  # type: ignore[assignment]
 _ITK_SHEAR_TOLERANCE = 1e-4
 _SCANNER_SPACE = 1
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}

@@ -25,6 +25,15 @@ NIFTI_SUFFIXES = (".nii.gz", ".nii")
 _NIBABEL_SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".hdr.gz", ".mgz", ".mgh")
 IMAGE_SUFFIXES = (*_NIBABEL_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 _IMAGE_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})\Z", re.IGNORECASE)
+_READING_ERRORS: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    KeyError,
+    RuntimeError,
+    zlib.error,
+    *nifti.ERRORS,
+)
 
 
 class Visit(NamedTuple):
@@ -237,7 +246,7 @@ def _decoding() -> Iterator[None]:
         yield
     except PermissionError as error:
         raise InputError("you may not read this file. Ask for access to it.") from error
-    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zlib.error, *nifti.ERRORS) as error:
+    except _READING_ERRORS as error:
         raise InputError(
             "it can't be read: it is truncated, damaged or not what its name says. Copy or export it again."
         ) from error

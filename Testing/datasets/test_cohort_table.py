@@ -11,9 +11,9 @@ from support.images import save_nifti
 
 from SlicerPrepAblation.core.errors import InputError, InputWarning
 from SlicerPrepAblation.core.limits import MAX_TABLE_BYTES
-from SlicerPrepAblation.datasets.cases import folder_name
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.io.tables import read_table, write_table
+from SlicerPrepAblation.storage.file_names import folder_name
 
 CLEAN = "case,t1ce,flair,site\n007,Müller/a.nii,Müller/b.nii,Köln\nNA,Müller/b.nii,,Bern\n"
 

@@ -10,6 +10,15 @@ from SlicerPrepAblation.io.dicom.attributes import read_attributes
 SYNTAXES = [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian]
 
 
+@pytest.mark.filterwarnings("ignore:Expected .*plicit VR")
+@pytest.mark.parametrize("is_implicit", [False, True])
+def test_a_file_that_states_the_wrong_encoding_is_read(tmp_path, is_implicit):
+    written = make_series(**FLAIR)[0]
+    written.preamble, written.file_meta.TransferSyntaxUID = bytes(128), SYNTAXES[is_implicit]
+    written.save_as(tmp_path / "file", implicit_vr=is_implicit, little_endian=True, force_encoding=True)
+    assert read_attributes(tmp_path / "file").get("InversionTime") == 2500
+
+
 @pytest.mark.parametrize("syntax", SYNTAXES)
 @pytest.mark.parametrize(("charset", "text"), [("ISO_IR 100", "Ìàé"), ("ISO_IR 144", "Ьрщ"), ("ISO_IR 192", "頭部")])
 @pytest.mark.parametrize("is_undefined_length", [False, True])

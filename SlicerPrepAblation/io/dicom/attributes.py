@@ -5,15 +5,18 @@ each file here as usual, but decodes each distinct value only once.
 """
 
 import functools
+from collections.abc import Iterable
+from contextlib import suppress
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pydicom
 from pydicom import uid
 from pydicom.charset import convert_encodings
 from pydicom.datadict import keyword_dict
 from pydicom.dataelem import DataElement, RawDataElement, convert_raw_data_element
-from pydicom.filereader import read_dataset
+from pydicom.filereader import data_element_generator
 from pydicom.tag import BaseTag
 
 _PREAMBLE_BYTES = 128
@@ -21,14 +24,15 @@ _META_GROUP, _FIRST_GROUP, _PIXEL_GROUP = 0x0002, b"\x08\x00", 0x7FE0
 _UNUSUAL_SYNTAXES = (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.JPIPHTJ2KReferencedDeflate)
 _MAX_CACHED_BYTES = 2048
 
+Element = DataElement | RawDataElement
 Encodings = tuple[str, ...]
 
 
 class Attributes:
     """A read-only view of a data set. The items of a sequence are `Attributes` too."""
 
-    def __init__(self, *datasets: pydicom.Dataset, encodings: Encodings = ()) -> None:
-        self._elements = {int(element.tag): element for dataset in datasets for element in dataset.values()}
+    def __init__(self, elements: Iterable[Element], encodings: Encodings = ()) -> None:
+        self._elements = {int(element.tag): element for element in elements}
         self._encodings: Encodings = ()
         own = self.get("SpecificCharacterSet")
         self._encodings = tuple(convert_encodings(own)) if own else encodings
@@ -50,19 +54,30 @@ def read_attributes(path: Path) -> Attributes | None:
     with path.open("rb") as file:
         start = file.read(_PREAMBLE_BYTES + 4)
         if start[_PREAMBLE_BYTES:] == b"DICM":
-            meta = _read_up_to(_META_GROUP + 1, file, is_implicit=False)
-            syntax = Attributes(meta).get("TransferSyntaxUID")
-            if syntax and syntax not in _UNUSUAL_SYNTAXES and file.peek(2).startswith(_FIRST_GROUP):
-                is_implicit = syntax == uid.ImplicitVRLittleEndian
-                return Attributes(meta, _read_up_to(_PIXEL_GROUP, file, is_implicit=is_implicit))
+            with suppress(EOFError, NotImplementedError):  # pydicom's whole reader gets past these.
+                if elements := _usual_header(file):
+                    return Attributes(elements)
         elif start and not (start.startswith(_FIRST_GROUP) and start[3:4] == b"\x00"):
             return None
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-    return Attributes(header.file_meta, header)
+    return Attributes([*header.file_meta.values(), *header.values()])
 
 
-def _read_up_to(group: int, file: BinaryIO, *, is_implicit: bool) -> pydicom.Dataset:
-    return read_dataset(file, is_implicit, True, stop_when=lambda tag, _vr, _length: tag >> 16 >= group)
+def _usual_header(file: BufferedReader) -> list[Element] | None:
+    """Parse what follows the preamble, if it is little-endian and encoded as its transfer syntax says."""
+
+    def up_to(group: int, *, is_implicit: bool) -> list[Element]:
+        return list(data_element_generator(file, is_implicit, True, stop_when=lambda tag, _vr, _: tag >> 16 >= group))
+
+    def is_explicit() -> bool:
+        return (vr := file.peek(6)[4:6]).isalpha() and vr.isupper()
+
+    meta = up_to(_META_GROUP + 1, is_implicit=False) if is_explicit() else []
+    syntax = Attributes(meta).get("TransferSyntaxUID")
+    is_implicit = syntax == uid.ImplicitVRLittleEndian
+    if not syntax or syntax in _UNUSUAL_SYNTAXES or is_implicit == is_explicit() or file.peek(2)[:2] != _FIRST_GROUP:
+        return None
+    return meta + up_to(_PIXEL_GROUP, is_implicit=is_implicit)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -75,5 +90,5 @@ def _decoded(
 
 def _value_of(element: DataElement, encodings: Encodings) -> object:
     if element.VR == "SQ":
-        return [Attributes(item, encodings=encodings) for item in element.value]
+        return [Attributes(item.values(), encodings=encodings) for item in element.value]
     return element.value

@@ -24,7 +24,7 @@ from SlicerPrepAblation.io.volumes import image_stem
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import find_model
 from SlicerPrepAblation.preprocessing.mask_space import drawn_on
-from SlicerPrepAblation.research.ablation.record import StudyRecord
+from SlicerPrepAblation.research.ablation.record import ExperimentRecord
 from SlicerPrepAblation.results.folder import ResultsFolder, scheme_of_results
 from SlicerPrepAblation.results.provenance import check_same_image, how_learnt, training_behind
 from SlicerPrepAblation.storage.file_names import MASK, SCORES, STUDY, folder_name
@@ -116,7 +116,7 @@ def custom_scheme_of(sources: list[Source]) -> LabelScheme | None:
         path, _ = _folder_and_arm(source.address)
         with about(f"The source '{source.name}'"):
             if (path / STUDY).is_file():
-                scheme = dict(read_stored(StudyRecord, path / STUDY)).get("label_scheme")
+                scheme = read_stored(ExperimentRecord, path / STUDY).label_scheme
             elif _is_model(source.address):
                 scheme = open_model(source.address).card.label_scheme
             else:
@@ -177,12 +177,12 @@ def _checked_scan(case: Case, sequence: Sequence, expected: str | None) -> sitk.
 
 
 def _arm_finder(folder: Path, wanted: str) -> MaskFinder:
-    record = read_stored(StudyRecord, folder / STUDY)
+    record = read_stored(ExperimentRecord, folder / STUDY)
     if (arm := next((arm for arm in record.arms if arm.casefold() == wanted.casefold()), None)) is None:
         raise InputError(f"it is a study. Add # and one of its arms: {', '.join(record.arms)}.")
     regions = read_scores(folder / SCORES).distinct("region")
     built_in = LESIONS if LESION.key in regions else GLIOMA
-    scheme = dict(record).get("label_scheme") or (WITH_CAVITY[built_in] if RC in regions else built_in)
+    scheme = record.label_scheme or (WITH_CAVITY[built_in] if RC in regions else built_in)
 
     def find(case: Case) -> SourceMask | None:
         own = record.cases.get(case.name)
