@@ -2,6 +2,7 @@ import importlib.util
 import sys
 
 import pytest
+from support.quick_glioma import save_tumour_scans
 from support.real_data import REPOSITORY, SMALL_CASE, files_of
 
 if importlib.util.find_spec("slicer") is None:
@@ -52,6 +53,27 @@ def open_panel(host):
 @pytest.fixture
 def panel(open_panel):
     return open_panel("Segment")
+
+
+@pytest.fixture
+def add_model(host, panel):
+    """Adds a model's folder in the Segment panel, which also chooses it."""
+
+    def add(folder):
+        host.path_answers.append(folder)
+        panel.open_sections()
+        panel.click("add_model")
+
+    return add
+
+
+@pytest.fixture
+def tumour(panel, tmp_path):
+    """The part of the synthetic head around its tumour, loaded as volumes."""
+    for path in save_tumour_scans(tmp_path / "tumour").iterdir():
+        volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.stem, 0)
+    slicer.util.setSliceViewerLayers(background=volume)
+    panel.wait()
 
 
 @pytest.fixture

@@ -1,18 +1,16 @@
 """The Segment panel follows a result's label scheme."""
 
-import json
-import shutil
 from dataclasses import asdict
 
 import numpy as np
 import pydicom
 import slicer
 from support.images import voxels_of
+from support.quick_glioma import save_quick_model, tumour_scans
 from support.synthetic_patients import save_synthetic_patient
 
 from SlicerPrepAblation.core.labels import LabelScheme, Region, Segment
 from SlicerPrepAblation.datasets.references import read_mask
-from SlicerPrepAblation.models.locations import BUNDLED
 
 ABSCESS = LabelScheme(
     (
@@ -37,8 +35,9 @@ def millilitres(voxels, scan):
     return f"{np.count_nonzero(voxels) * np.prod(scan.GetSpacing()) / 1000:.2f} mL"
 
 
-def test_a_cavity_that_the_user_adds_is_counted_saved_and_exported(host, panel, tmp_path):
-    save_synthetic_patient(tmp_path / "pacs", "Synthetic^Ann", "A-1")
+def test_a_cavity_that_the_user_adds_is_counted_saved_and_exported(host, panel, add_model, tmp_path):
+    add_model(save_quick_model(tmp_path / "quick"))
+    save_synthetic_patient(tmp_path / "pacs", "Synthetic^Ann", "A-1", scans=tumour_scans())
     host.import_dicom(tmp_path / "pacs")
     panel.widget.enter()
     panel.pick("patient", "Ann")
@@ -74,14 +73,9 @@ def test_a_cavity_that_the_user_adds_is_counted_saved_and_exported(host, panel, 
     assert pydicom.dcmread(exported / "mask.seg.dcm").SegmentSequence[-1].SegmentLabel == "Resection cavity"
 
 
-def test_a_models_own_segments_are_shown_kept_nested_and_saved_after_reopening(host, panel, tmp_path):
-    card = shutil.copytree(BUNDLED / "glioma", tmp_path / "abscess") / "card.json"
+def test_a_models_own_segments_are_shown_kept_nested_and_saved_after_reopening(panel, add_model, tumour, tmp_path):
     own = {"regions": ABSCESS.region_keys, "label_scheme": asdict(ABSCESS), "validation": None}
-    card.write_text(json.dumps(json.loads(card.read_text()) | own))
-    host.path_answers.append(card.parent)
-    panel.pick("source", "Demo")
-    panel.open_sections()
-    panel.click("add_model")
+    add_model(save_quick_model(tmp_path / "abscess", **own))
     panel.click("segment")
     assert panel.text("status") == ""
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))

@@ -7,6 +7,7 @@ import pytest
 import slicer
 from support.dicom_files import save_study
 from support.images import voxels_of
+from support.quick_glioma import save_quick_model
 from support.small_model import write_cohort
 
 SEQUENCES = ("t1ce", "flair")
@@ -35,12 +36,10 @@ def masks_in_views():
 
 
 @pytest.fixture
-def cases(host, panel, tmp_path, small_model):
+def cases(add_model, tmp_path, small_model):
     """Folders of two patients, whose files have the same names, and a quick model."""
     write_cohort(tmp_path, "ab")
-    host.path_answers.append(small_model)
-    panel.open_sections()
-    panel.click("add_model", wait=False)
+    add_model(small_model)
     return [(tmp_path / number).rename(tmp_path / name) for number, name in (("0", "ann"), ("1", "bob"))]
 
 
@@ -158,13 +157,13 @@ def test_choices_are_kept_in_a_scene_and_a_script_can_set_them(host, open_panel,
     assert panel.usable("run")
 
 
-def test_the_review_step_fits_stays_put_and_keeps_the_inner_segments(panel, monkeypatch):
+def test_the_review_step_fits_stays_put_and_keeps_the_inner_segments(panel, add_model, tumour, tmp_path, monkeypatch):
     monkeypatch.setattr("PrepAblationSegmentLib.lesion_controls.DOUBLE_CLICK_SECONDS", 0)
     layout = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
     layout.SetViewArrangement(layout.SlicerLayoutOneUpRedSliceView)
-    panel.pick("source", "Demo")
+    add_model(save_quick_model(tmp_path / "quick"))
     panel.click("segment")
-    node = slicer.util.getNode("Synthetic demo mask")
+    node = slicer.util.getNode("tumour mask")
     scan = node.GetNodeReference("PrepAblation.t1ce")
     names = ("notes", "volume_WT", "drop_lesion", "UndoButton", "correct", "save", "report", "export", "status")
 
@@ -181,7 +180,7 @@ def test_the_review_step_fits_stays_put_and_keeps_the_inner_segments(panel, monk
     before, automatic = places(), volumes()
     assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpView
     panel.press("s")
-    assert scans_in_views() == {"Synthetic demo T2"}
+    assert scans_in_views() == {"tumour T2"}
     panel.click("correct")
     tumour = voxels("oedema") | voxels("necrosis") | voxels("enhancing")
     grown = tumour | np.roll(tumour, 2, axis=1)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PySide6 import QtTest
+from support.quick_glioma import save_quick_model
 from support.worker_processes import in_group
 
 
@@ -30,15 +31,18 @@ def save_case(folder, size):
     sitk.WriteImage(sitk.GetImageFromArray(voxels), folder / "flair.nii")
 
 
-def test_one_worker_is_started_on_entry_segments_twice_gives_memory_back_and_ends_when_idle(workers, open_panel):
+def test_entering_a_panel_starts_a_worker(workers, open_panel):
     workers.end_idle()
-    panel = open_panel("Segment")
+    open_panel("Segment")
+    assert [worker.is_busy for worker in workers.running] == [False]
+
+
+def test_one_worker_segments_twice_gives_memory_back_and_ends_when_idle(workers, panel, add_model, tumour, tmp_path):
     (group,) = groups(workers)
-    panel.pick("source", "Demo")
+    add_model(save_quick_model(tmp_path / "quick"))
     panel.click("segment")
     first = panel.text("volume_WT")
     panel.click("back")
-    panel.pick("source", "Demo")
     panel.click("segment", wait=False)
     peak_mb = 0
     while not panel.usable("back"):

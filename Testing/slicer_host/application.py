@@ -91,6 +91,8 @@ class Host:
         self.path_answers = []
         (home / "opened").touch()
         slicer.mrmlScene.Clear(0)
+        for orientation, view in self.views.items():
+            view.GetSliceNode().SetOrientation(orientation)
 
     @property
     def opened_files(self):
