@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -49,11 +49,10 @@ class Predicted:
 
 
 class Predictor:
-    """Segments cases as a model's card says, with networks that any `Runtime` runs."""
+    """Segments cases as a model's card says, with networks that any `Runtime` runs. Threads may share one."""
 
-    def __init__(self, card: Card, runtime: "Runtime | Any", device: "torch.device | None" = None) -> None:  # noqa: ANN401
-        self.card = card
-        self.runtime: Runtime = self.of_networks(card, runtime, device).runtime if device else runtime  # type: ignore[arg-type]
+    def __init__(self, card: Card, runtime: Runtime) -> None:
+        self.card, self.runtime = card, runtime
 
     @classmethod
     def load(cls, model: Model, device: str = "auto") -> "Predictor":
@@ -134,7 +133,7 @@ class Predictor:
         claimed = (probabilities > 0.5) & ~doubtful
         expected_dice = confidence(probabilities, np.array([claimed[one].all(axis=0) for one in enclosing]), voxel_ml)
         probabilities[:, doubtful] = 0
-        mask = prepared.returned(probabilities, scheme, box)
+        mask = prepared.to_patient_mask(probabilities, scheme, box)
         return Predicted(mask, expected_dice, int(np.count_nonzero(doubtful)) * voxel_ml)
 
 

@@ -4,6 +4,8 @@ import functools
 import os
 from typing import TYPE_CHECKING
 
+from SlicerPrepAblation.core.threads import CORES
+
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession  # type: ignore[import-untyped]
 
@@ -16,7 +18,7 @@ _ONLY_FATAL_ERRORS = 4
 def open_session(graph: bytes) -> "InferenceSession":
     """Open a serialised ONNX graph on the CPU, with telemetry off. The same graph again gets the same session.
 
-    A graph that refers to weights in other files is refused.
+    It uses every core, or as many as OMP_NUM_THREADS asks for. A graph that refers to weights in other files is refused.
     """
     # The library starts its uploader, and stores a device identifier, unless this is set before it loads.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -25,17 +27,11 @@ def open_session(graph: bytes) -> "InferenceSession":
     onnxruntime.disable_telemetry_events()  # Older builds for Windows know only this switch.
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ONLY_FATAL_ERRORS  # Other errors are raised as well.
-    options.intra_op_num_threads = _threads()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    options.intra_op_num_threads = int(asked) if asked.isdecimal() else CORES
     # Threads that spin while they wait would take the cores from reading and writing.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     # A memory plan serves one size of input, and every scan has another.
     options.enable_mem_pattern = False
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
-def _threads() -> int:
-    """As many threads as OMP_NUM_THREADS asks for, or else one for each core that this process may use."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
