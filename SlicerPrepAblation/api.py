@@ -24,7 +24,7 @@ from SlicerPrepAblation.workflows.scan import with_contrast_decided
 from SlicerPrepAblation.workflows.segment import CaseOutcome
 
 if TYPE_CHECKING:
-    from SlicerPrepAblation.research.ablation.job import Findings
+    from SlicerPrepAblation.research.ablation.job import ExperimentResult as Findings
 
 __all__ = [
     "Card",
@@ -45,9 +45,9 @@ def __getattr__(name: str) -> type:
     if name != "Findings":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require_research("A study", "torch", "matplotlib")
-    from SlicerPrepAblation.research.ablation.job import Findings  # noqa: PLC0415
+    from SlicerPrepAblation.research.ablation.job import ExperimentResult  # noqa: PLC0415
 
-    return Findings
+    return ExperimentResult
 
 
 def segment(
@@ -104,7 +104,7 @@ def train(
 
     check_spacing(settings or {})
     checked = validated(Settings, settings or {}, "The settings")
-    cases = find_cases(Path(cohort), labels, on_progress)
+    cases = _train.find_training_cases(Path(cohort), labels, checked, on_progress)
     return _train.train(cases, Path(output), checked, device=device, on_notice=warnings.warn, on_progress=on_progress)
 
 
@@ -126,6 +126,6 @@ def study(
     from SlicerPrepAblation.research.ablation.design import read_design  # noqa: PLC0415
 
     design = read_design(Path(file), Path(cohort) if cohort else None)
-    findings = _study.run_study(design, Path(output), workers=workers, device=device, on_progress=on_progress)
+    findings = _study.run_experiment(design, Path(output), workers=workers, device=device, on_progress=on_progress)
     assert findings
     return findings

@@ -1,9 +1,11 @@
 """The entry point: it runs one command, and turns its outcome or its error into an exit status."""
 
+import ctypes
 import gc
 import importlib
 import io
 import os
+import platform
 import re
 import sys
 import warnings
@@ -21,6 +23,8 @@ REFUSED = 2
 INTERRUPTED = 130
 _HOW_TO_INSTALL = 'In the folder of PrepAblation, run: pip install ".[{extra}]". In Slicer, add --install.'
 _EXTRAS = {"h5py": "crimes", "skimage": "crimes", "sigpy": "crimes", "dask": "cluster", "distributed": "cluster"}
+# M_ARENA_MAX, M_MMAP_MAX and M_TRIM_THRESHOLD of malloc.h.
+_MALLOC_OPTIONS = {-8: 1, -4: 0, -1: 2**29}
 _RESUMES = "Finished work is kept, and the same command goes on from there."
 
 
@@ -106,11 +110,23 @@ def _explained(error: Exception) -> str:
     return f"{cause.strerror or cause}. {advice} {_RESUMES}"
 
 
+def _reuse_freed_memory() -> None:
+    """Have glibc keep freed images in one heap for all threads, instead of asking the system afresh for each.
+
+    Otherwise each thread keeps a heap of its own, which raises the peak, and each new image costs page faults.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def _load(command: str) -> ModuleType:
     """Import a command's module. The many lasting objects that libraries make are spared garbage collection."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages, on Linux.
     if command == "segment":  # Threads that spin while they wait would hold up the reading of the next case.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        _reuse_freed_memory()
+    gc.set_threshold(200_000, 20, 20)  # DICOM headers are many small objects. The runner collects between cases.
     gc.disable()
     try:
         return importlib.import_module(f"SlicerPrepAblation.cli.commands.{command}")

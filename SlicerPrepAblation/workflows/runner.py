@@ -8,6 +8,8 @@ failed case from stopping the others, and runs the function in this process or o
 A function that keeps its products in a `storage.case_folders.CaseFolders` also resumes where a run was stopped.
 """
 
+import gc
+import time
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -19,6 +21,10 @@ from SlicerPrepAblation.core.errors import InputError, cause_of, raise_shortage
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Key, Pool, Product
+
+# Images that a finished case leaves in a reference cycle, as an error does, are few objects and much memory. Python
+# counts only objects, so the runner collects garbage between tasks, for up to this share of the time.
+COLLECTING_TIME_SHARE = 0.02
 
 
 class Named(Protocol):
@@ -144,7 +150,7 @@ class Runner:
     ) -> Generator[tuple[Key, Product], None, None]:
         """Yield products as they come. Progress follows the oldest task that is still running."""
         running: dict[Key, tuple[str, str, float]] = {}
-        done = 0
+        done, collection_due = 0, time.monotonic() + 1
 
         def on_stage(key: Key, stage: str, share_done: float) -> None:
             running[key] = (name(key), stage, share_done)
@@ -158,6 +164,9 @@ class Runner:
                 done += 1
                 running.pop(key, None)
                 yield key, product
+                if done < len(tasks) and (started := time.monotonic()) > collection_due:
+                    gc.collect()
+                    collection_due = started + (time.monotonic() - started) / COLLECTING_TIME_SHARE
                 if running or self.pool.executor or done == len(tasks):
                     self.on_progress(Progress(title, done, len(tasks), *next(iter(running.values()), ())))
 

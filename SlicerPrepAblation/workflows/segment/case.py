@@ -100,8 +100,10 @@ class CaseJob:
             coverage, lacking, brain_ml = examine(own_space)
             prepared = time.perf_counter()
             on_stage("Segmenting")
-            unseen = card.scheme.not_assessable(state.scans)
-            found = predictor.predict(state.prepared(card.sequences), self.grade, unseen)
+            channels = state.prepared(card.sequences)
+            state.processed.clear()  # Nothing after the network looks at them, and two cases share the memory.
+            found = predictor.predict(channels, self.grade, card.scheme.not_assessable(state.scans))
+            del channels
             mask, state = found.mask, own_space
         check_lesion_size(mask, brain_ml)
         predicted = time.perf_counter()
