@@ -18,7 +18,7 @@ _ONLY_FATAL_ERRORS = 4
 def open_session(graph: bytes) -> "InferenceSession":
     """Open a serialised ONNX graph on the CPU, with telemetry off. The same graph again gets the same session.
 
-    It uses every core, or as many as OMP_NUM_THREADS asks for. A graph that refers to weights in other files is refused.
+    It uses every core unless OMP_NUM_THREADS is set. A graph that refers to weights in other files is refused.
     """
     # The library starts its uploader, and stores a device identifier, unless this is set before it loads.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
