@@ -30,6 +30,10 @@ class Packages(IntEnum):
     CRIMES = 3
 
 
+# Checking takes a tenth of a second, so a set that is complete is not checked again before each job.
+_found_complete: set[Packages] = set()
+
+
 def packages_for(command: Sequence[str]) -> Packages:
     """The packages that a command line needs. Segmenting needs torch only for CUDA and for some kinds of model."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -61,8 +65,13 @@ def start_worker_ahead() -> None:
 
 def missing_packages(needs: Packages = Packages.SEGMENTING) -> list[str]:
     """The names of those that are absent or too old."""
+    if needs in _found_complete:
+        return []
     importlib.invalidate_caches()
-    return [need.name for need in _requirements(needs) if not slicer.packaging.pip_check(need)]
+    missing = [need.name for need in _requirements(needs) if not slicer.packaging.pip_check(need)]
+    if not missing:
+        _found_complete.add(needs)
+    return missing
 
 
 def _requirements(needs: Packages) -> list:

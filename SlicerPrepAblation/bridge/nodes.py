@@ -33,7 +33,7 @@ def read_image(path: Path) -> sitk.Image:
         return sitk.ReadImage(name)
 
 
-def new_volume(image: sitk.Image, name: str) -> Node:
+def new_volume(image: sitk.Image, name: str, window: tuple[float, float] | None = None) -> Node:
     """Add a volume for an image that has been read. Like Slicer's own reader, this makes the axes right-handed."""
     voxels, ijk_to_ras = sitk.GetArrayViewFromImage(image), Grid.of(image).ijk_to_ras
     if np.linalg.det(ijk_to_ras) < 0:
@@ -42,6 +42,8 @@ def new_volume(image: sitk.Image, name: str) -> Node:
         voxels, ijk_to_ras = voxels[::-1], ijk_to_ras @ backwards
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", slicer.mrmlScene.GenerateUniqueName(name))
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras))
+    if window:  # Set before there are voxels, it spares Slicer working out one of its own.
+        set_window(node, *window)
     slicer.util.updateVolumeFromArray(node, voxels)
     node.AddDefaultStorageNode()
     return node
@@ -105,6 +107,9 @@ def save_volume(volume: Node, path: Path) -> None:
     """Write a volume as it is shown: Slicer's writer alone would ignore its parent transform."""
     if volume.GetImageData() is None:
         raise InputError(_("One of the chosen volumes is empty. Choose another."))
+    if volume.GetParentTransformNode() is None:
+        save_array(slicer.util.arrayFromVolume(volume), grid_of(volume), path)
+        return
     clone = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
     try:
         clone.CopyContent(volume)

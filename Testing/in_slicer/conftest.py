@@ -14,6 +14,13 @@ else:
     from slicer_host.driver import Driver
 
 
+class NeverRemembers(set):
+    """Tests take packages away in the middle of a session."""
+
+    def add(self, _packages):
+        pass
+
+
 @pytest.fixture(scope="session")
 def booted_host(tmp_path_factory):
     yield Host(tmp_path_factory.mktemp("host"))
@@ -31,6 +38,7 @@ def host(booted_host, tmp_path, monkeypatch):
     """A new session. Qt and VTK only print an exception in a slot or an observer; here it fails the test."""
     booted_host.new_session(tmp_path)
     strict.violations.clear()
+    monkeypatch.setattr("SlicerPrepAblation.bridge.installation._found_complete", NeverRemembers())
     monkeypatch.setattr(sys, "excepthook", lambda _, error, __: strict.violations.append(error))
     yield booted_host
     if strict.violations:

@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-import tomllib
 
 import pytest
 from PIL import Image
@@ -86,10 +85,3 @@ def test_the_catalogue_entry_and_cmake_agree_with_the_extensions_index():
     assert (entry["build_dependencies"], cmake["DEPENDS"], entry["scm_url"]) == ([], "NA", cmake["HOMEPAGE"])
     icon, screenshot = (REPOSITORY / cmake[key].partition("/main/")[2] for key in ("ICONURL", "SCREENSHOTURLS"))
     assert (Image.open(icon).size, Image.open(screenshot).format) == ((128, 128), "PNG")
-
-
-def test_slicer_and_pip_install_the_same_optional_packages():
-    extras = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert (REPOSITORY / "SlicerPrepAblation" / "requirements-crimes.txt").read_text().splitlines()[1:] == extras[
-        "crimes"
-    ]

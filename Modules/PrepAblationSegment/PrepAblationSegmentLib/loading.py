@@ -35,9 +35,8 @@ def load_result(folder: Path, origin: Origin, study: int, instances: str) -> Tas
     try:
         scans = yield from tasks.in_thread(lambda: _read_scans(folder, list(record["inputs"])))
         for sequence, (image, window) in scans.items():
-            volume = made[sequence] = nodes.new_volume(image, f"{prefix} {sequence.upper()}")
+            volume = made[sequence] = nodes.new_volume(image, f"{prefix} {sequence.upper()}", window)
             volume.SetAttribute(scene.OURS, "1")
-            nodes.set_window(volume, *window)
             hierarchy.file_under(study, [volume])
             yield None
         volumes, reference = dict(made), made[record["mask_grid"]]

@@ -150,4 +150,4 @@ class Panel(BasePanel):
 
 
 def _estimate_of(job: Job | None) -> str:
-    return "".join((job.texts("estimate") or job.texts("info"))[:1]) if job else ""
+    return "".join(job.texts("estimate")) if job else ""
