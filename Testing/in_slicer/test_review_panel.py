@@ -6,6 +6,7 @@ import logging
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 
 import nibabel
 import numpy as np
@@ -23,6 +24,8 @@ from support.scripted_rater import STRICTNESS, rate_in_view
 from support.small_model import write_cohort
 
 from SlicerPrepAblation.cli.main import main
+from SlicerPrepAblation.core.label_schemes import LESIONS
+from SlicerPrepAblation.core.labels import Segment
 from SlicerPrepAblation.models.pseudonyms import is_listed
 
 MANUAL, AUTOMATIC = "Quillfeather", "Zebranet"
@@ -239,6 +242,25 @@ def test_a_rater_comments_goes_back_and_corrects(host, panel, tmp_path, prepabla
     assert "'=3 too many" in (key / "summary" / "ratings.csv").read_text(encoding="utf-8")
     prepablation("review", "cohort", key, "--output", tmp_path / "accepted")
     assert np.array_equal(voxels_of(tmp_path / "accepted" / f"{rating['case']}.nii.gz"), corner)
+
+
+def test_a_rater_corrects_with_the_reviews_own_segments(host, panel, tmp_path):
+    _, share = create(write_cohort(tmp_path, "a"), tmp_path, "--rater=One")
+    scheme = LESIONS.with_segment(Segment("cyst", 6, "Cyst", (0, 0, 255)), "cyst")
+    own = {"regions": scheme.region_keys, "label_scheme": asdict(scheme)}
+    (share / "packet.json").write_text(json.dumps(json.loads((share / "packet.json").read_text()) | own))
+    open_folder(host, panel, share)
+    give(panel, "2")
+    panel.click("correct")
+    (scan, mask), lesion = in_view(), shown_voxels()
+    cyst = np.zeros_like(lesion)
+    cyst[:2, :3, -4:] = True
+
+    panel["editor"].stroke(mask.GetSegmentation().AddEmptySegment("", "Cyst"), cyst, scan)
+    panel.click("save")
+
+    (saved,) = share.glob("rater-1/corrections/*/mask.seg.nrrd")
+    assert np.array_equal(voxels_of(saved), lesion + 6 * cyst)
 
 
 def test_a_queue_shows_both_masks_and_takes_a_cause(host, panel, tmp_path, prepablation):
