@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from support.images import noise, save_nifti, voxels_of
 from support.small_model import SHAPE, write_cohort
 
+from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.storage.digests import file_digest
 
 FILES = ["lesions.csv", "mask.nii.gz", "mask.seg.nrrd", "report.html", "result.json"]
@@ -221,6 +223,27 @@ def test_a_full_disk_leaves_no_half_written_result(tmp_path, out, command, prepa
     assert (process.returncode, "disk has space" in error, "Traceback" in error) == (2, True, False)
     assert whole_results(out) == []
     assert statuses(prepablation(*command)) == ["done", "done"]
+
+
+def test_a_larger_machine_computes_several_cases_at_once_with_the_same_results(
+    tmp_path, out, command, prepablation, monkeypatch
+):
+    write_cohort(tmp_path, "abc")
+    prepablation(*command)
+    together, predict = threading.Barrier(3, timeout=60), Predictor.predict
+
+    def when_all_three_have_come(*arguments):
+        together.wait()
+        return predict(*arguments)
+
+    monkeypatch.setattr(Predictor, "predict", when_all_three_have_come)
+    monkeypatch.setattr("SlicerPrepAblation.workflows.segment.cohort.COMPUTING_AT_ONCE", 3)
+    monkeypatch.setattr("SlicerPrepAblation.workflows.segment.case._COMPUTING", threading.Semaphore(3))
+
+    assert statuses(prepablation(*command, "--output", tmp_path / "at once")) == ["done"] * 3
+    assert table(tmp_path / "at once") == table(out)
+    for case in "abc":
+        assert (tmp_path / "at once" / case / "mask.nii.gz").read_bytes() == (out / case / "mask.nii.gz").read_bytes()
 
 
 def test_two_runs_on_one_folder_do_each_case_once(tmp_path, out, command):

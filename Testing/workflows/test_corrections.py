@@ -5,8 +5,11 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from support.dicom_files import PROTOCOLS, make_series, save_series
 from support.images import save_nifti, voxels_of
 from support.small_model import write_cohort
+
+from SlicerPrepAblation.datasets.references import read_mask
 
 
 @pytest.fixture
@@ -90,3 +93,26 @@ def test_a_cavity_in_a_correction_is_measured_apart_from_the_lesions(tmp_path, c
     assert volumes == {"lesion": pytest.approx(np.sum(labels == 1) * 0.008), "RC": 1}
     for name in ("mask.seg.nrrd", "mask.nii.gz"):
         assert np.array_equal(voxels_of(case / "corrections/001" / name), np.array([0, 1, 4])[labels.T])
+
+
+def test_a_cavity_reaches_the_report_and_the_dicom_seg_of_a_correction(tmp_path, prepablation, small_model):
+    write_cohort(tmp_path, "a")
+    for number, sequence in enumerate(("t1ce", "flair"), 1):
+        voxels = voxels_of(tmp_path / "0" / f"{sequence}.nii").T
+        save_series(tmp_path / "dicom", make_series(number, voxels, np.diag([2, 2, 2, 1]), **PROTOCOLS[sequence]))
+    options = ["--case", "a", "--model", small_model, "--mask-only", "--output", tmp_path / "out"]
+    prepablation("segment", tmp_path / "dicom", *options)
+    case, series = tmp_path / "out" / "a", ["--series", tmp_path / "dicom"]
+    image = nibabel.load(case / "mask.nii.gz")
+    labels = np.asarray(image.dataobj).copy()
+    labels[1:6, 1:6, 1:6] = 2
+    edit = save_nifti(tmp_path / "a.nii", labels, image.affine)
+
+    assert prepablation("correct", case, edit, "--labels=1=lesion 2=cavity", *series).status == 0
+    folder = case / "corrections" / "001"
+    assert prepablation("export", folder / "mask.nii.gz", *series, "--output", tmp_path / "seg.dcm").status == 0
+
+    assert "Resection cavity" in (folder / "report.html").read_text(encoding="utf-8")
+    for path in (folder / "mask.seg.dcm", tmp_path / "seg.dcm"):
+        counts = {region: inside.sum() for region, inside in read_mask(path).regions().items()}
+        assert counts == {"lesion": np.sum(labels == 1), "RC": 125}
