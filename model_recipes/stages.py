@@ -12,7 +12,6 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.schema import settings_in, validated
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.folder import open_model
-from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.training.settings import Settings, merged
 from SlicerPrepAblation.training.splits import split_cases
 from SlicerPrepAblation.workflows.train import train
@@ -54,7 +53,7 @@ def _check_finished(folder: Path, settings: Settings, cases: list[Case]) -> None
     if not (
         card.training
         and card.training.optimisation == expected.model_dump(mode="json")
-        and all(is_listed(case.patient, card.training.patients) for case in split_cases(cases)[0])
+        and all(card.training.knows(case, ()) for case in split_cases(cases)[0])
     ):
         raise InputError(f"{folder} was trained with other settings or patients. Move it away, and run again.")
 

@@ -1,6 +1,6 @@
 """The MS model's scores, cross-validated by patient."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +47,7 @@ def cross_validate(
     show(recipe, groups)
 
     summary = summarise(list(whole.values()))[LESION.key]
-    for name in ("dice", "hd95_mm", "surface_dice", "lesion_f1", "volume_error_ml"):
+    for name in summary.keys() & {score.name for score in fields(Scores)}:
         summary[name] = mean_by_patient(cases, whole, name)
     return Validation(
         method=f"{FOLDS}-fold cross-validation by patient, on only {len(patients)} patients. Each was scored by a "

@@ -46,6 +46,3 @@ class ExperimentRecord(Extended):
     cases: dict[str, CaseRecord]
     versions: dict[str, str]
     label_scheme: LabelScheme | None = None
-
-
-StudyRecord = ExperimentRecord
