@@ -12,7 +12,7 @@ FOCAL_GAMMA = 2
 
 
 def dice_and_bce(logits: Tensor, regions: Tensor) -> Tensor:
-    """Binary cross-entropy plus soft Dice loss, half over the batch and half per patch, so small lesions count."""
+    """Binary cross-entropy plus soft Dice loss, half over the batch and half per patch so that small lesions count."""
     probabilities = logits.sigmoid()
     shared, total = 2 * (probabilities * regions).sum(2), (probabilities.square() + regions.square()).sum(2)
     whole_batch = (shared.sum(0) + 1) / (total.sum(0) + 1)

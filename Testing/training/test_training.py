@@ -52,13 +52,14 @@ def test_a_model_learns_and_its_card_has_the_scores_that_evaluate_gives(tmp_path
 @pytest.mark.parametrize(
     "changes",
     [
-        {"optimisation": {"steps": 6}},
-        {"optimisation": {"steps": 6, "optimiser": "muon"}},
+        {"optimisation": {"steps": 5}},
+        {"optimisation": {"steps": 5, "optimiser": "muon"}},
         {"network": {"name": "li", "widths": [4, 4], "patch": 16, "dropout": 0.3}, "optimisation": {"patience": 30}},
     ],
 )
 def test_a_stopped_run_resumes_to_the_weights_and_curve_of_an_unbroken_one(tmp_path, small_model, monkeypatch, changes):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "SETTLING_STEPS", (2, 2))
     cases, settings, steps = find_cases(small_model.parent / "cohort.csv"), settings_with(**changes), []
     train(cases, tmp_path / "unbroken", settings)
 

@@ -75,7 +75,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 
 
 def _settings(options: Namespace) -> Settings:
-    """The file's settings, with the options laid over them. Paths in the file are relative to it."""
+    """Read the settings file, and lay the options over it. Paths in the file are relative to it."""
 
     def given(*names: str) -> dict[str, object]:
         return {name: value for name in names if (value := getattr(options, name)) is not None}

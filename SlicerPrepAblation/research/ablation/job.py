@@ -113,7 +113,7 @@ def run_experiment(
 
 
 def _plan(design: Design, cohort: Cohort, stages: Stages) -> tuple[list[Run], list[Failure], list[str]]:
-    """The runs, a failure in each arm for every case that can't be read, and warnings about masks."""
+    """Read the cases, and return the runs, each arm's failures on unreadable cases, and warnings about masks."""
     read = partial(tasks.read, sequences_needed(design, cohort))
     own, source = (stages.each("Reading", read, cases) for cases in (cohort.cases, cohort.source))
     for case, one in zip(cohort.source, source, strict=True):
@@ -219,7 +219,3 @@ def _masks(record: ExperimentRecord, by_case: dict[str, dict[str, Outcome]]) -> 
         case = record.cases[name]
         yield str(case.reference), (next(iter(outcomes.values())).example.folder / tasks.REFERENCE).read_bytes()
         yield from ((case.masks[arm], outcome.mask.read_bytes()) for arm, outcome in outcomes.items())
-
-
-Findings = ExperimentResult
-run_study = run_experiment
