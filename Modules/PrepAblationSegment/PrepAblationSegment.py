@@ -16,6 +16,7 @@ if find_spec("SlicerPrepAblation") is None:
 
 from SlicerPrepAblation.bridge import hierarchy, installation, module, tasks
 from SlicerPrepAblation.bridge.module import Module
+from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from PrepAblationSegmentLib.scene_result import SceneResult
@@ -57,7 +58,7 @@ class PrepAblationSegmentLogic(module.Logic):
     def segment(
         self,
         scans: module.Scans,
-        model: str = "glioma",
+        model: str = DEFAULT_MODEL,
         device: str = "auto",
         grade: str = "",
         folder: Path | None = None,

@@ -46,8 +46,8 @@ class Worker:
     def send(self, arguments: list[str], folder: Path) -> None:
         """Have it run a command line in Slicer's working directory, with its output in `folder`."""
         assert self.process.stdin
-        self.is_busy = True
         request = {"arguments": arguments, "cwd": str(Path.cwd()), "folder": str(folder)}
+        self.is_busy = True
         with suppress(OSError):  # It has died, which the job finds out when it polls.
             self.process.stdin.write(f"{json.dumps(request)}\n".encode())
 
