@@ -1,6 +1,7 @@
 """The work of `preprocess`: writing each case's images and transforms as a recipe leaves them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def preprocess(
     *,
     fit_on: list[Case] | None = None,
     save_before: bool = False,
+    scans_only: bool = False,
     pool: Pool = THIS_PROCESS,
     on_progress: OnProgress = ignore,
     on_notice: Callable[[str], None] = ignore,
@@ -45,8 +47,11 @@ def preprocess(
 ) -> list[Processed]:
     """Write a folder for each case into `output`, and the recipe with whatever it has learnt from `fit_on` or `cases`.
 
-    `save_before` adds the scans as they are when only the spatial steps are applied.
+    `save_before` adds the scans as they are when only the spatial steps are applied. `scans_only` leaves out the
+    reference masks.
     """
+    if scans_only:
+        cases = [replace(case, seg=None, labels="") for case in cases]
     folders: CaseFolders[Processing] = CaseFolders(output, file_names.PREPROCESSING, Preprocessing)
     run = RecipeRun(recipe, (), folders, partial(_write, save_before=save_before), save_before)
     run = run.fitted(fit_on or cases, on_progress, on_notice)

@@ -72,6 +72,14 @@ def test_landmarks_come_from_the_training_split_and_the_saved_recipe_applies_the
     assert np.array_equal(*(voxels_of(tmp_path / run / "c" / "flair.nii.gz") for run in ("second", "third")))
 
 
+def test_scans_only_does_without_a_mask_whose_labels_are_unknown(tmp_path, prepablation):
+    cohort = write_cohort(tmp_path, "a", labels=["1=meningioma"])
+    (tmp_path / "r.toml").write_text('recipe = [{step = "zscore"}]')
+    command = ["preprocess", cohort, "--recipe", tmp_path / "r.toml", "--output", tmp_path / "out"]
+    assert [prepablation(*command, *options).status for options in ([], ["--scans-only"])] == [2, 0]
+    assert sorted(path.name for path in (tmp_path / "out" / "a").glob("*.nii.gz")) == ["flair.nii.gz", "t1ce.nii.gz"]
+
+
 def test_a_bad_case_fails_alone_and_a_bad_recipe_writes_nothing(tmp_path, prepablation):
     cohort = write_cohort(tmp_path, "ab")
     (tmp_path / "1" / "flair.nii").write_bytes(b"broken")

@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--save-before", action="store_true", help="also save the scans after the spatial steps alone, to compare with"
     )
+    parser.add_argument("--scans-only", action="store_true", help="leave out the cases' reference masks")
     add_labels(parser)
     add_processing_options(parser)
 
@@ -27,7 +28,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.spacing_mm is not None and options.recipe.casefold() not in RECIPES:
         raise InputError("--spacing goes with a recipe's name. In a file, set it in the step 'resample'.")
     recipe = find_recipe(options.recipe, 1.0 if options.spacing_mm is None else options.spacing_mm)
-    outcomes = process(partial(preprocess, recipe=recipe, save_before=options.save_before), options, console)
+    workflow = partial(preprocess, recipe=recipe, save_before=options.save_before, scans_only=options.scans_only)
+    outcomes = process(workflow, options, console)
     if not options.json and any(one.record for one in outcomes):
         console.table(
             ["case", "status", "seconds"],
