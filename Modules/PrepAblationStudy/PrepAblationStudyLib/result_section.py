@@ -25,7 +25,9 @@ class ResultSection:
         self._advice.setStyleSheet("font-weight: bold")
         self._region = controls.combo_box("region", _("The region that the tables and the plot are of"))
         self._verdicts = controls.table("verdicts", _("Each arm's mean Dice, and its difference from the baseline's"))
-        self._patients = controls.table("patients", _("Each case's Dice, the worst first. Click one to open its masks"))
+        self._patients = controls.table(
+            "patients", _("Each case's Dice with the first seed, the worst first. Click one to open its masks")
+        )
         runner.on(self._region.activated, self._fill)
         runner.on(self._patients.cellClicked, self._open_patient)
         buttons = controls.row(
