@@ -112,7 +112,8 @@ def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, tmp_path
     panel = open_panel("Study")
     panel.pick("template", "by grade")
     assert (panel.usable("run"), "HGG only" in panel["study_text"].toPlainText()) == (False, True)
-    panel["study_text"].setPlainText(write_study(tmp_path, {"both": "", "flair": 'sequences = ["flair"]'}).read_text())
+    arms, own = {"both": "", "flair": 'sequences = ["flair"]'}, 'segments = {cyst = {value = 1, name = "A cyst"}}'
+    panel["study_text"].setPlainText(write_study(tmp_path, arms, f'labels = "1=cyst"\n{own}').read_text())
     host.path_answers += [folder, cohort]
     panel.click("choose_folder")
     panel.click("choose_cohort")
@@ -145,6 +146,7 @@ def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, tmp_path
     mask, reference = visible_masks()
     assert (in_the_views().GetName(), mask.GetName(), reference.GetName()) == ("=b FLAIR", "=b flair", "=b reference")
     (lesion,) = mask.GetSegmentation().GetSegmentIDs()
+    assert mask.GetSegmentation().GetSegment(lesion).GetName() == "A cyst"
     shown = slicer.util.arrayFromSegmentBinaryLabelmap(mask, lesion, in_the_views())
     saved = sitk.DICOMOrient(sitk.ReadImage(folder / "masks" / "=b" / "arm-flair.nii.gz"), "LPS")
     assert np.array_equal(shown, sitk.GetArrayFromImage(saved))

@@ -58,11 +58,7 @@ class PatientView:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
-        cohort = [
-            str(results.folder / results.record["cohort"]),
-            f"--only={case}",
-            f"--labels={results.record['design']['labels']}",
-        ]
+        cohort = [str(results.folder / results.record["cohort"]), f"--only={case}", "--scans-only"]
         options = [f"--recipe={folder / 'steps.json'}", "--save-before", f"--output={folder}"]
         self._runner.start(["preprocess", *cohort, *options], on_end, _("Opening the patient"))
 
