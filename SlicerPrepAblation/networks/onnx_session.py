@@ -32,6 +32,6 @@ def open_session(graph: bytes) -> "InferenceSession":
     # Threads that spin while they wait would take the cores from reading and writing.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-    # A memory plan serves one size of input, and every scan has another.
-    options.enable_mem_pattern = False
+    # Each layer's memory is freed as soon as it has been used. Keeping it for later raises the peak and saves no time.
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = options.enable_mem_reuse = False
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
