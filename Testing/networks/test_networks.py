@@ -64,7 +64,8 @@ def test_every_network_learns_segments_exports_and_fine_tunes(tmp_path, small_mo
 def test_every_network_at_each_size_gives_a_logit_per_region_for_its_patches(name, size):
     content = {"sequences": ["t1", "t2"], "regions": ["WT", "TC", "ET"], "recipe": "aligned"}
     card = Card.model_validate(content | {"network": {"name": name, "size": size}})
-    shape = getattr(card.network, "patch_shape", (32, 32, 32))
+    # ZoomNet's patch is at half resolution.
+    shape = tuple(side * (2 if name == "zoomnet" else 1) for side in card.network.patch_shape)
     with torch.device("meta") as no_memory:
         outputs = build_network(card, no_memory).training_logits(torch.empty(2, 2, *shape))
     expected = (2, 3, 1, *shape[1:]) if name in ("li", "deepscan") else (2, 3, *shape)
