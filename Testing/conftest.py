@@ -13,7 +13,7 @@ from support.small_model import SETTINGS, write_cohort
 
 from SlicerPrepAblation.cli.main import main
 from SlicerPrepAblation.io.volumes import fingerprint
-from SlicerPrepAblation.preprocessing import deepbet
+from SlicerPrepAblation.preprocessing import scan
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -29,7 +29,7 @@ def _logs_kept_apart(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def _brains_found_once():
     """Many tests read the same scans, and the network that finds the brain always gives the same answer."""
-    found, find = {}, deepbet.brain_probability
+    found, find = {}, scan.brain_probability
 
     def remembered(image):
         if (key := fingerprint(image)) not in found:
@@ -37,7 +37,7 @@ def _brains_found_once():
         return sitk.Image(found[key])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(deepbet, "brain_probability", remembered)
+        patch.setattr(scan, "brain_probability", remembered)
         yield
 
 

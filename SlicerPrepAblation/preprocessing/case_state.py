@@ -91,11 +91,7 @@ class CaseState:
     def foreground(self, name: Channel, grid: Grid | None = None) -> np.ndarray:
         """The mask of where a channel's scan is not blank, on the working grid or another in working space."""
         scan = self.reference if name == FUSION else self.scans[Sequence(name)]
-        return (
-            self.to_working_grid(scan.grid.image(scan.foreground), grid or self.grid, scan.sequence, nearest=True) > 0
-        )
-
-    shown, returned = foreground, to_patient_grid
+        return self.to_working_grid(scan.foreground_image(), grid or self.grid, scan.sequence, nearest=True) > 0
 
     def tissue(self, name: Channel) -> np.ndarray:
         """The voxels that intensity statistics are taken from: the brain if it is known, else the foreground."""

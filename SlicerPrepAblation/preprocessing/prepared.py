@@ -52,5 +52,3 @@ class Prepared:
         labels = np.zeros(self.patient_grid.shape, np.uint8)
         labels[part] = scheme.to_labels(regions)
         return Mask(labels, self.patient_grid, scheme)
-
-    carried, returned = to_working_grid, to_patient_mask

@@ -8,9 +8,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.grid import Grid, in_lps_order
+from SlicerPrepAblation.core.grid import Box, Grid, bounding_box, in_lps_order
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import filled
+from SlicerPrepAblation.preprocessing.brain_extraction import brain_probability
 from SlicerPrepAblation.preprocessing.checks.plausibility import BRAIN_ML, why_not_a_brain
 
 # Brain fills 0.75 or more of what publishers leave after stripping, and about 0.45 of a head whose air is blanked.
@@ -65,9 +66,20 @@ class Scan:
     @cached_property
     def foreground(self) -> np.ndarray:
         """The mask of everything that is not background, with its holes filled."""
-        return filled(sitk.GetArrayViewFromImage(self.image) != self.background)
+        not_blank = sitk.GetArrayViewFromImage(self.image) != self.background
+        return filled(not_blank) if not_blank.any() else not_blank
+
+    def foreground_image(self) -> sitk.Image:
+        """The foreground as an image, cropped to it so that it is cheap to make and to resample."""
+        box = self._foreground_box
+        return self.grid.cropped(box).image(self.foreground[box])
 
     @cached_property
+    def _foreground_box(self) -> Box:
+        # With this margin, the grids that are cropped to the brain lie inside it and need no interpolation.
+        return bounding_box(self.foreground, 8)
+
+    @property
     def unsigned(self) -> "Scan":
         """The scan with its tissue brighter than its background.
 
@@ -111,16 +123,14 @@ class Scan:
         if np.count_nonzero(self.foreground) * self.grid.voxel_ml > BRAIN_ML[1]:
             return False
         grid = Grid.of(self.brain)
-        not_blank = grid.sample(self.grid.image(self.foreground), nearest=True) > 0
+        not_blank = grid.sample(self.foreground_image(), nearest=True) > 0
         brain = sitk.GetArrayViewFromImage(self.brain) > 0.5
         return bool(np.count_nonzero(brain & not_blank) > STRIPPED_BRAIN_SHARE * np.count_nonzero(not_blank))
 
 
 def find_brain(scan: Scan) -> sitk.Image:
     """The network's probability of brain in a scan. A scan in which it outlines no plausible brain is refused."""
-    from SlicerPrepAblation.preprocessing.deepbet import brain_probability  # noqa: PLC0415 (needs torch)
-
-    # A phase-sensitive T1 has tissue below its background too, but its bone shows only while that stays in place.
+    # A phase-sensitive T1 has tissue below its background too, and is recognised only while that stays in place.
     for form in dict.fromkeys((scan.unsigned, scan)):
         probability = brain_probability(form.image)
         if not (doubt := why_not_a_brain(probability, form.image, form.background)):

@@ -83,6 +83,11 @@ def test_a_brain_of_impossible_size_is_refused_and_an_unusual_one_is_marked():
             examine(stripped(spacing_mm=spacing_mm))
 
 
+def test_a_slight_cut_does_not_excuse_a_brain_that_is_far_too_flat():
+    assert examine(stripped(Z < 48)).doubts == []
+    assert "unusual" in examine(stripped(Z < 48, spacing_mm=(4, 4, 2.8))).doubts[0]
+
+
 @pytest.mark.parametrize(("folds", "cause"), [(0, "featureless"), (5, "as regular as")])
 def test_a_test_object_is_no_brain(folds, cause):
     voxels = BRAIN * (100 + folds * (ndimage.gaussian_filter(TISSUE, 1) - 100))
@@ -106,7 +111,7 @@ def test_a_phase_sensitive_head_is_judged_with_its_background_in_place(monkeypat
     folds = np.tanh(ndimage.gaussian_filter(TISSUE - 100, 0.7))
     voxels = np.select([radius < 1, radius < 1.15, radius < 1.25], [30 * folds - 10, 0, 60]).astype(np.float32)
     brain = grid_of().image((radius < 1).astype(np.float32))
-    monkeypatch.setattr("SlicerPrepAblation.preprocessing.deepbet.brain_probability", lambda _: brain)
+    monkeypatch.setattr("SlicerPrepAblation.preprocessing.scan.brain_probability", lambda _: brain)
     scan = Scan(Sequence.T1, grid_of().image(voxels))
     assert "neither a skull" in why_not_a_brain(brain, scan.unsigned.image, 0)
     assert scan.brain is brain

@@ -86,7 +86,7 @@ def examine(state: CaseState) -> Completeness:
             ends_inside |= scan is state.reference and any(section >= SHORTENING_SECTION for _, section in found)
     # A stripped scan's own mask may hold much fluid and dura, so the size is always that of the estimate.
     estimate = largest_part(whole.sample(state.reference.brain) > 0.5)
-    doubts += _check_size(estimate, ends_inside, is_given=state.given_brain is not None)
+    doubts += _check_size(estimate, ends_inside, is_partial=is_partial, is_given=state.given_brain is not None)
     return Completeness(
         Coverage(cuts=tuple(cuts), is_partial=is_partial), doubts, np.count_nonzero(estimate) * grid.voxel_ml
     )
@@ -167,7 +167,7 @@ def _flattest_sides(points: np.ndarray) -> np.ndarray:
     return hull.equations[np.argsort(-np.linalg.norm(np.cross(second - first, third - first), axis=1))[:4], :3]
 
 
-def _check_size(brain: np.ndarray, ends_inside: bool, *, is_given: bool) -> list[str]:
+def _check_size(brain: np.ndarray, ends_inside: bool, *, is_partial: bool, is_given: bool) -> list[str]:
     """Refuse a brain of impossible size, and return a doubt about an unusual one.
 
     A wrong voxel size scales every volume. Whoever gives a brain mask has seen the brain, and is only warned.
@@ -177,12 +177,13 @@ def _check_size(brain: np.ndarray, ends_inside: bool, *, is_given: bool) -> list
     size = f"the brain has {volume_ml:,.0f} mL and spans {' x '.join(map(str, spans))} mm"
     step = "Check the voxel size and orientation in the header, and that the scan has the whole brain."
 
-    def is_within(limits: tuple[tuple[int, int], ...]) -> bool:
+    def is_within(limits: tuple[tuple[int, int], ...], *, may_be_smaller: bool = ends_inside) -> bool:
         pairs = zip((volume_ml, *spans), limits, strict=True)
-        return all(value <= high and (ends_inside or value >= low) for value, (low, high) in pairs)
+        return all(value <= high and (may_be_smaller or value >= low) for value, (low, high) in pairs)
 
     if not is_given and not (is_within(POSSIBLE_SIZE) and volume_ml >= POSSIBLE_SIZE[0][0]):
         raise InputError(f"{size}, as no adult's whole brain does. {step} If all is right, give a --brain-mask.")
-    if not is_within(USUAL_SIZE):
+    # Too small a slice step also makes a scan seem to end abruptly, so a slight cut does not excuse a tiny brain.
+    if not (is_within(USUAL_SIZE) and is_within(POSSIBLE_SIZE, may_be_smaller=is_partial)):
         return [f"{size}, which is unusual in an adult. {step}"]
     return []

@@ -9,8 +9,11 @@ from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_part
 
 BRAIN_ML = (250, 2600)
 MAX_LENGTH_MM = 230
-MAX_UNSURE_SHARE = 0.1
+# Voxels on the outline are part brain, so real scans have 0.15 to 0.4.
+MAX_UNSURE_SHARE = 0.6
 MIN_RIM_CONTRAST = 0.15
+# In noise, an eighth of the voxels lie this near any one value, as a share of the range.
+AIR_TOLERANCE, MIN_AIR_SHARE = 0.05, 0.22
 # Real scans have 0.007 or more, and a noisy bottle of water 0.003.
 MIN_TEXTURE = 0.004
 # What is left of white noise at the scale of the brain's folds, as a share of what it has at the finest scale.
@@ -34,7 +37,8 @@ def why_not_a_brain(probability: sitk.Image, image: sitk.Image, background: floa
         return "has no clear outline"
     box = bounding_box(shape, 4)
     voxels = grid.cropped(box).sample(image, nearest=True, outside=background)
-    if _rim_contrast(shape[box], voxels, background) < MIN_RIM_CONTRAST:
+    has_dark_rim = _rim_contrast(shape[box], voxels, background) >= MIN_RIM_CONTRAST
+    if not (has_dark_rim or _is_phase_sensitive(shape[box], voxels, background)):
         return "has neither a skull nor a blank background around it"
     if _texture(shape[box], voxels) < MIN_TEXTURE:
         return "is featureless, as a test object is"
@@ -75,8 +79,15 @@ def _is_symmetric(shape: np.ndarray) -> bool:
 
 
 def _rim_contrast(shape: np.ndarray, voxels: np.ndarray, background: float) -> float:
-    """How much commoner dark voxels are just outside the shape than deep in it. Bone is dark in every sequence."""
+    """How much commoner dark voxels are just outside the shape than deep in it, as bone and blank air are."""
     low = np.percentile(voxels, 1)
     dark = ndimage.maximum_filter((voxels == background) | (voxels - low < 0.4 * (np.median(voxels[shape]) - low)), 3)
     rim, core = dilated(shape, 3) & ~shape, eroded(shape, 7)
     return float(dark[rim].mean() - dark[core].mean()) if rim.any() and core.any() else 0.0
+
+
+def _is_phase_sensitive(shape: np.ndarray, voxels: np.ndarray, background: float) -> bool:
+    """Whether the shape has tissue both darker and brighter than the even air around it. Bone is not dark then."""
+    low, high = np.percentile(voxels[shape], (5, 95))
+    is_air = np.abs(voxels[~shape] - background) < AIR_TOLERANCE * (high - low)
+    return bool(low < background < high and np.count_nonzero(is_air) > MIN_AIR_SHARE * is_air.size)

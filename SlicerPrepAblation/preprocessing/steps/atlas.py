@@ -96,7 +96,7 @@ def _patient_brain(state: CaseState) -> RegistrationImage:
 
 def _brain_of(scan: Scan, guide: Scan) -> RegistrationImage:
     """The scan inside the brain mask of `guide`, which is its own foreground if it has been stripped already."""
-    own = guide.grid.image(guide.foreground.astype(np.float32)) if guide.is_stripped else None
+    own = sitk.Cast(guide.foreground_image(), sitk.sitkFloat32) if guide.is_stripped else None
     return RegistrationImage(scan, own).skull_stripped()
 
 

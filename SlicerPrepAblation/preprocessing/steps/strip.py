@@ -11,8 +11,7 @@ from SlicerPrepAblation.core.shapes import dice, filled, largest_part
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, Step
 
-# Below one half, because cutting into a tumour at the surface costs more than keeping some dura.
-BRAIN_PROBABILITY = 0.4
+BRAIN_PROBABILITY = 0.5
 MIN_AGREEMENT = 0.85
 MIN_GIVEN_AGREEMENT = 0.5
 FULL_COVERAGE = 0.95
@@ -33,8 +32,7 @@ class Strip(Step):
         if given is not None:
             brain = _checked_given_mask(state.to_working_grid(given, state.grid, nearest=True) > 0, state)
         elif state.reference.is_stripped:
-            own = state.reference.grid.image(state.reference.foreground.astype(np.float32))
-            brain = _above(0.5, own, state)
+            brain = _above(0.5, sitk.Cast(state.reference.foreground_image(), sitk.sitkFloat32), state)
         else:
             probability, findings["agreement"] = _consensus(state)
             brain = _above(BRAIN_PROBABILITY, _as_one_solid(probability), state)
@@ -121,7 +119,7 @@ def _coverage(state: CaseState) -> Findings:
 def _reference_coverage(state: CaseState) -> float:
     """The share that the reference shows of the other scans' brains. Its own mask ends where it does."""
     reference = state.reference
-    shown = reference.grid.image(reference.foreground)
+    shown = reference.foreground_image()
     shares = []
     for sequence, scan in state.scans.items():
         if scan.brain is not reference.brain:

@@ -58,5 +58,5 @@ def _cropped_in_kspace(scan: Scan, size: list[int]) -> sitk.Image:
             voxels = np.moveaxis(scipy.fft.irfft(kspace, length, norm="forward"), -1, axis)
     grid, voxels = scan.grid.with_spacing(scan.grid.extent_mm / size), np.maximum(voxels, before.min())
     if scan.is_masked:  # The mask's edge would ring through the blank background.
-        voxels[grid.sample(scan.grid.image(scan.foreground), nearest=True) == 0] = scan.background
+        voxels[grid.sample(scan.foreground_image(), nearest=True) == 0] = scan.background
     return grid.image(voxels.astype(np.float32))

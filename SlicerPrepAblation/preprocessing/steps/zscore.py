@@ -33,7 +33,8 @@ class ZScore(Step):
         if low == high:
             raise InputError(f"{name.upper()} is nearly blank inside the brain. Export the image again.")
         inside = inside.clip(low, high)
-        centre, unit = float(inside.mean(dtype=float)), float(inside.std(dtype=float))
+        centre = float(inside.mean(dtype=float))
+        unit = float(np.square(inside - np.float32(centre)).mean(dtype=float) ** 0.5)
         if self.robust:
             centre, decile = np.percentile(inside, (50, 90)).tolist()
             unit = decile - centre or unit
