@@ -106,7 +106,12 @@ def test_the_fusion_panel_shows_the_command_lines_map_and_weights(open_panel, vo
     assert in_the_views().GetName().endswith("FLAIR")
 
 
-def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, tmp_path):
+def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, workers, tmp_path, monkeypatch):
+    def send_for_one_process(worker, arguments, job_folder, send=workers.Worker.send):
+        """A pool's processes would each load torch. The tests of the worker have one that needs none."""
+        send(worker, [*arguments, "--workers=1"], job_folder)
+
+    monkeypatch.setattr(workers.Worker, "send", send_for_one_process)
     (folder := tmp_path / "my study").mkdir()
     cohort = write_cohort(tmp_path, ["a", "=b", "c", "d"])
     panel = open_panel("Study")

@@ -12,6 +12,7 @@ import pytest
 import SimpleITK as sitk
 from PySide6 import QtTest
 from support.quick_glioma import save_quick_model
+from support.small_model import write_cohort
 from support.worker_processes import in_group
 
 
@@ -72,6 +73,15 @@ def test_nothing_of_one_job_reaches_the_next(run, workers, tmp_path, monkeypatch
     assert [sum("not in UTF-8" in text for text in job.texts("warning")) for job in jobs] == [1, 0, 1, 0]
     logs = sorted(Path(os.environ["PREPABLATION_LOGS"]).iterdir(), key=os.path.getmtime)[-4:]
     assert [log.read_text().count("Exit status") for log in logs] == [1] * 4
+
+
+def test_a_job_can_start_processes_of_its_own(run, tmp_path):
+    cohort = write_cohort(tmp_path, "ab")
+    (tmp_path / "steps.json").write_text('{"recipe": [{"step": "zscore"}]}')
+    job = run(
+        "preprocess", cohort, f"--recipe={tmp_path / 'steps.json'}", "--workers=2", f"--output={tmp_path / 'out'}"
+    )
+    assert (job.status, [row["case"] for row in job.rows()]) == (0, ["a", "b"])
 
 
 def test_a_worker_is_not_reused_once_it_has_unpacked_files_or_died(run, workers, tmp_path, monkeypatch):
