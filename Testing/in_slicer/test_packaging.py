@@ -17,7 +17,8 @@ from slicer_host.application import Host
 from slicer_host.driver import Driver
 
 sys.path[:] = [path for path in sys.path if not Path(path, "SlicerPrepAblation").is_dir()]
-os.environ.pop("PYTHONPATH", None)
+os.environ["PYTHONPATH"] = sys.argv[1]  # The worker has to do without torch too.
+Path(sys.argv[1], "sitecustomize.py").write_text("import sys; sys.modules.update(torch=None, monai=None)")
 sys.modules.update(dict.fromkeys("torch nibabel pydantic jinja2 filelock tqdm tabulate safetensors matplotlib".split()))
 host = Host(Path(sys.argv[1]))
 panel = Driver(Path(sys.argv[2]), "PrepAblationSegment")
