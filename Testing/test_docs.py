@@ -2,10 +2,9 @@
 
 import argparse
 import re
+import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from importlib import import_module
 
 import numpy as np
@@ -21,13 +20,12 @@ from SlicerPrepAblation.datasets.references import read_mask
 from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.training import loop
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+DOCS = REPOSITORY / "docs"
+PAGES = [REPOSITORY / "README.md", *sorted(DOCS.rglob("*.md")), REPOSITORY / "CHANGELOG.md"]
 STAND_INS = {
     "INPUT": "007",
-    "INPUT...": str(DATA / "spectra" / "unpadded_t1.nii.gz"),
+    "INPUT...": str(DATA / "spectra" / "raw_kspace_t1.npy"),
     "/shared/reading": "reading",
-    "painted/cohort.csv": "cohort.csv",
-    "lined/cohort.csv": "cohort.csv",
 }
 SMALLER = {
     "train": ["--steps", "1", "--recipe", "resampled", "--spacing", "4"],
@@ -46,13 +44,14 @@ def blocks(language, pages=PAGES):
 def small_study(text):
     text = re.sub(r"spacing_mm = \S+", "spacing_mm = 6", re.sub(r"steps = \d+", "steps = 1", text))
     text = re.sub(r'\[\[arm]]\nname = "(resized|atlas|susan|histogram|stripped)"\n.*\n', "", text)
-    return f"folds = 2\n{text}"
+    return f"folds = 2\nseeds = 1\n{text}"
 
 
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     """A folder with the files that the examples name."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(loop, "SETTLING_STEPS", (1, 1))
     rows = [["case", *SEQUENCES, "seg", "labels", "split"]]
     for name, folder in (
         ("007", SMALL_CASE),
@@ -78,8 +77,7 @@ def desk(tmp_path, monkeypatch):
 
 
 @needs_data
-def test_every_command_in_the_docs_runs(desk, prepablation, monkeypatch):
-    monkeypatch.setattr(loop, "SETTLING_STEPS", (1, 1))
+def test_every_command_in_the_docs_runs(desk, prepablation):
     lines = "\n".join(blocks("sh")).replace("\\\n", "").splitlines()
     commands = list(dict.fromkeys(line[13:] for line in lines if line.startswith("prepablation ")))
     assert len(commands) > 20
@@ -97,21 +95,22 @@ def test_every_command_in_the_docs_runs(desk, prepablation, monkeypatch):
 
 
 @needs_data
-def test_the_python_example_runs_with_the_example_study_file(desk):
-    (example,) = blocks("python", [REPOSITORY / "docs" / "python.md"])
-    study = blocks("toml", [REPOSITORY / "docs" / "studies.md"])[0]
+def test_the_python_example_runs_with_the_example_study_file(desk, capfd):
+    (example,) = blocks("python", [DOCS / "developer" / "scripting.md"])
+    study = blocks("toml", [DOCS / "researcher" / "experiments.md"])[0]
     (desk / "study.toml").write_text(
         small_study(study.replace("[defaults]", '[defaults]\nnetwork = "li"\nspacing_mm = 1'))
     )
-    (desk / "example.py").write_text(example.replace('"steps": 1000', '"steps": 1'))
+    smaller = '{"steps": 1}, "recipe": "resampled", "spacing_mm": 4'
+    (desk / "example.py").write_text(example.replace('{"steps": 1000}', smaller))
 
-    printed = subprocess.run([sys.executable, "example.py"], stdout=subprocess.PIPE, text=True, check=True).stdout
+    runpy.run_path(str(desk / "example.py"), run_name="__main__")  # The workers import it too, as they do a script.
 
-    assert "007 done" in printed
+    assert "007 done" in capfd.readouterr().out
     assert all((desk / path).is_file() for path in ("adapted/card.json", "answers/report.html"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(REPOSITORY).as_posix())
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / file if file else page
@@ -119,6 +118,18 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}, file
+
+
+def test_the_contents_list_every_page():
+    listed = re.findall(r"\]\((.*?)\)", (DOCS / "README.md").read_text(encoding="utf-8"))
+    assert sorted(DOCS / file for file in listed) == sorted(DOCS.glob("*/*.md"))
+
+
+def test_every_benchmark_and_model_recipe_in_the_docs_exists():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    benchmarks, recipes = (set(re.findall(rf"-m {name}\.(\w+)", text)) for name in ("benchmarks", "model_recipes"))
+    assert benchmarks <= {path.stem for path in REPOSITORY.glob("Testing/benchmarks/*.py")}
+    assert recipes == {path.parent.name for path in REPOSITORY.glob("model_recipes/*/__main__.py")}
 
 
 def test_every_command_and_option_has_help():
