@@ -44,7 +44,7 @@ def blocks(language, pages=PAGES):
 def small_study(text):
     text = re.sub(r"spacing_mm = \S+", "spacing_mm = 6", re.sub(r"steps = \d+", "steps = 1", text))
     text = re.sub(r'\[\[arm]]\nname = "(resized|atlas|susan|histogram|stripped)"\n.*\n', "", text)
-    return f"folds = 2\nseeds = 1\n{text}"
+    return f"folds = 2\n{text}"
 
 
 @pytest.fixture
