@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
-from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.results.folder import scheme_of_results
+from SlicerPrepAblation.storage.schema import validated
 from SlicerPrepAblation.workflows import evaluate as _evaluate
 from SlicerPrepAblation.workflows import segment as _segment
 from SlicerPrepAblation.workflows.evaluate import Evaluation

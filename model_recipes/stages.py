@@ -9,9 +9,9 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import settings_in, validated
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.storage.schema import settings_in, validated
 from SlicerPrepAblation.training.settings import Settings, merged
 from SlicerPrepAblation.training.splits import split_cases
 from SlicerPrepAblation.workflows.train import train

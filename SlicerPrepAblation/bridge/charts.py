@@ -60,7 +60,7 @@ def show_table(table: Node) -> None:
     slicer.app.applicationLogic().PropagateTableSelection()
 
 
-def parts_of(chart: Node) -> list[Node]:
+def connected_components(chart: Node) -> list[Node]:
     """The nodes that make up a chart: itself, its series and their tables."""
     plots = [chart.GetNthPlotSeriesNode(number) for number in range(chart.GetNumberOfPlotSeriesNodes())]
     return [node for node in (chart, *plots, *(plot.GetTableNode() for plot in plots if plot)) if node]

@@ -6,15 +6,15 @@ from scipy import ndimage
 from SlicerPrepAblation.core.grid import bounding_box
 
 
-def parts_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def connected_components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number the connected components from 1. Returns their map, and the voxel count by number (0 for none)."""
     parts, _ = ndimage.label(mask, np.ones((3, 3, 3)))
     return parts, np.bincount(parts[mask], minlength=1)
 
 
-def largest_part(mask: np.ndarray) -> np.ndarray:
+def largest_component(mask: np.ndarray) -> np.ndarray:
     """Keep only the largest connected component of a mask."""
-    parts, sizes = parts_of(mask)
+    parts, sizes = connected_components(mask)
     return mask & (parts == sizes.argmax())
 
 

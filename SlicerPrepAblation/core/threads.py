@@ -14,7 +14,7 @@ Key = TypeVar("Key")
 Done = TypeVar("Done")
 
 
-def side_by_side(work: Callable[[Key], Done], keys: Collection[Key]) -> dict[Key, Done]:
+def map_in_threads(work: Callable[[Key], Done], keys: Collection[Key]) -> dict[Key, Done]:
     """Call `work` on each key in a thread, and return the results by key. The first key's error is raised first."""
     with ThreadPoolExecutor(THREADS) as pool:
         return dict(zip(keys, pool.map(work, keys), strict=True))

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, NoReturn
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.io import archives
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem
-from SlicerPrepAblation.storage.files import files_meant_by
+from SlicerPrepAblation.storage.listing import files_meant_by
 
 if TYPE_CHECKING:
     from SlicerPrepAblation.datasets.dicom.folders import SeriesIndex
 
 
 @dataclass(frozen=True)
-class Unusable:
+class UnusableSource:
     """A `Source` whose address is wrong. Reading it raises `cause`, so that only its own case fails."""
 
     path: Path
@@ -41,7 +41,7 @@ class Unusable:
     read = grid
 
 
-class Addresses:
+class AddressResolver:
     """Resolves addresses that are relative to one folder, reading each DICOM folder once."""
 
     def __init__(self, base: Path) -> None:
@@ -73,14 +73,16 @@ class Addresses:
             path = self.path(text)
         if image_stem(path) is not None and not path.is_dir():
             if part and not part.isdecimal():
-                return Unusable(path, part, f"'#{part}' after {path.name} is not a volume's number. Count from #0.")
+                return UnusableSource(
+                    path, part, f"'#{part}' after {path.name} is not a volume's number. Count from #0."
+                )
             return ImageFile(path, int(part) if part else None)
         if not path.exists():
-            return Unusable(path, part, "there is no such file or folder. Check the path.")
+            return UnusableSource(path, part, "there is no such file or folder. Check the path.")
         try:
             return self._index(path).find(part)
         except InputError as error:
-            return Unusable(path, part, f"it is not a NIfTI, MGH, NRRD or MetaImage file, and {error}")
+            return UnusableSource(path, part, f"it is not a NIfTI, MGH, NRRD or MetaImage file, and {error}")
 
     def text(self, source: Source) -> str:
         """Write the address that resolves to a volume."""

@@ -14,11 +14,10 @@ from SlicerPrepAblation.core.grades import Grade, grade_called
 from SlicerPrepAblation.core.grid import Grid, lps_view
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.sequences import Sequence, either, listed
-from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.datasets.patients import patient_in
 from SlicerPrepAblation.io.dicom.protocol import Candidate
 from SlicerPrepAblation.io.volumes import ImageFile, Source, read_header, read_volumes, voxel_digest
-from SlicerPrepAblation.storage.file_names import folder_name  # noqa: F401
 
 MIN_EXTENT_MM = 30
 MAX_VOXEL_MM = 12
@@ -26,7 +25,7 @@ MAX_HOLE_SHARE = 0.05
 NONE_FOUND = "no series looks like one."
 
 
-class Unused(NamedTuple):
+class UnusedVolume(NamedTuple):
     """A volume that was found but not chosen. `sequence` is set if it was recognised as one."""
 
     source: Source
@@ -59,7 +58,7 @@ class Case:
     labels: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     reasons: Mapping[Sequence, str] = field(default_factory=dict)
-    others: tuple[Unused, ...] = ()
+    others: tuple[UnusedVolume, ...] = ()
     synthetic: bool = False
     brain: Path | None = None
     doubts: tuple[str, ...] = ()
@@ -163,7 +162,7 @@ class Case:
             with about(sequence.name):
                 return read_scan(self.scans[sequence])
 
-        images = side_by_side(read, sequences) if self.reads_in_threads else {s: read(s) for s in sequences}
+        images = map_in_threads(read, sequences) if self.reads_in_threads else {s: read(s) for s in sequences}
         samples = {sequence: _sample(image) for sequence, image in images.items()}
         for first, second in itertools.combinations(sequences, 2):
             if samples[first].shape == samples[second].shape and np.allclose(

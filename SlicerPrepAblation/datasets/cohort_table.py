@@ -7,12 +7,12 @@ from pathlib import Path
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.sequences import Sequence, sequence_called
 from SlicerPrepAblation.core.text import letters_of
-from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.patients import NO_VALUE, holds_names, patient_column, spelling_key
 from SlicerPrepAblation.io.descriptions import described_sequence
 from SlicerPrepAblation.io.tables import read_table, write_table
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 
 _COLUMNS = {
     "case": "case(id|name)?",
@@ -31,7 +31,7 @@ _NOTES = "notes"
 
 def read_cohort_table(path: Path) -> list[Case]:
     """Read a case from each row of a CSV or XLSX table. Paths are relative to the table."""
-    addresses = Addresses(path.parent)
+    addresses = AddressResolver(path.parent)
     with about(f"The table {path.name}"):
         rows = read_table(path, _column_name, key="case")
         if not rows:
@@ -46,7 +46,7 @@ def read_cohort_table(path: Path) -> list[Case]:
 
 def write_cohort_table(path: Path, cases: list[Case]) -> None:
     """Write a table that reads back as the same cases. Its notes say what else each case has to choose from."""
-    addresses = Addresses(path.parent)
+    addresses = AddressResolver(path.parent)
     rows: list[dict[str, str]] = []
     for case in cases:
         notes = [f"{sequence}: {reason}" for sequence, reason in case.reasons.items()]
@@ -93,7 +93,7 @@ def _with_patients(cases: list[Case]) -> list[Case]:
     return list(map(with_patient, cases))
 
 
-def _case(number: int, row: dict[str, str], addresses: Addresses) -> Case:
+def _case(number: int, row: dict[str, str], addresses: AddressResolver) -> Case:
     if not row["case"]:
         raise InputError(f"row {number} has no case name. Give it one, or remove the row.")
     paths = {name: row[name] for name in _PATH_COLUMNS if row.get(name, "").casefold() not in (*_NO_PATH, _IN_DOUBT)}

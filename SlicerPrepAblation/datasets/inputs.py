@@ -10,16 +10,17 @@ from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.datasets.addresses import Addresses, Unusable
-from SlicerPrepAblation.datasets.cases import Case, Unused
+from SlicerPrepAblation.datasets.addresses import AddressResolver, UnusableSource
+from SlicerPrepAblation.datasets.cases import Case, UnusedVolume
 from SlicerPrepAblation.datasets.cohort_table import read_cohort_table
 from SlicerPrepAblation.datasets.layouts import decathlon
 from SlicerPrepAblation.datasets.layouts.named_files import find_named_cases
 from SlicerPrepAblation.io import archives
 from SlicerPrepAblation.io.tables import TABLE_SUFFIXES
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem, read_header
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.storage.file_names import folder_name
-from SlicerPrepAblation.storage.files import digest, files_meant_by, printable, visible
+from SlicerPrepAblation.storage.listing import files_meant_by, printable, visible
 
 
 def find_cases(
@@ -76,14 +77,19 @@ def _search(path: Path, on_progress: OnProgress, scheme: LabelScheme | None) -> 
 def _unopened(archive: Path, cause: str) -> Case:
     """Make a failing case of an archive that can't be unpacked, so that its patients are not left out unnoticed."""
     name = f"archive-{digest(str(archives.original_path(archive).resolve()))[:8]}"
-    return Case(name, {}, reasons=dict.fromkeys(Sequence, cause), others=(Unused(Unusable(archive, "", cause), cause),))
+    return Case(
+        name,
+        {},
+        reasons=dict.fromkeys(Sequence, cause),
+        others=(UnusedVolume(UnusableSource(archive, "", cause), cause),),
+    )
 
 
 def lone_file_case(path: Path, name: str = "") -> Case:
     """Make a case of the volumes of one image file, without telling which sequences they are."""
     with about(printable(path.name)):
         count = read_header(path)[1]
-    volumes = tuple(Unused(ImageFile(path, n if count > 1 else None), "") for n in range(count))
+    volumes = tuple(UnusedVolume(ImageFile(path, n if count > 1 else None), "") for n in range(count))
     return Case(name or printable(image_stem(path) or path.name), {}, others=volumes)
 
 
@@ -94,7 +100,7 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
     paths: folders are often named after patients, and two patients must never share a result folder.
     """
     found = [*within.scans.values(), *(other.source for other in within.others)] if within else []
-    resolver = Addresses(Path())
+    resolver = AddressResolver(Path())
 
     def source(address: str) -> Source:
         numbered = [one for one in found if address.lstrip("#") in one.series_names]
@@ -112,7 +118,7 @@ def name_case(addresses: Mapping[Sequence, str], name: str = "", within: Case | 
     kept = {sequence: one for sequence, one in within.scans.items() if one not in named.values()}
     reasons = {s: why for s, why in within.reasons.items() if s in kept or s not in within.scans}
     scans = kept | named
-    others = [Unused(one, "replaced by your choice", s) for s, one in within.scans.items()] + list(within.others)
+    others = [UnusedVolume(one, "replaced by your choice", s) for s, one in within.scans.items()] + list(within.others)
     return replace(
         within,
         name=name or within.name,

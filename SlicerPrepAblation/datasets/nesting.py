@@ -62,7 +62,7 @@ def nesting_of(reference: Mask) -> Nesting:
     )
 
 
-def misread(masks: Iterable[tuple[Case, Nesting]]) -> tuple[dict[str, str], dict[str, str]]:
+def judge_conventions(masks: Iterable[tuple[Case, Nesting]]) -> tuple[dict[str, str], dict[str, str]]:
     """Judge a cohort's conventions. Returns, by case, the causes of refusal and the doubts about the other masks.
 
     A convention is refused, for all the cases that state it, if more of their masks show a fault than rule it out.
@@ -86,7 +86,7 @@ def misread(masks: Iterable[tuple[Case, Nesting]]) -> tuple[dict[str, str], dict
 
 def check_conventions(masks: Iterable[tuple[Case, Nesting]]) -> list[str]:
     """Refuse the whole cohort if a convention is evidently wrong, and return any doubts about single masks."""
-    refused, doubtful = misread(masks)
+    refused, doubtful = judge_conventions(masks)
     for name, cause in refused.items():
         raise InputError(f"{name}: {cause}")
     return [f"{name}: {doubt}" for name, doubt in doubtful.items()]

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.shapes import dilated, outline, parts_of
+from SlicerPrepAblation.core.shapes import connected_components, dilated, outline
 
 STEP_MM = 2
 # With fewer points on an outline, a fit may be chance.
@@ -50,7 +50,7 @@ def is_traced(mask: Mask) -> bool:
     if np.count_nonzero(inside) < MIN_POINTS:
         return False
     changes = [np.diff(inside, axis=axis).any(axis=tuple({0, 1, 2} - {axis})).mean() for axis in range(3)]
-    parts, sizes = parts_of(inside)
+    parts, sizes = connected_components(inside)
     is_irregular = len(sizes) > MAX_PLAIN_PARTS + 1 or _is_dented(parts == sizes.argmax())
     return bool(max(changes) > MIN_CHANGING_SLICES and is_irregular)
 

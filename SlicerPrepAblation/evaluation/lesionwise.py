@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.shapes import dice, parts_of
+from SlicerPrepAblation.core.shapes import connected_components, dice
 
 # The diagonal of a BraTS image, which is the HD95 of whatever has no counterpart.
 EMPTY_HD95_MM = 374.0
@@ -23,7 +23,7 @@ def lesionwise_scores(predicted: np.ndarray, reference: np.ndarray, grid: Grid) 
     lesion, score Dice 0 and `EMPTY_HD95_MM`.
     """
     dilated = ndimage.binary_dilation(reference, ndimage.generate_binary_structure(3, 2), GROUPING_VOXELS)
-    (zones, _), (parts, sizes) = parts_of(dilated), parts_of(predicted)
+    (zones, _), (parts, sizes) = connected_components(dilated), connected_components(predicted)
     unmatched, scores = set(range(1, len(sizes))), []
     part_boxes = ndimage.find_objects(parts)
     for number, zone_box in enumerate(ndimage.find_objects(zones), 1):

@@ -5,13 +5,13 @@ from collections.abc import Collection
 import numpy as np
 from scipy import ndimage
 
-from SlicerPrepAblation.core.coverage import Coverage
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.shapes import parts_of
+from SlicerPrepAblation.core.shapes import connected_components
+from SlicerPrepAblation.datasets.coverage import Coverage
+from SlicerPrepAblation.storage.schema import Schema
 
 _MAX_PAIRED_POINTS = 700
 
@@ -85,7 +85,7 @@ def measure(
 def _lesions(mask: Mask, coverage: Coverage) -> tuple[Lesion, ...]:
     """Measure each connected part of the main region, the largest first."""
     lesions = []
-    for indices in ndimage.value_indices(parts_of(mask.main_region())[0], ignore_value=0).values():
+    for indices in ndimage.value_indices(connected_components(mask.main_region())[0], ignore_value=0).values():
         points = mask.grid.positions_mm(np.transpose(indices[::-1]))
         lesions.append(
             Lesion(
@@ -102,7 +102,7 @@ def _shape(inside: np.ndarray, grid: Grid) -> tuple[Diameters, int]:
     """The diameters of a region's largest part, and the number of its parts."""
     if not inside.any():
         return Diameters(), 0
-    parts, sizes = parts_of(inside[bounding_box(inside)])
+    parts, sizes = connected_components(inside[bounding_box(inside)])
     largest = parts == sizes.argmax()
     up = int(np.abs(grid.direction[6:]).argmax())
     in_plane_mm = np.delete(grid.spacing_mm, up)

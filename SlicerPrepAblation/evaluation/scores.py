@@ -10,7 +10,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.shapes import outline, parts_of
+from SlicerPrepAblation.core.shapes import connected_components, outline
 from SlicerPrepAblation.evaluation.lesionwise import EMPTY_HD95_MM, distances_both_ways, lesionwise_scores
 
 SURFACE_TOLERANCE_MM = 1.0
@@ -114,7 +114,7 @@ def score(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Scores:
 
 
 def _share_of_lesions_hit(mask: np.ndarray, by: np.ndarray) -> float:
-    lesions, sizes = parts_of(mask)
+    lesions, sizes = connected_components(mask)
     return len(np.unique(lesions[mask & by])) / (len(sizes) - 1)
 
 

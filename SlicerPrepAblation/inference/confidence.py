@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from SlicerPrepAblation.core.shapes import parts_of
+from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.models.card import Prediction
 
 NOTABLE_ML = 1.0
@@ -11,7 +11,7 @@ NOTABLE_ML = 1.0
 def low_confidence_parts(probability: np.ndarray, prediction: Prediction, voxel_ml: float) -> np.ndarray:
     """Mark the connected parts whose mean probability is too low. The main part is spared unless it is small."""
     found = probability > 0.5
-    parts, sizes = parts_of(found)
+    parts, sizes = connected_components(found)
     evidence = np.bincount(parts[found], probability[found], minlength=1)
     is_spared = (evidence == evidence.max()) & (sizes * voxel_ml >= prediction.spared_from_ml)
     return ((evidence < prediction.min_confidence * sizes) & ~is_spared)[parts]

@@ -5,7 +5,7 @@ import torch
 
 from SlicerPrepAblation.core.errors import InputError, raise_shortage
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.models.building import working_type
+from SlicerPrepAblation.models.building import compute_dtype
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import Networks, load_networks
@@ -20,7 +20,7 @@ class TorchRuntime:
 
     def __init__(self, card: Card, networks: Networks, device: torch.device) -> None:
         self.device = device.type
-        self._dtype = working_type(card.prediction.precision, device)
+        self._dtype = compute_dtype(card.prediction.precision, device)
         self._is_users_code = card.network.name == "torchscript"
         self._stages = {grade: network.for_inference().stages() for grade, network in networks.items()}
 

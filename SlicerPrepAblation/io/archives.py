@@ -20,7 +20,8 @@ import filelock
 
 from SlicerPrepAblation.core.errors import InputError, raise_shortage
 from SlicerPrepAblation.core.limits import MAX_FILES
-from SlicerPrepAblation.storage.files import file_digest, files_below, is_litter
+from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.listing import files_below, is_litter
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_NESTING = 3

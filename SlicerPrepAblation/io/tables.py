@@ -12,8 +12,8 @@ from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, InputWarning
 from SlicerPrepAblation.core.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS
-from SlicerPrepAblation.io.cells import guarded, unguarded
-from SlicerPrepAblation.storage.files import replacing
+from SlicerPrepAblation.io.cells import escape_cell, unescape_cell
+from SlicerPrepAblation.storage.atomic import replacing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 # No Western language has such a run of letters outside ASCII, but Cyrillic, Greek or Japanese read as one does.
@@ -72,8 +72,8 @@ def table_bytes(columns: list[str], rows: Iterable[Mapping[str, object]]) -> byt
     """Make a CSV file in which no text can be taken for a formula. `read_table` gives the same text back."""
     text = io.StringIO(newline="")
     writer = csv.writer(text)
-    writer.writerow(map(guarded, columns))
-    writer.writerows([guarded(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(escape_cell, columns))
+    writer.writerows([escape_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue().encode("utf-8-sig", errors="replace")
 
 
@@ -106,7 +106,9 @@ def _splittings(path: Path) -> Iterator[Rows]:
     for separator in _SEPARATORS:
         lines = io.StringIO(f"{text}\n\n", newline="")
         try:
-            yield [list(map(unguarded, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+            yield [
+                list(map(unescape_cell, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            ]
         except csv.Error as error:
             raise InputError(f"it is not a CSV table ({error}). Look for a quote that is not closed.") from error
 
@@ -127,7 +129,7 @@ def _sheets(path: Path) -> list[Rows]:
                 for row in sheet.iter_rows():
                     if (cells := cells + len(row) + 1) > MAX_TABLE_CELLS:
                         raise too_large
-                    sheets[-1].append([unguarded(_as_shown(cell.value, cell.number_format)) for cell in row])
+                    sheets[-1].append([unescape_cell(_as_shown(cell.value, cell.number_format)) for cell in row])
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise InputError("it is damaged or not an XLSX workbook. Open it and save it again.") from error
     return sheets

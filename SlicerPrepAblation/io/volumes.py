@@ -19,7 +19,8 @@ from SlicerPrepAblation.core.grid import Grid, lps_view
 from SlicerPrepAblation.core.limits import NO_ORIENTATION, check_extent, check_voxel_count
 from SlicerPrepAblation.core.shear import is_sheared, rectangular, squared, unsheared
 from SlicerPrepAblation.io import itk_files, nifti
-from SlicerPrepAblation.storage.files import digest, printable
+from SlicerPrepAblation.storage.digests import digest
+from SlicerPrepAblation.storage.listing import printable
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 _NIBABEL_SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".hdr.gz", ".mgz", ".mgh")

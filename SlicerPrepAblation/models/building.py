@@ -23,7 +23,7 @@ def choose_device(name: str) -> torch.device:
     return torch.device(usable_device(name))
 
 
-def working_type(precision: Precision, device: torch.device) -> torch.dtype:
+def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """Return the type to compute in on a device.
 
     Mixed precision is the default on a GPU only: few processors are faster with it, and the rest are far slower.
@@ -45,7 +45,7 @@ def build_network(card: Card, device: torch.device) -> Network:
     return network
 
 
-def wrap_external(net: torch.nn.Module, spec: specs.ForeignSpec, card: Card) -> ExternalNetwork:
+def wrap_external(net: torch.nn.Module, spec: specs.ExternalSpec, card: Card) -> ExternalNetwork:
     """Wrap a network from elsewhere so that it takes our axes and gives the card's regions."""
     return ExternalNetwork(
         net,

@@ -9,15 +9,15 @@ from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_conventions import segment_called
 from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
-from SlicerPrepAblation.core.schema import Extended, Schema
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import sketches_match
-from SlicerPrepAblation.models.network_specs import ForeignSpec, NetworkSpec
-from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, names_in_clear, pseudonyms
+from SlicerPrepAblation.models.network_specs import ExternalSpec, NetworkSpec
+from SlicerPrepAblation.models.pseudonyms import command_without_names, is_listed, names_in_clear, pseudonyms
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Sketch = Annotated[str, Field(pattern="^[0-9a-f]*$")]
@@ -93,7 +93,7 @@ class Training(Schema):
         return "by its name" if any(is_listed(name, self.patients) for name in {case.name, case.patient}) else ""
 
 
-class Validation(Extended):
+class Validation(ExtensibleSchema):
     """A model's scores on patients that it was not trained on."""
 
     ADDED = ("dice_before_tuning",)
@@ -111,7 +111,7 @@ class Validation(Extended):
         return {region: scores["dice"] for region, scores in self.scores.items()}
 
 
-class Card(Extended):
+class Card(ExtensibleSchema):
     """A model's inputs, preprocessing recipe, network and labels, and the record of its training and validation."""
 
     ADDED = ("label_scheme",)
@@ -140,7 +140,7 @@ class Card(Extended):
             raise ValueError("a model with fusion needs all of its sequences, so leave needs_one_of out")
         if (most := self.network.MAX_CHANNELS_AND_REGIONS) and self.channels + len(self.regions) > most:
             raise ValueError(f"{self.network.name} has room for {most} inputs and regions in all. Use another network")
-        if isinstance(self.network, ForeignSpec):
+        if isinstance(self.network, ExternalSpec):
             outputs_of_regions(self.network, self.scheme)
         return self
 
@@ -169,14 +169,14 @@ class Card(Extended):
         names = names_in_clear([*(training.patients if training else ()), *(validation.patients if validation else ())])
         seed = training.scans if training else self.about.name
         if training:
-            patients, command = pseudonyms(training.patients, seed), discreet_command(training.command, names)
+            patients, command = pseudonyms(training.patients, seed), command_without_names(training.command, names)
             training = training.model_copy(update={"patients": patients, "command": command})
         if validation:
             validation = validation.model_copy(update={"patients": pseudonyms(validation.patients, seed)})
         return self.model_copy(update={"training": training, "validation": validation})
 
 
-def outputs_of_regions(spec: ForeignSpec, scheme: LabelScheme) -> list[list[int]]:
+def outputs_of_regions(spec: ExternalSpec, scheme: LabelScheme) -> list[list[int]]:
     """List, for each region, the external network's outputs that stand for it or for a segment inside it."""
     if spec.outputs == scheme.region_keys and not spec.inner_wins:
         return [[n] for n in range(len(spec.outputs))]

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import read_settings, validated
 from SlicerPrepAblation.models.bundles import bundle_card
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.locations import BUNDLED, NETWORK_FIELDS, ModelFiles, find_model
 from SlicerPrepAblation.models.network_specs import TorchScriptSpec
 from SlicerPrepAblation.preprocessing.recipe import recipe_key
-from SlicerPrepAblation.storage.files import digest, file_digest
+from SlicerPrepAblation.storage.digests import digest, file_digest
+from SlicerPrepAblation.storage.schema import read_settings, validated
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.storage.files import digest, file_digest
+from SlicerPrepAblation.storage.digests import digest, file_digest
 
 BUNDLED = Path(__file__).parent / "bundled"
 CARD = "card.json"

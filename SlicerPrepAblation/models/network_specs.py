@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.storage.schema import Schema
 
 Width = Annotated[int, Field(ge=1, le=2048)]
 Count = Annotated[int, Field(ge=1, le=64)]
@@ -211,7 +211,7 @@ class LiSpec(SliceSpec):
     dropout: float = Field(0, ge=0, lt=1)
 
 
-class ForeignSpec(Spec):
+class ExternalSpec(Spec):
     """A network from elsewhere. `window` is in its own axis order; `patch` is the side of a cube to fine-tune on."""
 
     axes: str = Field(description="Where its three spatial axes point, as nibabel names them")
@@ -249,13 +249,13 @@ class ForeignSpec(Spec):
         return Windows(tuple(self.window[self.our_axes.index(axis)] for axis in range(3)), self.side_multiple)
 
 
-class TorchScriptSpec(ForeignSpec):
+class TorchScriptSpec(ExternalSpec):
     """A network in a TorchScript file, which can be run and not trained."""
 
     name: Literal["torchscript"] = "torchscript"
 
 
-class MonaiSpec(ForeignSpec):
+class MonaiSpec(ExternalSpec):
     """One of MONAI's architectures, with the arguments that a bundle gives it."""
 
     name: Literal["monai"] = "monai"

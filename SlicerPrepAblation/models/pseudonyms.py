@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from SlicerPrepAblation.datasets.patients import patient_in
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 
 # A shorter name identifies no one, and would be found in the options.
 MIN_IDENTIFYING_LENGTH = 4
@@ -33,7 +33,7 @@ def is_listed(patient: str, listed: Collection[str]) -> bool:
     return patient.casefold() in names or any(_pseudonym(patient.casefold(), salt) in listed for salt in salts)
 
 
-def discreet_command(command: str, patients: Collection[str]) -> str:
+def command_without_names(command: str, patients: Collection[str]) -> str:
     """Remove from a command line the patients' names and all folders, which are often named after patients."""
     with suppress(ValueError):  # Someone else's card may hold any text.
         command = shlex.join(re.sub(r"^(--[\w-]+=)?.*[/\\](?=.)", r"\1", word) for word in shlex.split(command))

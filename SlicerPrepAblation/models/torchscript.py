@@ -7,7 +7,6 @@ import torch
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.schema import write_stored
 from SlicerPrepAblation.models.building import trial_images
 from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput
 from SlicerPrepAblation.models.folder import Model
@@ -16,7 +15,8 @@ from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
 from SlicerPrepAblation.models.network_specs import OUR_AXES, TorchScriptSpec
 from SlicerPrepAblation.models.weights import load_networks
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
-from SlicerPrepAblation.storage.files import replacing
+from SlicerPrepAblation.storage.atomic import replacing
+from SlicerPrepAblation.storage.schema import write_stored
 
 MAX_DIFFERENCE = 1e-3
 

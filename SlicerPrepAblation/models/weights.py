@@ -11,7 +11,6 @@ import torch
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.schema import write_stored
 from SlicerPrepAblation.models.building import build_network, wrap_external
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model
@@ -20,6 +19,7 @@ from SlicerPrepAblation.models.network_specs import TorchScriptSpec
 from SlicerPrepAblation.models.onnx_files import write_onnx
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
+from SlicerPrepAblation.storage.schema import write_stored
 
 # The network for all patients is under `None`. A model per grade has one for each grade too.
 Networks = Mapping[Grade | None, Network]

@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, ValidationInfo
 
 from SlicerPrepAblation.core.choices import RECIPES
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import Schema, folder_of, read_settings, validated
 from SlicerPrepAblation.preprocessing.recipe import Recipe, Steps, atlas_files
 from SlicerPrepAblation.preprocessing.steps.resample import BRATS_SIZE, MAX_SIDE, Resample
+from SlicerPrepAblation.storage.schema import Schema, folder_of, read_settings, validated
 
 
 class RecipeFile(Schema):

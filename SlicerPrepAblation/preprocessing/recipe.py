@@ -9,7 +9,6 @@ from pydantic import AfterValidator, Field
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import ignore
-from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Step
 from SlicerPrepAblation.preprocessing.steps.align import Align
@@ -23,7 +22,8 @@ from SlicerPrepAblation.preprocessing.steps.strip import Strip
 from SlicerPrepAblation.preprocessing.steps.susan import Susan
 from SlicerPrepAblation.preprocessing.steps.unpad import Unpad
 from SlicerPrepAblation.preprocessing.steps.zscore import ZScore
-from SlicerPrepAblation.storage.files import digest, file_digest
+from SlicerPrepAblation.storage.digests import digest, file_digest
+from SlicerPrepAblation.storage.schema import Schema
 
 AnyStep = Annotated[
     Unpad | Align | Atlas | Resample | Resize | Crop | N4 | Susan | Strip | Histogram | Fuse | ZScore,

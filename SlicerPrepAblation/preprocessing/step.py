@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import JsonValue
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.preprocessing.case_state import CaseState, Channel
+from SlicerPrepAblation.storage.schema import Schema
 
 Findings = dict[str, JsonValue]
 Observation = dict[str, list[float]]

@@ -12,7 +12,7 @@ from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.reports.pages import render_page
-from SlicerPrepAblation.reports.pictures import Camera, Picture
+from SlicerPrepAblation.reports.pictures import Picture, SliceRenderer
 from SlicerPrepAblation.results.record import Result
 
 LISTED_LESIONS = 8
@@ -20,13 +20,17 @@ LISTED_LESIONS = 8
 Pictures = dict[str, list[Picture]]
 
 
-def take_pictures(mask: Mask, state: CaseState) -> Pictures:
+def draw_pictures(mask: Mask, state: CaseState) -> Pictures:
     """Draw the mask on the scans, the alignment and the brain mask, for a case's report."""
-    camera = Camera(state)
+    renderer = SliceRenderer(state)
     shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in state.scans] or [
         state.reference.sequence
     ]
-    return {"overlays": camera.overlays(mask, shown), "alignment": camera.alignment(), "stripping": camera.stripping()}
+    return {
+        "overlays": renderer.overlays(mask, shown),
+        "alignment": renderer.alignment(),
+        "stripping": renderer.stripping(),
+    }
 
 
 def render_report(result: Result, mask: Mask, pictures: Pictures) -> str:

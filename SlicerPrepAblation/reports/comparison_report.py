@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass, field, fields
 
-from SlicerPrepAblation.datasets.cases import folder_name
 from SlicerPrepAblation.evaluation.statistics.analysis import Analysis
 from SlicerPrepAblation.evaluation.statistics.arms import ArmScores, arms_in
 from SlicerPrepAblation.evaluation.statistics.comparison import ALPHA, LARGE_CHANGE, Comparison
@@ -13,7 +12,7 @@ from SlicerPrepAblation.reports import score_plots
 from SlicerPrepAblation.reports.figures import data_url
 from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.reports.pictures import Picture
-from SlicerPrepAblation.storage.file_names import COMPARISON_TABLE, REPORT
+from SlicerPrepAblation.storage.file_names import COMPARISON_TABLE, REPORT, folder_name
 from SlicerPrepAblation.storage.versions import versions
 
 # Beyond these, the report would be unreadable; the tables are still complete.

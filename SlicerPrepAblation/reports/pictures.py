@@ -38,7 +38,7 @@ class Picture:
     sides: str
 
 
-class Camera:
+class SliceRenderer:
     """Draws a case's scans as square slices along the working grid's axes, framed on the brain."""
 
     def __init__(self, state: CaseState) -> None:

@@ -10,9 +10,8 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.schema import read_stored, write_stored
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.datasets.references import read_mask
 from SlicerPrepAblation.evaluation.measurements import Measurements
 from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
@@ -24,6 +23,7 @@ from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import file_digest
 from SlicerPrepAblation.storage.output_folder import digests_in
+from SlicerPrepAblation.storage.schema import read_stored, write_stored
 
 _LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm", "lower_bound"]
 
@@ -68,7 +68,7 @@ def stored_mask(folder: Path, result: Result) -> Mask:
 
 def write_aligned_scans(state: CaseState, folder: Path) -> None:
     """Write each scan's own voxels, with a header that puts them where alignment did."""
-    side_by_side(lambda one: write_image(state.moved_scan(one), folder / file_names.aligned_scan(one)), state.scans)
+    map_in_threads(lambda one: write_image(state.moved_scan(one), folder / file_names.aligned_scan(one)), state.scans)
 
 
 def aligned_scans(folder: Path, result: Result) -> Iterator[tuple[Sequence, sitk.Image]]:

@@ -7,7 +7,6 @@ from typing import Literal
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.io.volumes import read_header, read_volumes
 from SlicerPrepAblation.results.record import Result
@@ -18,6 +17,7 @@ from SlicerPrepAblation.storage.digests import file_digest
 from SlicerPrepAblation.storage.file_names import MASK, RESULT, SEGMENTATION
 from SlicerPrepAblation.storage.listing import visible
 from SlicerPrepAblation.storage.output_folder import kept_path
+from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
 
 TABLE = "results.csv"
 # One stands in while another program holds the table, as Excel does on Windows.

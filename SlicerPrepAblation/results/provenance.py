@@ -7,7 +7,6 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import read_stored, write_stored
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import pattern_of, sketch_of, sketches_match
@@ -20,6 +19,7 @@ from SlicerPrepAblation.results.folder import ResultsFolder
 from SlicerPrepAblation.results.record import InputRecord, Result
 from SlicerPrepAblation.storage.atomic import cached_file
 from SlicerPrepAblation.storage.digests import digest
+from SlicerPrepAblation.storage.schema import read_stored, write_stored
 
 
 def remember_training(results: ResultsFolder, model: Model) -> None:

@@ -5,15 +5,15 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat
 
-from SlicerPrepAblation.core.coverage import Coverage
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
-from SlicerPrepAblation.core.schema import Extended, Schema
 from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.coverage import Coverage
 from SlicerPrepAblation.evaluation.measurements import Measurements
 from SlicerPrepAblation.io.stamps import Stamp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
+from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 
 # The models that came with release 0.1.0, whose results don't say that they were bundled.
 _FIRST_BUNDLED = (
@@ -70,7 +70,7 @@ class Correction(Schema):
     voxels_removed: dict[RegionKey, int]
 
 
-class Result(Measurements, Extended):
+class Result(Measurements, ExtensibleSchema):
     """The content of `result.json`.
 
     `key` is a digest of the scans, model and options, and `code` one of the code that made the result from them.

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
-from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import read_scan
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.io.stamps import signature_of, signatures_match
@@ -23,7 +23,7 @@ class NamedSeries:
     def __init__(self, address: str) -> None:
         self._study = _only_study(Path(address)) if Path(address).exists() else {}
         self._whole = Path(address.rpartition("#")[0] or address)
-        self.candidates = list(self._study.values()) or [Addresses(Path()).source(address)]
+        self.candidates = list(self._study.values()) or [AddressResolver(Path()).source(address)]
         self.first = self.candidates[0]
         self.first.grid()
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import read_stored
 from SlicerPrepAblation.core.sequences import subset_name
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.storage.file_names import folder_name
+from SlicerPrepAblation.storage.schema import read_stored
 from SlicerPrepAblation.storage.versions import SEGMENTING_CODE, code_digest
 
 OUTDATED = "It was made by another version of PrepAblation, whose masks and checks may differ."

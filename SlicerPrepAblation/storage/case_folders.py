@@ -21,11 +21,11 @@ from typing import Generic, Protocol, TypeVar
 from filelock import BaseFileLock, FileLock, Timeout
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import read_stored
 from SlicerPrepAblation.storage.atomic import flush_all, rename, scratch_folder
 from SlicerPrepAblation.storage.digests import digest, file_digest
 from SlicerPrepAblation.storage.file_names import RESULTS_MARKER, folder_name
 from SlicerPrepAblation.storage.output_folder import check_folder, files_in
+from SlicerPrepAblation.storage.schema import read_stored
 
 
 class CaseRecord(Protocol):

@@ -14,11 +14,11 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.storage.atomic import clear_drafts, flush_all, new_folder, rename, replacing, scratch_folder
 from SlicerPrepAblation.storage.digests import digest, file_digest
 from SlicerPrepAblation.storage.file_names import LOCK, WORK_MARKER
 from SlicerPrepAblation.storage.listing import is_litter
+from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
 
 
 class _Manifest(Schema):

@@ -10,11 +10,11 @@ from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.io.volumes import read_transform, write_transform
 from SlicerPrepAblation.preprocessing.prepared import Prepared, Warp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
-from SlicerPrepAblation.storage.files import cached_folder
+from SlicerPrepAblation.storage.atomic import cached_folder
+from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
 
 CENTRES_PER_KIND = 2000
 _WITHIN_BORDER = (slice(1, -1),) * 3

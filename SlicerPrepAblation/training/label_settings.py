@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from SlicerPrepAblation.core.label_schemes import CAVITY, GLIOMA, LESION, LESIONS, WITH_CAVITY
 from SlicerPrepAblation.core.labels import LabelScheme, Region, Segment
-from SlicerPrepAblation.core.schema import Extended, Schema
+from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 
 # For segments without a colour of their own, in turn. The first seven are Okabe and Ito's, which suit the colour-blind.
 COLOURS = ("#D55E00", "#56B4E9", "#F0E442", "#009E73", "#CC79A7", "#E69F00", "#0072B2", "#8C564B", "#9467BD", "#B2DF8A")
@@ -35,7 +35,7 @@ class SegmentSetting(Schema):
         return content if isinstance(content, dict) else {"value": content}
 
 
-class LabelSettings(Extended):
+class LabelSettings(ExtensibleSchema):
     """The part of a settings or study file that defines the user's own segments, and regions as unions of them."""
 
     ADDED: ClassVar[tuple[str, ...]] = ("segments", "regions")

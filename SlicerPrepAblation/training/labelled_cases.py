@@ -18,7 +18,7 @@ from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.io.volumes import Source, fingerprint
 from SlicerPrepAblation.preprocessing.mask_space import drawn_on
 from SlicerPrepAblation.preprocessing.recipe import Steps, recipe_key
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.leaks import Identifiers
 

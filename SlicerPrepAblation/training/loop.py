@@ -13,9 +13,9 @@ from torch import Tensor
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress, Progress
-from SlicerPrepAblation.models.building import working_type
+from SlicerPrepAblation.models.building import compute_dtype
 from SlicerPrepAblation.networks.network import Network
-from SlicerPrepAblation.storage.files import cached_file
+from SlicerPrepAblation.storage.atomic import cached_file
 from SlicerPrepAblation.training.batches import Batch, Batches
 from SlicerPrepAblation.training.losses import supervised_loss
 from SlicerPrepAblation.training.muon import Muon
@@ -77,7 +77,7 @@ class Trainer:
             gain = NEW_REGION_RATE_GAIN * (FINE_TUNING_RATE_SHARE if self.last_layers_only else 1)
             groups = [{"params": inner}, {"params": last, "gain": gain}]
         self._optimiser = _OPTIMISERS[settings.optimiser](groups, weight_decay=settings.weight_decay, foreach=True)
-        self._type = working_type(settings.precision, self.batches.device)
+        self._type = compute_dtype(settings.precision, self.batches.device)
         # float16 has too small a range for gradients, unless the loss is scaled.
         self._scaler = torch.amp.GradScaler(self.batches.device.type) if self._type == torch.float16 else None
         self._step = 0

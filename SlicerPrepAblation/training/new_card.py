@@ -5,17 +5,17 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_schemes import GLIOMA, WT, if_custom
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence, listed
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
-from SlicerPrepAblation.models.network_specs import ForeignSpec, TorchScriptSpec
-from SlicerPrepAblation.models.pseudonyms import discreet_command, is_listed, pseudonyms
+from SlicerPrepAblation.models.network_specs import ExternalSpec, TorchScriptSpec
+from SlicerPrepAblation.models.pseudonyms import command_without_names, is_listed, pseudonyms
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.storage.schema import validated
 from SlicerPrepAblation.storage.versions import versions
 from SlicerPrepAblation.training.labelled_cases import LabelledCase
 from SlicerPrepAblation.training.settings import Optimisation, Settings
@@ -26,7 +26,7 @@ MIN_PATIENTS_PER_GRADE = 2
 def starting_model(settings: Settings) -> Model | None:
     """Open the model to fine-tune, if there is one, and refuse a network that can't be trained as asked."""
     if settings.start is None:
-        if isinstance(settings.network, ForeignSpec):
+        if isinstance(settings.network, ExternalSpec):
             raise InputError("A network from elsewhere can't be trained from scratch. Name its model with --from.")
         return None
     model = open_model(settings.start.model)
@@ -142,7 +142,7 @@ def training_record(cases: list[LabelledCase], settings: Optimisation, start: Mo
         *(before.sketches if before else ()),
     }
     return Training(
-        command=discreet_command(command, {name for k in cases for name in (k.case.name, k.case.patient)}),
+        command=command_without_names(command, {name for k in cases for name in (k.case.name, k.case.patient)}),
         optimisation=settings.model_dump(mode="json"),
         patients=pseudonyms([*patients.values(), *earlier], scans),
         scans=tuple(scans),

@@ -16,7 +16,7 @@ from SlicerPrepAblation.models.card import Card, ModelPerGrade
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import Networks, load_networks
 from SlicerPrepAblation.networks.network import Network
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.training.batches import Batches
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.loop import CurvePoint, Trainer, budget

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import WITHOUT_FOLDERS, Extended, Schema, folder_of
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.card import Precision, Prediction, Provenance
 from SlicerPrepAblation.models.locations import bundled_models
@@ -15,6 +14,7 @@ from SlicerPrepAblation.models.network_specs import AnySpec, NetworkSpec, ZoomNe
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.preprocessing.steps.resample import Spacing
+from SlicerPrepAblation.storage.schema import WITHOUT_FOLDERS, ExtensibleSchema, Schema, folder_of
 from SlicerPrepAblation.training.label_settings import LabelSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -24,7 +24,7 @@ FINE_TUNING_STEPS = 1000
 FINE_TUNING_RATE_SHARE = 0.2
 
 
-class Augmentation(Extended):
+class Augmentation(ExtensibleSchema):
     """How training patches are altered at random. Everything is off by default."""
 
     ADDED = ("flattened_share",)

@@ -8,13 +8,13 @@ import SimpleITK as sitk
 from pydantic import AliasChoices, Field
 
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.io.volumes import read_transform, write_transform
 from SlicerPrepAblation.preprocessing.case_state import CaseState, Channel
 from SlicerPrepAblation.preprocessing.prepared import Warp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
-from SlicerPrepAblation.storage.files import cached_folder
+from SlicerPrepAblation.storage.atomic import cached_folder
+from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
 
 
 class StepHistory(Schema):

@@ -25,7 +25,8 @@ from SlicerPrepAblation.preprocessing.scan import Scan, find_brain
 from SlicerPrepAblation.preprocessing.step import LearningStep, Observation
 from SlicerPrepAblation.preprocessing.steps.align import Align
 from SlicerPrepAblation.preprocessing.steps.unpad import Unpad
-from SlicerPrepAblation.storage.files import cached_file, cached_folder, digest
+from SlicerPrepAblation.storage.atomic import cached_file, cached_folder
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.labelled_cases import Inputs, LabelledCase
 from SlicerPrepAblation.training.snapshots import StepHistory, load_image, load_snapshot, save_image, save_snapshot

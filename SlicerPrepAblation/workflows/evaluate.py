@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.labels import Region, RegionKey
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.datasets.nesting import Nesting, misread, nesting_of
+from SlicerPrepAblation.datasets.nesting import Nesting, judge_conventions, nesting_of
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
 from SlicerPrepAblation.evaluation.scores import Scores, score_mask, summarise
 from SlicerPrepAblation.evaluation.statistics.score_table import TRAINED_ON
@@ -80,7 +80,9 @@ def evaluate(
         failures={name: one.cause for name, one in products.items() if isinstance(one, Failed)},
         edited=[name for name, one in scored.items() if one.is_edited],
     )
-    refused, doubtful = misread((case, scored[case.name].nesting) for case in references if case.name in scored)
+    refused, doubtful = judge_conventions(
+        (case, scored[case.name].nesting) for case in references if case.name in scored
+    )
     evaluation.failures |= refused
     warnings = [f"{name}: {doubt}" for name, doubt in doubtful.items()]
     for name, one in scored.items():

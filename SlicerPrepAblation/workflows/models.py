@@ -14,7 +14,7 @@ from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import load_networks, write_model
 from SlicerPrepAblation.networks.network import count_parameters
-from SlicerPrepAblation.storage.files import check_unused, new_folder
+from SlicerPrepAblation.storage.atomic import check_unused, new_folder
 
 
 class NetworkSize(NamedTuple):

@@ -10,7 +10,6 @@ from pydantic import JsonValue
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress
-from SlicerPrepAblation.core.schema import Schema, write_stored
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.volumes import fingerprint
@@ -21,6 +20,7 @@ from SlicerPrepAblation.preprocessing.step import LearningStep
 from SlicerPrepAblation.storage.case_folders import CaseFolders
 from SlicerPrepAblation.storage.digests import digest, file_digest
 from SlicerPrepAblation.storage.output_folder import digests_in
+from SlicerPrepAblation.storage.schema import Schema, write_stored
 from SlicerPrepAblation.storage.versions import PROCESSING_CODE, code_digest, versions
 from SlicerPrepAblation.training.splits import has_stated_split, split_cases
 from SlicerPrepAblation.workflows.pools import report_stage

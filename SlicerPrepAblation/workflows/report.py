@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.schema import write_stored
 from SlicerPrepAblation.io.stamps import Stamp
 from SlicerPrepAblation.io.volumes import ImageFile, Source
 from SlicerPrepAblation.preprocessing.case_state import CaseState
-from SlicerPrepAblation.reports.case_report import Pictures, render_report, take_pictures
+from SlicerPrepAblation.reports.case_report import Pictures, draw_pictures, render_report
 from SlicerPrepAblation.results.files import aligned_scans, read_result, stored_mask
 from SlicerPrepAblation.results.mask_origin import series_of
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.output_folder import adding_to, digests_in
+from SlicerPrepAblation.storage.schema import write_stored
 
 _NO_SEG = "No DICOM SEG was written"
 
@@ -90,4 +90,4 @@ def write_report_from_saved_scans(result: Result, mask: Mask, folder: Path, case
     state = CaseState(images)
     if (brain := case_folder / file_names.BRAIN_MASK).is_file():
         state.set_brain(state.grid.sample(ImageFile(brain).read(), nearest=True) > 0)
-    write_report(result, mask, take_pictures(mask, state), folder)
+    write_report(result, mask, draw_pictures(mask, state), folder)

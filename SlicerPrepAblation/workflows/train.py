@@ -16,8 +16,8 @@ from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import write_model
 from SlicerPrepAblation.preprocessing.recipe import check_brain_is_used
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
-from SlicerPrepAblation.storage.files import check_unused, new_folder
-from SlicerPrepAblation.storage.workspace import workspace
+from SlicerPrepAblation.storage.atomic import check_unused, new_folder
+from SlicerPrepAblation.storage.output_folder import workspace
 from SlicerPrepAblation.training import new_card
 from SlicerPrepAblation.training.labelled_cases import (
     Inputs,

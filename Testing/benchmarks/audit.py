@@ -6,8 +6,8 @@ from support.real_data import DATA
 
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.forensics.jpeg import find_block_grid
-from SlicerPrepAblation.forensics.survey import survey
 from SlicerPrepAblation.forensics.thumbnail import thumbnail
+from SlicerPrepAblation.forensics.traces import find_traces
 from SlicerPrepAblation.research.audit.cohort import Audited, duplicates
 
 FACTORS = (1.25, 1.4, 1.5, 1.75, 2)
@@ -21,12 +21,12 @@ def measure(scans):
             voxels = untouched(address, band * share)
             for factor in FACTORS:
                 padded = stored(resized(voxels, factor))
-                errors += [abs((spectrum.factor or 1) / factor - 1) for spectrum in survey(padded).spectra[:2]]
+                errors += [abs((spectrum.factor or 1) / factor - 1) for spectrum in find_traces(padded).spectra[:2]]
             for quality in QUALITIES:
                 blocks = find_block_grid(through_jpeg(voxels, quality)[:, ::-1, 3:].swapaxes(1, 2) * 3.7)
                 qualities.append((blocks.is_jpeg, abs((blocks.quality or 0) - quality)))
             for plain in (stored(voxels), stored(voxels * 0.255)):
-                traces = survey(plain)
+                traces = find_traces(plain)
                 factors = [spectrum.factor for spectrum in traces.spectra[:2]]
                 alarms.append((any((one or 1) > 1 for one in factors), None in factors, traces.is_jpeg))
     errors, (found, misses) = np.array(errors), np.transpose(qualities)

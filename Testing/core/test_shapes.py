@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_part
+from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_component
 
 
 @given(st.integers(0, 999), st.integers(1, 3), st.sampled_from([(9, 11), (7, 9, 11)]))
@@ -24,4 +24,4 @@ def test_holes_are_filled_as_scipy_fills_them(seed):
 def test_voxels_that_touch_at_a_corner_are_one_part():
     diagonal, pair = np.zeros((2, 5, 5, 5), bool)
     diagonal[range(3), range(3), range(3)] = pair[4, 4, :2] = True
-    assert np.array_equal(largest_part(diagonal | pair), diagonal)
+    assert np.array_equal(largest_component(diagonal | pair), diagonal)

@@ -6,8 +6,8 @@ import SimpleITK as sitk
 from scipy import ndimage
 from support.processed_images import resized, stored, through_jpeg
 
-from SlicerPrepAblation.forensics.survey import survey
 from SlicerPrepAblation.forensics.thumbnail import matching_patterns, pattern_of, sketch_of, sketches_match
+from SlicerPrepAblation.forensics.traces import find_traces
 
 
 def head(seed=0, shape=(8, 128, 128)):
@@ -20,22 +20,22 @@ def head(seed=0, shape=(8, 128, 128)):
 
 
 def test_an_untouched_image_shows_no_trace():
-    traces = survey(stored(head()))
+    traces = find_traces(stored(head()))
     assert (traces.is_jpeg, traces.interpolated, [one.factor for one in traces.spectra[:2]]) == (False, [], [1, 1])
 
 
 def test_zero_padding_is_measured_on_each_axis():
-    traces = survey(stored(resized(head(), 2, 1.5)))
+    traces = find_traces(stored(resized(head(), 2, 1.5)))
     assert [one.factor for one in traces.spectra[:2]] == pytest.approx([1.5, 2], rel=0.05)
 
 
 def test_linear_interpolation_is_not_taken_for_padding():
-    traces = survey(stored(ndimage.zoom(head(), (1, 1, 1.5), order=1)))
+    traces = find_traces(stored(ndimage.zoom(head(), (1, 1, 1.5), order=1)))
     assert (traces.interpolated, traces.spectra[0].factor) == ([0], None)
 
 
 def test_jpeg_and_its_quality_are_found_after_cropping_and_rescaling():
-    traces = survey(through_jpeg(head(), 75)[:, 3:, 6:] * 4)
+    traces = find_traces(through_jpeg(head(), 75)[:, 3:, 6:] * 4)
     assert (traces.is_jpeg, traces.blocks.quality, traces.blocks.offsets) == (True, 75, (5, 2))
 
 

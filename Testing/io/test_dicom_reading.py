@@ -18,7 +18,7 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.datasets.dicom.folders import index_series
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.io.dicom.redaction import redacted
-from SlicerPrepAblation.storage.files import files_below
+from SlicerPrepAblation.storage.listing import files_below
 
 DICOM = DATA / "dicom"
 EXPECTED = json.loads((DICOM / "expected.json").read_text())["cases"] if DICOM.is_dir() else {}

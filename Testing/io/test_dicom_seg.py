@@ -11,7 +11,7 @@ from support.real_data import DATA, NEMA, needs_data
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
 from SlicerPrepAblation.io.dicom.headers import quietly
@@ -30,7 +30,7 @@ def random_mask(grid):
 @pytest.fixture
 def series(tmp_path):
     save_series(tmp_path / "study", make_series(**T1CE))
-    return Addresses(tmp_path).source("study")
+    return AddressResolver(tmp_path).source("study")
 
 
 def test_highdicom_finds_each_slice_by_its_source_image_with_standard_codes(tmp_path, series):
@@ -68,7 +68,7 @@ def test_without_a_t1ce_a_seg_claims_neither_necrosis_nor_an_absence_of_enhancem
     + ["ge_pd_oblique", "slabs/ge", "slabs/philips", "slabs/philips_enhanced", "slabs/generic_jpeg", "slabs/hitachi"],
 )
 def test_a_seg_of_a_real_series_reads_back_to_the_same_voxels(tmp_path, address):
-    series = Addresses(DATA / "dicom").source(address)
+    series = AddressResolver(DATA / "dicom").source(address)
     mask = random_mask(series.grid())
     write_seg(mask, series, tmp_path / "seg")
     assert np.array_equal(read_mask(tmp_path / "seg").on(mask.grid).labels, mask.labels)
@@ -76,7 +76,7 @@ def test_a_seg_of_a_real_series_reads_back_to_the_same_voxels(tmp_path, address)
 
 def test_a_seg_of_one_echo_and_an_empty_seg_read_back(tmp_path):
     save_series(tmp_path / "study", make_series(**T2 | {"EchoTime": 15}) + make_series(**T2))
-    series = Addresses(tmp_path).source("study#1-2")
+    series = AddressResolver(tmp_path).source("study#1-2")
     for labels in (random_mask(series.grid()).labels, np.zeros(series.grid().shape, np.uint8)):
         write_seg(Mask(labels, series.grid(), GLIOMA), series, tmp_path / "seg.dcm")
         assert np.array_equal(read_mask(tmp_path / "seg.dcm").on(series.grid()).labels, labels)
@@ -117,7 +117,7 @@ def test_another_patients_seg_is_neither_exported_nor_a_reference(tmp_path, seri
 def seg_of(folder, **tags):
     with quietly():
         save_series(folder / "study", make_series(**T1CE, **tags))
-    series = Addresses(folder).source("study")
+    series = AddressResolver(folder).source("study")
     write_seg(random_mask(series.grid()), series, folder / "seg.dcm")
     assert read_mask(folder / "seg.dcm", series=series).labels.any()
     return pydicom.dcmread(folder / "seg.dcm")
@@ -165,7 +165,7 @@ def test_a_patient_id_is_removed_from_a_description(identifier, text, expected):
 def test_a_stamp_finds_its_series_in_a_study_and_refuses_another_on_the_same_grid(tmp_path, series, prepablation):
     save_series(tmp_path / "study", make_series(2, **FLAIR))
     save_series(tmp_path / "other", make_series(3, PatientID="P-2", **FLAIR))
-    converted = sitk.DICOMOrient(Addresses(tmp_path).source("study#2").read(), "SAR") * 0.37
+    converted = sitk.DICOMOrient(AddressResolver(tmp_path).source("study#2").read(), "SAR") * 0.37
     mask = Mask(random_mask(series.grid()).labels % 3, series.grid(), GLIOMA)
     write_seg_nrrd(mask, tmp_path / "a.seg.nrrd", ["flair"], Stamp(["flair"], signature_of(converted)).text)
     command = ["export", tmp_path / "a.seg.nrrd", "--output", tmp_path / "seg.dcm", "--series"]
@@ -195,7 +195,7 @@ def test_a_seg_of_a_sheared_series_reads_back_to_the_same_voxels(tmp_path, slip)
     affine = oblique_affine()
     affine[:3, 2] += slip * (affine[:3, 1] - affine[:3, 0] / 3)
     save_series(tmp_path / "study", make_series(affine_ras=affine, **T1CE))
-    series = Addresses(tmp_path).source("study")
+    series = AddressResolver(tmp_path).source("study")
     mask = random_mask(series.stacked()[0]).on(series.grid())
     write_seg(mask, series, tmp_path / "seg.dcm")
     assert np.array_equal(read_mask(tmp_path / "seg.dcm", series=series).on(mask.grid).labels, mask.labels)

@@ -16,7 +16,7 @@ from support.images import SHAPE, assert_is_ramp, noise, oblique_affine, ramp, s
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.volumes import ImageFile, read_transform, read_volumes, write_image, write_transform
 
@@ -106,7 +106,7 @@ def test_a_mask_is_stored_as_its_scan_is(tmp_path, qform_code, sform, sform_code
 )
 def test_mgh_files_and_nifti_pairs_are_read(tmp_path, name, kind):
     nibabel.save(kind(noise(), oblique_affine()), tmp_path / name)
-    image = Addresses(tmp_path).source(name).read()
+    image = AddressResolver(tmp_path).source(name).read()
     assert Grid.of(image).ijk_to_ras == pytest.approx(oblique_affine(), abs=1e-4)
     assert np.array_equal(sitk.GetArrayFromImage(image).T, noise())
 

@@ -21,7 +21,6 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.phantom import draw_phantom
 from SlicerPrepAblation.preprocessing.bias_field import log_bias_field
@@ -36,6 +35,7 @@ from SlicerPrepAblation.preprocessing.steps.histogram import Histogram
 from SlicerPrepAblation.preprocessing.steps.n4 import N4
 from SlicerPrepAblation.preprocessing.steps.susan import susan
 from SlicerPrepAblation.preprocessing.steps.zscore import ZScore
+from SlicerPrepAblation.storage.schema import validated
 
 T1, T1CE = Sequence.T1, Sequence.T1CE
 ICBM152 = "nilearn/datasets/data/mni_icbm152_{}_tal_nlin_sym_09a_converted.nii.gz"

@@ -18,7 +18,7 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.forensics.jpeg import find_block_grid
 from SlicerPrepAblation.forensics.padding import find_padding
-from SlicerPrepAblation.forensics.survey import survey
+from SlicerPrepAblation.forensics.traces import find_traces
 from SlicerPrepAblation.io.volumes import ImageFile
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.steps.unpad import Unpad
@@ -80,7 +80,7 @@ def test_untouched_scans_raise_no_alarm(audit, tmp_path, scans):
     ],
 )
 def test_smoothing_and_interpolation_are_not_called_padding(scans, change):
-    assert {spectrum.factor for spectrum in survey(stored(change(scans[0]))).spectra} <= {1, None}
+    assert {spectrum.factor for spectrum in find_traces(stored(change(scans[0]))).spectra} <= {1, None}
 
 
 def test_slight_padding_across_few_slices_is_found():

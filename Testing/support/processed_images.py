@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from PIL import Image
 from scipy import signal
 
-from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.addresses import AddressResolver
 from support.real_data import DATA
 
 # Thresholds were set on these people. Each scan has the share of its band that is sure to have been acquired.
@@ -36,7 +36,7 @@ def untouched(address, band=1, slices=8):
     if address.endswith(".npy"):
         voxels = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(np.load(DATA / address), (1, 2))), (1, 2))
     else:
-        voxels = sitk.GetArrayFromImage(Addresses(DATA).source(address).read()).astype(float)
+        voxels = sitk.GetArrayFromImage(AddressResolver(DATA).source(address).read()).astype(float)
         voxels = np.moveaxis(voxels, np.argmin(voxels.shape), 0)
         voxels = voxels[max(len(voxels) - slices, 0) // 2 :][:slices]
     return resized(voxels * 1000 / np.abs(voxels).max(), band) if band < 1 else voxels * 1000 / np.abs(voxels).max()

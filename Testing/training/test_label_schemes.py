@@ -16,9 +16,9 @@ from support.small_study import write_study
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS, WITH_CAVITY
-from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.storage.schema import validated
 from SlicerPrepAblation.training.new_card import card_for
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Settings

@@ -112,9 +112,9 @@ class Augmenter:
         along = volumes.movedim(axis, 1)
         length = along.shape[1]
         if self._chance(0.3):
-            along[:, : self.rng.integers(length * 0.45)] = 0
+            along[:, : self.rng.integers(int(length * 0.45))] = 0
         if self._chance(0.25):
-            along[:, length - self.rng.integers(length * 0.4) :] = 0
+            along[:, length - self.rng.integers(int(length * 0.4)) :] = 0
         if self._chance(0.04):
             start = self.rng.integers(length)
             along[0, start : start + self.rng.integers(1, 5)] = 0
@@ -142,7 +142,7 @@ class Augmenter:
 def _mapped(volume: Tensor, knots: ArrayLike, values: ArrayLike) -> Tensor:
     """The volume through the piecewise linear curve that takes `knots` to `values`."""
     low, high = np.min(knots), np.max(knots)
-    table = _tensor(np.interp(np.linspace(low, high, 512), knots, values))
+    table = _tensor(np.interp(np.linspace(low, high, 512), np.asarray(knots), np.asarray(values)))
     return table.take(((volume - low) * (511 / (high - low))).clamp(0, 511).long())
 
 

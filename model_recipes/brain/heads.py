@@ -14,7 +14,7 @@ from scipy import ndimage
 from model_recipes.brain.labels import teacher_probability
 from SlicerPrepAblation.core.grid import Grid, bounding_box, in_lps_order
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.shapes import filled, largest_part
+from SlicerPrepAblation.core.shapes import filled, largest_component
 from SlicerPrepAblation.preprocessing.brain_extraction import normalised
 
 # The sites in the MS cohort whose scans have no skull.
@@ -79,7 +79,7 @@ def _whole_head(scans: dict[str, sitk.Image], lesion: sitk.Image, estimate: Path
         logging.info("labelling %s", estimate.name)
         levels = np.round(255 * field.sample(teacher_probability(first)))
         sitk.WriteImage(field.image(levels.astype(np.uint8)), estimate)
-    brain = filled(largest_part((field.sample(_read(estimate)) > 127) | (field.sample(lesion, nearest=True) > 0)))
+    brain = filled(largest_component((field.sample(_read(estimate)) > 127) | (field.sample(lesion, nearest=True) > 0)))
     grid = field.with_spacing(field.extent_mm / np.round(field.extent_mm / np.maximum(field.spacing_mm, FINEST_MM)))
     share = grid.sample(field.image(brain.astype(np.float32)), sitk.TranslationTransform(3, (0, 0, LOWERED_MM)))
     return _head(grid, scans, [share, grid.sample(lesion), _distance_mm(share > 0.5, grid)], is_stripped=False)

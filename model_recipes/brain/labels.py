@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import torch
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.shapes import largest_part
+from SlicerPrepAblation.core.shapes import largest_component
 
 
 def teacher_probability(image: sitk.Image) -> sitk.Image:
@@ -18,7 +18,7 @@ def teacher_probability(image: sitk.Image) -> sitk.Image:
     coarse = field.with_spacing(field.extent_mm / 128)
     voxels = coarse.sample(image)
     window = np.percentile(voxels, [0.5, 99.5])
-    found = largest_part(_predict("bbox_model", voxels.clip(*window)) > 0.5)
+    found = largest_component(_predict("bbox_model", voxels.clip(*window)) > 0.5)
     box = coarse.cropped(bounding_box(found, 9))
     fine = box.with_spacing(box.extent_mm / 256)
     return fine.image(_predict("model", fine.sample(image).clip(*window)))

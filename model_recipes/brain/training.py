@@ -25,7 +25,7 @@ def train(heads: list[Head], steps: int, checkpoint: Path) -> BrainNet:
     """Train a new network, and keep its latest weights in `checkpoint`."""
     torch.manual_seed(0)
     augmenter = Augmenter(SHAPE, np.random.default_rng(0))
-    network = BrainNet().to(memory_format=torch.channels_last_3d)
+    network = BrainNet().to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimiser = Muon(network.parameters(), lr=LEARNING_RATE, weight_decay=0.03)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / 30, 1, (1 - step / steps) / 0.6)

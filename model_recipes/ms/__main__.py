@@ -13,7 +13,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.weights import load_networks, write_model
-from SlicerPrepAblation.storage.files import check_unused, new_folder
+from SlicerPrepAblation.storage.atomic import check_unused, new_folder
 from SlicerPrepAblation.training.new_card import provenance
 
 # So many synthetic cases stay among the real ones, so that the model remembers them.

@@ -10,7 +10,7 @@ from scipy import ndimage, special
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.shapes import parts_of
+from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.io.tables import write_table
@@ -69,7 +69,7 @@ def painted(
     if rng.random() < HEAVY_LOAD_SHARE:
         shapes = shapes | (ndimage.gaussian_filter(shapes.astype(np.float32), 2) > 0.15)
     lesions = ndimage.gaussian_filter((shapes & tissue).astype(np.float32), 0.6) > 0.4
-    parts, sizes = parts_of(lesions)
+    parts, sizes = connected_components(lesions)
     texture = 1 + 4 * ndimage.gaussian_filter(rng.standard_normal(t1.shape, np.float32), 2.5)
     blur = rng.uniform(0.5, 1.1)
 

@@ -15,7 +15,7 @@ from SlicerPrepAblation.bridge.installation import Packages
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.storage.files import replacing
+from SlicerPrepAblation.storage.atomic import replacing
 
 
 class Panel(CasePanel):

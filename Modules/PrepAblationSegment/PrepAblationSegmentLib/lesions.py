@@ -6,7 +6,7 @@ import numpy as np
 
 from SlicerPrepAblation.core.grid import bounding_box
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.shapes import deepest_voxel, parts_of
+from SlicerPrepAblation.core.shapes import connected_components, deepest_voxel
 
 
 class Lesions:
@@ -19,7 +19,7 @@ class Lesions:
         self._grid, inside = mask.grid, mask.main_region()
         self._box = bounding_box(inside, 1) if inside.any() else (slice(0, 1),) * 3
         self._corner = np.array([side.start for side in self._box])
-        self._parts, self._sizes = parts_of(inside[self._box])
+        self._parts, self._sizes = connected_components(inside[self._box])
         self._order = (np.argsort(-self._sizes[1:], kind="stable") + 1).tolist()
         self.anchor = anchor if anchor and np.less(anchor, inside.shape).all() and inside[anchor] else None
 

@@ -14,7 +14,7 @@ from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.files import new_folder
+from SlicerPrepAblation.storage.atomic import new_folder
 
 _EXPORTED = (
     file_names.MASK,

@@ -6,7 +6,8 @@ import tomllib
 from pathlib import Path
 
 import SlicerPrepAblation
-from SlicerPrepAblation.storage.files import file_digest, replacing
+from SlicerPrepAblation.storage.atomic import replacing
+from SlicerPrepAblation.storage.digests import file_digest
 
 NAME = "study.toml"
 _TEMPLATES = Path(SlicerPrepAblation.__file__).parents[1] / "Resources" / "Studies"

@@ -108,7 +108,7 @@ class ResultSection:
                     "label": cases,
                 }
         chart = charts.new_chart(f"{region} Dice", results.baseline, _("Each other arm"), series, lines=False)
-        self._replace("plot", charts.parts_of(chart))
+        self._replace("plot", charts.connected_components(chart))
         charts.show_chart(chart)
 
     def _replace(self, kind: str, new: list[Node]) -> None:

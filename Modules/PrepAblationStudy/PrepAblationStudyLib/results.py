@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge.schemes import scheme_covering
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.io.cells import unguarded
+from SlicerPrepAblation.io.cells import unescape_cell
 from SlicerPrepAblation.storage import file_names
 
 FORMAT_VERSION = 1
@@ -50,6 +50,9 @@ class Results:
 def _rows(path: Path) -> list[dict]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         return [
-            {name: unguarded(cell) if name in _TEXT_COLUMNS else float(cell or math.nan) for name, cell in row.items()}
+            {
+                name: unescape_cell(cell) if name in _TEXT_COLUMNS else float(cell or math.nan)
+                for name, cell in row.items()
+            }
             for row in csv.DictReader(file)
         ]

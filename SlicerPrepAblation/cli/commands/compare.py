@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.score_table import read_scores
 from SlicerPrepAblation.reports.comparison_report import Background, report_files
-from SlicerPrepAblation.storage.report_folder import write_files
+from SlicerPrepAblation.storage.output_folder import write_files
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments import add_json, add_labels, add_same_scan, add_series
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.core.schema import validating
 from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.storage.schema import validating
 from SlicerPrepAblation.workflows.correct import save_correction
 
 

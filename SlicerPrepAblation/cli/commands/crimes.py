@@ -7,9 +7,9 @@ from SlicerPrepAblation.cli.arguments import add_device, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.summary import show_report
 from SlicerPrepAblation.core.choices import ACCELERATIONS, RECONSTRUCTIONS
-from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.research.inverse_crimes.experiments import Plan
 from SlicerPrepAblation.research.inverse_crimes.job import run_crimes
+from SlicerPrepAblation.storage.schema import validated
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.outcomes import counted
 from SlicerPrepAblation.cli.processing import add_processing_options, process
 from SlicerPrepAblation.core.choices import FUSION_METHODS
-from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
+from SlicerPrepAblation.storage.schema import validated
 from SlicerPrepAblation.workflows.fuse import Fusion, fuse
 
 

@@ -15,7 +15,7 @@ from SlicerPrepAblation.core.sequences import either, listed
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import CARD, bundled_models, needs_torch
-from SlicerPrepAblation.storage.files import visible
+from SlicerPrepAblation.storage.listing import visible
 
 _MODEL = "a bundled model, a model folder, a MONAI bundle's folder or a TorchScript file"
 

@@ -11,7 +11,6 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
-from SlicerPrepAblation.core.schema import validated
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.research.reader_study.builder import ReviewRequest
 from SlicerPrepAblation.research.reader_study.cohort import accepted_masks, write_cohort
@@ -19,6 +18,7 @@ from SlicerPrepAblation.research.reader_study.create import create_queue, create
 from SlicerPrepAblation.research.reader_study.key import Responses
 from SlicerPrepAblation.research.reader_study.packet import QUEUE_SHARE
 from SlicerPrepAblation.research.reader_study.sources import Source, custom_scheme_of
+from SlicerPrepAblation.storage.schema import validated
 
 
 def add_arguments(parser: ArgumentParser) -> None:

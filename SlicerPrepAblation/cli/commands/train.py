@@ -10,9 +10,9 @@ from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.choices import FUSION_METHODS, NETWORKS, PRESETS
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.schema import settings_in, validated
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.locations import bundled_models
+from SlicerPrepAblation.storage.schema import settings_in, validated
 from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
 from SlicerPrepAblation.training.validation import tuning_effect
 from SlicerPrepAblation.workflows.train import find_training_cases, train

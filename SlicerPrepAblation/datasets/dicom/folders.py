@@ -13,7 +13,7 @@ from SlicerPrepAblation.io.archives import original_path
 from SlicerPrepAblation.io.dicom.headers import Instance, quietly, read_instance
 from SlicerPrepAblation.io.dicom.series import Series, assemble
 from SlicerPrepAblation.io.volumes import Visit
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from SlicerPrepAblation.core.sequences import T1_WEIGHTED, Sequence, either
-from SlicerPrepAblation.datasets.cases import NONE_FOUND, Case, Unused, is_usable
+from SlicerPrepAblation.datasets.cases import NONE_FOUND, Case, UnusedVolume, is_usable
 from SlicerPrepAblation.datasets.dicom.recognition import Verdict
 from SlicerPrepAblation.io.descriptions import names_the_head
 from SlicerPrepAblation.io.dicom.protocol import Candidate
@@ -44,7 +44,7 @@ def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
     """Make a case with the most suitable volume for each sequence, and the reason for each choice."""
     scans: dict[Sequence, Source] = {}
     reasons: dict[Sequence, str] = {}
-    others = [Unused(one.source, verdict.reason) for one, verdict in verdicts if not verdict.sequence]
+    others = [UnusedVolume(one.source, verdict.reason) for one, verdict in verdicts if not verdict.sequence]
     for sequence in Sequence:
         found = [(one, verdict) for one, verdict in verdicts if verdict.sequence == sequence]
         if not found:
@@ -60,7 +60,7 @@ def choose(name: str, verdicts: list[tuple[Candidate, Verdict]]) -> Case:
             better = (why for why, a, b in zip(_ADVANTAGES, best_rank, rank, strict=True) if a != b)
             advantage = next(better, "is as good")
             reasons[sequence] += f" Preferred to {source.description}: it {advantage}."
-            others.append(Unused(source, f"another {sequence.name}; {best.description} {advantage}", sequence))
+            others.append(UnusedVolume(source, f"another {sequence.name}; {best.description} {advantage}", sequence))
     notes = [
         f"{one.source.description} was not used as the {either(lacking)}, since it is {verdict.reason}."
         for one, verdict in verdicts

@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.sequences import Sequence, sequence_called
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.layouts.sidecars import read_json
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem
-from SlicerPrepAblation.storage.files import visible
+from SlicerPrepAblation.storage.listing import visible
 
 DESCRIPTION = "dataset.json"
 

@@ -28,7 +28,7 @@ from SlicerPrepAblation.datasets.patients import patient_in
 from SlicerPrepAblation.io import archives
 from SlicerPrepAblation.io.volumes import image_stem, read_header
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.files import printable
+from SlicerPrepAblation.storage.listing import printable
 
 _ANY_IMAGE = r"image|img|volume|vol|data|scan|mri?|nifti|output"
 _SERIES_FOLDER = r"(series|se)[-_ ]?\d+"

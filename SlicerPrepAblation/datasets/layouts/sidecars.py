@@ -9,7 +9,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.datasets.layouts.names import SEPARATORS, ParsedName
 from SlicerPrepAblation.io.dicom.protocol import Candidate, Protocol, names_an_agent
 from SlicerPrepAblation.io.volumes import ImageFile, image_stem
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 
 # Further forms of an image, which have no sidecar of their own.
 _RESLICED = r"(_(Eq|Tilt|Crop)(_\d+)?|_ROI\d+)+$"

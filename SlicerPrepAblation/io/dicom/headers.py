@@ -17,7 +17,7 @@ from SlicerPrepAblation.io.dicom.attributes import Attributes, read_attributes
 from SlicerPrepAblation.io.dicom.protocol import Protocol, names_an_agent
 from SlicerPrepAblation.io.dicom.redaction import redacted
 from SlicerPrepAblation.io.volumes import Visit
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 
 _NOT_SCANS = ("SEG", "RTDOSE", "RTSTRUCT", "SR", "PR", "KO", "DOC", "REG")
 _GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 
 SPACING_MM = 2
@@ -65,7 +65,7 @@ class BrainScans:
     def __init__(self, state: CaseState) -> None:
         self.grid = state.grid.with_spacing(SPACING_MM)
         self.inside = state.brain_on(self.grid)
-        self.scans = side_by_side(
+        self.scans = map_in_threads(
             lambda one: np.where(self.inside & state.foreground(one, self.grid), state.aligned(one, self.grid), np.nan),
             state.scans,
         )
@@ -75,7 +75,7 @@ class BrainScans:
         depth_mm = SPACING_MM * ndimage.distance_transform_edt(np.pad(self.inside, 1))[1:-1, 1:-1, 1:-1]
         slices = np.arange(len(self.inside))
         is_low = (slices < np.average(slices, weights=self.inside.sum(axis=(1, 2))) - 2)[:, None, None]
-        found = side_by_side(lambda sequence: _measures(self.scans[sequence], depth_mm, is_low), self.scans)
+        found = map_in_threads(lambda sequence: _measures(self.scans[sequence], depth_mm, is_low), self.scans)
         return {sequence: measures for sequence, measures in found.items() if measures}
 
 

@@ -7,12 +7,12 @@ import scipy
 import SimpleITK as sitk
 from scipy import ndimage
 
-from SlicerPrepAblation.core.coverage import Coverage, Cut
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_part, outline
+from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_component, outline
+from SlicerPrepAblation.datasets.coverage import Coverage, Cut
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.scan import Scan
 
@@ -85,7 +85,7 @@ def examine(state: CaseState) -> Completeness:
                 is_partial = True
             ends_inside |= scan is state.reference and any(section >= SHORTENING_SECTION for _, section in found)
     # A stripped scan's own mask may hold much fluid and dura, so the size is always that of the estimate.
-    estimate = largest_part(whole.sample(state.reference.brain) > 0.5)
+    estimate = largest_component(whole.sample(state.reference.brain) > 0.5)
     doubts += _check_size(estimate, ends_inside, is_partial=is_partial, is_given=state.given_brain is not None)
     return Completeness(
         Coverage(cuts=tuple(cuts), is_partial=is_partial), doubts, np.count_nonzero(estimate) * grid.voxel_ml
@@ -116,7 +116,7 @@ def _hole_ml(state: CaseState, scan: Scan, grid: Grid, core: np.ndarray) -> floa
         deep = np.any([ndimage.binary_opening(deep, np.ones(np.roll((1, 3, 3), axis))) for axis in range(3)], axis=0)
     if np.count_nonzero(deep) * grid.voxel_ml < MIN_HOLE_ML:
         return 0.0
-    hole = largest_part(deep)
+    hole = largest_component(deep)
     around = voxels[dilated(hole) & ~blank]
     low, usual = np.nanpercentile(np.append(voxels[core & ~blank], scan.background), (0, 50))
     is_abrupt = not around.size or np.nanpercentile(around, 25) - low > 0.5 * (usual - low)

@@ -5,7 +5,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_part
+from SlicerPrepAblation.core.shapes import dilated, eroded, filled, largest_component
 
 BRAIN_ML = (250, 2600)
 MAX_LENGTH_MM = 230
@@ -26,7 +26,7 @@ SPACING_MM = 2
 def why_not_a_brain(probability: sitk.Image, image: sitk.Image, background: float) -> str | None:
     """What speaks against the most likely shape being a brain, worded to follow "the shape"; None if nothing does."""
     grid = Grid.of(image).with_spacing(SPACING_MM)
-    shape = largest_part(grid.sample(probability) > 0.5)
+    shape = largest_component(grid.sample(probability) > 0.5)
     volume_ml = np.count_nonzero(shape) * grid.voxel_ml
     if not BRAIN_ML[0] <= volume_ml <= BRAIN_ML[1]:
         return f"has {volume_ml:,.0f} mL"
@@ -62,7 +62,7 @@ def _test_object(grid: Grid, shape: np.ndarray, image: sitk.Image) -> np.ndarray
     voxels = grid.with_spacing(2 * SPACING_MM).sample(image, nearest=True)
     low, high = np.percentile(voxels, (1, 99))
     bright = eroded(dilated(np.pad(voxels > low + 0.1 * (high - low), 2), 2), 2)[2:-2, 2:-2, 2:-2]
-    whole = filled(largest_part(bright)) if bright.any() else bright
+    whole = filled(largest_component(bright)) if bright.any() else bright
     return whole & (8 * np.count_nonzero(whole) < 1.7 * np.count_nonzero(shape))
 
 

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from SlicerPrepAblation.core.errors import InputError, raise_shortage
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import dice
-from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.registration import EdgeAgreement, RegistrationImage, movement_mm, register
 from SlicerPrepAblation.preprocessing.scan import Scan
@@ -56,7 +56,7 @@ class Align(Step):
                 state.scans[sequence] = state.scans[sequence].with_brain_of(reference)
 
         findings: Findings = {}
-        for sequence, found in side_by_side(lambda one: _best_alignment(fixed, state.scans[one]), others).items():
+        for sequence, found in map_in_threads(lambda one: _best_alignment(fixed, state.scans[one]), others).items():
             _check_agreement(found, sequence, state)
             if found.transform:
                 state.alignment[sequence] = found.transform

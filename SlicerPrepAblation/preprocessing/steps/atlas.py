@@ -12,7 +12,6 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from SlicerPrepAblation.core.errors import InputError, about, raise_shortage, require_research
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.schema import WITHOUT_FOLDERS, folder_of
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import dice
 from SlicerPrepAblation.datasets.cases import check_size, read_scan
@@ -23,7 +22,8 @@ from SlicerPrepAblation.preprocessing.prepared import Warp
 from SlicerPrepAblation.preprocessing.registration import RegistrationImage, register_affinely
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
-from SlicerPrepAblation.storage.files import file_digest
+from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.schema import WITHOUT_FOLDERS, folder_of
 
 _ICBM152 = "nilearn/datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 MIN_BRAIN_DICE = 0.8

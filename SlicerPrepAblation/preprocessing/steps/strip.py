@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.shapes import dice, filled, largest_part
+from SlicerPrepAblation.core.shapes import dice, filled, largest_component
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, Step
 
@@ -79,7 +79,7 @@ def _as_one_solid(probability: sitk.Image) -> sitk.Image:
     """The probabilities with stray parts set to 0, and holes in the largest part to 1."""
     values = sitk.GetArrayViewFromImage(probability)
     likely = values > BRAIN_PROBABILITY
-    solid = filled(largest_part(likely))
+    solid = filled(largest_component(likely))
     return Grid.of(probability).image(np.where(solid == likely, values, solid))
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, Step, tissue_values
 
@@ -56,7 +56,7 @@ def susan(voxels: np.ndarray, radius: int, sigma: float, threshold: float) -> np
     def filtered(start: int) -> np.ndarray:
         return _filter_slab(scaled[start : start + SLAB + 2 * radius], offsets, sigma)
 
-    result = np.concatenate([*side_by_side(filtered, range(0, len(voxels), SLAB)).values()]) * np.float32(threshold)
+    result = np.concatenate([*map_in_threads(filtered, range(0, len(voxels), SLAB)).values()]) * np.float32(threshold)
     return np.where(np.isnan(voxels), np.float32(np.nan), result)
 
 

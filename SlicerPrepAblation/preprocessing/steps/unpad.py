@@ -8,7 +8,7 @@ import scipy
 import SimpleITK as sitk
 from pydantic import Field
 
-from SlicerPrepAblation.forensics.survey import survey
+from SlicerPrepAblation.forensics.traces import find_traces
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
@@ -41,7 +41,7 @@ class Unpad(Step):
 
 def _estimated_factors(scan: Scan) -> tuple[float, ...]:
     """By how much the scan was padded along each axis, or 1 where its spectrum doesn't tell."""
-    traces = survey(sitk.GetArrayViewFromImage(scan.image), scan.background if scan.is_masked else None)
+    traces = find_traces(sitk.GetArrayViewFromImage(scan.image), scan.background if scan.is_masked else None)
     return tuple(max((spectrum.factor or 1) / SAFETY, 1) for spectrum in traces.spectra)
 
 

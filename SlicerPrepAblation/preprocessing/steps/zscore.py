@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from pydantic import Field
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.threads import side_by_side
+from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.preprocessing.case_state import CaseState, Channel
 from SlicerPrepAblation.preprocessing.step import Findings, Step, tissue_values
 
@@ -22,7 +22,7 @@ class ZScore(Step):
     robust: bool = Field(False, description="Put the median at 0 and the ninth decile at 1, which fluid hardly moves")
 
     def apply(self, state: CaseState) -> Findings:
-        normalised = side_by_side(functools.partial(self._normalised, state), state.channels)
+        normalised = map_in_threads(functools.partial(self._normalised, state), state.channels)
         state.processed |= {name: image for name, (image, _) in normalised.items()}
         return {name: found for name, (_, found) in normalised.items()}
 

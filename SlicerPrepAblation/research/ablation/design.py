@@ -7,10 +7,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from SlicerPrepAblation.core.choices import DEFAULT_MARGIN
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.schema import WITHOUT_FOLDERS, Schema, folder_of, settings_in, validated
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.preprocessing.steps.resample import Resample
 from SlicerPrepAblation.storage.file_names import folder_name
+from SlicerPrepAblation.storage.schema import WITHOUT_FOLDERS, Schema, folder_of, settings_in, validated
 from SlicerPrepAblation.training.label_settings import LabelSettings
 from SlicerPrepAblation.training.settings import ModelPath, Settings, check_spacing, merged
 

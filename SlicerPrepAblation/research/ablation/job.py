@@ -10,9 +10,8 @@ from pathlib import Path
 from SlicerPrepAblation.core.choices import WAIT_FOR_WORKERS_SECONDS
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
-from SlicerPrepAblation.core.schema import read_stored
 from SlicerPrepAblation.core.threads import CORES
-from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison
@@ -34,9 +33,9 @@ from SlicerPrepAblation.research.ablation.report_text import describe_experiment
 from SlicerPrepAblation.research.ablation.runs import Run, list_runs, sequences_needed
 from SlicerPrepAblation.research.audit.cohort import Audited
 from SlicerPrepAblation.storage.file_names import SCORES, STUDY, folder_name
-from SlicerPrepAblation.storage.report_folder import check_folder, write_files
+from SlicerPrepAblation.storage.output_folder import check_folder, workspace, write_files
+from SlicerPrepAblation.storage.schema import read_stored
 from SlicerPrepAblation.storage.versions import versions
-from SlicerPrepAblation.storage.workspace import workspace
 from SlicerPrepAblation.training.labelled_cases import LabelledCase, check_masks, segment_notices
 from SlicerPrepAblation.workflows.pools import open_pool
 from SlicerPrepAblation.workflows.runner import Failed, Runner
@@ -175,7 +174,7 @@ def _write(
     analysis = analyse(table, baseline, design.margin, {arm.name: arm.against for arm in design.arms if arm.against})
     record = ExperimentRecord(
         title=design.title,
-        cohort=Addresses(output).path_text(design.cohort),
+        cohort=AddressResolver(output).path_text(design.cohort),
         baseline=baseline,
         aligns=any(has_step(one.run.card.recipe, Align) for one in outcomes),
         margin=design.margin,

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import JsonValue
 
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
-from SlicerPrepAblation.core.schema import Extended, Schema
 from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 
 
 class CaseRecord(Schema):
@@ -25,7 +25,7 @@ class CaseRecord(Schema):
     not_assessable: dict[str, tuple[RegionKey, ...]]
 
 
-class ExperimentRecord(Extended):
+class ExperimentRecord(ExtensibleSchema):
     """The content of `study.json`. Paths are relative to its folder.
 
     `aligns` is whether any arm aligns the sequences. `label_scheme` is that of the masks, if it is a custom one.

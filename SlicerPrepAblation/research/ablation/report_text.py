@@ -13,7 +13,7 @@ from SlicerPrepAblation.evaluation.statistics.divergence import RULES
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.mask_space import drawn_on
 from SlicerPrepAblation.reports.comparison_report import Background
-from SlicerPrepAblation.reports.pictures import Camera, Picture
+from SlicerPrepAblation.reports.pictures import Picture, SliceRenderer
 from SlicerPrepAblation.research.ablation.cohort import Cohort, confounding
 from SlicerPrepAblation.research.ablation.design import OWN_GROUP, Arm, Design
 from SlicerPrepAblation.research.ablation.engine import Failure, Outcome
@@ -202,12 +202,12 @@ def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str) -> dict[
         for base, other in chosen:
             reference = read_reference(base.case)
             sequence = _scan_to_show(base, reference)
-            camera = Camera(CaseState(base.case.read([sequence])))
-            region, through = next(iter(base.scored.scores)), camera.focus_mm(reference)
+            renderer = SliceRenderer(CaseState(base.case.read([sequence])))
+            region, through = next(iter(base.scored.scores)), renderer.focus_mm(reference)
             masks = {f"Reference, on {sequence.name}": reference}
             masks |= {f"{one.run.arm}: {region} {dice(one):.2f}": mask_of(one) for one in (base, other)}
             found[f"{base.case.name}: {why}"] = [
-                camera.overlay(m, sequence, "axial", through, t) for t, m in masks.items()
+                renderer.overlay(m, sequence, "axial", through, t) for t, m in masks.items()
             ]
     return found
 

@@ -13,7 +13,7 @@ from SlicerPrepAblation.preprocessing.recipe import has_step, recipe_key, with_s
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.research.ablation.cohort import Cohort
 from SlicerPrepAblation.research.ablation.design import OWN_GROUP, Arm, Design
-from SlicerPrepAblation.storage.files import digest
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.training import new_card
 from SlicerPrepAblation.training.labelled_cases import Inputs, LabelledCase, Sequences, scheme_to_learn
 from SlicerPrepAblation.training.leaks import duplicates_among

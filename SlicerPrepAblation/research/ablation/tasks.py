@@ -14,7 +14,6 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import ignore
-from SlicerPrepAblation.core.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
@@ -30,8 +29,10 @@ from SlicerPrepAblation.models.weights import load_networks, write_model
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.research.audit.stripping import StrippingCheck
 from SlicerPrepAblation.research.audit.volume import Findings, audit_volume
+from SlicerPrepAblation.storage.atomic import cached_file, cached_folder
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.storage.file_names import MASK
-from SlicerPrepAblation.storage.files import cached_file, cached_folder, digest
+from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
 from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.labelled_cases import Inputs, LabelledCase
 from SlicerPrepAblation.training.plan import Plan

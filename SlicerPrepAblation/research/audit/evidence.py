@@ -10,7 +10,7 @@ from PIL import Image
 from SlicerPrepAblation.core.choices import COLOURS
 from SlicerPrepAblation.forensics.jpeg import BLOCK, fullest_slices
 from SlicerPrepAblation.forensics.padding import FREQUENCIES
-from SlicerPrepAblation.forensics.survey import Traces
+from SlicerPrepAblation.forensics.traces import Traces
 from SlicerPrepAblation.reports.figures import figure, png
 from SlicerPrepAblation.research.audit.volume import Findings
 

@@ -8,14 +8,14 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.forensics.jpeg import BlockGrid
 from SlicerPrepAblation.forensics.padding import MIN_FACTOR, Spectrum
-from SlicerPrepAblation.forensics.survey import Traces, survey
+from SlicerPrepAblation.forensics.traces import Traces, find_traces
 from SlicerPrepAblation.io.dicom.history import History, read_history
 from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.preprocessing.checks.plausibility import BRAIN_ML
 from SlicerPrepAblation.preprocessing.scan import Scan
+from SlicerPrepAblation.storage.schema import Schema
 
 # The header's padding is taken if the spectrum's is within this share of it.
 HEADER_TOLERANCE = 0.2
@@ -63,7 +63,7 @@ def audit_volume(
     """
     voxels, grid, history = sitk.GetArrayFromImage(image), Grid.of(image), read_history(source)
     blank = scan.background if scan.is_masked else None
-    traces = survey(voxels, blank)
+    traces = find_traces(voxels, blank)
     resampled = _resampled(traces, grid, history)
     answers = {
         "lossy_compression": _compressed(traces.blocks, history, is_resampled=bool(resampled[0])),

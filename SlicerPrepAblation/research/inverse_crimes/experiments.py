@@ -10,11 +10,11 @@ import torch
 from pydantic import Field
 from skimage.metrics import structural_similarity
 
-from SlicerPrepAblation.core.schema import Schema
 from SlicerPrepAblation.research.inverse_crimes import dictionary, modl
 from SlicerPrepAblation.research.inverse_crimes.kspace import processed, resized, to_image, to_kspace
 from SlicerPrepAblation.research.inverse_crimes.sampling import Density, Pattern, draw_mask, effective_acceleration
 from SlicerPrepAblation.research.inverse_crimes.subjects import DataSplit
+from SlicerPrepAblation.storage.schema import Schema
 
 WAVELET_WEIGHT = 0.005
 WAVELET_ITERATIONS = 60

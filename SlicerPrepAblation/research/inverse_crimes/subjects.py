@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.datasets.cases import Case, read_scan
 from SlicerPrepAblation.datasets.inputs import find_cases, lone_file_case
-from SlicerPrepAblation.forensics.survey import survey
+from SlicerPrepAblation.forensics.traces import find_traces
 from SlicerPrepAblation.io.dicom.history import read_history
 from SlicerPrepAblation.io.volumes import image_stem
 from SlicerPrepAblation.research.inverse_crimes.kspace import magnitude, to_kspace
@@ -155,7 +155,7 @@ def _check_sides(shape: tuple[int, ...]) -> None:
 
 def _processing(slices: list[np.ndarray]) -> str:
     images = np.array([magnitude(one) for one in slices[:: max(len(slices) // 8, 1)]])
-    traces = survey(images)
+    traces = find_traces(images)
     if traces.is_jpeg or traces.interpolated:
         return "JPEG-compressed" if traces.is_jpeg else "resampled"
     if (factor := max(spectrum.factor or 1 for spectrum in traces.spectra)) > 1:

@@ -17,9 +17,8 @@ from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.core.progress import OnProgress, ignore
-from SlicerPrepAblation.core.schema import write_stored
-from SlicerPrepAblation.core.shapes import deepest_voxel, largest_part
-from SlicerPrepAblation.datasets.addresses import Addresses
+from SlicerPrepAblation.core.shapes import deepest_voxel, largest_component
+from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.cohort_table import write_cohort_table
 from SlicerPrepAblation.datasets.nesting import Nesting, check_conventions, nesting_of
@@ -29,8 +28,9 @@ from SlicerPrepAblation.research.reader_study.case_masks import AlignedScans, Ca
 from SlicerPrepAblation.research.reader_study.key import CASES, Key, KeyedCase, KeyedMask, Queue
 from SlicerPrepAblation.research.reader_study.packet import KEY, Kind, Packet, mask_file
 from SlicerPrepAblation.research.reader_study.sources import Source, SourceMask, SourceOpener, reference_of
+from SlicerPrepAblation.storage.atomic import check_unused, new_folder
 from SlicerPrepAblation.storage.file_names import WORK_MARKER
-from SlicerPrepAblation.storage.files import check_unused, new_folder
+from SlicerPrepAblation.storage.schema import write_stored
 from SlicerPrepAblation.workflows.runner import Failed, Runner, attempt
 
 
@@ -211,7 +211,7 @@ class ReviewBuilder:
         key = Key(
             id=packet.id,
             kind=self.kind,
-            share=Addresses(request.output).path_text(request.share),
+            share=AddressResolver(request.output).path_text(request.share),
             regions=self.scheme.region_keys,
             label_scheme=if_custom(self.scheme),
             raters=tuple(request.raters),
@@ -257,5 +257,5 @@ def centre_ras(inside: np.ndarray, grid: Grid) -> list[float]:
     kji = np.array(grid.shape) // 2
     if inside.any():
         box = bounding_box(inside, 1)
-        kji = np.add(deepest_voxel(largest_part(inside[box]), grid.spacing_mm), [side.start for side in box])
+        kji = np.add(deepest_voxel(largest_component(inside[box]), grid.spacing_mm), [side.start for side in box])
     return (grid.ijk_to_ras @ [*kji[::-1], 1])[:3].round(3).tolist()

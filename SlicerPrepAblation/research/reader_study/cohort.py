@@ -16,8 +16,8 @@ from SlicerPrepAblation.io.volumes import fingerprint, write_image
 from SlicerPrepAblation.research.reader_study.key import CASES, Responses
 from SlicerPrepAblation.research.reader_study.packet import WRONG_REFERENCE, Correction
 from SlicerPrepAblation.research.reader_study.ratings import ACCEPTABLE
+from SlicerPrepAblation.storage.atomic import new_folder
 from SlicerPrepAblation.storage.file_names import folder_name
-from SlicerPrepAblation.storage.files import new_folder
 from SlicerPrepAblation.workflows.runner import Runner
 
 COHORT = "cohort.csv"

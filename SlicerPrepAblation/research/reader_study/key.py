@@ -8,12 +8,12 @@ from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.schema import Extended, Schema, read_stored
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask
 from SlicerPrepAblation.research.reader_study.packet import KEY, Answer, Correction, Kind, Packet, mask_file
+from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema, read_stored
 
 CASES = "cases.csv"
 
@@ -49,7 +49,7 @@ class Queue(Schema):
     dice: dict[str, dict[str, float]]
 
 
-class Key(Extended):
+class Key(ExtensibleSchema):
     """The content of `key.json`. `share` is the raters' folder, relative to it, and `items` has each item's case."""
 
     ADDED = ("label_scheme",)

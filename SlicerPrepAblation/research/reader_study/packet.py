@@ -15,7 +15,8 @@ from typing import Literal
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.storage.files import new_folder, replacing, visible
+from SlicerPrepAblation.storage.atomic import new_folder, replacing
+from SlicerPrepAblation.storage.listing import visible
 
 FORMAT_VERSION = 1
 PACKET = "packet.json"

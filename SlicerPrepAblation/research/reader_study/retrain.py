@@ -27,9 +27,9 @@ from SlicerPrepAblation.research.reader_study.cohort import (
 )
 from SlicerPrepAblation.research.reader_study.key import Responses
 from SlicerPrepAblation.results.provenance import how_learnt
+from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.storage.file_names import SCORES
-from SlicerPrepAblation.storage.files import digest
-from SlicerPrepAblation.storage.report_folder import write_files
+from SlicerPrepAblation.storage.output_folder import write_files
 from SlicerPrepAblation.training.settings import Settings
 from SlicerPrepAblation.training.splits import split_called
 from SlicerPrepAblation.workflows.evaluate import evaluate

@@ -14,7 +14,6 @@ from SlicerPrepAblation.core.label_schemes import GLIOMA, LESION, LESIONS, RC, W
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.progress import OnProgress
-from SlicerPrepAblation.core.schema import read_stored
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case, read_scan
 from SlicerPrepAblation.datasets.inputs import find_cases
@@ -28,7 +27,8 @@ from SlicerPrepAblation.research.ablation.record import ExperimentRecord
 from SlicerPrepAblation.results.folder import ResultsFolder, scheme_of_results
 from SlicerPrepAblation.results.provenance import check_same_image, how_learnt, training_behind
 from SlicerPrepAblation.storage.file_names import MASK, SCORES, STUDY, folder_name
-from SlicerPrepAblation.storage.files import visible
+from SlicerPrepAblation.storage.listing import visible
+from SlicerPrepAblation.storage.schema import read_stored
 
 
 class SourceMask(NamedTuple):

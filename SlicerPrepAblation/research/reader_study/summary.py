@@ -13,7 +13,7 @@ from SlicerPrepAblation.research.reader_study.cohort import accepted_mask
 from SlicerPrepAblation.research.reader_study.key import Responses
 from SlicerPrepAblation.research.reader_study.packet import CHOICES
 from SlicerPrepAblation.research.reader_study.report import headlines, review_files
-from SlicerPrepAblation.storage.report_folder import write_files
+from SlicerPrepAblation.storage.output_folder import write_files
 
 # Nobody looks through a volume faster.
 MIN_READING_SECONDS = 2

@@ -13,7 +13,7 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.sequences import Sequence, listed, reference_sequence, subset_name
-from SlicerPrepAblation.core.threads import CORES, side_by_side
+from SlicerPrepAblation.core.threads import CORES, map_in_threads
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.forensics.thumbnail import pattern_of, sketch_of
@@ -27,7 +27,7 @@ from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.checks.completeness import check_lesion_size, check_slices, examine
 from SlicerPrepAblation.preprocessing.checks.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
-from SlicerPrepAblation.reports.case_report import take_pictures
+from SlicerPrepAblation.reports.case_report import draw_pictures
 from SlicerPrepAblation.results.files import bound_warnings, now, write_aligned_scans, write_masks, write_record
 from SlicerPrepAblation.results.record import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.results.visits import visit_record
@@ -67,7 +67,7 @@ class CaseJob:
         self.case = case = case.with_only(request.sequences)
         self.request = request
         self.images, self.brain = case.read(model.card.inputs_for(case)), case.read_brain()
-        self.inputs = side_by_side(lambda sequence: _input_record(case, sequence, self.images[sequence]), self.images)
+        self.inputs = map_in_threads(lambda sequence: _input_record(case, sequence, self.images[sequence]), self.images)
         self.fingerprints = {sequence: scan.fingerprint for sequence, scan in self.inputs.items()}
         self.reference = case.scans[reference_sequence(self.images)]
         self.visit = visit_record(case, self.reference)
@@ -114,7 +114,7 @@ class CaseJob:
         stamp = Stamp(tuple(state.scans), self.inputs[state.reference.sequence].signature)
         self._write_brain_and_scans(state, folder)
         with ThreadPoolExecutor(1) as pool:  # The state's images are that thread's alone: SimpleITK can't share them.
-            pictures = None if self.request.mask_only else pool.submit(take_pictures, mask, state)
+            pictures = None if self.request.mask_only else pool.submit(draw_pictures, mask, state)
             mask_warnings = write_masks(mask, stamp, folder, self.reference)
             if self.reference.series_names and not self.request.mask_only:
                 mask_warnings += write_dicom_seg(mask, stamp, folder, self.reference, corrected=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.schema import Schema
+from SlicerPrepAblation.storage.schema import Schema
 
 
 class Cut(Schema):

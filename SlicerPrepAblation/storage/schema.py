@@ -28,7 +28,7 @@ class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Extended(Schema):
+class ExtensibleSchema(Schema):
     """Settings that have gained fields since a release.
 
     Checkpoints are named by a digest of their settings. A field in `ADDED` is written only if it differs from its

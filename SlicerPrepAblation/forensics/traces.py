@@ -25,7 +25,7 @@ class Traces:
         return bool(self.blocks and self.blocks.is_jpeg)
 
 
-def survey(voxels: np.ndarray, blank: float | None = None) -> Traces:
+def find_traces(voxels: np.ndarray, blank: float | None = None) -> Traces:
     """Look for every trace. Padding is left unknown along axes that JPEG or interpolation has changed."""
     blocks = find_block_grid(voxels)
     in_blocks = {0, 1, 2} - {2 - blocks.axis} if blocks and blocks.is_jpeg else set()
