@@ -7,6 +7,13 @@ import pytest
 from PIL import Image
 from support.real_data import REPOSITORY
 
+# The worker's sitecustomize.py. It finds no torch, as in a new profile.
+HIDE_TORCH = """
+from importlib.machinery import PathFinder
+
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in ("torch", "monai") else find(name, *rest)
+"""
 OPEN_AS_ON_FIRST_USE = """
 import os
 import sys
@@ -17,8 +24,7 @@ from slicer_host.application import Host
 from slicer_host.driver import Driver
 
 sys.path[:] = [path for path in sys.path if not Path(path, "SlicerPrepAblation").is_dir()]
-os.environ["PYTHONPATH"] = sys.argv[1]  # The worker has to do without torch too.
-Path(sys.argv[1], "sitecustomize.py").write_text("import sys; sys.modules.update(torch=None, monai=None)")
+os.environ["PYTHONPATH"] = sys.argv[1]
 sys.modules.update(dict.fromkeys("torch nibabel pydantic jinja2 filelock tqdm tabulate safetensors matplotlib".split()))
 host = Host(Path(sys.argv[1]))
 panel = Driver(Path(sys.argv[2]), "PrepAblationSegment")
@@ -27,6 +33,7 @@ print(">", sys.modules["SlicerPrepAblation"].__file__)
 if len(sys.argv) > 3:
     panel.pick("source", "Demo")
     panel.click("segment")
+    assert not panel.text("status"), panel.text("status")
     print(">", panel.text("volume_WT"), panel.text("status"))
     for name in ("Preprocess", "Fusion", "Study", "Review", "Audit"):
         Driver(Path(sys.argv[2]), f"PrepAblation{name}").close()
@@ -35,6 +42,7 @@ panel.close()
 
 
 def open_module(home, folder, *also):
+    (home / "sitecustomize.py").write_text(HIDE_TORCH)
     command = [sys.executable, "-c", OPEN_AS_ON_FIRST_USE, home, folder, *also]
     finished = subprocess.run(command, cwd=REPOSITORY / "Testing", capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
