@@ -62,6 +62,7 @@ class RegistrationImage:
         return _gradients(ndimage.gaussian_filter(self.voxels, 0.8), self.inner_brain)
 
     def image(self) -> sitk.Image:
+        """The intensities as an image."""
         return self.grid.image(self.voxels)
 
     def with_voxels_of(self, scan: Scan) -> Self:

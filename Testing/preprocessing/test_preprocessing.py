@@ -84,6 +84,13 @@ def test_a_noisy_scan_in_thick_slices_is_not_doubted_for_its_low_edge_agreement(
     assert not state.warnings
 
 
+def test_another_patients_scan_whose_edges_agree_almost_as_well_is_still_doubted():
+    own, other = (DATA / "glioma_2mm" / name for name in ("BraTS-SSA-00014-000", "BraTS-SSA-00012-000"))
+    state, findings = prepared({T1CE: scan(own, T1CE), T1: scan(other, T1)}, [Align()])
+    assert findings["align"][T1]["edge_agreement"] > 0.18
+    assert "is doubtful" in state.warnings[0]
+
+
 def test_brain_masks_that_disagree_are_refused():
     shifted, _ = moved(scan(RAW_HEAD, T1), (0, 0, 0), (0, 40, 0))
     with pytest.raises(InputError, match="brain mask failed"):

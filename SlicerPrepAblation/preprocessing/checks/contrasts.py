@@ -53,6 +53,7 @@ class LesionEvidence(NamedTuple):
 
     @classmethod
     def of(cls, mask: Mask, grid: Grid, scans: Mapping[Sequence, np.ndarray]) -> "LesionEvidence":
+        """Measure a predicted mask in the aligned `scans`, which lie on `grid`."""
         resampled, gain = Mask(grid.sample(mask.image(), nearest=True), grid, mask.scheme), 0.0
         if scans.keys() >= set(T1_WEIGHTED):
             known = ~np.isnan(scans[Sequence.T1] + scans[Sequence.T1CE])

@@ -33,6 +33,7 @@ class Alignment(NamedTuple):
 
     @property
     def is_good(self) -> bool:
+        """Whether the edges agree well, or less well but with a peak that only one person's scans give."""
         score = self.agreement.score
         return score >= GOOD_EDGE_AGREEMENT or (
             score >= MIN_EDGE_AGREEMENT and self.agreement.sharpness() >= GOOD_SHARPNESS
