@@ -22,6 +22,7 @@ from SlicerPrepAblation.training import loop
 
 DOCS = REPOSITORY / "docs"
 PAGES = [REPOSITORY / "README.md", *sorted(DOCS.rglob("*.md")), REPOSITORY / "CHANGELOG.md"]
+PAGES += REPOSITORY.glob("model_recipes/*/README.md")
 STAND_INS = {
     "INPUT": "007",
     "INPUT...": str(DATA / "spectra" / "raw_kspace_t1.npy"),
