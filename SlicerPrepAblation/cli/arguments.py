@@ -1,6 +1,6 @@
 """The options that several commands share. `options.py` turns them into what workflows take."""
 
-from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer, _SubParsersAction
 from pathlib import Path
 
 from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES, WAIT_FOR_WORKERS_SECONDS
@@ -25,6 +25,19 @@ def add_input(parser: ArgumentParser) -> None:
         one.add_argument(f"--{sequence}", metavar="FILE", help=f"the {sequence.name} image")
     one.add_argument("--case", default="", metavar="NAME", help="the name for the case and its result folder")
     add_brain_mask(one)
+
+
+def add_action(actions: _SubParsersAction, name: str, purpose: str) -> ArgumentParser:
+    """Add an action of a command, such as the `list` of `models list`, and return its parser."""
+    return actions.add_parser(name, help=purpose, description=purpose)
+
+
+def add_demo(parser: ArgumentParser) -> None:
+    parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
+
+
+def add_sequences(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--sequences", nargs="+", type=Sequence, choices=list(Sequence), help=meaning)
 
 
 def add_brain_mask(parser: _ActionsContainer) -> None:

@@ -13,20 +13,10 @@ from pathlib import Path
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import LOG
+from SlicerPrepAblation.storage.versions import LIBRARIES
 
 KEPT_LOGS = 100
-_LIBRARIES = (
-    "onnxruntime",
-    "torch",
-    "monai",
-    "SimpleITK",
-    "numpy",
-    "scipy",
-    "nibabel",
-    "pydicom",
-    "highdicom",
-    "pydantic",
-)
+_LIBRARIES = (*LIBRARIES, "monai", "pydantic")
 
 
 class RunLog(logging.Handler):

@@ -17,11 +17,10 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.json_console import JsonConsole
 from SlicerPrepAblation.cli.log import logged
 from SlicerPrepAblation.cli.parser import COMMANDS, build_parser
-from SlicerPrepAblation.core.errors import LOG, InputWarning, cause_of, log_error, shortage_behind
+from SlicerPrepAblation.core.errors import LOG, InputWarning, cause_of, how_to_install, log_error, shortage_behind
 
 REFUSED = 2
 INTERRUPTED = 130
-_HOW_TO_INSTALL = 'In the folder of PrepAblation, run: pip install ".[{extra}]". In Slicer, add --install.'
 _EXTRAS = {"h5py": "crimes", "skimage": "crimes", "sigpy": "crimes", "dask": "cluster", "distributed": "cluster"}
 # M_ARENA_MAX, M_MMAP_MAX and M_TRIM_THRESHOLD of malloc.h.
 _MALLOC_OPTIONS = {-8: 1, -4: 0, -1: 2**29}
@@ -98,8 +97,8 @@ def _explained(error: Exception) -> str:
     log_error(error, is_expected=True)
     if isinstance(cause, ModuleNotFoundError):
         package = str(cause.name).partition(".")[0]
-        advice = _HOW_TO_INSTALL.format(extra=_EXTRAS.get(package, "research"))
-        return f"this needs the Python package '{package}'. {advice}"
+        advice = how_to_install(_EXTRAS.get(package, "research"))
+        return f"this needs the Python package '{package}'. {advice}. In Slicer, add --install."
     if isinstance(cause, MemoryError):
         return f"{cause} {_RESUMES}"
     advice = (

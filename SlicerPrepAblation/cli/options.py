@@ -11,6 +11,7 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases, name_case
 from SlicerPrepAblation.models.locations import CARD, bundled_models
+from SlicerPrepAblation.storage.atomic import check_absent
 from SlicerPrepAblation.workflows.pools import Pool, open_pool
 from SlicerPrepAblation.workflows.scan import with_contrast_decided
 
@@ -56,6 +57,11 @@ def _cases_given(options: Namespace, console: Console) -> list[Case]:
     return [replace(case, brain=options.brain_mask or case.brain)]
 
 
+def given(options: Namespace, *names: str) -> dict[str, object]:
+    """Pick those of the named options that the user gave, so that the others keep the defaults of their settings."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
 def model_named(name_or_path: str) -> str:
     """Return the value of --model, unless it could mean both a bundled model and a folder."""
     if name_or_path in bundled_models() and (Path(name_or_path) / CARD).is_file():
@@ -68,7 +74,7 @@ def model_named(name_or_path: str) -> str:
 
 def check_new_table(path: Path | None) -> None:
     """Refuse, before any work, an --output that can't become a new CSV file."""
-    if path and path.exists():
-        raise InputError(f"{path} already exists, and is never overwritten. Choose another --output.")
-    if path and path.suffix.lower() != ".csv":
-        raise InputError("The table is written as CSV. Give an --output that ends in .csv.")
+    if path:
+        check_absent(path)
+        if path.suffix.lower() != ".csv":
+            raise InputError("The table is written as CSV. Give an --output that ends in .csv.")

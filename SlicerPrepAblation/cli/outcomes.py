@@ -1,20 +1,16 @@
 """How commands that work case by case tell what became of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.workflows.runner import Outcome
 
 
-def outcome_teller(console: Console) -> Callable[[Outcome], None]:
-    """Return a function that shows a case's cause of failure, or its warnings."""
-
-    def tell(outcome: Outcome) -> None:
-        if outcome.message:
-            send = console.error if outcome.status == "failed" else console.warn
-            send(f"{outcome.case}: {outcome.message}")
-
-    return tell
+def show_outcome(console: Console, outcome: Outcome) -> None:
+    """Show a case's cause of failure, or its warnings."""
+    if outcome.message:
+        send = console.error if outcome.status == "failed" else console.warn
+        send(f"{outcome.case}: {outcome.message}")
 
 
 def counted(outcomes: Sequence[Outcome]) -> tuple[int, int]:

@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_json, add_pool
+from SlicerPrepAblation.cli.arguments import add_demo, add_json, add_pool
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, pool_from
-from SlicerPrepAblation.cli.outcomes import outcome_teller
+from SlicerPrepAblation.cli.outcomes import show_outcome
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.workflows.processed_cases import Processed
 
@@ -16,7 +17,7 @@ _BOOKKEEPING = {"format_version", "versions", "key", "code", "files"}
 
 def add_processing_options(parser: ArgumentParser) -> None:
     """Add the options that `process` reads, beside those of `arguments.add_input`."""
-    parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
+    add_demo(parser)
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
     parser.add_argument(
         "--fit-on", type=Path, metavar="COHORT", help="the patients that steps learn from (default: the input's)"
@@ -37,7 +38,7 @@ def process(workflow: Callable[..., list[Processed]], options: Namespace, consol
             pool=pool,
             on_progress=console.progress,
             on_notice=console.warn,
-            on_outcome=outcome_teller(console),
+            on_outcome=partial(show_outcome, console),
         )
     if options.json:
         console.json(list(map(_row, outcomes)))

@@ -42,12 +42,16 @@ class NoMemoryError(MemoryError):
     """Some library ran out of memory. The message gives the next step."""
 
 
+def how_to_install(extra: str) -> str:
+    """Say what to type to install one of the package's extras."""
+    return f'In the folder of PrepAblation, run: pip install ".[{extra}]"'
+
+
 def require_research(purpose: str, *modules: str) -> None:
     """Refuse work that needs modules of the extra `research` if any is not installed, and say what to type."""
     if missing := [name for name in modules if find_spec(name) is None]:
         raise InputError(
-            f"{purpose} needs {' and '.join(missing)}, which the light installation lacks. "
-            'In the folder of PrepAblation, run: pip install ".[research]"'
+            f"{purpose} needs {' and '.join(missing)}, which the light installation lacks. {how_to_install('research')}"
         )
 
 

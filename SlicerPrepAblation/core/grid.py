@@ -127,12 +127,7 @@ class Grid:
         return image
 
     def sample(
-        self,
-        image: sitk.Image,
-        transform: sitk.Transform | None = None,
-        *,
-        nearest: bool = False,
-        outside: float = 0.0,
+        self, image: sitk.Image, transform: sitk.Transform | None = None, *, nearest: bool = False, outside: float = 0.0
     ) -> np.ndarray:
         """Resample `image` at this grid's voxels. `transform` takes positions on the grid to positions in the image."""
         if transform is None and (box := self._box_in(Grid.of(image))):

@@ -66,7 +66,7 @@ class AddressResolver:
         return os.path.exists(self.path(text))  # noqa: PTH110 (never raises)
 
     def source(self, text: str) -> Source:
-        """Resolve an address to its volume, or to an `Unusable` that says why there is none."""
+        """Resolve an address to its volume, or to an `UnusableSource` that says why there is none."""
         path, part = self.path(text), ""
         if "#" in path.name and not path.exists():
             text, _, part = text.rpartition("#")

@@ -165,9 +165,8 @@ class Case:
         images = map_in_threads(read, sequences) if self.reads_in_threads else {s: read(s) for s in sequences}
         samples = {sequence: _sample(image) for sequence, image in images.items()}
         for first, second in itertools.combinations(sequences, 2):
-            if samples[first].shape == samples[second].shape and np.allclose(
-                samples[first], samples[second], atol=1e-3
-            ):
+            one, other = samples[first], samples[second]
+            if one.shape == other.shape and np.allclose(one, other, atol=1e-3):
                 raise _same_image(first, second)
         return images
 

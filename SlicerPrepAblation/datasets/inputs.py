@@ -55,6 +55,7 @@ def find_cases(
 
 
 def _search(path: Path, on_progress: OnProgress, scheme: LabelScheme | None) -> list[Case]:
+    """Find the cases in a folder, archive or file: a Decathlon data set, or else named images and DICOM studies."""
     if archives.is_archive(path):
         path = archives.unpacked(path)
         while len(inside := visible(path.iterdir())) == 1 and inside[0].is_dir():

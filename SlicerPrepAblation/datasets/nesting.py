@@ -50,10 +50,7 @@ def nesting_of(reference: Mask) -> Nesting:
             touches[_E, _N] > ENCLOSED and THIN < touches[_N, _E] < ENCLOSED,
             touches[_N, _E] > ENCLOSED and THIN < touches[_E, _N] < ENCLOSED,
         ),
-        _CAVITY_AROUND: (
-            not has_enhancing and touches[_N].any() and _in_cavity(reference, tumour),
-            has_enhancing,
-        ),
+        _CAVITY_AROUND: (not has_enhancing and touches[_N].any() and _in_cavity(reference, tumour), has_enhancing),
         _ONLY_NECROSIS: (not (has_oedema or has_enhancing), has_oedema or has_enhancing),
     }
     return Nesting(

@@ -34,8 +34,7 @@ _NAMES_OF_VISITS = re.compile(
 )
 # What follows such a name tells patients apart, as in `site1_M07`.
 _NAMES_OF_GROUPS = re.compile(
-    r"(.*[^a-z])?(site|cent(er|re)|scanner|cohort|group|batch|fold)[ _-]?\d\d?",
-    re.IGNORECASE,
+    r"(.*[^a-z])?(site|cent(er|re)|scanner|cohort|group|batch|fold)[ _-]?\d\d?", re.IGNORECASE
 )
 
 

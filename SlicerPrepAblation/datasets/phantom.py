@@ -40,9 +40,9 @@ class Phantom(NamedTuple):
     truth: Mask
 
 
-def draw_phantom(seed: int = 0) -> Phantom:
+def draw_phantom() -> Phantom:
     """Draw four unaligned scans of a whole head, and the true mask on the T1CE's grid."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     tissues = _tissues(rng)
     scans = {}
     for column, (sequence, (spacing_mm, degrees, shift_mm)) in enumerate(_ACQUISITIONS.items()):

@@ -91,11 +91,11 @@ def read_mask(
         elif path.name.lower().endswith(".nrrd"):
             grid, segments = read_seg_nrrd(path)
         if segments:
-            meanings = _meanings(segments, convention)
-            is_lesion = convention and convention.scheme == LESIONS and _is_whole_tumour_alone(segments, meanings)
-            if (as_reference or is_lesion) and not (convention and if_custom(convention.scheme)):
+            meanings, stated = _meanings(segments, convention), convention.scheme if convention else None
+            is_lesion = stated == LESIONS and _is_whole_tumour_alone(segments, meanings)
+            if (as_reference or is_lesion) and not if_custom(stated):
                 meanings = _without_undrawn_regions(segments, meanings)
-            return _from_segments(grid, segments, meanings, convention)
+            return _from_segments(grid, segments, meanings, stated)
     return _from_label_map(ImageFile(path), convention)
 
 
@@ -161,12 +161,10 @@ def _implied_convention(values: list[int]) -> Convention:
 
 
 def _from_segments(
-    grid: Grid, segments: list[StoredSegment], meanings: list[Segment | None], convention: Convention | None
+    grid: Grid, segments: list[StoredSegment], meanings: list[Segment | None], stated: LabelScheme | None
 ) -> Mask:
     """Paint stored segments into a label map. Inner ones win, so nested regions and disjoint segments both work."""
-    scheme = convention_of(
-        "its segments", dict(enumerate(meanings, 1)), convention.scheme if convention else None
-    ).scheme
+    scheme = convention_of("its segments", dict(enumerate(meanings, 1)), stated).scheme
     labels = np.zeros(grid.shape, np.uint8)
     for segment in scheme.outermost_first:
         for stored, meaning in zip(segments, meanings, strict=True):

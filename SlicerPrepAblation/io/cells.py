@@ -11,6 +11,6 @@ def escape_cell(value: object) -> object:
 
 
 def unescape_cell(cell: str) -> str:
-    """Trim a cell's text, and remove the apostrophe that `guarded` added."""
+    """Trim a cell's text, and remove the apostrophe that `escape_cell` added."""
     cell = cell.strip().rstrip("\0")
     return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell

@@ -63,7 +63,6 @@ def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[
 
 def write_table(path: Path, columns: list[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write a CSV table, whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         draft.write_bytes(table_bytes(columns, rows))
 

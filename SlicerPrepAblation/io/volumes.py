@@ -66,7 +66,8 @@ class Source(Protocol):
     def grid(self) -> Grid:
         """Read the geometry, from headers alone."""
 
-    def read(self) -> sitk.Image: ...
+    def read(self) -> sitk.Image:
+        """Read the voxels, on the grid that `grid` gives."""
 
     def address(self) -> tuple[Path, str]:
         """A path, and the part of it that is meant if it holds several volumes."""

@@ -21,7 +21,7 @@ from SlicerPrepAblation.io.volumes import ImageFile, Source, write_image
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.digests import has_digest
 from SlicerPrepAblation.storage.output_folder import digests_in
 from SlicerPrepAblation.storage.schema import read_stored, write_stored
 
@@ -56,10 +56,17 @@ def read_result(folder: Path) -> Result:
     return read_stored(Result, folder / file_names.RESULT)
 
 
+def check_not_replaced(folder: Path, result: Result) -> None:
+    """Refuse to add to a folder if `segment` has put another result there since `result` was read from it."""
+    present = read_result(folder)
+    if (present.key, present.created) != (result.key, result.created):
+        raise InputError(f"The case in {folder} was segmented again meanwhile. Look at its new mask, and run again.")
+
+
 def stored_mask(folder: Path, result: Result) -> Mask:
     """Read the mask that was measured, from whichever of its files nobody has saved over."""
     for name in (file_names.SEGMENTATION, file_names.MASK):  # The second is resampled if its scan is sheared.
-        if (folder / name).is_file() and file_digest(folder / name) == result.files[name]:
+        if has_digest(folder / name, result.files[name]):
             return read_mask(folder / name, result.labels, scheme=result.scheme).in_scheme(result.scheme)
     raise InputError(
         f"{folder} no longer holds the mask that was measured. Segment the case again, into another folder."

@@ -8,7 +8,7 @@ from typing import Literal
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.io.tables import write_table
-from SlicerPrepAblation.io.volumes import read_header, read_volumes
+from SlicerPrepAblation.io.volumes import read_volumes
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.table import columns_of, row_of
 from SlicerPrepAblation.storage.atomic import clear_drafts, patiently, rename, replacing
@@ -103,7 +103,6 @@ class ResultsFolder(CaseFolders[Result]):
 
 def _is_readable(path: Path) -> bool:
     try:
-        read_header(path)
         read_volumes(path)
     except InputError:
         return False

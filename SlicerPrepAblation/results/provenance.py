@@ -26,7 +26,6 @@ def remember_training(results: ResultsFolder, model: Model) -> None:
     """Keep the model's list of training patients with its results, which are scored without the model."""
     path = _record(results, model.fingerprint)
     if not (model.is_bundled or path.exists()) and (training := model.card.shareable().training):
-        path.parent.mkdir(exist_ok=True)
         with cached_file(path) as draft:
             write_stored(training, draft)
 

@@ -124,4 +124,5 @@ class Result(Measurements, ExtensibleSchema):
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """All warnings, about the scans and about the mask."""
         return self.input_warnings + self.mask_warnings

@@ -64,9 +64,8 @@ class NamedSeries:
 def _only_study(path: Path) -> dict[Sequence, Source]:
     with suppress(InputError):
         if len(studies := find_cases(path)) == 1:
-            return {
-                sequence: studies[0].scans[sequence] for sequence in REFERENCE_ORDER if sequence in studies[0].scans
-            }
+            scans = studies[0].scans
+            return {sequence: scans[sequence] for sequence in REFERENCE_ORDER if sequence in scans}
     return {}
 
 

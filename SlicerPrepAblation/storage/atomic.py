@@ -25,7 +25,7 @@ Done = TypeVar("Done")
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes `target`'s place if the block succeeds.
+    """Yield a path to write to, which takes `target`'s place if the block succeeds. Missing folders are made.
 
     What killed runs had drafted for the same target is then removed.
     """
@@ -50,7 +50,9 @@ def new_folder(target: Path) -> Iterator[Path]:
     What killed runs had drafted for the same target is then removed.
     """
     check_unused(target)
-    with _folder_draft(target := target.resolve()) as draft:
+    target = target.resolve()
+    with _drafting(target.parent, _draft_name(target)) as draft:
+        draft.mkdir()
         yield draft
         flush_all(draft)
         check_unused(target)
@@ -63,7 +65,8 @@ def new_folder(target: Path) -> Iterator[Path]:
 @contextmanager
 def cached_folder(target: Path) -> Iterator[Path]:
     """Work as `new_folder` does, for a folder named after its content. If another run is first, its folder stays."""
-    with _folder_draft(target) as draft:
+    with _drafting(target.parent, _draft_name(target)) as draft:
+        draft.mkdir()
         yield draft
         flush_all(draft)
         try:
@@ -71,13 +74,6 @@ def cached_folder(target: Path) -> Iterator[Path]:
         except OSError:
             if not target.is_dir():
                 raise
-
-
-@contextmanager
-def _folder_draft(target: Path) -> Iterator[Path]:
-    with _drafting(target.parent, _draft_name(target)) as draft:
-        draft.mkdir(parents=True)
-        yield draft
 
 
 def _draft_name(folder: Path) -> str:
@@ -88,6 +84,7 @@ def _draft_name(folder: Path) -> str:
 @contextmanager
 def _drafting(folder: Path, name: str) -> Iterator[Path]:
     """Yield a hidden path in `folder`, and remove whatever lies there afterwards."""
+    folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f".{uuid.uuid4().hex[:8]}.{name}"
     try:
         yield draft
@@ -137,10 +134,16 @@ def patiently(action: Callable[[], Done]) -> Done:
     return action()
 
 
+def check_absent(path: Path) -> None:
+    """Refuse an output that exists already."""
+    if path.exists():
+        raise InputError(f"{path} already exists, and is never overwritten. Choose another --output.")
+
+
 def check_unused(folder: Path) -> None:
     """Refuse a path that is a file, or a folder with anything in it."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists, and is never overwritten. Choose another --output.")
+    if not folder.is_dir() or any(folder.iterdir()):
+        check_absent(folder)
 
 
 def flush(path: Path) -> None:

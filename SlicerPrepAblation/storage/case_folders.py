@@ -7,7 +7,7 @@ folder holds. If that is out of date, it writes a draft under `.prepablation/` a
         if not is_current(folders.contents(name)):
             with folders.draft(name) as draft:
                 ...
-                folders.publish(name, draft)
+                folders.publish(name, draft, keep_earlier=True)
 """
 
 import shutil
@@ -22,8 +22,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.storage.atomic import flush_all, rename, scratch_folder
-from SlicerPrepAblation.storage.digests import digest, file_digest
-from SlicerPrepAblation.storage.file_names import RESULTS_MARKER, folder_name
+from SlicerPrepAblation.storage.digests import digest, has_digest
+from SlicerPrepAblation.storage.file_names import LOCK, RESULTS_MARKER, folder_name
 from SlicerPrepAblation.storage.output_folder import check_folder, files_in
 from SlicerPrepAblation.storage.schema import read_stored
 
@@ -61,6 +61,7 @@ class Contents(Generic[Record]):
 
     @property
     def users_files(self) -> list[str]:
+        """The files that hold someone's work, and so keep the folder from being replaced."""
         return self.added + self.edited
 
 
@@ -98,13 +99,14 @@ class CaseFolders(Generic[Record]):
     def contents(self, case: str) -> Contents[Record]:
         """Compare a case's folder with its record."""
         folder, record = self.folder(case), self.record(case)
-        present = files_in(folder)
+        # A lock file outlives a correction that was refused, and is nobody's work.
+        present = {name: path for name, path in files_in(folder).items() if path.name != LOCK}
         if record and record.files is None:  # In release 0.1.0, such a record had no digests, but was written last.
             written = present[self.record_name].stat().st_mtime
             return Contents(record, [], [name for name, path in present.items() if path.stat().st_mtime > written], [])
         ours = (record and record.files) or {}
         added = {name.partition("/")[0] for name in present.keys() - ours.keys() - {record and self.record_name}}
-        changed = [name for name in ours if not (folder / name).is_file() or file_digest(folder / name) != ours[name]]
+        changed = [name for name in ours if not has_digest(folder / name, ours[name])]
         lost = [name for name in changed if self._is_lost(folder / name)]
         return Contents(record, sorted(added), [name for name in changed if name not in lost], lost)
 
@@ -162,4 +164,5 @@ class CaseFolders(Generic[Record]):
         return FileLock(self.state / "locks" / "table")
 
     def _own(self, part: str, case: str) -> Path:
+        """Return the path of a case's lock, draft or other entry in the `part` of the output's hidden folder."""
         return self.state / part / digest(folder_name(case).casefold())[:24]

@@ -11,6 +11,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def has_digest(path: Path, expected: str | None) -> bool:
+    """Tell whether a file is there, and has the content whose `file_digest` is `expected`."""
+    return path.is_file() and file_digest(path) == expected
+
+
 def digest(value: object) -> str:
     """Return the SHA-256 of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.storage.atomic import clear_drafts, flush_all, new_folder, rename, replacing, scratch_folder
-from SlicerPrepAblation.storage.digests import digest, file_digest
+from SlicerPrepAblation.storage.digests import digest, file_digest, has_digest
 from SlicerPrepAblation.storage.file_names import LOCK, WORK_MARKER
 from SlicerPrepAblation.storage.listing import is_litter
 from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
@@ -68,12 +68,11 @@ def write_files(
                 kept.append(kept_path(path, present))
                 rename(path, kept[-1])
             if present != written[name]:
-                path.parent.mkdir(parents=True, exist_ok=True)
                 with replacing(path) as draft:
                     draft.write_bytes(content)
         for name in before.keys() - written.keys():
             path = folder / name
-            if path.resolve().is_relative_to(folder.resolve()) and path.is_file() and file_digest(path) == before[name]:
+            if path.resolve().is_relative_to(folder.resolve()) and has_digest(path, before[name]):
                 path.unlink()
         with replacing(record) as draft:
             write_stored(_Manifest(files=written), draft)

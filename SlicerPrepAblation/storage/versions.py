@@ -12,24 +12,18 @@ from SlicerPrepAblation import __version__
 # The packages and modules whose code decides what `preprocess` and `fuse`, and what `segment`, make of a case.
 _PREPARING = ("core", "io", "datasets", "forensics", "networks", "preprocessing", "results/files.py")
 PROCESSING_CODE = (*_PREPARING, "workflows/processed_cases.py", "workflows/preprocess.py", "workflows/fuse.py")
-SEGMENTING_CODE = (
-    *_PREPARING,
-    "models",
-    "inference",
-    "evaluation/measurements.py",
-    "workflows/segment/case.py",
-)
+SEGMENTING_CODE = (*_PREPARING, "models", "inference", "evaluation/measurements.py", "workflows/segment/case.py")
 ALL_CODE = (".",)
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = ("onnxruntime", "torch", "SimpleITK", "numpy", "scipy", "nibabel", "pydicom", "highdicom")
+LIBRARIES = ("onnxruntime", "torch", "SimpleITK", "numpy", "scipy", "nibabel", "pydicom", "highdicom")
 
 
 @functools.cache
 def versions() -> dict[str, str]:
     """Return the versions of PrepAblation, of Python, and of those of its libraries that are installed."""
     found = {"SlicerPrepAblation": __version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
+    for name in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found

@@ -15,6 +15,7 @@ from SlicerPrepAblation.io.volumes import ImageFile, Source
 from SlicerPrepAblation.results.files import (
     aligned_scans,
     bound_warnings,
+    check_not_replaced,
     now,
     read_result,
     stored_mask,
@@ -30,7 +31,7 @@ from SlicerPrepAblation.results.mask_origin import (
 from SlicerPrepAblation.results.record import Correction, Result
 from SlicerPrepAblation.results.source_series import NamedSeries
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.digests import has_digest
 from SlicerPrepAblation.storage.output_folder import numbered_folder
 
 
@@ -64,7 +65,7 @@ def save_correction(
     with about(original.case):
         source = series_of(original, automatic, named) if named else None
     nifti = case_folder / file_names.MASK
-    like = ImageFile(nifti) if nifti.is_file() and file_digest(nifti) == original.files[nifti.name] else None
+    like = ImageFile(nifti) if has_digest(nifti, original.files[nifti.name]) else None
 
     with numbered_folder(case_folder / file_names.CORRECTIONS) as (folder, draft):
         measurements = measure(mask, original.inputs, original.coverage)
@@ -86,6 +87,7 @@ def save_correction(
                 warnings += report.write_dicom_seg(mask, original.stamp, draft, source, corrected=True)
                 result = result.model_copy(update={"mask_warnings": tuple(warnings)})
             report.write_report_from_saved_scans(result, mask, draft, case_folder)
+        check_not_replaced(case_folder, original)  # From here on, the drafted files keep `segment` from replacing it.
         result = write_record(result, draft)
     return folder, result
 

@@ -12,9 +12,7 @@ DEMO_CASE = "synthetic-demo"
 
 def write_demo_case(output: Path) -> Case:
     """Write the scans and the true mask to a folder in `output`. Files that are already there are left alone."""
-    folder = output / f"{DEMO_CASE}-scans"
-    folder.mkdir(parents=True, exist_ok=True)
-    phantom = draw_phantom()
+    folder, phantom = output / f"{DEMO_CASE}-scans", draw_phantom()
     for name, image in [*phantom.scans.items(), ("seg", phantom.truth.image())]:
         if not (path := folder / f"synthetic_{name}.nii.gz").exists():
             with replacing(path) as draft:

@@ -58,6 +58,8 @@ class Evaluation:
 
 
 class _Scored(NamedTuple):
+    """One case's scores, with all that `evaluate` needs to decide whether they count."""
+
     scores: dict[RegionKey, Scores]
     nesting: Nesting
     how_learnt: str
@@ -80,9 +82,8 @@ def evaluate(
         failures={name: one.cause for name, one in products.items() if isinstance(one, Failed)},
         edited=[name for name, one in scored.items() if one.is_edited],
     )
-    refused, doubtful = judge_conventions(
-        (case, scored[case.name].nesting) for case in references if case.name in scored
-    )
+    nestings = [(case, scored[case.name].nesting) for case in references if case.name in scored]
+    refused, doubtful = judge_conventions(nestings)
     evaluation.failures |= refused
     warnings = [f"{name}: {doubt}" for name, doubt in doubtful.items()]
     for name, one in scored.items():

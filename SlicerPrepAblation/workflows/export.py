@@ -1,10 +1,13 @@
-"""The work of `export`: writing a mask as a DICOM SEG of the series that it was drawn on."""
+"""The work of `export`: writing a mask as a DICOM SEG of the series that it was drawn on.
+
+The writer of each format is in `io`. The formats that every result gets are chosen in `results.files.write_masks`.
+"""
 
 from pathlib import Path
 
 import numpy as np
 
-from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.errors import about
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import check_inside
 from SlicerPrepAblation.core.sequences import Sequence
@@ -14,8 +17,8 @@ from SlicerPrepAblation.io.stamps import stamps_in
 from SlicerPrepAblation.io.volumes import Source, image_stem
 from SlicerPrepAblation.results.mask_origin import check_fit, result_beside
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
-from SlicerPrepAblation.storage.atomic import replacing
-from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.atomic import check_absent, replacing
+from SlicerPrepAblation.storage.digests import has_digest
 
 
 def export_seg(
@@ -26,11 +29,10 @@ def export_seg(
     `series` is the address of one, or a folder with one study. With `same_scan` the user vouches for a mask that
     has no stamp.
     """
-    if output.exists():
-        raise InputError(f"{output} already exists, and is never overwritten. Choose another --output.")
+    check_absent(output)
     file, named = references.mask_file(address), NamedSeries(series)
     result = result_beside(file) if file.is_file() else None
-    is_untouched = result is not None and result.files.get(file.name) == file_digest(file)
+    is_untouched = result is not None and has_digest(file, result.files.get(file.name))
     own_labels = result.labels if result and file.name in result.files else ""
     mask = references.read_mask(address, labels or own_labels, named.first, scheme=result.scheme if result else None)
 
@@ -47,7 +49,6 @@ def export_seg(
         with about(f"The mask {file.name}"):
             warnings += check_fit(mask, source.grid(), named.study_images())
 
-    output.parent.mkdir(parents=True, exist_ok=True)
     sequences = stamps[0].sequences if stamps else result.inputs if result and is_known else tuple(Sequence)
     with replacing(output) as draft:
         is_automatic = result is not None and is_untouched and result.correction is None

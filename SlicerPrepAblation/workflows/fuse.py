@@ -45,17 +45,17 @@ def fuse(
     on_outcome: Callable[[Processed], None] = ignore,
 ) -> list[Processed]:
     """Align and strip each case, and write its fusion map. The method 'fitted' learns from `fit_on` or `cases`."""
-    folders: CaseFolders[Processing] = CaseFolders(output, file_names.FUSION, Fusion)
+    folders = CaseFolders[Processing](output, file_names.FUSION, Fusion)
     write, recipe = partial(_write, save_aligned=save_aligned), (Align(), Strip(crop=False), step)
     run = RecipeRun(recipe, step.sequences, folders, write, save_aligned)
-    return run.fitted(fit_on or cases, on_progress, on_notice).over(cases, Runner(on_progress, pool), on_outcome)
+    runner = Runner(on_progress, pool, shared=(output,))
+    return run.fitted(fit_on or cases, on_progress, on_notice).over(cases, runner, on_outcome)
 
 
 def _write(_: Case, state: CaseState, record: Processing, folder: Path, *, save_aligned: bool) -> Fusion:
     inside = state.grid.image(np.nan_to_num(state.channel(FUSION)) * state.brain_on(state.grid))
-    write_image(
-        state.patient_grid.image(state.patient_grid.sample(inside, nearest=True)), folder / file_names.processed(FUSION)
-    )
+    grid = state.patient_grid
+    write_image(grid.image(grid.sample(inside, nearest=True)), folder / file_names.processed(FUSION))
     if save_aligned:
         write_aligned_scans(state, folder)
     last = record.steps[-1]

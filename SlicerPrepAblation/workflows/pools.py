@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from SlicerPrepAblation.core.choices import WAIT_FOR_WORKERS_SECONDS
-from SlicerPrepAblation.core.errors import LOG, InputError, InputWarning
+from SlicerPrepAblation.core.errors import LOG, InputError, InputWarning, how_to_install
 from SlicerPrepAblation.storage.versions import ALL_CODE, code_digest
 
 CHECK_SECONDS = 1
@@ -27,6 +27,9 @@ CHECK_SECONDS = 1
 Key = TypeVar("Key")
 Product = TypeVar("Product")
 OnStage = Callable[[str, float], None]
+OnTaskStage = Callable[[Key, str, float], None]
+Tasks = Mapping[Key, Callable[[], Product]]
+Products = Generator[tuple[Key, Product], None, None]
 
 _on_stage: ContextVar[OnStage] = ContextVar("on_stage", default=lambda _stage, _share_done: None)
 # The working folder, seeds and warning filters belong to the whole process, and a Dask worker may have many threads.
@@ -64,9 +67,7 @@ class Pool:
     executor: Executor | None = None
     check: Callable[[], None] = lambda: None
 
-    def results(
-        self, tasks: Mapping[Key, Callable[[], Product]], on_stage: Callable[[Key, str, float], None]
-    ) -> Generator[tuple[Key, Product], None, None]:
+    def results(self, tasks: Tasks[Key, Product], on_stage: OnTaskStage[Key]) -> Products[Key, Product]:
         """Yield each task's product as it finishes. `on_stage` is always called in the caller's thread."""
         if self.executor:
             return self._in_other_processes(self.executor, tasks)
@@ -74,9 +75,7 @@ class Pool:
             return self._in_threads(tasks, on_stage)
         return ((key, copy_context().run(_watched, task, partial(on_stage, key))) for key, task in tasks.items())
 
-    def _in_threads(
-        self, tasks: Mapping[Key, Callable[[], Product]], on_stage: Callable[[Key, str, float], None]
-    ) -> Generator[tuple[Key, Product], None, None]:
+    def _in_threads(self, tasks: Tasks[Key, Product], on_stage: OnTaskStage[Key]) -> Products[Key, Product]:
         events: queue.SimpleQueue[Future | tuple[Key, str, float]] = queue.SimpleQueue()
         stopped = threading.Event()
 
@@ -88,43 +87,43 @@ class Pool:
         threads = ThreadPoolExecutor(self.count)
         try:
             keys = {threads.submit(_watched, task, partial(forward, key)): key for key, task in tasks.items()}
-            for future in keys:
-                future.add_done_callback(events.put)
-            while keys:
-                if isinstance(event := self._next(events), Future):
-                    yield keys.pop(event), event.result()
-                else:
-                    on_stage(*event)
+            yield from self._as_finished(keys, events, on_stage)
         finally:
             stopped.set()
             threads.shutdown(cancel_futures=True)
 
-    def _in_other_processes(
-        self, executor: Executor, tasks: Mapping[Key, Callable[[], Product]]
-    ) -> Generator[tuple[Key, Product], None, None]:
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+    def _in_other_processes(self, executor: Executor, tasks: Tasks[Key, Product]) -> Products[Key, Product]:
         keys = {executor.submit(_perform, code_digest(ALL_CODE), Path.cwd(), task): key for key, task in tasks.items()}
-        for future in keys:
-            future.add_done_callback(finished.put)
-        while keys:
-            reply: _Reply = (future := self._next(finished)).result()
+        for key, reply in self._as_finished(keys, queue.SimpleQueue(), lambda *_: None):
             for level, message in reply.log:
                 LOG.log(level, message)
             for message in reply.warnings:
                 warnings.warn(message, InputWarning, stacklevel=1)
-            yield keys.pop(future), reply.product
+            yield key, reply.product
 
-    def _next(self, events: "queue.SimpleQueue[Product]") -> Product:
-        while True:
+    def _as_finished(
+        self, keys: dict[Future[Product], Key], events: queue.SimpleQueue, on_stage: OnTaskStage[Key]
+    ) -> Products[Key, Product]:
+        """Yield each future's key and result as it finishes, and pass on the stages that tasks put in `events`."""
+        for future in keys:
+            future.add_done_callback(events.put)
+        while keys:
+            event = None
             with suppress(queue.Empty):
-                return events.get(timeout=CHECK_SECONDS)
-            self.check()
+                event = events.get(timeout=CHECK_SECONDS)
+            if event is None:
+                self.check()
+            elif isinstance(event, Future):
+                yield keys.pop(event), event.result()
+            else:
+                on_stage(*event)
 
 
 THIS_PROCESS = Pool()
 
 
 def _watched(task: Callable[[], Product], on_stage: OnStage) -> Product:
+    """Run a task, and send its start and its calls of `report_stage` to `on_stage`."""
     _on_stage.set(on_stage)
     on_stage("", 0.0)
     return task()
@@ -191,9 +190,7 @@ def _cluster_pool(address: str, wait_seconds: float) -> Iterator[Pool]:
     try:
         import distributed  # noqa: PLC0415 (optional)
     except ModuleNotFoundError as error:
-        raise InputError(
-            'A cluster needs Dask. In the folder of PrepAblation, run: pip install ".[cluster]"'
-        ) from error
+        raise InputError(f"A cluster needs Dask. {how_to_install('cluster')}") from error
     try:
         client = distributed.Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -52,10 +52,10 @@ def preprocess(
     """
     if scans_only:
         cases = [replace(case, seg=None, labels="") for case in cases]
-    folders: CaseFolders[Processing] = CaseFolders(output, file_names.PREPROCESSING, Preprocessing)
+    folders = CaseFolders[Processing](output, file_names.PREPROCESSING, Preprocessing)
     run = RecipeRun(recipe, (), folders, partial(_write, save_before=save_before), save_before)
     run = run.fitted(fit_on or cases, on_progress, on_notice)
-    outcomes = run.over(cases, Runner(on_progress, pool), on_outcome)
+    outcomes = run.over(cases, Runner(on_progress, pool, shared=(output,)), on_outcome)
     if any(outcome.status == "done" for outcome in outcomes):
         fitted = RecipeFile(recipe=run.recipe).model_dump_json(indent=2).encode()
         for kept in write_files(output, "preprocess", [(file_names.RECIPE, fitted)], keep_earlier=True):

@@ -91,7 +91,7 @@ class RecipeRun:
             on_done(name, refusal)
         if pending := [case for case in cases if case.name not in outcomes]:
             self.folders.create()
-            runner.sharing(self.folders.root).each("Processing", self._keep_or_make, pending, on_done=on_done)
+            runner.each("Processing", self._keep_or_make, pending, on_done=on_done)
         return [outcomes[case.name] for case in cases]
 
     def _sequences_of(self, case: Case) -> list[Sequence]:

@@ -1,4 +1,4 @@
-"""Writing a result's report and DICOM SEG, which take longer than its masks and so may follow them."""
+"""The work of `report`: writing a result's report and DICOM SEG, which take longer than its masks and may follow."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +10,7 @@ from SlicerPrepAblation.io.stamps import Stamp
 from SlicerPrepAblation.io.volumes import ImageFile, Source
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.reports.case_report import Pictures, draw_pictures, render_report
-from SlicerPrepAblation.results.files import aligned_scans, read_result, stored_mask
+from SlicerPrepAblation.results.files import aligned_scans, check_not_replaced, read_result, stored_mask
 from SlicerPrepAblation.results.mask_origin import series_of
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
@@ -60,6 +60,7 @@ def add_documents(folder: Path, find_series: FindSeries | None) -> Completed:
         if lacks_report:
             write_report_from_saved_scans(result, mask, draft, folder.parents[1] if result.correction else folder)
         if new := digests_in(draft):
+            check_not_replaced(folder, result)
             result = result.model_copy(update={"files": result.files | new})
             write_stored(result, draft / file_names.RESULT)
     return Completed(list(new), result, failures)

@@ -10,7 +10,7 @@ A function that keeps its products in a `storage.case_folders.CaseFolders` also 
 
 import gc
 import time
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +20,7 @@ from typing import Literal, Protocol, TypeVar
 from SlicerPrepAblation.core.errors import InputError, cause_of, raise_shortage
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Key, Pool, Product
+from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Key, Pool, Product, Products, Tasks
 
 # Images that a finished case leaves in a reference cycle, as an error does, are few objects and much memory. Python
 # counts only objects, so the runner collects garbage between tasks, for up to this share of the time.
@@ -125,7 +125,7 @@ class Runner:
         products = replace(self, stops_on_shortage=True).each(title, work, cases, on_done=stop_if_failed)
         return {name: product for name, product in products.items() if not isinstance(product, Failed)}
 
-    def do(self, title: str, tasks: Mapping[Key, Callable[[], Product]]) -> dict[Key, Product | Failed]:
+    def do(self, title: str, tasks: Tasks[Key, Product]) -> dict[Key, Product | Failed]:
         """Run tasks that are not one for each case, such as trainings, and return their products in order."""
         products = dict(self._done(title, {key: self._guarded(task) for key, task in tasks.items()}, lambda _: ""))
         return {key: products[key] for key in tasks}
@@ -134,20 +134,15 @@ class Runner:
         """Return a runner that works in this process, on up to `threads` tasks at once."""
         return replace(self, pool=Pool(threads))
 
-    def sharing(self, *folders: Path) -> "Runner":
-        """Return a runner whose workers must also see these folders."""
-        return replace(self, shared=(*self.shared, *folders))
-
     def _guarded(self, task: Callable[[], Product], case: object = None) -> Callable[[], Product | Failed]:
+        """Wrap a task so that it returns its failure, and so that a worker first checks that it sees the files."""
         isolated: Callable[[], Product | Failed] = partial(attempt, task, stops_on_shortage=self.stops_on_shortage)
         if self.pool.executor is None:
             return isolated
         scans = [source.address()[0] for source in case.scans.values()] if isinstance(case, Case) else []
         return partial(_if_visible, [path for path in (*self.shared, *scans) if path.exists()], isolated)
 
-    def _done(
-        self, title: str, tasks: Mapping[Key, Callable[[], Product]], name: Callable[[Key], str]
-    ) -> Generator[tuple[Key, Product], None, None]:
+    def _done(self, title: str, tasks: Tasks[Key, Product], name: Callable[[Key], str]) -> Products[Key, Product]:
         """Yield products as they come. Progress follows the oldest task that is still running."""
         running: dict[Key, tuple[str, str, float]] = {}
         done, collection_due = 0, time.monotonic() + 1

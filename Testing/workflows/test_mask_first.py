@@ -1,6 +1,7 @@
 """A mask can be had before its report and its DICOM SEG, which follow as `segment` would have written them."""
 
 import re
+import shutil
 from pathlib import Path
 
 import nibabel
@@ -10,7 +11,7 @@ from support.dicom_files import PROTOCOLS, make_series, save_series
 from support.small_model import write_cohort
 
 from SlicerPrepAblation.datasets.references import read_mask
-from SlicerPrepAblation.results.files import read_result
+from SlicerPrepAblation.results.files import read_result, stored_mask
 
 DOCUMENTS = ["mask.seg.dcm", "report.html"]
 
@@ -73,3 +74,33 @@ def test_the_wrong_series_is_never_a_success(tmp_path, segment, prepablation):
     assert report("a") == (0, False, DOCUMENTS)
     assert not any("SEG" in warning for warning in read_result(folder).warnings)
     assert report("b") == (2, True, DOCUMENTS)
+
+
+@pytest.mark.parametrize("command", ["report", "correct"])
+def test_nothing_of_a_result_is_added_to_one_that_has_replaced_it(
+    tmp_path, segment, prepablation, small_model, monkeypatch, command
+):
+    folder = Path(segment(tmp_path / "out", "--mask-only")["folder"])
+    mask = shutil.copy(folder / "mask.seg.nrrd", tmp_path)
+    other = ["--case", folder.name, "--model", small_model, "--output", tmp_path / "out", "--mask-only"]
+    replacements = []
+
+    def read_and_be_replaced(*arguments):
+        found = stored_mask(*arguments)
+        assert prepablation("segment", tmp_path / "b", *other).status == 0
+        replacements.append(read_result(folder))
+        return found
+
+    monkeypatch.setattr(f"SlicerPrepAblation.workflows.{command}.stored_mask", read_and_be_replaced)
+    run = prepablation(command, folder, *[mask] * (command == "correct"))
+
+    assert (run.status, "segmented again meanwhile" in run.err) == (2, True)
+    assert [read_result(folder)] == replacements
+    assert not list(folder.glob("**/report.html"))
+    assert not list(folder.glob("corrections/0*"))
+
+
+def test_a_refused_correction_does_not_keep_the_result_from_being_replaced(tmp_path, segment, prepablation):
+    folder = Path(segment(tmp_path / "out")["folder"])
+    assert prepablation("correct", folder, folder / "mask.seg.nrrd", "--seconds=-1").status == 2
+    assert segment(tmp_path / "out", "--mask-only")["status"] == "done"

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_input, add_json, add_pool
+from SlicerPrepAblation.cli.arguments import add_demo, add_input, add_json, add_pool
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, pool_from
 from SlicerPrepAblation.cli.summary import show_report
@@ -17,7 +17,7 @@ from SlicerPrepAblation.research.audit.meanings import MEANINGS
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser)
-    parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
+    add_demo(parser)
     parser.add_argument("--output", type=Path, metavar="DIR", help="write a report with pictures of the evidence")
     add_pool(parser)
     add_json(parser)
@@ -37,21 +37,14 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.json:
         console.json(found.rows)
     else:
-        others = list(MEANINGS)[1:]
-        console.table(
-            ["case", "volume", "padding", "lossy", "stripped", "resampled", "normalised"],
-            (
-                [
-                    row["case"],
-                    row["description"],
-                    " x ".join(f"{f:g}" if f else "?" for f in row["zero_padding"]),
-                    *(ANSWERS[row[n]] for n in others),
-                ]
-                for row in rows
-            ),
-        )
+        console.table(["case", "volume", "padding", "lossy", "stripped", "resampled", "normalised"], map(_cells, rows))
     for notice in found.notices:
         console.note(notice)
     if options.output and rows:
         show_report(options.output, found.set_aside, console)
     return len(rows), len(found.rows) - len(rows)
+
+
+def _cells(row: dict) -> list[str]:
+    padding = " x ".join(f"{factor:g}" if factor else "?" for factor in row["zero_padding"])
+    return [row["case"], row["description"], padding, *(ANSWERS[row[finding]] for finding in list(MEANINGS)[1:])]

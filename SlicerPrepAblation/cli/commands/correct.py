@@ -5,6 +5,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments import add_json, add_labels, add_same_scan, add_series
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.summary import NO_REPORT
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.schema import validating
 from SlicerPrepAblation.workflows.correct import save_correction
@@ -36,15 +37,9 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     for warning in result.mask_warnings:
         console.warn(f"{result.case}: {warning}")
     if file_names.REPORT not in result.files and not options.mask_only:
-        console.tell("There is no report, because the case was segmented without --save-aligned.")
+        console.tell(NO_REPORT)
     if options.json:
-        console.json(
-            [
-                {
-                    "folder": folder,
-                    **result.model_dump(mode="json", include={"case", "volumes_ml", "lower_bounds", "correction"}),
-                }
-            ]
-        )
+        figures = result.model_dump(mode="json", include={"case", "volumes_ml", "lower_bounds", "correction"})
+        console.json([{"folder": folder, **figures}])
     console.tell(f"Saved {folder}")
     return 1, 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments import add_device, add_json
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import given
 from SlicerPrepAblation.cli.summary import show_report
 from SlicerPrepAblation.core.choices import ACCELERATIONS, RECONSTRUCTIONS
 from SlicerPrepAblation.research.inverse_crimes.experiments import Plan
@@ -42,8 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
-    given = {name: value for name in Plan.model_fields if (value := getattr(options, name)) is not None}
-    plan = validated(Plan, given, "An option")
+    plan = validated(Plan, given(options, *Plan.model_fields), "An option")
     found = run_crimes(options.inputs, options.output, plan, device=options.device, on_progress=console.progress)
     if options.json:
         console.json(found.rows)

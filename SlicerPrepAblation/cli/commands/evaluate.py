@@ -9,6 +9,7 @@ from SlicerPrepAblation.cli.options import check_new_table, pool_from
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.evaluation.statistics.score_table import TRAINED_ON
 from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.results.folder import scheme_of_results
 from SlicerPrepAblation.workflows.evaluate import COLUMNS, evaluate
@@ -40,20 +41,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if options.json:
         console.json(evaluation.rows())
     elif evaluation.scores:
-        console.table(
-            ["case", "region", "Dice", "HD95, mm", "predicted, mL", "reference, mL", "outcome"],
-            (
-                [
-                    case,
-                    region,
-                    f"{s.dice:.3f}",
-                    *(f"{x:.1f}" for x in (s.hd95_mm, s.predicted_ml, s.reference_ml)),
-                    s.outcome + ", trained on" * (case in evaluation.trained_on),
-                ]
-                for case, regions in evaluation.scores.items()
-                for region, s in regions.items()
-            ),
-        )
+        titles = ["case", "region", "Dice", "HD95, mm", "predicted, mL", "reference, mL", "outcome"]
+        console.table(titles, map(_cells, evaluation.rows()))
         if summary := evaluation.summary():
             show_summary(summary, console)
     if evaluation.scores and evaluation.failures:
@@ -61,3 +50,8 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     if evaluation.scores and options.output:
         write_table(options.output, COLUMNS, evaluation.rows())
     return len(evaluation.scores), len(evaluation.failures)
+
+
+def _cells(row: dict) -> list[str]:
+    sizes = (f"{row[name]:.1f}" for name in ("hd95_mm", "predicted_ml", "reference_ml"))
+    return [row["case"], row["region"], f"{row['dice']:.3f}", *sizes, row["outcome"] + ", trained on" * row[TRAINED_ON]]

@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from SlicerPrepAblation.cli.arguments import add_input
+from SlicerPrepAblation.cli.arguments import add_input, add_sequences
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.options import given
 from SlicerPrepAblation.cli.outcomes import counted
 from SlicerPrepAblation.cli.processing import add_processing_options, process
 from SlicerPrepAblation.core.choices import FUSION_METHODS
-from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.storage.schema import validated
 from SlicerPrepAblation.workflows.fuse import Fusion, fuse
@@ -16,9 +16,7 @@ from SlicerPrepAblation.workflows.fuse import Fusion, fuse
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser)
-    parser.add_argument(
-        "--sequences", nargs="+", type=Sequence, choices=list(Sequence), help="two or more (default: flair t1ce)"
-    )
+    add_sequences(parser, "two or more (default: flair t1ce)")
     methods = "; ".join(f"{name}: {meaning}" for name, meaning in FUSION_METHODS.items())
     parser.add_argument("--method", choices=FUSION_METHODS, help=f"{methods} (default: uncentred)")
     parser.add_argument("--save-aligned", action="store_true", help="also save the aligned scans")
@@ -26,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
-    step = validated(Fuse, {name: v for name in ("sequences", "method") if (v := getattr(options, name))}, "An option")
+    step = validated(Fuse, given(options, "sequences", "method"), "An option")
     outcomes = process(partial(fuse, step=step, save_aligned=options.save_aligned), options, console)
     if not options.json and (records := [one.record for one in outcomes if isinstance(one.record, Fusion)]):
         console.table(

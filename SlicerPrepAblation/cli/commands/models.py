@@ -2,9 +2,10 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_card, add_json
+from SlicerPrepAblation.cli.arguments import add_action, add_card, add_json
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import model_named
 from SlicerPrepAblation.cli.summary import show_summary
@@ -22,11 +23,8 @@ _MODEL = "a bundled model, a model folder, a MONAI bundle's folder or a TorchScr
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's actions and their arguments."""
-    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+    action = partial(add_action, parser.add_subparsers(dest="action", metavar="ACTION"))
     parser.set_defaults(folder=None, json=False)
-
-    def action(name: str, purpose: str) -> ArgumentParser:
-        return actions.add_parser(name, help=purpose, description=purpose)
 
     listing = action("list", "List the bundled models, and those in a folder.")
     listing.add_argument("folder", type=Path, nargs="?", metavar="DIR", help="a folder of model folders")
@@ -91,18 +89,11 @@ def _networks(options: Namespace, console: Console) -> None:
     if options.json:
         console.json([size._asdict() for size in sizes])
         return
-    console.table(
-        ["network", "size", "parameters", "with ordinary convolutions"],
-        (
-            [
-                s.network,
-                s.size,
-                f"{s.parameters:,}",
-                f"{s.ordinary:,} ({s.ordinary / s.parameters:.1f} times)" if s.ordinary else "",
-            ]
-            for s in sizes
-        ),
-    )
+    rows = []
+    for one in sizes:
+        ordinary = f"{one.ordinary:,} ({one.ordinary / one.parameters:.1f} times)" if one.ordinary else ""
+        rows.append([one.network, one.size, f"{one.parameters:,}", ordinary])
+    console.table(["network", "size", "parameters", "with ordinary convolutions"], rows)
 
 
 def _describe(options: Namespace, console: Console) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.arguments import add_json, add_series
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.summary import NO_REPORT
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.workflows.report import complete
 
@@ -22,7 +23,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     failed = bool(lacking)
     if not (options.result / file_names.REPORT).exists():
         failed |= not options.series
-        lacking.append("There is no report, because the case was segmented without --save-aligned.")
+        lacking.append(NO_REPORT)
     for cause in lacking:
         console.warn(f"{result.case}: {cause}")
     if options.json:

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_device, add_json, add_labels
+from SlicerPrepAblation.cli.arguments import add_action, add_device, add_json, add_labels
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import model_named
+from SlicerPrepAblation.cli.options import given, model_named
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
 from SlicerPrepAblation.datasets.inputs import find_cases
@@ -22,10 +22,7 @@ from SlicerPrepAblation.storage.schema import validated
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
-
-    def action(name: str, purpose: str) -> ArgumentParser:
-        return actions.add_parser(name, help=purpose, description=purpose)
+    action = partial(add_action, parser.add_subparsers(dest="action", required=True, metavar="ACTION"))
 
     create = action("create", "Create a blinded reading study from any mix of automatic and manual masks.")
     _add_masks(create)
@@ -41,8 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--rater", action="append", metavar="NAME", help="who will review; repeat it for each (default: reviewer)"
     )
     queue.add_argument(
-        "--region",
-        help="the region to compare them in, such as WT (default: TC for gliomas, else the first)",
+        "--region", help="the region to compare them in, such as WT (default: TC for gliomas, else the first)"
     )
     queue.add_argument(
         "--below", type=float, default=DEFAULT_AGREEMENT, metavar="DICE", help="queue under this (default: %(default)s)"
@@ -189,7 +185,7 @@ def _retrain(responses: Responses, options: Namespace, console: Console) -> None
 
     content = {
         "start": {"model": model_named(options.start), "layers": options.layers},
-        "optimisation": {"seed": options.seed} | ({} if options.steps is None else {"steps": options.steps}),
+        "optimisation": given(options, "seed", "steps"),
     }
     done = retrain(
         responses,

@@ -3,12 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_card, add_device, add_input, add_json, add_pool
+from SlicerPrepAblation.cli.arguments import add_card, add_device, add_input, add_json, add_pool, add_sequences
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.options import cases_from, model_named, pool_from
-from SlicerPrepAblation.cli.outcomes import counted, outcome_teller
+from SlicerPrepAblation.cli.outcomes import counted, show_outcome
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import Sequence
@@ -33,9 +34,7 @@ def add_model_options(parser: ArgumentParser) -> None:
         help=f"a bundled model, a model folder, a MONAI bundle or a TorchScript file (default: {DEFAULT_MODEL})",
     )
     add_card(parser)
-    parser.add_argument(
-        "--sequences", nargs="+", type=Sequence, choices=list(Sequence), help="use only these (default: all there are)"
-    )
+    add_sequences(parser, "use only these (default: all there are)")
     parser.add_argument(
         "--grade", type=Grade, choices=list(Grade), help="for a model that uses the grade, unless a table states it"
     )
@@ -72,7 +71,7 @@ def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tu
             mask_only=options.mask_only,
             pool=pool,
             on_progress=console.progress,
-            on_outcome=outcome_teller(console),
+            on_outcome=partial(show_outcome, console),
             on_notice=console.warn,
         )
     if options.json:

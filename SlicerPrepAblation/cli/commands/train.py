@@ -4,13 +4,12 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_device, add_labels, add_recipe
+from SlicerPrepAblation.cli.arguments import add_device, add_labels, add_recipe, add_sequences
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import model_named
+from SlicerPrepAblation.cli.options import given, model_named
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.choices import FUSION_METHODS, NETWORKS, PRESETS
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.storage.schema import settings_in, validated
 from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
@@ -28,13 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--size", choices=["small", "paper"], help="the network's size (default: small, which trains on a CPU)"
     )
-    parser.add_argument(
-        "--sequences",
-        nargs="+",
-        type=Sequence,
-        choices=list(Sequence),
-        help="the network's inputs (default: all there are)",
-    )
+    add_sequences(parser, "the network's inputs (default: all there are)")
     add_recipe(parser, required=False)
     parser.add_argument("--fusion", choices=FUSION_METHODS, help="add a channel that fuses FLAIR and T1CE")
     parser.add_argument(
@@ -77,25 +70,21 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 def _settings(options: Namespace) -> Settings:
     """Read the settings file, and lay the options over it. Paths in the file are relative to it."""
 
-    def given(*names: str) -> dict[str, object]:
-        return {name: value for name in names if (value := getattr(options, name)) is not None}
-
     content = settings_in(options.settings) if options.settings else {}
-    changes = given("sequences", "spacing_mm", "recipe", "fusion", "grade")
-    changes["optimisation"] = given("preset", "steps", "epochs", "patience", "seed")
+    changes = given(options, "sequences", "spacing_mm", "recipe", "fusion", "grade")
+    changes["optimisation"] = given(options, "preset", "steps", "epochs", "patience", "seed")
     if options.recipe and Path(options.recipe).is_file():
         changes["recipe"] = str(Path(options.recipe).absolute())
     if options.network or options.size:
-        changes["network"] = given("size") | ({"name": options.network} if options.network else {})
+        changes["network"] = given(options, "size") | ({"name": options.network} if options.network else {})
     if options.start:
         model = model_named(options.start)
-        changes["start"] = given("layers") | {
-            "model": model if model in bundled_models() else str(Path(model).absolute())
-        }
+        model = model if model in bundled_models() else str(Path(model).absolute())
+        changes["start"] = given(options, "layers") | {"model": model}
     elif options.layers:
         if "start" not in content:
             raise InputError("--layers is for fine-tuning. Name the starting model with --from.")
-        changes["start"] = given("layers")
+        changes["start"] = given(options, "layers")
     check_spacing(content := merged(content, changes))
     source, folder = (options.settings.name, options.settings.parent) if options.settings else ("An option", Path())
     return validated(Settings, content, source, folder)

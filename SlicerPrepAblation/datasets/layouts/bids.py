@@ -34,11 +34,9 @@ def read_name(path: Path) -> ParsedName | None:
     if name[3] in _MASK_SUFFIXES:
         what = entities.get("label") or entities.get("desc")
         is_reference = is_word(what, _LESION) if what else name[3] == "seg"
-        return (
-            ParsedName(owner, mask=MaskCertainty.STATED)
-            if is_reference
-            else ParsedName(owner, kind="a mask of something else")
-        )
+        if is_reference:
+            return ParsedName(owner, mask=MaskCertainty.STATED)
+        return ParsedName(owner, kind="a mask of something else")
     if not (sequence := _SUFFIXES.get(name[3]) or sequence_called(name[3])):
         return ParsedName(owner)
 

@@ -98,9 +98,8 @@ def _ambiguous_files(files: dict[Path, ParsedName]) -> dict[Sequence, list[Path]
     for sequence in Sequence:
         clear = {path: parsed for path, parsed in files.items() if _is_clear(parsed, sequence)}
         paths = [path for path, parsed in clear.items() if parsed.rank == min(r.rank for r in clear.values())]
-        are_forms = len({clear[path].spelling for path in paths}) == 1 and len(set(map(image_stem, paths))) == len(
-            paths
-        )
+        spellings, stems = {clear[path].spelling for path in paths}, set(map(image_stem, paths))
+        are_forms = len(spellings) == 1 and len(stems) == len(paths)
         if not (are_forms or all(are_copies(ImageFile(paths[0]), ImageFile(path)) for path in paths[1:])):
             ambiguous[sequence] = paths
     return ambiguous

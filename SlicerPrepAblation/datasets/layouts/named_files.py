@@ -159,11 +159,8 @@ def _by_owner(found: Files, folder_name: str) -> dict[str, Files]:
     aliases = {without_ending(owner, PROCESSING): owner for owner in owners} | {owner: owner for owner in owners}
     groups: dict[str, Files] = defaultdict(dict)
     for path, parsed in found.items():
-        own = (
-            parsed
-            if parsed.mask is None or parsed.owner in aliases
-            else _with_scans_owner(path, parsed, aliases, folder_name)
-        )
+        is_stray_mask = parsed.mask is not None and parsed.owner not in aliases
+        own = _with_scans_owner(path, parsed, aliases, folder_name) if is_stray_mask else parsed
         prefixes = [one for one in _prefixes(path.name) if one in owners]
         has_no_owner = own.kind or (own.mask is not None and not own.owner and not own.rest)
         if own.owner in aliases:

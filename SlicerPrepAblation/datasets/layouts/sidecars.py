@@ -28,7 +28,7 @@ def read_json(path: Path) -> dict:
 
 def sidecar_of(image: Path) -> dict:
     """Read an image's sidecar. The result is empty if there is none."""
-    path = image.with_name(f"{re.sub(_RESLICED, '', image_stem(image) or '')}.json")
+    path = image.with_name(f"{_stem(image)}.json")
     return read_json(path) if path.is_file() else {}
 
 

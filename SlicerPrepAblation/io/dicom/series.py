@@ -130,11 +130,9 @@ class Series:
                         f"the pixels of slice {slice_of[frames[0]] + 1} can't be read: its file is truncated, "
                         "damaged or compressed in an unknown way. Export the series again, uncompressed."
                     ) from error
-        return (
-            self.grid().image(unsheared(voxels, grid, nearest=False))
-            if is_sheared(grid, _ROUNDING)
-            else grid.image(voxels)
-        )
+        if is_sheared(grid, _ROUNDING):
+            return self.grid().image(unsheared(voxels, grid, nearest=False))
+        return grid.image(voxels)
 
 
 def _decode(path: Path, frames: list[Frame]) -> np.ndarray:

@@ -131,6 +131,7 @@ class _Run:
         return CaseOutcome(case.name, "failed", cause)
 
     def earlier_result(self, case: str) -> Result | None:
+        """Read a case's result, if it has one that is not damaged."""
         with suppress(InputError):
             return self.results.record(case)
         return None
@@ -147,7 +148,7 @@ class _Run:
                 return self._outcome("kept", earlier, [*new_warnings, _SPARED, *notes])
         with self.results.draft(name) as draft:
             result = job.run(predictor, draft)
-            differs = earlier is not None and _essence(earlier) != _essence(result)
+            differs = earlier is not None and _identity(earlier) != _identity(result)
             shelf = self.results.publish(name, draft, keep_earlier=differs)
         moved = f"An earlier result, of other scans, model, options or code, was moved to {shelf}."
         return self._outcome("done", result, [moved] if shelf else [])
@@ -166,6 +167,6 @@ class _Run:
         return CaseOutcome(result.case, status, message, folder, *figures)
 
 
-def _essence(result: Result) -> object:
+def _identity(result: Result) -> object:
     """Return what two results must share for the one to replace the other without a trace."""
     return result.model.fingerprint, result.fingerprints, result.files.get(MASK)

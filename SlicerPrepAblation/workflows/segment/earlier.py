@@ -48,10 +48,13 @@ def survives(result: Result, error: Exception, case: Case, request: Request) -> 
 def _is_another_request(result: Result, case: Case, request: Request) -> bool:
     """Tell whether the run had another model, left out a scan, or added a brain mask or a grade."""
     had_brain = any(step.findings.get("given") for step in result.steps)
-    grade = case.columns.get("grade", "") if request.model.card.grading else ""
+    try:
+        has_new_grade = bool(request.model.card.grading) and case.grade not in (None, result.grade)
+    except InputError:  # No result can have been made with a grade that can't be read.
+        has_new_grade = True
     return (
         request.model.fingerprint != result.model.fingerprint
         or any(sequence not in case.with_only(request.sequences).scans for sequence in result.inputs)
         or (case.brain is not None and not had_brain)
-        or grade not in ("", result.grade)
+        or has_new_grade
     )
