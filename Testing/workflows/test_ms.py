@@ -58,6 +58,6 @@ def test_a_thick_slice_flair_with_its_skull_is_enough(tmp_path):
 
 
 def test_the_report_cites_only_the_patients_behind_its_figures(raw_result):
-    """Four of the nine have a T1."""
+    """Eight of the fourteen have a T1."""
     report = (raw_result / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r"On (\d+) validation patients", report) in ([], ["4"])
+    assert re.findall(r"On (\d+) validation patients", report) in ([], ["8"])
