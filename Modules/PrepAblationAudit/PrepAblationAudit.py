@@ -19,7 +19,7 @@ from SlicerPrepAblation.bridge.module import Module
 class PrepAblationAudit(Module, ScriptedLoadableModule):
     TITLE = _("PrepAblation Audit")
     PURPOSE = _("Looks for zero-padding, lossy compression and other earlier processing in a volume or a cohort.")
-    SECTION = "audit"
+    MANUAL_PAGE = "researcher/audit.md#in-slicer"
     CREDIT = _("The experiments are those of Shimron et al. (PNAS 2022).")
     ALSO_NEEDS = ("Plots",)
 

@@ -19,7 +19,7 @@ from SlicerPrepAblation.bridge.module import Module
 class PrepAblationFusion(Module, ScriptedLoadableModule):
     TITLE = _("PrepAblation Fusion")
     PURPOSE = _("Combines two or more sequences into one map, by their first singular vector inside the brain.")
-    SECTION = "fusion"
+    MANUAL_PAGE = "researcher/preprocessing.md#in-slicer"
 
 
 class PrepAblationFusionLogic(module.Logic):

@@ -20,7 +20,7 @@ from SlicerPrepAblation.storage import file_names
 class PrepAblationPreprocess(Module, ScriptedLoadableModule):
     TITLE = _("PrepAblation Preprocess")
     PURPOSE = _("Choose and tune preprocessing steps, and compare a study before and after them.")
-    SECTION = "preprocess"
+    MANUAL_PAGE = "researcher/preprocessing.md#in-slicer"
     CREDIT = _("The atlas is nilearn's ICBM152 2009a (Fonov et al.).")
     ALSO_NEEDS = ("Plots",)
 

@@ -19,7 +19,7 @@ from SlicerPrepAblation.bridge.module import Module
 class PrepAblationReview(Module, ScriptedLoadableModule):
     TITLE = _("PrepAblation Review")
     PURPOSE = _("Rate masks without knowing who made them, correct them, and fine-tune a model on the result.")
-    SECTION = "review"
+    MANUAL_PAGE = "researcher/review.md"
     CREDIT = _("The queue of disagreements follows Rebsamen et al. (2019).")
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class PrepAblationSegment(Module, ScriptedLoadableModule):
     TITLE = _("PrepAblation Segment")
     PURPOSE = _("Segments a glioma or MS lesions in a brain MRI. Choose a patient, press Segment, and check the mask.")
-    SECTION = "segmenting"
+    MANUAL_PAGE = "clinician/slicer.md#segmenting"
     CREDIT = _("Each model's card credits its training data.")
     ALSO_NEEDS = ("SampleData",)
 

@@ -19,7 +19,7 @@ from SlicerPrepAblation.bridge.module import Module
 class PrepAblationStudy(Module, ScriptedLoadableModule):
     TITLE = _("PrepAblation Study")
     PURPOSE = _("Shows which steps, sequences and training data matter on your own patients.")
-    SECTION = "study"
+    MANUAL_PAGE = "researcher/experiments.md#in-slicer"
     CREDIT = _("The templates follow the papers that they name.")
     ALSO_NEEDS = ("Plots", "Tables")
 

@@ -1,4 +1,4 @@
-"""Small Qt helpers. They use only calls that PythonQt and PySide treat alike; `docs/development.md` lists the rules."""
+"""Small Qt helpers. They use only calls that PythonQt and PySide treat alike, as the developers' manual asks."""
 
 import html
 import subprocess

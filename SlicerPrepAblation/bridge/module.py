@@ -36,19 +36,19 @@ class Module(ScriptedLoadableModule):
     The subclass must name `ScriptedLoadableModule` as a base too, or Slicer won't find it in a dropped folder.
 
     Attributes:
-        SECTION: The heading in the manual that the help links to.
+        MANUAL_PAGE: The page of the manual that the help links to.
         ALSO_NEEDS: Slicer's modules that it depends on, beyond the usual ones.
     """
 
     TITLE: str
     PURPOSE: str
-    SECTION: str
+    MANUAL_PAGE: str
     CREDIT = ""
     ALSO_NEEDS: Sequence[str] = ()
 
     def __init__(self, parent: object) -> None:
         super().__init__(parent)
-        link = f'<a href="{HOME_PAGE}/blob/main/docs/slicer.md#{self.SECTION}">{_("The manual")}</a>'
+        link = f'<a href="{HOME_PAGE}/blob/main/docs/{self.MANUAL_PAGE}">{_("The manual")}</a>'
         self.parent.title = self.TITLE
         self.parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
         self.parent.dependencies = [*_DEPENDENCIES, *self.ALSO_NEEDS]

@@ -39,7 +39,7 @@ def find_model(name_or_path: str | Path, card: Path | None = None) -> ModelFiles
         if not (card := card or path.with_suffix(".json")).is_file():
             raise InputError(
                 f"{path.name} needs a card that says what it takes and gives. Put one beside it as {card.name}, "
-                "or name one with --card; docs/models.md has an example."
+                "or name one with --card; docs/researcher/training.md has an example."
             )
         return ModelFiles("torchscript", card, path)
     if card:

@@ -1,4 +1,4 @@
-"""A network as a card or a settings file describes it. `docs/networks.md` gives the sources of the sizes."""
+"""A network as a card or a settings file describes it. The manual gives the sources of the sizes."""
 
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 

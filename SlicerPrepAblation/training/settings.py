@@ -1,4 +1,4 @@
-"""The settings of a training run. `docs/training.md` gives the sources of the presets."""
+"""The settings of a training run. `docs/researcher/training.md` gives the sources of the presets."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self

@@ -31,7 +31,7 @@ def script(app, code):
 
 
 def test_the_manuals_script_runs_and_the_other_logics_take_its_scans(app):
-    (example,) = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs" / "slicer.md").read_text(), re.S)
+    (example,) = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs" / "developer" / "scripting.md").read_text(), re.S)
     assert script(app, f"{example}value = result.node.GetName()") == "Synthetic demo mask"
     assert app.ask("masks_in_views()") == ["Synthetic demo mask"]
     scans = "{name: slicer.util.getNode(f'Synthetic demo {name}') for name in ('FLAIR', 'T1CE')}"
