@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_conventions import segment_called
 from SlicerPrepAblation.core.label_schemes import stored_scheme
@@ -13,7 +14,13 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import sketches_match
 from SlicerPrepAblation.models.network_specs import ExternalSpec, NetworkSpec
-from SlicerPrepAblation.models.pseudonyms import command_without_names, is_listed, names_in_clear, pseudonyms
+from SlicerPrepAblation.models.pseudonyms import (
+    command_without_names,
+    is_listed,
+    names_in_clear,
+    pseudonyms,
+    without_visits,
+)
 from SlicerPrepAblation.preprocessing.named_recipes import NamedRecipe
 from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
@@ -163,13 +170,21 @@ class Card(ExtensibleSchema):
         """Return those of a case's sequences that the model would use. A case that lacks a needed one is refused."""
         return case.inputs(self.sequences, self.needs_one_of)
 
+    def check_grade(self, grade: Grade | None) -> None:
+        """Refuse a case of one grade if the model is for the other only."""
+        if isinstance(self.grading, ForOneGrade) and grade not in (None, self.grading.grade):
+            raise InputError(
+                f"its grade is {grade}, and this model is for {self.grading.grade} only. Use another model."
+            )
+
     def shareable(self) -> Self:
         """Return a copy with pseudonyms for the patients, and without their names in the training command."""
         training, validation = self.training, self.validation
         names = names_in_clear([*(training.patients if training else ()), *(validation.patients if validation else ())])
         seed = training.scans if training else self.about.name
         if training:
-            patients, command = pseudonyms(training.patients, seed), command_without_names(training.command, names)
+            patients = pseudonyms(without_visits(training.patients), seed)
+            command = command_without_names(training.command, names)
             training = training.model_copy(update={"patients": patients, "command": command})
         if validation:
             validation = validation.model_copy(update={"patients": pseudonyms(validation.patients, seed)})

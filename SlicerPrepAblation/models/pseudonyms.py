@@ -21,16 +21,21 @@ def pseudonyms(patients: Iterable[str], seed: object) -> tuple[str, ...]:
     return tuple(sorted({one if _PSEUDONYM.fullmatch(one) else _pseudonym(one.casefold(), salt) for one in patients}))
 
 
+def without_visits(listed: Iterable[str]) -> list[str]:
+    """Reduce the case names in a card's list to their patients. A visit can't be removed once the name is hashed."""
+    return [one if _PSEUDONYM.fullmatch(one) else patient_in(one) for one in listed]
+
+
 def names_in_clear(listed: Iterable[str]) -> list[str]:
     """Return the entries of a card's list that are names, not pseudonyms, as in the cards of release 0.1.0."""
     return [one for one in listed if not _PSEUDONYM.fullmatch(one)]
 
 
 def is_listed(patient: str, listed: Collection[str]) -> bool:
-    """Tell whether a patient is in a card's list, by pseudonym or by name, whatever the letter case."""
+    """Tell whether a patient is in a card's list, by pseudonym or by name, whatever the visit and the letter case."""
     salts = {found[1] for one in listed if (found := _PSEUDONYM.fullmatch(one))}
-    names = {name.casefold() for one in names_in_clear(listed) for name in (one, patient_in(one))}
-    return patient.casefold() in names or any(_pseudonym(patient.casefold(), salt) in listed for salt in salts)
+    names, known = {patient.casefold(), patient_in(patient).casefold()}, set(map(str.casefold, without_visits(listed)))
+    return not known.isdisjoint(names) or any(_pseudonym(name, salt) in known for name in names for salt in salts)
 
 
 def command_without_names(command: str, patients: Collection[str]) -> str:

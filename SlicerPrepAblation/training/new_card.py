@@ -11,7 +11,7 @@ from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Pr
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
 from SlicerPrepAblation.models.network_specs import ExternalSpec, TorchScriptSpec
-from SlicerPrepAblation.models.pseudonyms import command_without_names, is_listed, pseudonyms
+from SlicerPrepAblation.models.pseudonyms import command_without_names, is_listed, pseudonyms, without_visits
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
@@ -102,15 +102,13 @@ def _prediction(own: Prediction, start: Model | None, scheme: LabelScheme) -> Pr
     """
     if start is None:
         return own
-    reset = (
-        {}
-        if scheme.regions[0] == start.card.scheme.regions[0]
-        else Prediction().model_dump(include={"min_confidence", "spared_from_ml", "review_below"})
-    )
+    limits = Prediction().model_dump(include={"min_confidence", "spared_from_ml", "review_below"})
+    reset = {} if scheme.regions[0] == start.card.scheme.regions[0] else limits
     return start.card.prediction.model_copy(update=reset | own.model_dump(exclude_unset=True))
 
 
 def _inputs_and_network(card: Card) -> tuple:
+    """What fine-tuning can't change: the architecture, and the inputs that it has beside the sequences."""
     return (
         card.network.model_dump(exclude={"dropout"}),
         has_step(card.recipe, Fuse),
@@ -131,20 +129,16 @@ def provenance(own: Provenance, start: Model | None) -> Provenance:
 
 def training_record(cases: list[LabelledCase], settings: Optimisation, start: Model | None, command: str) -> Training:
     """Return the part of the card that says how the model was trained, and on whom."""
-    before = start.card.training if start else None
-    earlier = before.patients if before else ()
-    patients = {k.case.patient_key: k.case.patient for k in cases if not is_listed(k.case.patient, earlier)}
-    scans = sorted(
-        {*(one for labelled in cases for one in labelled.identifiers.voxels), *(before.scans if before else ())}
-    )
-    sketches = {
-        *(one for labelled in cases for one in labelled.identifiers.sketches),
-        *(before.sketches if before else ()),
+    before = (start and start.card.training) or Training(command="", optimisation={}, patients=(), versions={})
+    patients = {
+        one.case.patient_key: one.case.patient for one in cases if not is_listed(one.case.patient, before.patients)
     }
+    scans = sorted({scan for one in cases for scan in one.identifiers.voxels}.union(before.scans))
+    sketches = {sketch for one in cases for sketch in one.identifiers.sketches}.union(before.sketches)
     return Training(
-        command=command_without_names(command, {name for k in cases for name in (k.case.name, k.case.patient)}),
+        command=command_without_names(command, {name for one in cases for name in (one.case.name, one.case.patient)}),
         optimisation=settings.model_dump(mode="json"),
-        patients=pseudonyms([*patients.values(), *earlier], scans),
+        patients=pseudonyms([*patients.values(), *without_visits(before.patients)], scans),
         scans=tuple(scans),
         sketches=tuple(sorted(sketches)),
         started_from=start.card.about.name if start else None,
@@ -154,7 +148,7 @@ def training_record(cases: list[LabelledCase], settings: Optimisation, start: Mo
 
 def check_grades(cases: list[LabelledCase]) -> dict[Grade, int]:
     """Return the number of patients of each grade, and refuse a cohort with too few of either."""
-    counts = {grade: len({k.case.patient_key for k in cases if k.grade == grade}) for grade in Grade}
+    counts = {grade: len({one.case.patient_key for one in cases if one.grade == grade}) for grade in Grade}
     if (count := min(counts.values())) < MIN_PATIENTS_PER_GRADE:
         raise InputError(
             f"Using the grade needs at least {MIN_PATIENTS_PER_GRADE} training patients of each, and the table's "
@@ -166,5 +160,5 @@ def check_grades(cases: list[LabelledCase]) -> dict[Grade, int]:
 def grade_rule(cases: list[LabelledCase]) -> ModelPerGrade:
     """Fit the rule by which a model per grade chooses a network when no grade is stated."""
     counts = check_grades(cases)
-    shares = {g: [enhancing_share(read_reference(k.case)) for k in cases if k.grade == g] for g in Grade}
+    shares = {g: [enhancing_share(read_reference(one.case)) for one in cases if one.grade == g] for g in Grade}
     return fit_grade_rule(shares, counts)

@@ -13,11 +13,14 @@ from support.images import save_nifti
 from support.small_model import SHAPE, patients_in, settings_with, write_cohort
 from support.small_study import write_study
 
+from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.patients import patient_in
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.training.leaks import Identifiers, duplicates_among
+from SlicerPrepAblation.training.new_card import training_record
+from SlicerPrepAblation.training.settings import Optimisation
 from SlicerPrepAblation.workflows.train import train
 
 AFFINE = np.diag([2, 2, 2, 1])
@@ -113,6 +116,20 @@ def test_a_model_knows_its_patients_and_names_none(hospital_model):
     plain_hash = hashlib.sha256(b"mrn4455667").hexdigest()[:8]
     assert not any(secret in text for secret in ("4455667", "9988776", "quimby", plain_hash))
     assert [is_listed(one, card.training.patients) for one in ("mrn4455667", "MRN9988776")] == [True, False]
+
+
+def test_a_patient_listed_by_one_visit_is_known_by_the_others_once_the_names_are_hashed():
+    glioma = open_model("glioma")
+    assert "BraTS-SSA-00002-000" in glioma.card.training.patients
+    cases = [
+        Case("BraTS-SSA-00002-001", {}),
+        Case("BraTS-SSA-00002-000", {}, columns={"patient": "someone"}),
+        Case("BraTS-SSA-99999-000", {}),
+    ]
+    imported, tuned = glioma.card.shareable().training, training_record([], Optimisation(), glioma, "")
+    for training in (glioma.card.training, imported, tuned):
+        assert [training.knows(case, ()) for case in cases] == ["by its name", "by its name", ""]
+    assert not any("brats" in one.casefold() for one in imported.patients + tuned.patients)
 
 
 def test_a_card_with_names_still_knows_them_and_loses_them_when_passed_on(hospital_model, tmp_path, prepablation):
