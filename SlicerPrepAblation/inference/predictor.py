@@ -17,7 +17,7 @@ from SlicerPrepAblation.inference.onnx_runtime import OnnxRuntime
 from SlicerPrepAblation.inference.runtime import Runtime, sigmoid
 from SlicerPrepAblation.inference.windows import sliding_window_inference
 from SlicerPrepAblation.inference.zooming import coarse_to_fine_inference
-from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput, ModelPerGrade
+from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade
 from SlicerPrepAblation.models.devices import usable_device
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import enhancing_share, grade_sign, with_grade
@@ -79,8 +79,7 @@ class Predictor:
         """
         grading = self.card.grading
         grade = grade if grading else None
-        if isinstance(grading, ForOneGrade) and grade not in (None, grading.grade):
-            raise InputError(f"its grade is {grade}, and this model is for {grading.grade} only. Use another model.")
+        self.card.check_grade(grade)
         first = self._segment(prepared, grade, ignored)
         if grade or ignored or not isinstance(grading, ModelPerGrade) or not first.mask.labels.any():
             return replace(first, grade=grade, grade_from="stated" if grade else None)

@@ -53,7 +53,6 @@ class ZoomNet(Network):
     def __init__(self, channels: int, regions: int, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.regions = regions
-        self.side_multiple = 2 ** len(widths)
         self.encoder = nn.ModuleList(
             nn.Sequential(_convolution(inputs, width, 2 if level else 1), _convolution(width, width))
             for level, (inputs, width) in enumerate(itertools.pairwise([channels, *widths]))
@@ -144,7 +143,7 @@ class ZoomNet(Network):
         return coarse + self.head(stacked.contiguous(memory_format=torch.channels_last_3d))
 
     def forward(self, images: Tensor) -> Tensor:
-        """Return logits for every voxel. Each side of `images` must be a multiple of `side_multiple`."""
+        """Return logits for every voxel. Each side of `images` must be a multiple of 2 ** len(widths)."""
         features = self.locate(functional.avg_pool3d(images, 2))
         likeliest = functional.interpolate(features[:, : self.regions].amax(1, keepdim=True), scale_factor=2.0)
         return self.refine(images, features).masked_fill(likeliest <= CANDIDATE_LOGIT, SURELY_NOT)

@@ -23,11 +23,9 @@ Pictures = dict[str, list[Picture]]
 def draw_pictures(mask: Mask, state: CaseState) -> Pictures:
     """Draw the mask on the scans, the alignment and the brain mask, for a case's report."""
     renderer = SliceRenderer(state)
-    shown: list[Sequence] = [s for s in (Sequence.T1CE, Sequence.FLAIR) if s in state.scans] or [
-        state.reference.sequence
-    ]
+    shown: list[Sequence] = [sequence for sequence in (Sequence.T1CE, Sequence.FLAIR) if sequence in state.scans]
     return {
-        "overlays": renderer.overlays(mask, shown),
+        "overlays": renderer.overlays(mask, shown or [state.reference.sequence]),
         "alignment": renderer.alignment(),
         "stripping": renderer.stripping(),
     }

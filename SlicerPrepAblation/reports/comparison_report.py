@@ -9,11 +9,9 @@ from SlicerPrepAblation.evaluation.statistics.divergence import RULES
 from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
 from SlicerPrepAblation.io.tables import table_bytes
 from SlicerPrepAblation.reports import score_plots
-from SlicerPrepAblation.reports.figures import data_url
-from SlicerPrepAblation.reports.pages import render_page
+from SlicerPrepAblation.reports.pages import data_url, render_page
 from SlicerPrepAblation.reports.pictures import Picture
 from SlicerPrepAblation.storage.file_names import COMPARISON_TABLE, REPORT, folder_name
-from SlicerPrepAblation.storage.versions import versions
 
 # Beyond these, the report would be unreadable; the tables are still complete.
 MAX_PLOTTED_REGIONS = 4
@@ -60,19 +58,12 @@ def report_files(analysis: Analysis, background: Background) -> dict[str, bytes]
         level=1 - ALPHA,
         large=LARGE_CHANGE,
         rules=list(RULES),
-        versions=versions(),
     )
     columns = [column.name for column in fields(Comparison)]
     tables = {
         COMPARISON_TABLE: (columns, list(map(asdict, rows))),
-        "tables/groups.csv": (
-            ["group", *columns],
-            [{"group": g} | asdict(r) for g, own in groups.items() for r in own],
-        ),
-        "tables/controls.csv": (
-            ["control", *columns],
-            [{"control": c} | asdict(r) for c, own in analysis.controls.items() for r in own],
-        ),
+        "tables/groups.csv": (["group", *columns], _stacked("group", groups)),
+        "tables/controls.csv": (["control", *columns], _stacked("control", analysis.controls)),
         "tables/metrics.csv": (list(dict.fromkeys(name for row in metrics for name in row)), metrics),
         "tables/divergence.csv": (["arm", *RULES], [{"arm": arm} | kl for arm, kl in background.divergences.items()]),
     }
@@ -81,6 +72,11 @@ def report_files(analysis: Analysis, background: Background) -> dict[str, bytes]
         | {path: table_bytes(*content) for path, content in tables.items() if content[1]}
         | {f"figures/{name}.svg": drawing.encode() for name, drawing in figures.items()}
     )
+
+
+def _stacked(column: str, comparisons: dict[str, list[Comparison]]) -> list[dict]:
+    """Make one table of several lists of comparisons, with each list's name in `column`."""
+    return [{column: name} | asdict(row) for name, own in comparisons.items() for row in own]
 
 
 def _mean_metrics(region: str, arms: dict[str, ArmScores]) -> list[dict[str, object]]:

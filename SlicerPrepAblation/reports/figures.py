@@ -1,6 +1,5 @@
 """Plots that are the same on every run, and show users' text as text."""
 
-import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,9 +41,3 @@ def png(drawn: Figure) -> bytes:
     """A figure as the content of a PNG file."""
     drawn.savefig(file := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
     return file.getvalue()
-
-
-def data_url(picture: str | bytes) -> str:
-    """The source of an `img` that needs no other file, from `svg` or `png`."""
-    kind, content = ("svg+xml", picture.encode()) if isinstance(picture, str) else ("png", picture)
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -10,6 +10,7 @@ _COLUMNS = ["step", "training_loss", "held_out_loss"]
 
 
 def write_learning_curve(curve: Sequence[tuple[int, float, float | None]], folder: Path) -> None:
+    """Write `learning_curve.csv` and `learning_curve.svg` from (step, training loss, held-out loss) points."""
     write_table(folder / "learning_curve.csv", _COLUMNS, (dict(zip(_COLUMNS, point, strict=True)) for point in curve))
     steps, training, held_out = zip(*curve, strict=True)
     with figure(6, 3.5) as drawn:

@@ -1,6 +1,5 @@
-"""Slices of a study as pictures, seen as radiologists see them: the patient's left is on the right."""
+"""Slices of a case as pictures, seen as radiologists see them: the patient's left is on the right."""
 
-import base64
 import io
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import deepest_voxel, outline
 from SlicerPrepAblation.preprocessing.case_state import CaseState
+from SlicerPrepAblation.reports.pages import data_url
 
 PIXELS = 384
 MARGIN_MM = 28
@@ -42,8 +42,7 @@ class SliceRenderer:
     """Draws a case's scans as square slices along the working grid's axes, framed on the brain."""
 
     def __init__(self, state: CaseState) -> None:
-        self.state = state
-        self.axes = np.reshape(state.grid.direction, (3, 3))
+        self.state, self.axes = state, state.grid.axes
         self.centre_mm = state.grid.positions_mm((np.array(state.grid.size) - 1) / 2)
         self.side_mm = float(state.grid.extent_mm.max()) + MARGIN_MM
         coarse = state.grid.with_spacing(4)
@@ -131,5 +130,4 @@ def _edges(grey: np.ndarray) -> np.ndarray:
 def _picture(pixels: np.ndarray, caption: str, plane: str) -> Picture:
     encoded = io.BytesIO()
     Image.fromarray(pixels).save(encoded, "JPEG", quality=92, subsampling=0)
-    content = base64.b64encode(encoded.getvalue()).decode()
-    return Picture(caption, f"data:image/jpeg;base64,{content}", _PLANES[plane][2])
+    return Picture(caption, data_url(encoded.getvalue(), "jpeg"), _PLANES[plane][2])

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from SlicerPrepAblation.core.choices import COLOURS
+from SlicerPrepAblation.core.choices import COLOURS, DEFAULT_AGREEMENT
 from SlicerPrepAblation.evaluation.statistics.arms import ArmScores, arms_in, paired
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison, Verdict
 from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
@@ -15,7 +15,6 @@ from SlicerPrepAblation.reports.figures import figure, svg
 
 WIDTH_INCHES = 9
 PANELS_PER_ROW = 5
-REVIEW_BELOW_DICE = 0.8
 _GREY = "#777777"
 _MARKS = {
     Verdict.EQUIVALENT: (COLOURS[0], "s"),
@@ -27,6 +26,7 @@ _DOTS: dict = {"s": 9, "alpha": 0.6, "linewidths": 0}
 
 
 def forest(rows: list[Comparison], margin: float) -> str:
+    """Plot each arm's mean difference from the baseline with its interval, over the margin of equivalence."""
     regions = list(dict.fromkeys(row.region for row in rows))
     arms = list(dict.fromkeys(row.arm for row in rows if row.verdict != Verdict.BASELINE))
     with figure(WIDTH_INCHES, 1.3 + 0.28 * len(arms)) as drawn:
@@ -45,6 +45,7 @@ def forest(rows: list[Comparison], margin: float) -> str:
 
 
 def per_patient(table: ScoreTable, baseline: str) -> str:
+    """Plot every patient's difference in Dice from the baseline, for each arm."""
     regions, arms = table.distinct("region"), [arm for arm in table.distinct("arm") if arm != baseline]
     rng = np.random.default_rng(0)
     with figure(WIDTH_INCHES, 1 + 0.4 * len(arms)) as drawn:
@@ -68,6 +69,7 @@ def volume_errors(arms: dict[str, ArmScores]) -> str | None:
 
 
 def bland_altman(arms: dict[str, ArmScores]) -> str | None:
+    """Plot each arm's volume errors against the mean of both volumes, with the 95% limits of agreement."""
     if not (points := _points(arms, "predicted_ml", "reference_ml")):
         return None
     with figure(*_size(points)) as drawn:
@@ -90,7 +92,7 @@ def agreement(arms: dict[str, ArmScores], baseline: str) -> str | None:
     with figure(*_size(points)) as drawn:
         for axes, (between, dice) in _panels(drawn, points, f"Dice with “{baseline}”", "Dice with the reference"):
             axes.scatter(between, dice, **_DOTS)
-            axes.axvline(REVIEW_BELOW_DICE, color=COLOURS[1], linewidth=1, ls="--")
+            axes.axvline(DEFAULT_AGREEMENT, color=COLOURS[1], linewidth=1, ls="--")
             axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         return svg(drawn)
 

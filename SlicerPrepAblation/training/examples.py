@@ -10,11 +10,11 @@ from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.io.volumes import read_transform, write_transform
-from SlicerPrepAblation.preprocessing.prepared import Prepared, Warp
+from SlicerPrepAblation.preprocessing.prepared import Prepared
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.storage.atomic import cached_folder
 from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.training.snapshots import load_warp, save_warp
 
 CENTRES_PER_KIND = 2000
 _WITHIN_BORDER = (slice(1, -1),) * 3
@@ -56,8 +56,7 @@ class Example:
             np.save(temporary / "voxels.npy", voxels)
             np.save(temporary / "centres.npy", centres.astype(np.int16))
             np.savez_compressed(temporary / "masks.npz", inside=prepared.inside, brain=brain & prepared.inside)
-            for name, transform in prepared.warp._asdict().items() if prepared.warp else ():
-                write_transform(transform, temporary / f"{name}.h5")
+            save_warp(prepared.warp, temporary)
             write_stored(record, temporary / "record.json")
 
     @property
@@ -75,23 +74,14 @@ class Example:
 
     @property
     def centres(self) -> np.ndarray:
-        """Voxels to centre patches on, as [kind, n, 3]: first anywhere in the brain, then in each region that
-        is there.
-        """
+        """Voxels to centre patches on, as [kind, n, 3]: first anywhere in the brain, then in each non-empty region."""
         return np.load(self.folder / "centres.npy")
 
     def prepared(self) -> Prepared:
         """Return the network's input, as the recipe left it but for rounding to 16 bits."""
         channels = np.moveaxis(self.voxels[*_WITHIN_BORDER, : -len(self.record.regions)], -1, 0)
-        paths = [self.folder / f"{name}.h5" for name in Warp._fields]
-        warp = Warp(*(read_transform(path) for path in paths)) if paths[0].exists() else None
-        return Prepared(
-            channels.astype(np.float32, order="C"),
-            self._mask("inside"),
-            self.record.grid,
-            self.record.patient_grid,
-            warp,
-        )
+        record, channels = self.record, channels.astype(np.float32, order="C")
+        return Prepared(channels, self._mask("inside"), record.grid, record.patient_grid, load_warp(self.folder))
 
     def tissues(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the channels' values in healthy brain and in all the regions together, each as [voxel, channel]."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import SimpleITK as sitk
 
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import matching_patterns, pattern_of, sketch_of
 from SlicerPrepAblation.io.dicom.history import identity_of
@@ -72,10 +73,8 @@ def _sharing(keys: list[tuple[str, ...]]) -> Iterator[tuple[int, int]]:
 
 
 def _distinctive_identities(cases: list[tuple[Case, Identifiers]]) -> list[tuple[str, ...]]:
-    patients = defaultdict(set)
-    for case, identifiers in cases:
-        patients[identifiers.identity].add(case.patient_key)
-    distinctive = {one for one, own in patients.items() if one and len(own) <= MAX_PATIENTS_PER_IDENTITY}
+    patients = grouped((own.identity, case.patient_key) for case, own in cases)
+    distinctive = {one for one, own in patients.items() if one and len(set(own)) <= MAX_PATIENTS_PER_IDENTITY}
     return [(own.identity,) * (own.identity in distinctive) for _, own in cases]
 
 

@@ -85,9 +85,7 @@ class Trainer:
         self._best: dict | None = None
 
     def run(self, checkpoint: Path, on_progress: OnProgress, task: str = "Training") -> None:
-        """Train to the end of the budget, going on from `checkpoint` if it exists. A resumed run equals an unbroken
-        one.
-        """
+        """Train to the end of the budget, going on from any `checkpoint`. A resumed run equals an unbroken one."""
         if checkpoint.exists():
             self._load(checkpoint)
         steps, interval = budget(self.batches)
@@ -100,7 +98,7 @@ class Trainer:
             self._step += 1
             detail = f"loss {np.mean(self._losses):.3f}"
             if self._step % interval == 0 or self._step == steps:
-                self._check()
+                self._add_curve_point()
             if time.monotonic() - saved > CHECKPOINT_SECONDS or self._step == steps:
                 self._save(checkpoint)
                 saved = time.monotonic()
@@ -143,7 +141,8 @@ class Trainer:
         return supervised_loss(self.settings.loss, [(logits, batch.regions[view]) for logits, view in outputs])
 
     @torch.no_grad()
-    def _check(self) -> None:
+    def _add_curve_point(self) -> None:
+        """Record the losses, and keep the weights if early stopping finds them the best so far."""
         held_out_loss = None
         if self.held_out:
             self.network.eval()

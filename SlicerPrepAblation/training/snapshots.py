@@ -47,8 +47,9 @@ def save_snapshot(state: CaseState, history: StepHistory, folder: Path) -> None:
     )
     with cached_folder(folder) as temporary:
         write_stored(stored, temporary / "state.json")
-        for name, transform in (*state.alignment.items(), *(state.warp._asdict().items() if state.warp else ())):
-            write_transform(transform, temporary / f"{name}.h5")
+        for sequence, transform in state.alignment.items():
+            write_transform(transform, temporary / f"{sequence}.h5")
+        save_warp(state.warp, temporary)
         for name, image in (*state.processed.items(), ("brain", state.brain)):
             if image is not None:
                 save_image(image, temporary / f"{name}.npz")
@@ -59,13 +60,24 @@ def load_snapshot(state: CaseState, folder: Path) -> StepHistory:
     stored = read_stored(_State, folder / "state.json")
     state.grid, state.keeps_field, state.warnings = stored.grid, stored.keeps_field, stored.warnings
     state.alignment = {sequence: read_transform(folder / f"{sequence}.h5") for sequence in stored.moved}
-    if (folder / "to_patient.h5").exists():
-        state.warp = Warp(*(read_transform(folder / f"{name}.h5") for name in Warp._fields))
+    state.warp = load_warp(folder)
     for sequence in stored.with_reference_brain:
         state.scans[sequence] = state.scans[sequence].with_brain_of(state.reference)
     state.processed = {name: load_image(folder / f"{name}.npz") for name in stored.processed}
     state.brain = load_image(folder / "brain.npz") if (folder / "brain.npz").exists() else None
     return stored.history
+
+
+def save_warp(warp: Warp | None, folder: Path) -> None:
+    """Write the transforms of a warp, if there is one, into a folder."""
+    for name, transform in warp._asdict().items() if warp else ():
+        write_transform(transform, folder / f"{name}.h5")
+
+
+def load_warp(folder: Path) -> Warp | None:
+    """Read what `save_warp` wrote."""
+    paths = [folder / f"{name}.h5" for name in Warp._fields]
+    return Warp(*map(read_transform, paths)) if paths[0].exists() else None
 
 
 def save_image(image: sitk.Image, path: Path, *, compress: bool = False) -> None:

@@ -74,7 +74,8 @@ def _subsets(card: Card, present: Sequences) -> list[Sequences]:
 
 def validation_of(scored: list[Case], cases: list[BySubset]) -> Validation:
     """Summarise the scores for a card. `cases` has the scores of each of those `scored`."""
-    subsets = dict.fromkeys(subset for case in cases for subset in case)
+    subsets = list(dict.fromkeys(subset for case in cases for subset in case))
+    subsets = subsets if len(subsets) > 1 else []
     summaries = {subset: summarise([case[subset] for case in cases if subset in case]) for subset in subsets}
     return Validation(
         method=METHOD,
@@ -83,12 +84,10 @@ def validation_of(scored: list[Case], cases: list[BySubset]) -> Validation:
         subset_dice={
             subset_name(subset): {region: scores["dice"] for region, scores in summary.items()}
             for subset, summary in summaries.items()
-            if len(subsets) > 1
         },
         subset_patients={
             subset_name(subset): len({c.patient_key for c, own in zip(scored, cases, strict=True) if subset in own})
             for subset in subsets
-            if len(subsets) > 1
         },
     )
 

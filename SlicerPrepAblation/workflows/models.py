@@ -33,14 +33,9 @@ def network_sizes() -> list[NetworkSize]:
     """Count the parameters of every architecture at both of its sizes."""
 
     def count(**network: object) -> int:
-        content = {
-            "sequences": tuple(Sequence),
-            "regions": GLIOMA.region_keys,
-            "recipe": "stripped",
-            "network": network,
-        }
+        content = {"sequences": tuple(Sequence), "regions": GLIOMA.region_keys, "recipe": "stripped"}
         with torch.device("meta") as no_memory:
-            return count_parameters(build_network(Card.model_validate(content), no_memory))
+            return count_parameters(build_network(Card.model_validate(content | {"network": network}), no_memory))
 
     return [
         NetworkSize(

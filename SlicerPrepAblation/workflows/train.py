@@ -65,8 +65,8 @@ def train(
     """
     check_unused(output)
     chosen_device, folder = choose_device(device), output.resolve().with_name(f"{output.resolve().name}.training")
-    stages = Stages(folder, Runner(on_progress))
-    run = _run_for(cases, settings, stages.runner, on_notice)
+    stages = Stages(folder, runner := Runner(on_progress))
+    run = _run_for(cases, settings, runner, on_notice)
     with workspace(folder):
         stages.prepare([run := stages.fitted(run)])
         for one in run.cases:
@@ -75,9 +75,7 @@ def train(
         plan = stages.plan(run, run.start, command, watched=run.scored)
         networks, curve = plan.train(folder, chosen_device, on_progress)
         predictor = Predictor.of_networks(plan.card, networks, chosen_device)
-        scores = stages.runner.all(
-            "Validating", lambda one: score_subsets(predictor, CaseStore(folder, one)), run.scored
-        )
+        scores = runner.all("Validating", lambda one: score_subsets(predictor, CaseStore(folder, one)), run.scored)
         validation = validation_of([one.case for one in run.scored], list(scores.values())) if scores else None
         if validation and run.start:
             validation = _compared_with(run.start, validation, run, stages, chosen_device.type, on_notice)
@@ -136,14 +134,11 @@ def _split(
     """Read the training and validation cases. No validation patient is known to the model, even under another name."""
     training, validation = split_cases(cases)
     runner.all("Checking", inputs.of, training + validation)
-    read = list(
-        runner.all("Reading", lambda case: LabelledCase.of(case, inputs.of(case)), training + validation).values()
-    )
+    read = runner.all("Reading", lambda case: LabelledCase.of(case, inputs.of(case)), training + validation)
     tests = [case for case in cases if split_called(case.columns.get("split", "")) == "test"]
     identified = list(runner.all("Checking the test cases", _identified, tests).values())
-    return kept_apart(
-        read[: len(training)], read[len(training) :], identified, start.card if start else None, on_notice
-    )
+    learnt, held_out = ([read[case.name] for case in side] for side in (training, validation))
+    return kept_apart(learnt, held_out, identified, start.card if start else None, on_notice)
 
 
 def _identified(case: Case) -> tuple[Case, Identifiers]:
@@ -158,12 +153,7 @@ def _identified(case: Case) -> tuple[Case, Identifiers]:
 
 
 def _compared_with(
-    start: Model,
-    after: Validation,
-    run: TrainingRun,
-    stages: Stages,
-    device: str,
-    on_notice: Callable[[str], None],
+    start: Model, after: Validation, run: TrainingRun, stages: Stages, device: str, on_notice: Callable[[str], None]
 ) -> Validation:
     """Score the starting model as `segment` would run it, with its own sequences and recipe, and add its Dice."""
     predictor = Predictor.load(start, device)

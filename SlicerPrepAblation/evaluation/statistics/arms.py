@@ -1,11 +1,12 @@
 """One arm's scores in one region, by patient and by seed."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from SlicerPrepAblation.core.grouping import grouped, means_by_key
 from SlicerPrepAblation.evaluation.statistics.intervals import VarianceEstimate
 from SlicerPrepAblation.evaluation.statistics.score_table import Score, ScoreTable
 
@@ -19,19 +20,17 @@ class ArmScores:
     def by_case(self, metric: str = "dice") -> dict[str, float]:
         """Each case's mean over the seeds. A case that any seed failed on is left out, as it would bias the mean."""
         scored = Counter(score.case for score in self.scores if "dice" in score.metrics)
-        values, seeds = defaultdict(list), len({score.seed for score in self.scores})
-        for score in self.scores:
-            if metric in score.metrics and scored[score.case] == seeds:
-                values[score.case].append(score.metrics[metric])
-        return {case: sum(seen) / len(seen) for case, seen in values.items()}
+        seeds = len({score.seed for score in self.scores})
+        complete = (score for score in self.scores if scored[score.case] == seeds)
+        return means_by_key((score.case, score.metrics[metric]) for score in complete if metric in score.metrics)
 
     def by_patient(self, metric: str = "dice", cases: Collection[str] | None = None) -> dict[str, float]:
         """The mean over each patient's visits, or over those of them that are among `cases`."""
-        patient_of, values = {score.case: score.patient for score in self.scores}, defaultdict(list)
-        for case, value in self.by_case(metric).items():
-            if cases is None or case in cases:
-                values[patient_of[case]].append(value)
-        return {patient: sum(seen) / len(seen) for patient, seen in sorted(values.items())}
+        patient_of = {score.case: score.patient for score in self.scores}
+        visits = (
+            (patient_of[case], value) for case, value in self.by_case(metric).items() if cases is None or case in cases
+        )
+        return dict(sorted(means_by_key(visits).items()))
 
     @property
     def seeds(self) -> list[str]:
@@ -68,11 +67,8 @@ class ArmScores:
 
 def arms_in(table: ScoreTable, region: str) -> dict[str, ArmScores]:
     """Collect each arm's scores in a region. An arm without a row in it has none."""
-    found: dict[str, list[Score]] = {arm: [] for arm in table.distinct("arm")}
-    for score in table.scores:
-        if score.region == region:
-            found[score.arm].append(score)
-    return {arm: ArmScores(scores) for arm, scores in found.items()}
+    found = grouped((score.arm, score) for score in table.scores if score.region == region)
+    return {arm: ArmScores(found.get(arm, [])) for arm in table.distinct("arm")}
 
 
 def paired(arm: ArmScores, baseline: ArmScores, metric: str = "dice") -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.evaluation.statistics.comparison import ALPHA, Comparison, Verdict
 from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
 
@@ -22,11 +23,8 @@ class Recommendation:
 
 def seconds_per_case(table: ScoreTable) -> dict[str, float]:
     """The median of each arm's `seconds`, where it has them."""
-    times = {
-        arm: [s.metrics["seconds"] for s in table.scores if s.arm == arm and "seconds" in s.metrics]
-        for arm in table.distinct("arm")
-    }
-    return {arm: float(np.median(seen)) for arm, seen in times.items() if seen}
+    times = grouped((score.arm, score.metrics["seconds"]) for score in table.scores if "seconds" in score.metrics)
+    return {arm: float(np.median(times[arm])) for arm in table.distinct("arm") if arm in times}
 
 
 def recommend(
@@ -39,18 +37,16 @@ def recommend(
     """
     baseline = rows[0].arm
     usual = {row.region: row.left_out for row in rows if row.arm == baseline}
-    arms = {row.arm: [one for one in rows if one.arm == row.arm] for row in rows if row.arm != baseline}
+    arms = grouped((row.arm, row) for row in rows if row.arm != baseline)
     above = [a for a, own in arms.items() if all(r.ci_low is not None and r.ci_low > -margin for r in own)]
     incomplete = [arm for arm in above if any(row.left_out > usual[row.region] for row in arms[arm])]
-    harms = {(row.arm, name) for name, own in groups.items() for row in own if row.verdict == Verdict.WORSE}
-    non_inferior = [arm for arm in above if arm not in incomplete and not any(arm == harmed for harmed, _ in harms)]
+    harmed = {row.arm for own in groups.values() for row in own if row.verdict == Verdict.WORSE}
+    non_inferior = [arm for arm in above if arm not in incomplete and arm not in harmed]
 
+    populations = {"": rows} | {f", among the patients with {group}": own for group, own in groups.items()}
     details = [
         f"“{arm}” is {verdict} in {regions}{among}."
-        for among, own_rows in {
-            "": rows,
-            **{f", among the patients with {g}": own for g, own in groups.items()},
-        }.items()
+        for among, own_rows in populations.items()
         for verdict in (Verdict.BETTER, Verdict.WORSE)
         for arm in arms
         if (regions := _regions(own_rows, arm, verdict))

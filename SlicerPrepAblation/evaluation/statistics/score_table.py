@@ -3,12 +3,13 @@
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.datasets.patients import NO_VALUE, patient_column, patient_in, spelling_key
 from SlicerPrepAblation.io.tables import read_table
 
@@ -83,6 +84,13 @@ def read_scores(path: Path) -> ScoreTable:
         return score_table(rows)
 
 
+def scores_in_rows(rows: Iterable[Mapping[str, object]], columns: list[str]) -> ScoreTable:
+    """Parse rows that are about to be written as a table, just as `read_scores` would read them from the file."""
+    return score_table(
+        {n: {c: "" if row.get(c) is None else str(row[c]) for c in columns} for n, row in enumerate(rows)}
+    )
+
+
 def _label_key(label: str) -> str:
     """A text that is equal for the ways in which people type one label."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
@@ -101,11 +109,8 @@ def score_table(rows: dict[int, dict[str, str]]) -> ScoreTable:
     columns = list(next(iter(rows.values())))
     owner = patient_column(c for c in columns if any(row[c].casefold() not in NO_VALUE for row in rows.values()))
     trained_on = {row["case"] for row in rows.values() if row.get(TRAINED_ON, "").casefold() in ("true", "yes", "1")}
-    if not (
-        rows := {
-            n: row | {"patient": row.get(owner or "", "")} for n, row in rows.items() if row["case"] not in trained_on
-        }
-    ):
+    rows = {n: row | {"patient": row.get(owner or "", "")} for n, row in rows.items() if row["case"] not in trained_on}
+    if not rows:
         raise InputError("a model was trained on every one of its cases. Give the scores of other patients.")
     columns = [column for column in columns if column not in (owner, TRAINED_ON)]
     comma = any("," in row["dice"] for row in rows.values())
@@ -152,13 +157,11 @@ def _means_of_the_rest(scores: list[Score]) -> list[str]:
     odd = {score.case for score in scores if not re.search(r"\d", score.case)}
     if not 0 < 3 * len(odd) <= len({score.case for score in scores} - odd):
         return []
-    others = defaultdict(list)
-    for score in scores:
-        if score.case not in odd and "dice" in score.metrics:
-            others[score.arm, score.region, score.seed].append(score.metrics["dice"])
+    numbered = (score for score in scores if score.case not in odd and "dice" in score.metrics)
+    others = grouped(((score.arm, score.region, score.seed), score.metrics["dice"]) for score in numbered)
     for score in scores:
         if score.case in odd and "dice" in score.metrics:
-            seen = others[score.arm, score.region, score.seed]
+            seen = others.get((score.arm, score.region, score.seed), [])
             if len(set(seen)) < 2 or abs(score.metrics["dice"] - sum(seen) / len(seen)) > _ROUNDING:
                 odd.remove(score.case)
     return sorted(odd)
@@ -200,9 +203,7 @@ def deduplicated(scores: Iterable[Score]) -> ScoreTable:
     implied = {score.case: patient_in(score.case) for score in rows if score.case not in patients}
     visits = len(implied) - len(set(implied.values()))
     patients |= implied
-    repeats: dict[tuple[str, ...], list[Score]] = defaultdict(list)
-    for score in rows:
-        repeats[score.case, score.arm, score.region, score.seed].append(score)
+    repeats = grouped(((score.case, score.arm, score.region, score.seed), score) for score in rows)
     merged, conflicts = [], 0
     for (case, *_), alike in repeats.items():
         values = {name: {s.metrics[name] for s in alike if name in s.metrics} for s in alike for name in s.metrics}

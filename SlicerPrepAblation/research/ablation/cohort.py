@@ -7,6 +7,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.folder import open_model
@@ -30,13 +31,15 @@ class Cohort:
     folds: dict[str, int]
     ungrouped: int
 
+    @property
+    def sequences(self) -> set[Sequence]:
+        """The sequences that any of the cases to score has."""
+        return {sequence for case in self.cases for sequence in case.scans}
+
 
 def read_cohort(design: Design, on_progress: OnProgress) -> Cohort:
-    """Find, filter and divide an experiment's cases. Masks are read with `[segments]`, or else a model's own
-    segments.
-    """
-    models = (arm.model or (arm.settings.start and arm.settings.start.model) for arm in design.arms)
-    schemes = (open_model(model).card.label_scheme for model in models if model)
+    """Find, filter and divide an experiment's cases. Masks are read with `[segments]`, or else with a model's."""
+    schemes = (open_model(arm.existing_model).card.label_scheme for arm in design.arms if arm.existing_model)
     scheme = design.scheme or next(filter(None, schemes), None)
 
     def cases_in(path: Path) -> list[Case]:
@@ -53,9 +56,7 @@ def read_cohort(design: Design, on_progress: OnProgress) -> Cohort:
 
 
 def assign_folds(cases: list[Case], groups: dict[str, str], folds: int, seed: int) -> dict[str, int]:
-    """Return each case's fold. Patients are dealt out group by group, so that each fold has its share of every
-    group.
-    """
+    """Return each case's fold. Patients are dealt out by group, so that each fold has its share of every group."""
     group_of = {case.patient_key: groups[case.name] for case in cases}
     if len(group_of) < (least := max(folds, 3)):
         raise InputError(
@@ -74,11 +75,8 @@ def confounding(cohort: Cohort, column: str) -> str:
     }
     groups_at = Counter(site for site, _ in set(sites.values()))
     alone = sum(groups_at[site] == 1 for site, _ in sites.values())
-    if (
-        column.casefold() in ("", "site")
-        or len(set(cohort.groups.values())) < 2
-        or alone <= CONFOUNDED_SHARE * len(sites)
-    ):
+    has_groups = column.casefold() not in ("", "site") and len(set(cohort.groups.values())) > 1
+    if not has_groups or alone <= CONFOUNDED_SHARE * len(sites):
         return ""
     return (
         f"The {column} is confounded with the site: {alone} of {len(sites)} patients come from sites with only one "

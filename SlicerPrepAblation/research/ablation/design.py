@@ -17,6 +17,7 @@ from SlicerPrepAblation.training.settings import ModelPath, Settings, check_spac
 MIN_SEEDS = 3
 MAX_ARMS = 64
 OWN_GROUP = "own"
+_FIXED_MODEL_KEYS = {"name", "against", "model", "sequences", "recipe", "spacing_mm", "prediction"}
 
 Place = Annotated[Path, AfterValidator(lambda path, info: (folder_of(info) / path).absolute()), WITHOUT_FOLDERS]
 Values = Annotated[
@@ -63,6 +64,11 @@ class Arm(Schema):
             raise ValueError(f"train_on is either '{OWN_GROUP}' or groups")
         return self
 
+    @property
+    def existing_model(self) -> str | None:
+        """The model that the arm runs as it is or fine-tunes, if there is one."""
+        return self.settings.start.model if self.settings.start else self.model
+
 
 class Design(LabelSettings):
     """The content of a study file."""
@@ -102,9 +108,7 @@ class Design(LabelSettings):
         return next((arm for arm in self.arms if arm.name == self.baseline), self.arms[0])
 
     def seeds_of(self, arm: Arm) -> int:
-        """Return how often an arm is trained. The baseline, or else the first trained arm, is repeated to show the
-        noise.
-        """
+        """Return how often an arm is trained. To show the noise, the baseline or else the first trained arm repeats."""
         repeated = next((one for one in (self.baseline_arm, *self.arms) if not one.model), None)
         return max(arm.seeds, self.seeds) if arm is repeated else arm.seeds
 
@@ -128,16 +132,13 @@ def _read_arm(own: dict, defaults: dict, path: Path) -> Arm:
         raise InputError(f"All arms share their labels, so put [{min(misplaced)}] at the top level of {path.name}.")
     keys = {name: settings.pop(name) for name in Arm.model_fields if name in settings}
     arm = validated(Arm, keys | {"settings": settings}, what, path.parent)
-    if arm.model and (
-        unused := set(own) - {"name", "against", "model", "sequences", "recipe", "spacing_mm", "prediction"}
-    ):
+    if arm.model and (unused := set(own) - _FIXED_MODEL_KEYS):
         raise InputError(f"{what} runs a fixed model, so '{min(unused)}' would have no effect. Leave it out.")
     if "spacing_mm" in own:
         with about(what):
             check_spacing(settings | ({"recipe": ""} if arm.model and "recipe" not in settings else {}))
-    existing = arm.model or (arm.settings.start and arm.settings.start.model)
-    if existing and arm.settings.recipe and "spacing_mm" not in settings:
+    if arm.existing_model and arm.settings.recipe and "spacing_mm" not in settings:
         # A recipe's name then means that recipe at the voxel size that the model knows.
-        sizes = [step.spacing_mm for step in open_model(existing).card.recipe if isinstance(step, Resample)]
+        sizes = [step.spacing_mm for step in open_model(arm.existing_model).card.recipe if isinstance(step, Resample)]
         arm = validated(Arm, keys | {"settings": settings | {"spacing_mm": (*sizes, 1.0)[0]}}, what, path.parent)
     return arm

@@ -107,13 +107,14 @@ class Engine:
         return self.stages.do("Measuring contrast", work)
 
     def _score(self, runs: list[Run], models: list[Model | Failed]) -> list[Outcome | Failure]:
+        """Score each run's model on its cases, with one task for each run."""
         root, descriptions = self.stages.root, self._describe(runs)
         outcomes: list[Outcome | Failure] = []
         waiting: list[tuple[Run, LabelledCase, Example, Description, Path]] = []
-        work, members = {}, {}
-        claimed: set[Path] = set()
+        scored_by: dict[Path, int] = {}  # Runs with the same model and example share the first one's scores.
+        work = {}
         for number, (run, model) in enumerate(zip(runs, models, strict=True)):
-            cases = {}
+            cases: tasks.CasesByFolder = {}
             for labelled in run.scored:
                 example = self.stages.example(run, labelled)
                 description = self.stages.failure(run, labelled) or descriptions[example.folder]
@@ -124,22 +125,15 @@ class Engine:
                 else:
                     folder = tasks.score_folder(root, model, run.card, example)
                     waiting.append((run, labelled, example, description, folder))
-                    if folder not in claimed:
-                        claimed.add(folder)
-                        cases[folder] = (labelled, example)
+                    if scored_by.setdefault(folder, number) == number:
+                        cases.setdefault(folder, (labelled, example))
             if cases and not isinstance(model, Failed):
-                members[number] = list(cases)
-                work[number] = partial(
-                    tasks.score, root, model, run.card, run.inputs, list(cases.values()), self.device
-                )
+                work[number] = partial(tasks.score, root, model, run.card, run.inputs, cases, self.device)
 
-        scores = {
-            folder: products if isinstance(products, Failed) else products[position]
-            for number, products in self.stages.do("Scoring", work).items()
-            for position, folder in enumerate(members[number])
-        }
+        done = self.stages.do("Scoring", work)
         for run, labelled, example, description, folder in waiting:
-            if isinstance(scored := scores[folder], Failed):
+            products = done[scored_by[folder]]
+            if isinstance(scored := products if isinstance(products, Failed) else products[folder], Failed):
                 outcomes.append(Failure(run, labelled.case, scored.cause))
             else:
                 outcomes.append(Outcome(run, labelled, example, description, scored, folder / MASK))

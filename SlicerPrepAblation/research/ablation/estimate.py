@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.evaluation.scores import score_mask
 from SlicerPrepAblation.inference.predictor import Predictor
@@ -32,9 +33,7 @@ TRIAL_STEPS = 5
 
 @dataclass(frozen=True)
 class Estimate:
-    """The time and disk for the work that is left, if all `workers` are kept busy. Early stopping can only
-    shorten it.
-    """
+    """The time and disk for the work that is left, if all `workers` are kept busy and no training stops early."""
 
     runs: int
     pending: int
@@ -57,9 +56,7 @@ def estimate(runs: list[Run], root: Path, device: str, workers: int) -> Estimate
     """Estimate what is left of these runs, given the store under `root`."""
     distinct = {run.key: run for run in (*runs, *(run.source for run in runs if run.source))}.values()
     pending = [run for run in distinct if not done_marker(root, run).exists()]
-    by_input: dict[tuple, list[Run]] = {}
-    for run in pending:
-        by_input.setdefault((run.inputs, recipe_key(run.card.recipe)), []).append(run)
+    by_input = grouped(((run.inputs, recipe_key(run.card.recipe)), run) for run in pending)
     trials = _Trials(root, device)
     trials.add_audit(list({labelled.case.name: labelled for run in pending for labelled in run.scored}.values()))
     for alike in by_input.values():
@@ -89,22 +86,16 @@ class _Trials:
         self.seconds += seconds * len(cases)
 
     def add(self, alike: list[Run]) -> None:
-        if example := self.add_preprocessing(alike):
-            self.add_runs(alike, example)
-
-    def add_preprocessing(self, alike: list[Run]) -> Example | None:
-        """Add the preprocessing of runs with the same input, and return an example unless the first few cases
-        all fail.
-        """
+        """Add all the work of runs with the same input, unless the first few of their cases all fail."""
         sequences, unfitted = alike[0].sequences, alike[0].card.recipe
-        cases = {k.case.name: k for run in alike for k in (*run.scored, *run.cases)}
+        cases = {one.name: one for run in alike for one in (*run.scored, *run.cases)}
         for labelled in list(cases.values())[:TRIAL_CASES]:
             with suppress(InputError):
                 recipe, example = _prepared_alone(CaseStore(self.root, labelled), alike[0].inputs, unfitted)
                 break
         else:
-            return None
-        missing = [k for k in cases.values() if not k.example(self.root, sequences, recipe).is_written]
+            return
+        missing = [one for one in cases.values() if not one.example(self.root, sequences, recipe).is_written]
         examples = len(missing) * (len({run.fold for run in alike}) if recipe != unfitted else 1)
         self.bytes += examples * _size(example.folder)
         for count, (step, record) in enumerate(zip(recipe, example.record.steps, strict=True), 1):
@@ -112,12 +103,12 @@ class _Trials:
                 self.seconds += examples * record.seconds
             elif (key := labelled.key(sequences, recipe[:count])) not in self._counted_states:
                 self._counted_states.add(key)
-                new = sum(not (self.root / "states" / k.key(sequences, recipe[:count])).is_dir() for k in missing)
+                new = sum(not (self.root / "states" / one.key(sequences, recipe[:count])).is_dir() for one in missing)
                 self.seconds += new * record.seconds
                 self.bytes += new * _size(self.root / "states" / key)
-        return example
+        self._add_training_and_scoring(alike, example)
 
-    def add_runs(self, alike: list[Run], example: Example) -> None:
+    def _add_training_and_scoring(self, alike: list[Run], example: Example) -> None:
         scoring: dict[str, float] = {}
         for run in alike:
             kind = run.card.model_dump_json(include={"network", "prediction", "grading"})
@@ -133,6 +124,7 @@ class _Trials:
 
 
 def _prepared_alone(store: CaseStore, inputs: Inputs, unfitted: Steps) -> tuple[Steps, Example]:
+    """Preprocess one case with a recipe that is fitted on that case alone."""
     recipe = fit_recipe(unfitted, lambda steps, step: [store.observe(inputs, steps, step)] * 2)
     return recipe, store.example(inputs, recipe)
 

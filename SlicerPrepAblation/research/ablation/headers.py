@@ -1,8 +1,10 @@
 """Finding, from the files' headers and before any work, the cases that an experiment will lose."""
 
+from collections.abc import Callable
+
 from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.models.card import ForOneGrade
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.research.ablation.cohort import Cohort
 from SlicerPrepAblation.research.ablation.design import Arm, Design
@@ -11,29 +13,25 @@ from SlicerPrepAblation.training.labelled_cases import Inputs
 
 
 def check_headers(design: Design, cohort: Cohort) -> dict[tuple[str, str], list[str]]:
-    """Return the arms in which a case will fail, by its name and the cause. Refuse an arm that would lose most
-    cases.
-    """
-    present = {sequence for case in cohort.cases for sequence in case.scans}
+    """Return the arms in which a case will fail, by its name and the cause. Refuse an arm that loses most cases."""
     causes: dict[tuple[int, Inputs], str] = {}
-    failures: dict[tuple[str, str], list[str]] = {}
+    failures = []
 
     def cause(case: Case, inputs: Inputs, arm: Arm, model: Model | None) -> str:
         if (id(case), inputs) not in causes:
-            causes[id(case), inputs] = _fault_in_files(case, inputs)
+            causes[id(case), inputs] = _refusal(inputs.of, case)
         return causes[id(case), inputs] or _fault_in_grade(case, arm, model)
 
     for arm in design.arms:
         with about(f"The arm '{arm.name}'"):
-            inputs = inputs_of(arm, model := model_of(arm), present)
+            inputs = inputs_of(arm, model := model_of(arm), cohort.sequences)
             failed = {case.name: why for case in cohort.cases if (why := cause(case, inputs, arm, model))}
             check_most_are_left(failed, len(cohort.cases))
             for case in cohort.source if arm.pretrained else ():
                 if why := cause(case, inputs, arm, model):
                     raise InputError(f"{case.name}, in the source: {why}")
-        for failure in failed.items():
-            failures.setdefault(failure, []).append(arm.name)
-    return failures
+        failures += [(failure, arm.name) for failure in failed.items()]
+    return grouped(failures)
 
 
 def check_trainable(runs: list[Run], foreseen: dict[tuple[str, str], list[str]]) -> None:
@@ -54,20 +52,19 @@ def check_most_are_left(failed: dict[str, str], cases: int) -> None:
         raise InputError(f"{len(failed)} of {cases} cases can't be used. {name}: {cause}")
 
 
-def _fault_in_files(case: Case, inputs: Inputs) -> str:
+def _refusal(check: Callable[..., object], subject: object) -> str:
+    """Return the message with which `check` refuses its subject, or nothing if it accepts it."""
     try:
-        inputs.of(case)
+        check(subject)
     except InputError as error:
         return str(error)
     return ""
 
 
 def _fault_in_grade(case: Case, arm: Arm, model: Model | None) -> str:
-    grading = model.card.grading if model else None
-    if not grading and arm.settings.grade == "none":
+    """Say why an arm's model refuses a case's grade, if it does. A grade that can't be read is an error."""
+    if not (model and model.card.grading) and arm.settings.grade == "none":
         return ""
     with about(case.name):
         grade = case.grade
-    if isinstance(grading, ForOneGrade) and grade not in (None, grading.grade):
-        return f"its grade is {grade}, and this model is for {grading.grade} only. Use another model."
-    return ""
+    return _refusal(model.card.check_grade, grade) if model else ""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.preprocessing.step import Findings
 from SlicerPrepAblation.research.ablation.engine import Outcome
 
@@ -34,7 +35,7 @@ def idle_steps(by_arm: dict[str, list[Outcome]], baseline: str) -> list[str]:
     for arm, own in by_arm.items():
         if arm == baseline or not (own and base):
             continue
-        ours, theirs = _findings(own), _findings(list(base.values()))
+        ours, theirs = _findings(own), _findings(by_arm[baseline])
         differing = {step: seen for step, seen in (ours | theirs).items() if (step in ours) != (step in theirs)}
         reasons = [reason for step, seen in differing.items() if (reason := _idle(step, seen))]
         same = sum(
@@ -49,11 +50,7 @@ def idle_steps(by_arm: dict[str, list[Outcome]], baseline: str) -> list[str]:
 
 
 def _findings(outcomes: list[Outcome]) -> dict[str, list[Findings]]:
-    found: dict[str, list[Findings]] = {}
-    for one in outcomes:
-        for record in one.example.record.steps:
-            found.setdefault(record.step, []).append(record.findings)
-    return found
+    return grouped((record.step, record.findings) for one in outcomes for record in one.example.record.steps)
 
 
 def _idle(step: str, seen: list[Findings]) -> str:

@@ -15,8 +15,7 @@ from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison
-from SlicerPrepAblation.evaluation.statistics.score_table import score_table
-from SlicerPrepAblation.io.dicom.history import identity_of
+from SlicerPrepAblation.evaluation.statistics.score_table import scores_in_rows
 from SlicerPrepAblation.io.tables import table_bytes
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.preprocessing.recipe import has_step
@@ -130,22 +129,10 @@ def _plan(design: Design, cohort: Cohort, stages: Stages) -> tuple[list[Run], li
 
 
 def _audit(runs: list[Run], stages: Stages) -> list[Audited]:
-    cases = {
-        labelled.case.name: labelled
-        for run in runs
-        for labelled in (*run.scored, *(run.source.training if run.source else ()))
-    }
-    done = stages.do(
-        "Auditing", {name: partial(tasks.audit, stages.root, labelled) for name, labelled in cases.items()}
-    )
-    return [
-        Audited(
-            cases[name].case, sequence, sequence.name, findings, small, identity_of(cases[name].case.scans[sequence])
-        )
-        for name, scans in done.items()
-        if not isinstance(scans, Failed)
-        for sequence, findings, small in scans
-    ]
+    """Audit the scans of every case that is scored or pretrained on. A case that fails is passed over."""
+    cases = {one.name: one for run in runs for one in (*run.scored, *(run.source.training if run.source else ()))}
+    done = stages.do("Auditing", {name: partial(tasks.audit, stages.root, one) for name, one in cases.items()})
+    return [volume for volumes in done.values() if not isinstance(volumes, Failed) for volume in volumes]
 
 
 def _check_baseline(outcomes: list[Outcome | Failure]) -> None:
@@ -167,10 +154,7 @@ def _write(
 ) -> ExperimentResult:
     baseline, by_case = design.baseline_arm.name, tabulation.first_seeds(outcomes)
     rows = tabulation.score_rows(outcomes, cohort, [arm.name for arm in design.arms], baseline)
-    scores = table_bytes(tabulation.COLUMNS, rows)
-    table = score_table(
-        {n: {c: "" if row.get(c) is None else str(row[c]) for c in tabulation.COLUMNS} for n, row in enumerate(rows)}
-    )
+    table = scores_in_rows(rows, tabulation.COLUMNS)
     analysis = analyse(table, baseline, design.margin, {arm.name: arm.against for arm in design.arms if arm.against})
     record = ExperimentRecord(
         title=design.title,
@@ -186,14 +170,9 @@ def _write(
         versions=versions(),
         label_scheme=next(filter(None, (one.run.card.label_scheme for one in outcomes)), None),
     )
-    files = {SCORES: scores, STUDY: record.model_dump_json(indent=2).encode()}
-    files |= report_files(analysis, background)
-    set_aside = write_files(
-        output,
-        "study",
-        itertools.chain(_masks(record, by_case), files.items()),
-        keep_earlier=not _extends(record, output),
-    )
+    files = {SCORES: table_bytes(tabulation.COLUMNS, rows), STUDY: record.model_dump_json(indent=2).encode()}
+    contents = itertools.chain(_masks(record, by_case), files.items(), report_files(analysis, background).items())
+    set_aside = write_files(output, "study", contents, keep_earlier=not _extends(record, output))
     return ExperimentResult(record, analysis.rows, background.failures, set_aside)
 
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence, listed
+from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.evaluation.statistics.comparison import LARGE_CHANGE
 from SlicerPrepAblation.evaluation.statistics.divergence import RULES
@@ -66,22 +68,17 @@ def describe_experiment(
 
 def _by_fold(audited: list[Audited], cohort: Cohort) -> list[Audited]:
     """Give each audited scan its case's fold as its split; the source counts as one more."""
-    return [
-        replace(
-            one,
-            case=replace(
-                one.case, columns={**one.case.columns, "split": str(cohort.folds.get(one.case.name, "source"))}
-            ),
-        )
-        for one in audited
-    ]
+
+    def with_fold(case: Case) -> Case:
+        return replace(case, columns={**case.columns, "split": str(cohort.folds.get(case.name, "source"))})
+
+    return [replace(one, case=with_fold(one.case)) for one in audited]
 
 
 def _copies_of_baseline(outcomes: list[Outcome | Failure], baseline: str) -> list[str]:
-    keys = defaultdict(set)
-    for run in {id(one.run): one.run for one in outcomes if isinstance(one, Outcome)}.values():
-        keys[run.arm].add(run.key)
-    copies = [arm for arm, own in keys.items() if arm != baseline and own <= keys[baseline]]
+    runs = {id(one.run): one.run for one in outcomes if isinstance(one, Outcome)}.values()
+    keys = grouped((run.arm, run.key) for run in runs)
+    copies = [arm for arm, own in keys.items() if arm != baseline and set(own) <= set(keys.get(baseline, ()))]
     return [f"“{arm}” has the baseline's settings in effect, so it tests nothing." for arm in copies]
 
 
@@ -93,10 +90,9 @@ def _lacking_sequences(by_arm: dict[str, list[Outcome]]) -> list[str]:
 
 
 def _failures(outcomes: list[Outcome | Failure], arms: int) -> list[tuple[str, str, str]]:
-    found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for one in outcomes:
-        if isinstance(one, Failure):
-            found[one.case.name, one.cause][one.run.arm] = None
+    """List each failed case with its arms and the cause, once however many seeds it failed in."""
+    failed = dict.fromkeys(((one.case.name, one.cause), one.run.arm) for one in outcomes if isinstance(one, Failure))
+    found = grouped(failed.keys())
     return [
         (case, "all" if len(own) == arms else ", ".join(own), cause) for (case, cause), own in sorted(found.items())
     ]
@@ -117,12 +113,11 @@ def _warnings(by_arm: dict[str, list[Outcome]]) -> list[str]:
 
 
 def _divergences(outcomes: list[Outcome]) -> dict[str, float]:
-    by_patient = defaultdict(list)
-    for one in outcomes:
-        if one.description.divergences:
-            by_patient[one.case.patient_key].append([one.description.divergences[rule] for rule in RULES])
-    means = np.mean([np.mean(visits, axis=0) for visits in by_patient.values()], axis=0) if by_patient else None
-    return {} if means is None else dict(zip(RULES, means.tolist(), strict=True))
+    """Average the divergences by each rule over each patient's visits, and then over the patients."""
+    known = ((one.case.patient_key, one.description.divergences) for one in outcomes if one.description.divergences)
+    by_patient = grouped((patient, [own[rule] for rule in RULES]) for patient, own in known)
+    means = [np.mean(visits, axis=0) for visits in by_patient.values()]
+    return dict(zip(RULES, np.mean(means, axis=0).tolist(), strict=True)) if means else {}
 
 
 def _described(arm: Arm, run: Run, design: Design) -> str:

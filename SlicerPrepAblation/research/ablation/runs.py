@@ -33,7 +33,7 @@ class Run(TrainingRun):
     @property
     def key(self) -> str:
         """A digest that names the run before anything has been fitted."""
-        cases = [[[k.key(self.sequences, ()), k.mask] for k in group] for group in (self.training, self.scored)]
+        cases = [[[one.key(self.sequences, ()), one.mask] for one in group] for group in (self.training, self.scored)]
         card = self.card.model_dump(mode="json", include={"network", "grading", "prediction", "needs_one_of"})
         origin = [self.start and self.start.fingerprint, self.source and self.source.key, self.layers]
         settings = self.optimisation and self.optimisation.model_dump(mode="json")
@@ -42,24 +42,24 @@ class Run(TrainingRun):
 
 def sequences_needed(design: Design, cohort: Cohort) -> set[Sequence]:
     """Return the sequences that any arm reads."""
-    present = {sequence for case in cohort.cases for sequence in case.scans}
-    return {sequence for arm in design.arms for sequence in inputs_of(arm, model_of(arm), present).sequences}
+    return {sequence for arm in design.arms for sequence in inputs_of(arm, model_of(arm), cohort.sequences).sequences}
 
 
 def list_runs(design: Design, cohort: Cohort, cases: list[LabelledCase], source: list[LabelledCase]) -> list[Run]:
     """Lay out the runs of every arm on the cohort's readable `cases`, and refuse any leak between patients."""
     _check_patients(cases, source)
-    present = {sequence for case in cohort.cases for sequence in case.scans}
     runs = []
     for arm in design.arms:
         with about(f"The arm '{arm.name}'"):
             model = model_of(arm)
-            if seen := model and next((k for k in cases if k.identifiers.are_known_to(model.card, k.case)), None):
+            if seen := model and next(
+                (one for one in cases if one.identifiers.are_known_to(model.card, one.case)), None
+            ):
                 raise InputError(
                     f"its model was trained on {seen.name}, whom the experiment would score. "
                     "Leave that model's patients out with 'where', or use another model."
                 )
-            sequences = inputs_of(arm, model, present).sequences
+            sequences = inputs_of(arm, model, cohort.sequences).sequences
             scheme = scheme_to_learn(cases, source, design.scheme, arm.settings.binary_masks)
             card = _fixed_card(arm, model) if arm.model and model else _new_card(arm, model, sequences, scheme)
             if arm.settings.grade == "input" and not arm.model:
@@ -109,11 +109,8 @@ def _runs_of(
 ) -> list[Run]:
     def members(groups: tuple[str, ...], fold: int, *, inside: bool) -> tuple[LabelledCase, ...]:
         wanted = {group.casefold() for group in groups or cohort.groups.values()}
-        return tuple(
-            k
-            for k in cases
-            if cohort.groups[k.case.name].casefold() in wanted and (cohort.folds[k.case.name] == fold) == inside
-        )
+        of_groups = (one for one in cases if cohort.groups[one.name].casefold() in wanted)
+        return tuple(one for one in of_groups if (cohort.folds[one.name] == fold) == inside)
 
     per_group = arm.train_on == (OWN_GROUP,)
     divisions = [((g,), (g,)) for g in sorted(set(cohort.groups.values()))] if per_group else [(arm.train_on, ())]

@@ -21,12 +21,14 @@ from SlicerPrepAblation.evaluation.scores import Scores
 from SlicerPrepAblation.evaluation.statistics.divergence import mean_divergences
 from SlicerPrepAblation.forensics.thumbnail import thumbnail
 from SlicerPrepAblation.inference.predictor import Predictor
+from SlicerPrepAblation.io.dicom.history import identity_of
 from SlicerPrepAblation.io.volumes import write_image
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.weights import load_networks, write_model
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
+from SlicerPrepAblation.research.audit.cohort import Audited
 from SlicerPrepAblation.research.audit.stripping import StrippingCheck
 from SlicerPrepAblation.research.audit.volume import Findings, audit_volume
 from SlicerPrepAblation.storage.atomic import cached_file, cached_folder
@@ -41,6 +43,9 @@ from SlicerPrepAblation.training.validation import score_case
 from SlicerPrepAblation.workflows.runner import Failed, attempt
 
 REFERENCE = "reference.nii.gz"
+
+# The cases to score, by their `score_folder`.
+CasesByFolder = dict[Path, tuple[LabelledCase, Example]]
 
 
 class Description(Schema):
@@ -73,20 +78,22 @@ def describe(labelled: LabelledCase, example: Example) -> Description:
     return read_stored(Description, path)
 
 
-def audit(root: Path, labelled: LabelledCase) -> list[tuple[Sequence, Findings, np.ndarray | None]]:
-    """Audit each of a case's scans, and return its findings and thumbnail."""
+def audit(root: Path, labelled: LabelledCase) -> list[Audited]:
+    """Audit each of a case's scans, and keep its findings and thumbnail in the store."""
     store, is_stripped, found = CaseStore(root, labelled), StrippingCheck(), []
     for sequence in (one for one in REFERENCE_ORDER if one in labelled.scans):
-        name = digest([labelled.scans[sequence], labelled.case.scans[sequence].series_names, __version__])[:32]
+        source = labelled.case.scans[sequence]
+        name = digest([labelled.scans[sequence], source.series_names, __version__])[:32]
         if not (folder := root / "audits" / name).is_dir():
             image, scan = store.scan(sequence)
-            findings, _ = audit_volume(labelled.case.scans[sequence], image, scan, is_stripped)
+            findings, _ = audit_volume(source, image, scan, is_stripped)
             with cached_folder(folder) as temporary:
                 write_stored(findings, temporary / "findings.json")
                 if (small := thumbnail(image, scan.background)) is not None:
                     np.save(temporary / "thumbnail.npy", small)
         saved = np.load(folder / "thumbnail.npy") if (folder / "thumbnail.npy").exists() else None
-        found.append((sequence, read_stored(Findings, folder / "findings.json"), saved))
+        findings = read_stored(Findings, folder / "findings.json")
+        found.append(Audited(labelled.case, sequence, sequence.name, findings, saved, identity_of(source)))
     return found
 
 
@@ -109,14 +116,14 @@ def score_folder(root: Path, model: Model, card: Card, example: Example) -> Path
 
 
 def score(
-    root: Path, model: Model, card: Card, inputs: Inputs, cases: list[tuple[LabelledCase, Example]], device: str
-) -> list[Scored | Failed]:
+    root: Path, model: Model, card: Card, inputs: Inputs, cases: CasesByFolder, device: str
+) -> dict[Path, Scored | Failed]:
     """Score a model on cases, and keep its masks. `card` is the model's, with the arm's changes."""
     chosen = choose_device(device)
     predictor = functools.cache(lambda: Predictor.of_networks(card, load_networks(model, chosen), chosen))
 
-    def scored(labelled: LabelledCase, example: Example) -> Scored:
-        if not (folder := score_folder(root, model, card, example)).is_dir():
+    def scored(folder: Path, labelled: LabelledCase, example: Example) -> Scored:
+        if not folder.is_dir():
             # A model that needs all of its sequences is scored on every region, whichever sequences those are.
             ignored = card.scheme.not_assessable(labelled.case.inputs(*inputs)) if card.needs_one_of else ()
             store = CaseStore(root, labelled)
@@ -130,4 +137,6 @@ def score(
                 write_stored(Scored(scores=scores, seconds=seconds, device=chosen.type), temporary / "scores.json")
         return read_stored(Scored, folder / "scores.json")
 
-    return [attempt(functools.partial(scored, *one), stops_on_shortage=True) for one in cases]
+    return {
+        folder: attempt(functools.partial(scored, folder, *cases[folder]), stops_on_shortage=True) for folder in cases
+    }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import SAME_HEAD, SAME_SCAN
@@ -57,10 +58,9 @@ class Duplicate:
 
 def spreads(volumes: list[Audited]) -> list[Spread]:
     """Sum up the voxel sizes, shapes and protocols of each sequence's volumes."""
-    by_sequence = defaultdict(list)
-    for volume in volumes:
-        if volume.findings:
-            by_sequence[volume.sequence.name if volume.sequence else "Others"].append(volume.findings)
+    by_sequence = grouped(
+        (one.sequence.name if one.sequence else "Others", one.findings) for one in volumes if one.findings
+    )
     return [
         Spread(
             name,

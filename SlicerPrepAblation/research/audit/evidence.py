@@ -25,9 +25,8 @@ def evidence_picture(findings: Findings, traces: Traces) -> bytes:
         panels = drawn.subplots(
             2, 3, gridspec_kw={"left": 0.07, "right": 0.99, "top": 0.94, "hspace": 0.5, "wspace": 0.3}
         )
-        for draw, axes in zip(
-            (_spectra, _close_up, _fullness, _middle, _roughness, _histogram), panels.ravel(), strict=True
-        ):
+        drawings = (_spectra, _close_up, _fullness, _middle, _roughness, _histogram)
+        for draw, axes in zip(drawings, panels.ravel(), strict=True):
             draw(axes, findings, traces)
         return png(drawn)
 
@@ -91,12 +90,8 @@ def _roughness(axes: Axes, _: Findings, traces: Traces) -> None:
     axes.set(title="Roughness along each axis", xlabel="Voxels", yticks=[])
     for axis, profile in enumerate(traces.roughness):
         if profile is not None:
-            axes.plot(
-                profile[max(len(profile) // 2 - 30, 0) :][:60] - axis,
-                color=COLOURS[axis],
-                label="ijk"[axis],
-                linewidth=1,
-            )
+            middle = profile[max(len(profile) // 2 - 30, 0) :][:60]
+            axes.plot(middle - axis, color=COLOURS[axis], label="ijk"[axis], linewidth=1)
     _legend(axes)
 
 

@@ -1,6 +1,5 @@
 """Auditing every volume of an input."""
 
-import itertools
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -71,21 +70,15 @@ def audit(
                 files |= {name: drawn[case.name, number]} if (case.name, number) in drawn else {}
                 volumes.append((volume, name if name in files else None))
 
-        def read(picture: str) -> bytes:
-            return files[picture].read_bytes()
-
         pairs = duplicates([volume for volume, _ in volumes])
         findings = [volume.findings for volume, _ in volumes if volume.findings]
         notices = [*map(str, pairs), *summary(findings), *unknowns(findings)]
         if failed := len(volumes) - len(findings):
             notices.append(f"{failed} of {len(volumes)} volumes could not be audited.")
-        set_aside = []
-        if output and files:
-            pictures = ((picture, read(picture)) for picture in files)
-            set_aside = write_files(
-                output, "audit", itertools.chain(pictures, audit_files(volumes, pairs, notices, read).items())
-            )
-    return Audit([audit_row(volume, pairs) | {"picture": picture} for volume, picture in volumes], notices, set_aside)
+        set_aside = (
+            write_files(output, "audit", audit_files(volumes, pairs, notices, files)) if output and files else []
+        )
+    return Audit([audit_row(volume, picture, pairs) for volume, picture in volumes], notices, set_aside)
 
 
 def _audit_case(case: Case, *, draws: bool) -> _CaseAudit:

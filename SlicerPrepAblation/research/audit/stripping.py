@@ -1,6 +1,6 @@
 """Telling whether scans were skull-stripped, without seeking the brain again in scans that share a mask."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.steps.align import share_a_brain_mask
@@ -10,11 +10,11 @@ from SlicerPrepAblation.preprocessing.steps.align import share_a_brain_mask
 class StrippingCheck:
     """Tells whether each of one case's scans was skull-stripped. It remembers the last scan that was."""
 
-    _asked: list[Scan] = field(default_factory=list)
+    _stripped: Scan | None = None
 
     def __call__(self, scan: Scan) -> bool:
-        if any(share_a_brain_mask(earlier, scan) for earlier in self._asked):
+        if self._stripped and share_a_brain_mask(self._stripped, scan):
             return True
-        answer = scan.is_stripped
-        self._asked = [scan] if answer else self._asked
+        if answer := scan.is_stripped:
+            self._stripped = scan
         return answer

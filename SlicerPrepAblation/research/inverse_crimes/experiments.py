@@ -1,6 +1,5 @@
 """The settings of both experiments, and the scores of a method in one setting."""
 
-import itertools
 from collections.abc import Callable
 from typing import Annotated, Literal, NamedTuple, get_args
 
@@ -48,21 +47,14 @@ class Plan(Schema):
 
     def settings(self) -> list[Setting]:
         """List every setting to run. Each curve of the report starts from the unprocessed image."""
+        densities = get_args(Density) if self.padding else (JPEG_DENSITY,)
+        variants = [(density, factor, None) for density in densities for factor in sorted({1, *self.padding})]
+        compressions = [(JPEG_DENSITY, 1, quality) for quality in sorted(set(self.quality), reverse=True)]
         settings = []
         for method in dict.fromkeys(self.methods):
-            own: tuple[Pattern, ...] = ("columns",) if method == "modl" else ("2d",)
-            for pattern in (
-                own if self.masks == "paper" else [p for p in get_args(Pattern) if self.masks in (p, "both")]
-            ):
-                grid = (
-                    itertools.product(get_args(Density), sorted({1, *self.padding}))
-                    if self.padding
-                    else [(JPEG_DENSITY, 1)]
-                )
-                settings += [Setting(method, pattern, density, factor, None) for density, factor in grid]
-                settings += [
-                    Setting(method, pattern, JPEG_DENSITY, 1, q) for q in sorted(set(self.quality), reverse=True)
-                ]
+            masks = ("columns" if method == "modl" else "2d") if self.masks == "paper" else self.masks
+            for pattern in (one for one in get_args(Pattern) if masks in (one, "both")):
+                settings += [Setting(method, pattern, *variant) for variant in (*variants, *compressions)]
         return settings
 
 

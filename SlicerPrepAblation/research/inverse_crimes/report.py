@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from SlicerPrepAblation.core.choices import COLOURS, RECONSTRUCTIONS
+from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.io.tables import table_bytes
-from SlicerPrepAblation.reports.figures import data_url, figure, png, svg
-from SlicerPrepAblation.reports.pages import render_page
+from SlicerPrepAblation.reports.figures import figure, png, svg
+from SlicerPrepAblation.reports.pages import data_url, render_page
 from SlicerPrepAblation.research.inverse_crimes.experiments import JPEG_DENSITY, Plan, Setting, Trial
 from SlicerPrepAblation.storage.file_names import REPORT, SCORES
-from SlicerPrepAblation.storage.versions import versions
 
 ERROR_GAIN = 8
 _PATTERNS = {"2d": "2D masks", "columns": "whole columns"}
@@ -38,7 +38,7 @@ def headlines(rows: list[dict]) -> list[str]:
                 f"{_change(row)} at JPEG quality {row['quality']}" for row in compressed[:1] + compressed[1:][-1:]
             ]
         if effects:
-            sentences.append(f"{RECONSTRUCTIONS[method]}, {_PATTERNS[pattern]}: the error looks {', '.join(effects)}.")
+            sentences.append(f"{method}, {pattern}: the error looks {', '.join(effects)}.")
     return sentences
 
 
@@ -56,13 +56,9 @@ def crime_files(trials: dict[Setting, Trial], plan: Plan, notices: list[str]) ->
         unimproved=sum(row["nrmse"] >= row["zero_filled_nrmse"] for row in rows),
         curves={name: data_url(drawing) for name, drawing in curves.items()},
         examples=data_url(examples),
-        methods={
-            f"{RECONSTRUCTIONS[method]}, {_PATTERNS[pattern]}": own
-            for (method, pattern), own in _by_method(rows).items()
-        },
+        methods={", ".join(names): own for names, own in _by_method(rows).items()},
         plan=plan,
         gain=ERROR_GAIN,
-        versions=versions(),
     )
     files = {REPORT: page.encode(), SCORES: table_bytes(list(rows[0]), rows), "figures/examples.png": examples}
     return files | {f"figures/{name}.svg": drawing.encode() for name, drawing in curves.items()}
@@ -73,10 +69,8 @@ def _change(row: dict) -> str:
 
 
 def _by_method(rows: list[dict]) -> dict[tuple[str, str], list[dict]]:
-    found: dict[tuple[str, str], list[dict]] = {}
-    for row in rows:
-        found.setdefault((row["method"], row["pattern"]), []).append(row)
-    return found
+    """Group the rows by their method and kind of mask, under the names that the report gives those."""
+    return grouped(((RECONSTRUCTIONS[row["method"]], _PATTERNS[row["pattern"]]), row) for row in rows)
 
 
 def _curves(rows: list[dict], varied: str) -> str:
@@ -84,7 +78,7 @@ def _curves(rows: list[dict], varied: str) -> str:
     with figure(min(3.2 * len(methods) + 1, 12), 5.2) as drawn:
         panels = drawn.subplots(2, len(methods), squeeze=False, sharex=True)
         for column, ((method, pattern), own) in zip(panels.T, methods.items(), strict=True):
-            column[0].set_title(f"{RECONSTRUCTIONS[method]}\n{_PATTERNS[pattern]}", fontsize="medium")
+            column[0].set_title(f"{method}\n{pattern}", fontsize="medium")
             for axes, score in zip(column, ("nrmse", "ssim"), strict=True):
                 axes.set_ylabel(score.upper())
                 _draw_lines(axes, own, varied, score)

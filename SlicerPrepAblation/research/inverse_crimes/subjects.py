@@ -90,9 +90,8 @@ def _image_subject(name: str, case: Case) -> Subject:
     _check_sides(voxels.shape[1:])
     if voxels.min() < -NOTABLE_SHARE * voxels.max():
         raise InputError("it has negative values, so it is no magnitude image. Give it as it was before normalisation.")
-    if not (
-        slices := [to_kspace(one)[None] for one in voxels[_spaced_slices(len(voxels))] if np.percentile(one, 90) > 0]
-    ):
+    slices = [to_kspace(one)[None] for one in voxels[_spaced_slices(len(voxels))] if np.percentile(one, 90) > 0]
+    if not slices:
         raise InputError("its middle slices are nearly blank. Give a scan of a head.")
     history = read_history(source)
     return Subject(
@@ -126,12 +125,8 @@ def _read_kspace(path: Path) -> list[np.ndarray]:
 
 
 def _middle_slices(stored: np.ndarray) -> list[np.ndarray]:
-    if (
-        stored.ndim not in (3, 4)
-        or stored.dtype.kind != "c"
-        or not stored.size
-        or (stored.ndim == 4 and stored.shape[1] > MAX_COILS)
-    ):
+    coils = stored.shape[1] if stored.ndim == 4 else 1
+    if stored.ndim not in (3, 4) or stored.dtype.kind != "c" or not stored.size or coils > MAX_COILS:
         raise InputError(f"it must be complex, as [slice, coil, ky, kx] with at most {MAX_COILS} coils. Rearrange it.")
     _check_sides(stored.shape[-2:])
     slices = [np.asarray(stored[n], np.complex64).reshape(-1, *stored.shape[-2:]) for n in _spaced_slices(len(stored))]

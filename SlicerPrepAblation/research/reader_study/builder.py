@@ -165,7 +165,7 @@ class ReviewBuilder:
                 replace(packet, items=dict(sorted(packet.items.items()))).write()
 
     def pack(self, own: CaseMasks, packet: Packet, private: Path) -> tuple[str, dict[str, str], str | None]:
-        """Write a case's files. Responses the IDs of its scans, of each source's mask and of its reference."""
+        """Write a case's files. Returns the IDs of its scans, of each source's mask and of its reference."""
         scans, names = _write_scans(own.scans, packet), {source: new_id() for source in own.masks}
         _write_masks({names[source]: mask for source, mask in own.masks.items()}, packet.folder)
         reference = new_id() if own.reference else None

@@ -4,7 +4,6 @@ A patient's masks, visits and ratings are not independent, so every interval and
 """
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from SlicerPrepAblation.core.grouping import grouped, means_by_key
 from SlicerPrepAblation.evaluation.statistics.comparison import ALPHA, Verdict
 
 PERFECT, ACCEPTABLE, UNACCEPTABLE = LEVELS = (1, 2, 3)
@@ -49,7 +49,7 @@ def shares(ratings: list[Rating], sources: Iterable[str], raters: Sequence[str])
         if own := [one for one in ratings if one.source == source and rater in ("", one.rater)]:
             row = {"source": source, "rater": rater, "ratings": len(own), "patients": len({r.patient for r in own})}
             for name, worst in (("perfect", PERFECT), ("acceptable", ACCEPTABLE)):
-                means = _by_patient((one.patient, one.rating <= worst) for one in own)
+                means = means_by_key((one.patient, one.rating <= worst) for one in own).values()
                 low, high = wilson(fmean(means), len(means))
                 row |= {name: fmean(means), f"{name}_low": low, f"{name}_high": high}
             rows.append(row)
@@ -69,17 +69,11 @@ def comparisons(ratings: list[Rating], sources: Iterable[str]) -> list[dict]:
     `better_share` is of the patients with a difference. Its interval and p are Bonferroni-adjusted over the pairs.
     """
     given = {(one.rater, one.case, one.source): one.rating for one in ratings}
-    found = {
-        (source, other): np.round(changes, 9)
-        for source, other in itertools.combinations(sources, 2)
-        if (
-            changes := _by_patient(
-                (one.patient, one.rating - given[one.rater, one.case, other])
-                for one in ratings
-                if one.source == source and (one.rater, one.case, other) in given
-            )
-        )
-    }
+    found = {}
+    for source, other in itertools.combinations(sources, 2):
+        both = (one for one in ratings if one.source == source and (one.rater, one.case, other) in given)
+        if changes := means_by_key((one.patient, one.rating - given[one.rater, one.case, other]) for one in both):
+            found[source, other] = np.round(list(changes.values()), 9)
     rows = []
     for (source, other), differences in found.items():
         better, worse = int(np.sum(differences < 0)), int(np.sum(differences > 0))
@@ -130,9 +124,7 @@ def against_dice(ratings: list[Rating]) -> list[dict]:
     rows = []
     for region in dict.fromkeys(region for one in ratings for region in one.dice):
         scored = [one for one in ratings if region in one.dice]
-        by_mask = defaultdict(list)
-        for one in scored:
-            by_mask[one.case, one.source].append(one)
+        by_mask = grouped(((one.case, one.source), one) for one in scored)
         pairs = [Pair(own[0].patient, own[0].dice[region], fmean(r.rating for r in own)) for own in by_mask.values()]
         row = {"region": region, "masks": len(pairs)} | _jackknifed("rho", _spearman, pairs)
         for level in LEVELS:
@@ -160,10 +152,3 @@ def _jackknifed(name: str, measure: Callable[[list[Pair]], float | None], pairs:
         reach = error * float(stats.t.isf(ALPHA / 2, len(patients) - 1))
         row |= {"ci_low": max(value - reach, -1), "ci_high": min(value + reach, 1)}
     return row
-
-
-def _by_patient(values: Iterable[tuple[str, float]]) -> list[float]:
-    own = defaultdict(list)
-    for patient, value in values:
-        own[patient].append(value)
-    return list(map(fmean, own.values()))

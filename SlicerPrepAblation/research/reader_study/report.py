@@ -4,10 +4,9 @@ import numpy as np
 
 from SlicerPrepAblation.core.choices import COLOURS
 from SlicerPrepAblation.io.tables import Tables, table_bytes
-from SlicerPrepAblation.reports.figures import data_url, figure, svg
-from SlicerPrepAblation.reports.pages import render_page
+from SlicerPrepAblation.reports.figures import figure, svg
+from SlicerPrepAblation.reports.pages import data_url, render_page
 from SlicerPrepAblation.storage.file_names import REPORT
-from SlicerPrepAblation.storage.versions import versions
 
 _MARKERS = "osD^v"
 
@@ -20,11 +19,8 @@ def headlines(tables: Tables) -> list[str]:
             counts = [f"{row['cause']} {row['cases']}" for row in tables["causes"] if row["rater"] == rater]
             lines.append(f"Causes, by {rater}: {', '.join(counts)}.")
         queued = sum(row["queued"] for row in cases)
-        return [
-            f"The masks disagree on {cases[0]['region']} in {queued} of {len(cases)} cases.",
-            *lines,
-            *_effort(tables),
-        ]
+        disagreement = f"The masks disagree on {cases[0]['region']} in {queued} of {len(cases)} cases."
+        return [disagreement, *lines, *_effort(tables)]
     return [
         *(
             f"{row['source']}: {_share(row, 'perfect')} perfect, {_share(row, 'acceptable')} at least acceptable; "
@@ -76,7 +72,6 @@ def review_files(
         below=below,
         plot=drawing and data_url(drawing),
         share=_share,
-        versions=versions(),
     )
     files = {f"{name}.csv": table_bytes(list(rows[0]), rows) for name, rows in tables.items() if rows}
     return {REPORT: page.encode()} | files | ({"dice.svg": drawing.encode()} if drawing else {})

@@ -13,7 +13,7 @@ from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison, Verdict
 from SlicerPrepAblation.evaluation.statistics.recommendation import Recommendation, with_interval
-from SlicerPrepAblation.evaluation.statistics.score_table import NOT_TRAINED, score_table
+from SlicerPrepAblation.evaluation.statistics.score_table import NOT_TRAINED, scores_in_rows
 from SlicerPrepAblation.io.tables import table_bytes
 from SlicerPrepAblation.models.card import Card, Provenance
 from SlicerPrepAblation.models.folder import open_model
@@ -149,12 +149,10 @@ def _split(
             f"whom the model was not trained on: {', '.join(sorted(eligible))}."
         )
     held_out = {patient.casefold() for patient in wanted}
-    if not wanted:
-        for patient in eligible:
-            if len(held_out) < math.ceil(HELD_OUT_SHARE * len({*trainable, *eligible})) and trainable - held_out - {
-                patient
-            }:
-                held_out.add(patient)
+    enough = math.ceil(HELD_OUT_SHARE * len({*trainable, *eligible}))
+    for patient in () if wanted else eligible:
+        if len(held_out) < enough and trainable - {*held_out, patient}:  # Someone must be left to train on.
+            held_out.add(patient)
     training = {
         name: one for name, one in accepted.items() if name in cases and cases[name].patient_key not in held_out
     }
@@ -200,10 +198,7 @@ def _caveats(
 
 
 def _write_report(folder: Path, model: Path, title: str, scores: list[dict], notices: list[str]) -> Retrained:
-    rows = {
-        n: {name: "" if value is None else str(value) for name, value in row.items()} for n, row in enumerate(scores)
-    }
-    analysis = analyse(score_table(rows), BEFORE, DEFAULT_MARGIN)
+    analysis = analyse(scores_in_rows(scores, list(scores[0])), BEFORE, DEFAULT_MARGIN)
     headline = _headline([row for row in analysis.rows if row.arm == AFTER])
     analysis = replace(analysis, advice=Recommendation(None, headline, []))
     files = report_files(analysis, Background(title, notices)) | {SCORES: table_bytes(list(scores[0]), scores)}

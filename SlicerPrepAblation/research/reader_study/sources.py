@@ -29,6 +29,7 @@ from SlicerPrepAblation.results.provenance import check_same_image, how_learnt, 
 from SlicerPrepAblation.storage.file_names import MASK, SCORES, STUDY, folder_name
 from SlicerPrepAblation.storage.listing import visible
 from SlicerPrepAblation.storage.schema import read_stored
+from SlicerPrepAblation.workflows.segment import segment
 
 
 class SourceMask(NamedTuple):
@@ -83,8 +84,6 @@ class SourceOpener:
             return self._file_finder(path)
 
     def _segmented(self, source: Source) -> Path:
-        from SlicerPrepAblation.workflows.segment import segment  # noqa: PLC0415 (needs torch)
-
         output = self.results / folder_name(source.name)
         outcomes = segment(self.cases, output, model=source.address, device=self.device, on_progress=self.on_progress)
         if all(outcome.status == "failed" for outcome in outcomes):
