@@ -1,9 +1,12 @@
-"""Takes the docs' pictures, of synthetic data, in the Slicer that `PREPABLATION_SLICER` names."""
+"""Takes the docs' pictures in the Slicer that `PREPABLATION_SLICER` names.
+
+All but the README's are of synthetic data.
+"""
 
 import SimpleITK as sitk
 from PIL import Image
 from slicer_application.driver import started
-from support.real_data import REPOSITORY
+from support.real_data import DATA, REPOSITORY, files_of
 from support.reviews import shifted, write_changed_masks
 from support.small_model import write_cohort
 from support.small_study import MATCHED, write_study
@@ -21,6 +24,15 @@ def photograph(app, name, box=WINDOW):
     app.settle()
     app.desktop.photograph(path := OUTPUT / f"{name}.png")
     Image.open(path).crop(box).quantize(256, dither=Image.Dither.NONE).save(path, optimize=True)
+
+
+def real_result(app):
+    """A validation patient of BraTS-Africa, whose terms (CC BY 4.0) allow a picture."""
+    scans = {sequence: str(path) for sequence, path in files_of(DATA / "glioma_1mm" / "BraTS-SSA-00007-000").items()}
+    app.open_module("PrepAblationSegment")
+    app.ask(f"[slicer.util.loadVolume(path) for path in {list(scans.values())!r}]")
+    app.click("segment")
+    photograph(app, "result")
 
 
 def segment(app):
@@ -81,6 +93,8 @@ def review(app):
 
 
 if __name__ == "__main__":
+    with started() as application:
+        real_result(application)
     with started() as application:
         for part in (segment, preprocess_and_audit, study, review):
             part(application)

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import SimpleITK as sitk
-from support.real_data import DATA
+from support.real_data import DATA, NEMA
 from tabulate import tabulate
 
 from SlicerPrepAblation.core.grid import Grid
@@ -76,6 +76,7 @@ def main(peer_python, scratch):
     cases = find_cases(DATA / "glioma_1mm" / "cohort.csv")
     sources = {
         "raw": RAW,
+        "dicom": NEMA,
         "one": cohort_of(cases[:1], scratch / "one.csv"),
         "many": cohort_of([cases[n % len(cases)] for n in range(1 + COHORT_SIZE)], scratch / "many.csv"),
         "fine": at_half_a_millimetre(cases[0], scratch / "fine"),
@@ -92,11 +93,13 @@ def main(peer_python, scratch):
         ["raw study", seconds["raw"], whole, whole / seconds["raw"], peak["raw"]],
         ["one prepared case", seconds["one"], forward, forward / seconds["one"], peak["one"]],
         ["each further case", further, forward, forward / further, peak["many"]],
+        ["NEMA study, with its SEG", seconds["dicom"], None, None, peak["dicom"]],
         ["that case at 0.5 mm", seconds["fine"], None, None, peak["fine"]],
     ]
     print(
         tabulate(rows, ["work", "ours, s", "peer, s", "ratio", "peak, MB"], floatfmt=("", ".2f", ".1f", ".1f", ".0f"))
     )
+    print(f"The NEMA study takes {seconds['dicom'] / seconds['raw']:.2f} times the raw study.")
     print(f"The peer's peak is {memory:.0f} MB.")
 
 
