@@ -17,7 +17,7 @@ from support.reviews import items_by_name, rate
 from SlicerPrepAblation.cli.parser import COMMANDS, build_parser
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.datasets.references import read_mask
-from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.training import loop
 
 DOCS = REPOSITORY / "docs"

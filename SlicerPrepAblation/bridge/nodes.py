@@ -16,7 +16,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.io import itk_files
-from SlicerPrepAblation.io.seg_header import with_segments
+from SlicerPrepAblation.io.mask_formats.seg_nrrd_header import with_segments
 
 BRAIN_COLOUR = (0.0, 0.86, 0.67)
 _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])

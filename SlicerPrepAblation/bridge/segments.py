@@ -9,7 +9,7 @@ from SlicerPrepAblation.core.label_conventions import segment_called
 from SlicerPrepAblation.core.label_schemes import WITH_CAVITY
 from SlicerPrepAblation.core.labels import LabelScheme, Segment
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.io.seg_header import terminology_entry
+from SlicerPrepAblation.io.mask_formats.seg_nrrd_header import terminology_entry
 
 
 def name_of(node: Node, segment_id: str) -> str:

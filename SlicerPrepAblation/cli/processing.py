@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_demo, add_json, add_pool
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, pool_from
+from SlicerPrepAblation.cli.inputs import cases_from, pool_from
 from SlicerPrepAblation.cli.outcomes import show_outcome
+from SlicerPrepAblation.cli.shared_options import add_demo, add_json, add_pool
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.workflows.processed_cases import Processed
 

@@ -23,8 +23,8 @@ from SlicerPrepAblation.core.label_schemes import CAVITY, GLIOMA, LESION, LESION
 from SlicerPrepAblation.core.labels import LabelScheme, Segment, values_in
 from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.io.label_stacks import label_map_of
-from SlicerPrepAblation.io.seg_nrrd import read_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.label_stacks import label_map_of
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import read_seg_nrrd
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem, read_volumes
 
 _BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIONS.segments}
@@ -85,7 +85,7 @@ def read_mask(
     with about(f"the mask {path.name}"):
         segments: list[StoredSegment] = []
         if path.is_file() and image_stem(path) is None:
-            from SlicerPrepAblation.io.dicom.seg import read_seg  # noqa: PLC0415 (highdicom is slow to import)
+            from SlicerPrepAblation.io.mask_formats.dicom_seg import read_seg  # noqa: PLC0415 (highdicom is slow to import)
 
             grid, segments = read_seg(path, series)
         elif path.name.lower().endswith(".nrrd"):

@@ -23,7 +23,9 @@ LEVELS = 256
 def brain_probability(image: sitk.Image) -> sitk.Image:
     """The probability of brain throughout the field of view of an LPS-ordered image, on voxels of about 2.5 mm."""
     field = Grid.of(image)
-    grid = field.with_spacing(field.extent_mm / np.round(field.extent_mm / SPACING_MM).clip(1, MAX_SIDE))
+    # A field of view often holds a whole number of voxels and a half. A header's last digit must not decide the size.
+    size = np.round(field.extent_mm / SPACING_MM + 0.01).clip(1, MAX_SIDE)
+    grid = field.with_spacing(field.extent_mm / size)
     voxels, probability = normalised(grid.sample(image)), np.zeros(grid.shape, np.float32)
     if (head := voxels > MIN_HEAD_SIGNAL).any():
         box = bounding_box(head, AIR_VOXELS)

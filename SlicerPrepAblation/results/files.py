@@ -14,8 +14,8 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.datasets.references import read_mask
 from SlicerPrepAblation.evaluation.measurements import Measurements
-from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
-from SlicerPrepAblation.io.stamps import Stamp
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.stamps import Stamp
 from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.io.volumes import ImageFile, Source, write_image
 from SlicerPrepAblation.preprocessing.case_state import CaseState

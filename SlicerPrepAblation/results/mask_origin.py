@@ -13,7 +13,7 @@ from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import dice
 from SlicerPrepAblation.evaluation.edge_fit import edge_fit, is_traced
-from SlicerPrepAblation.io.stamps import Stamp, signatures_match
+from SlicerPrepAblation.io.mask_formats.stamps import Stamp, signatures_match
 from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.results.files import read_result
 from SlicerPrepAblation.results.record import Result

@@ -10,7 +10,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.forensics.thumbnail import pattern_of, sketch_of, sketches_match
-from SlicerPrepAblation.io.stamps import signature_of, signatures_match
+from SlicerPrepAblation.io.mask_formats.stamps import signature_of, signatures_match
 from SlicerPrepAblation.io.volumes import fingerprint, voxel_digest
 from SlicerPrepAblation.models.card import Training
 from SlicerPrepAblation.models.folder import Model, open_model

@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.coverage import Coverage
 from SlicerPrepAblation.evaluation.measurements import Measurements
-from SlicerPrepAblation.io.stamps import Stamp
+from SlicerPrepAblation.io.mask_formats.stamps import Stamp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 

@@ -12,7 +12,7 @@ from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
 from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import read_scan
 from SlicerPrepAblation.datasets.inputs import find_cases
-from SlicerPrepAblation.io.stamps import signature_of, signatures_match
+from SlicerPrepAblation.io.mask_formats.stamps import signature_of, signatures_match
 from SlicerPrepAblation.io.volumes import Source, fingerprint
 from SlicerPrepAblation.results.record import InputRecord
 

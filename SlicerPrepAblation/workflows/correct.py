@@ -10,7 +10,7 @@ from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.datasets import references
 from SlicerPrepAblation.evaluation.measurements import measure
-from SlicerPrepAblation.io.stamps import stamps_in
+from SlicerPrepAblation.io.mask_formats.stamps import stamps_in
 from SlicerPrepAblation.io.volumes import ImageFile, Source
 from SlicerPrepAblation.results.files import (
     aligned_scans,

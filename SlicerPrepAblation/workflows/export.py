@@ -12,8 +12,8 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import check_inside
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets import references
-from SlicerPrepAblation.io.dicom.seg import write_seg
-from SlicerPrepAblation.io.stamps import stamps_in
+from SlicerPrepAblation.io.mask_formats.dicom_seg import write_seg
+from SlicerPrepAblation.io.mask_formats.stamps import stamps_in
 from SlicerPrepAblation.io.volumes import Source, image_stem
 from SlicerPrepAblation.results.mask_origin import check_fit, result_beside
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved

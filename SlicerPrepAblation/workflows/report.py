@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.io.stamps import Stamp
+from SlicerPrepAblation.io.mask_formats.stamps import Stamp
 from SlicerPrepAblation.io.volumes import ImageFile, Source
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.reports.case_report import Pictures, draw_pictures, render_report
@@ -68,7 +68,7 @@ def add_documents(folder: Path, find_series: FindSeries | None) -> Completed:
 
 def write_dicom_seg(mask: Mask, stamp: Stamp, folder: Path, series: Source, corrected: bool) -> list[str]:
     """Write a mask as a DICOM SEG of `series`, or return a warning that says why there can be none."""
-    from SlicerPrepAblation.io.dicom.seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
+    from SlicerPrepAblation.io.mask_formats.dicom_seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
 
     try:
         check_not_moved(mask, series)

@@ -18,7 +18,7 @@ from SlicerPrepAblation.core.labels import LabelScheme, Region, Segment
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask
-from SlicerPrepAblation.io.dicom.seg import write_seg
+from SlicerPrepAblation.io.mask_formats.dicom_seg import write_seg
 
 MASS, CYST = Segment("meningioma", 7, "Dural <mass>", (10, 200, 30)), Segment("cyst", 20, "Cyst", (0, 0, 255))
 ONE = LabelScheme((MASS,), (Region("M", "The mass", (MASS.key,)),))

@@ -15,7 +15,7 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.nesting import nesting_of
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
-from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.io.volumes import ImageFile
 
 CYST, MASS = Segment("cyst", 1, "Cyst", (0, 0, 255)), Segment("mass", 2, "Mass", (0, 255, 0))

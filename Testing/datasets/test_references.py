@@ -10,8 +10,8 @@ from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.references import read_mask
-from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
-from SlicerPrepAblation.io.stamps import Stamp, stamps_in
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.stamps import Stamp, stamps_in
 
 GRID = Grid.from_affine(SHAPE, oblique_affine())
 LABELS = (noise().T % 4).astype(np.uint8)

@@ -16,9 +16,9 @@ from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
 from SlicerPrepAblation.io.dicom.headers import quietly
 from SlicerPrepAblation.io.dicom.redaction import redacted
-from SlicerPrepAblation.io.dicom.seg import write_seg
-from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
-from SlicerPrepAblation.io.stamps import Stamp, signature_of
+from SlicerPrepAblation.io.mask_formats.dicom_seg import write_seg
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.stamps import Stamp, signature_of
 
 
 def random_mask(grid):

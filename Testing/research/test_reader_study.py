@@ -22,7 +22,7 @@ from SlicerPrepAblation.core.labels import LabelScheme, Region, Segment
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
-from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.preprocessing.steps.align import Align
 from SlicerPrepAblation.research.reader_study.case_masks import AlignedScans

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 
 from SlicerPrepAblation.datasets.references import read_mask
-from SlicerPrepAblation.io.seg_nrrd import write_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.research.reader_study.packet import Packet
 
 

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_demo, add_input, add_json, add_pool
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, pool_from
+from SlicerPrepAblation.cli.inputs import cases_from, pool_from
+from SlicerPrepAblation.cli.shared_options import add_demo, add_input, add_json, add_pool
 from SlicerPrepAblation.cli.summary import show_report
 from SlicerPrepAblation.core.choices import ANSWERS
 from SlicerPrepAblation.core.errors import InputError

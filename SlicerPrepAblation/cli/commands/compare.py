@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_json
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.shared_options import add_json
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.core.choices import DEFAULT_MARGIN
 from SlicerPrepAblation.core.errors import InputError

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_device, add_json
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import given
+from SlicerPrepAblation.cli.inputs import given
+from SlicerPrepAblation.cli.shared_options import add_device, add_json
 from SlicerPrepAblation.cli.summary import show_report
 from SlicerPrepAblation.core.choices import ACCELERATIONS, RECONSTRUCTIONS
 from SlicerPrepAblation.research.inverse_crimes.experiments import Plan

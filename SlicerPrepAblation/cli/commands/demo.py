@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_brain_mask
 from SlicerPrepAblation.cli.commands.segment import add_model_options, segment_cases
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.shared_options import add_brain_mask
 from SlicerPrepAblation.workflows.demo import write_demo_case
 
 

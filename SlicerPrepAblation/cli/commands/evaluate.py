@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_json, add_labels, add_pool
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import check_new_table, pool_from
+from SlicerPrepAblation.cli.inputs import check_new_table, pool_from
+from SlicerPrepAblation.cli.shared_options import add_json, add_labels, add_pool
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.datasets.inputs import find_cases

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_labels, add_same_scan
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.shared_options import add_labels, add_same_scan
 from SlicerPrepAblation.workflows.export import export_seg
 
 

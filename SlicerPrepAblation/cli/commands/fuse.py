@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from SlicerPrepAblation.cli.arguments import add_input, add_sequences
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import given
+from SlicerPrepAblation.cli.inputs import given
 from SlicerPrepAblation.cli.outcomes import counted
 from SlicerPrepAblation.cli.processing import add_processing_options, process
+from SlicerPrepAblation.cli.shared_options import add_input, add_sequences
 from SlicerPrepAblation.core.choices import FUSION_METHODS
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.storage.schema import validated

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_action, add_card, add_json
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import model_named
+from SlicerPrepAblation.cli.inputs import model_named
+from SlicerPrepAblation.cli.shared_options import add_action, add_card, add_json
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.grades import Grade
@@ -83,7 +83,7 @@ def _dice(card: Card) -> str:
 
 def _networks(options: Namespace, console: Console) -> None:
     require_research("Counting parameters", "torch", "monai")
-    from SlicerPrepAblation.workflows.models import network_sizes  # noqa: PLC0415 (needs torch)
+    from SlicerPrepAblation.workflows.manage_models import network_sizes  # noqa: PLC0415 (needs torch)
 
     sizes = network_sizes()
     if options.json:
@@ -137,7 +137,7 @@ def _describe(options: Namespace, console: Console) -> None:
 
 def _import(options: Namespace, console: Console) -> None:
     require_research("Importing a model", "torch", "onnx")
-    from SlicerPrepAblation.workflows.models import import_model  # noqa: PLC0415 (needs torch)
+    from SlicerPrepAblation.workflows.manage_models import import_model  # noqa: PLC0415 (needs torch)
 
     import_model(open_model(model_named(options.model)), options.output)
     console.tell(f"Saved {options.output}. Use it with --model {shlex.quote(str(options.output.resolve()))}")

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from SlicerPrepAblation.cli.arguments import add_input, add_labels, add_recipe
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.outcomes import counted
 from SlicerPrepAblation.cli.processing import add_processing_options, process
+from SlicerPrepAblation.cli.shared_options import add_input, add_labels, add_recipe
 from SlicerPrepAblation.core.choices import RECIPES
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe

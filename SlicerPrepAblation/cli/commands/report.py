@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_json, add_series
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.shared_options import add_json, add_series
 from SlicerPrepAblation.cli.summary import NO_REPORT
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.workflows.report import complete

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_action, add_device, add_json, add_labels
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import given, model_named
+from SlicerPrepAblation.cli.inputs import given, model_named
+from SlicerPrepAblation.cli.shared_options import add_action, add_device, add_json, add_labels
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
 from SlicerPrepAblation.datasets.inputs import find_cases

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_input, add_json
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, check_new_table
+from SlicerPrepAblation.cli.inputs import cases_from, check_new_table
+from SlicerPrepAblation.cli.shared_options import add_input, add_json
 from SlicerPrepAblation.datasets.cohort_table import write_cohort_table
 from SlicerPrepAblation.workflows.scan import Found, scan
 

@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_card, add_device, add_input, add_json, add_pool, add_sequences
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import cases_from, model_named, pool_from
+from SlicerPrepAblation.cli.inputs import cases_from, model_named, pool_from
 from SlicerPrepAblation.cli.outcomes import counted, show_outcome
+from SlicerPrepAblation.cli.shared_options import add_card, add_device, add_input, add_json, add_pool, add_sequences
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import Sequence

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_device, add_json, add_pool
 from SlicerPrepAblation.cli.console import Console
+from SlicerPrepAblation.cli.shared_options import add_device, add_json, add_pool
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.research.ablation.design import read_design
 from SlicerPrepAblation.research.ablation.estimate import Estimate

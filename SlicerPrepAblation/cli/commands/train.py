@@ -4,9 +4,9 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from SlicerPrepAblation.cli.arguments import add_device, add_labels, add_recipe, add_sequences
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.options import given, model_named
+from SlicerPrepAblation.cli.inputs import given, model_named
+from SlicerPrepAblation.cli.shared_options import add_device, add_labels, add_recipe, add_sequences
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.choices import FUSION_METHODS, NETWORKS, PRESETS
 from SlicerPrepAblation.core.errors import InputError

@@ -1,1 +1,1 @@
-"""Reading DICOM series, and writing DICOM objects."""
+"""Reading DICOM series and their headers."""

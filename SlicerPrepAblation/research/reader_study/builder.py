@@ -22,7 +22,7 @@ from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.cohort_table import write_cohort_table
 from SlicerPrepAblation.datasets.nesting import Nesting, check_conventions, nesting_of
-from SlicerPrepAblation.io.seg_header import with_segments
+from SlicerPrepAblation.io.mask_formats.seg_nrrd_header import with_segments
 from SlicerPrepAblation.io.volumes import fingerprint, write_image
 from SlicerPrepAblation.research.reader_study.case_masks import AlignedScans, CaseMasks, common_box, common_scheme
 from SlicerPrepAblation.research.reader_study.key import CASES, Key, KeyedCase, KeyedMask, Queue

@@ -19,7 +19,7 @@ from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.forensics.thumbnail import pattern_of, sketch_of
 from SlicerPrepAblation.inference.confidence import NOTABLE_ML
 from SlicerPrepAblation.inference.predictor import Predicted, Predictor
-from SlicerPrepAblation.io.stamps import Stamp, signature_of
+from SlicerPrepAblation.io.mask_formats.stamps import Stamp, signature_of
 from SlicerPrepAblation.io.volumes import fingerprint, write_image
 from SlicerPrepAblation.models.card import Card, Prediction
 from SlicerPrepAblation.models.folder import Model

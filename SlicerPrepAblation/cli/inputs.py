@@ -1,4 +1,4 @@
-"""Options that several commands share, turned into what workflows take."""
+"""The cases, model and workers that a command line names, as workflows take them."""
 
 from argparse import Namespace
 from contextlib import AbstractContextManager

@@ -8,7 +8,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.io.seg_header import with_segments
+from SlicerPrepAblation.io.mask_formats.seg_nrrd_header import with_segments
 from SlicerPrepAblation.io.volumes import itk_header, read_header, read_volumes, write_image
 
 

@@ -1,4 +1,4 @@
-"""The options that several commands share. `options.py` turns them into what workflows take."""
+"""The options that several commands share. `inputs.py` turns them into what workflows take."""
 
 from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer, _SubParsersAction
 from pathlib import Path
