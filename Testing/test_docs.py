@@ -27,11 +27,12 @@ STAND_INS = {
     "INPUT": "007",
     "INPUT...": str(DATA / "spectra" / "raw_kspace_t1.npy"),
     "/shared/reading": "reading",
+    "ours=ms": "ours=ms-2mm",
 }
 SMALLER = {
     "train": ["--steps", "1", "--recipe", "resampled", "--spacing", "4"],
     "train cohort.csv --network": ["--size", "small"],
-    "review retrain": ["--steps", "1"],
+    "review retrain": ["--steps", "1", "--from", "ms-2mm"],
     "study": ["--workers", "1"],
     "crimes": ["--methods", "cs", "--padding", "2", "--quality", "50", "--acceleration", "2", "--slices", "1"],
 }
@@ -46,6 +47,13 @@ def small_study(text):
     text = re.sub(r"spacing_mm = \S+", "spacing_mm = 6", re.sub(r"steps = \d+", "steps = 1", text))
     text = re.sub(r'\[\[arm]]\nname = "(resized|atlas|susan|histogram|stripped)"\n.*\n', "", text)
     return f"folds = 2\n{text}"
+
+
+def coarsen(card):
+    """Make a model work on the 2 mm voxels that the scans have, which are an eighth as many as its own."""
+    text, count = re.subn(r'"spacing_mm": ?1\.0', '"spacing_mm": 2.0', card.read_text(encoding="utf-8"))
+    assert count == 1
+    card.write_text(text, encoding="utf-8")
 
 
 @pytest.fixture
@@ -72,6 +80,9 @@ def desk(tmp_path, monkeypatch):
         save_series(
             tmp_path / "path/to/dicom", make_series(number, voxels, Grid.of(image).ijk_to_ras, **PROTOCOLS[sequence])
         )
+    for name in ("glioma", "ms"):
+        shutil.copytree(REPOSITORY / "SlicerPrepAblation" / "models" / "bundled" / name, f"{name}-2mm")
+        coarsen(tmp_path / f"{name}-2mm" / "card.json")
     for name in ("edited", "corrected"):
         write_seg_nrrd(read_mask(SMALL_CASE / "seg.nii.gz", "brats2023"), tmp_path / f"{name}.seg.nrrd")
     return tmp_path
@@ -85,7 +96,10 @@ def test_every_command_in_the_docs_runs(desk, prepablation):
     for command in commands:
         words = [STAND_INS.get(word, word) for word in shlex.split(command)]
         if words[0] == "evaluate":
-            prepablation("segment", "cohort.csv", "--output", "results")
+            shutil.rmtree("results")
+            prepablation("segment", "cohort.csv", "--model", "glioma-2mm", "--output", "results")
+        if words[0] == "segment" and "network.ts" in words:
+            coarsen(desk / "network.json")
         if words[0] == "compare":
             shutil.copy("study/scores.csv", ".")
         if words[:2] == ["review", "summary"]:
@@ -102,6 +116,7 @@ def test_the_python_example_runs_with_the_example_study_file(desk, capfd):
     (desk / "study.toml").write_text(
         small_study(study.replace("[defaults]", '[defaults]\nnetwork = "li"\nspacing_mm = 1'))
     )
+    example = example.replace('"cohort.csv", "masks")', '"cohort.csv", "masks", model="glioma-2mm")')
     smaller = '{"steps": 1}, "recipe": "resampled", "spacing_mm": 4'
     (desk / "example.py").write_text(example.replace('{"steps": 1000}', smaller))
 
