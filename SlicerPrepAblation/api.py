@@ -30,7 +30,6 @@ __all__ = [
     "Card",
     "CaseOutcome",
     "Evaluation",
-    "Findings",
     "InputError",
     "Progress",
     "evaluate",
@@ -64,7 +63,7 @@ def segment(
 
     No other `sequences` are used than those named. `cluster` is the address of a Dask scheduler to run on.
     """
-    named = [*map(Sequence, sequences)]
+    named = [Sequence(name.lower()) for name in sequences]
     cases = with_contrast_decided(find_cases(Path(source), on_progress=on_progress), on_progress)
     with open_pool(cluster=cluster) as pool:
         return _segment.segment(

@@ -1,12 +1,13 @@
 """Reading masks from any kind of file into a label scheme's own values."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.errors import InputError, InputWarning, about
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.label_conventions import (
     CONVENTIONS,
@@ -25,8 +26,10 @@ from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.mask_formats.label_stacks import label_map_of
 from SlicerPrepAblation.io.mask_formats.seg_nrrd import read_seg_nrrd
+from SlicerPrepAblation.io.mask_formats.stamps import stamps_in
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem, read_volumes
 
+_UNLIKE_OURS = ("brats2021", "decathlon")
 _BY_CODE = {segment.concept.code: segment for segment in GLIOMA.segments + LESIONS.segments}
 
 
@@ -93,7 +96,10 @@ def read_mask(
         if segments:
             meanings, stated = _meanings(segments, convention), convention.scheme if convention else None
             is_lesion = stated == LESIONS and _is_whole_tumour_alone(segments, meanings)
-            if (as_reference or is_lesion) and not if_custom(stated):
+            if (as_reference or is_lesion) and (
+                not (own := if_custom(stated)) or set(GLIOMA.segments) <= set(own.segments)
+            ):
+                stated = None if _is_whole_tumour_alone(segments, meanings) else stated
                 meanings = _without_undrawn_regions(segments, meanings)
             return _from_segments(grid, segments, meanings, stated)
     return _from_label_map(ImageFile(path), convention)
@@ -131,9 +137,22 @@ def _from_label_map(file: ImageFile, convention: Convention | None) -> Mask:
         values, convention = label_map_of(volumes, convention) if len(volumes) > 1 else (volumes[0], convention)
         if file.volume is not None and values.max() <= 1 and convention in CONVENTIONS.values():
             convention = None  # A data set's convention describes the whole stack, and not one volume of it.
+        if convention and convention.name == SCHEME_VALUES and _is_inner_segment_alone(values, convention):
+            convention = None  # It outlines the whole lesion, as a binary mask does.
         convention = convention or _implied_convention(values_in(values))
+        if convention.name in _UNLIKE_OURS and stamps_in(file.path):
+            advice = "If its labels are still ours, in which 4 is a cavity, give --labels brats2024."
+            warnings.warn(
+                f"{file.path.name} came from PrepAblation, and is read as {convention.name}. {advice}", InputWarning, 1
+            )
         ignored = [values == value for value, meaning in convention.meanings.items() if not meaning]
         return Mask(convention.translate(values), grid, convention.scheme, _union(ignored))
+
+
+def _is_inner_segment_alone(values: np.ndarray, convention: Convention) -> bool:
+    """Whether a mask has only the label 1, and that stands for a segment which lies inside another."""
+    inner, scheme = convention.meanings.get(1), convention.scheme
+    return bool(inner and values.max() == 1 and any(scheme.surrounds(outer, inner) for outer in scheme.segments))
 
 
 def _whole_numbers(values: np.ndarray) -> np.ndarray:

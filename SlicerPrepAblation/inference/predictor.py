@@ -60,7 +60,10 @@ class Predictor:
         device = usable_device(device)
         if device == "cpu" and (graphs := runnable_graphs(model.files)):
             return cls(model.card, OnnxRuntime(model.card, graphs))
-        require_research(f"Running {model.card.about.name}, a model without a current ONNX export,", "torch")
+        require_research(
+            f"Running {model.card.about.name}, whose ONNX export is missing or stale ('models import' renews it),",
+            "torch",
+        )
         from SlicerPrepAblation.inference.torch_runtime import TorchRuntime  # noqa: PLC0415 (needs torch)
 
         return cls(model.card, TorchRuntime.load(model, device))

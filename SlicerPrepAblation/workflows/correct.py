@@ -7,6 +7,8 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.label_conventions import own_convention
+from SlicerPrepAblation.core.label_schemes import WITH_CAVITY
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.datasets import references
 from SlicerPrepAblation.evaluation.measurements import measure
@@ -55,8 +57,9 @@ def save_correction(
         raise InputError(f"{case_folder} holds a correction. Give the case's folder, which has the automatic mask.")
     automatic = stored_mask(case_folder, original)
     named = NamedSeries(series) if series else None
-    mask = _corrected_mask(mask_file, labels or original.labels, automatic, named.first if named else None)
     file, warnings = references.mask_file(mask_file), []
+    labels = labels or _usual_labels(file, automatic.scheme)
+    mask = _corrected_mask(mask_file, labels, automatic, named.first if named else None)
     with about(f"{original.case}: the mask {file.name}"):
         if not check_stamps(stamps_in(file), original) and not same_scan:
             check_not_from_another_result(file, original)
@@ -90,6 +93,12 @@ def save_correction(
         check_not_replaced(case_folder, original)  # From here on, the drafted files keep `segment` from replacing it.
         result = write_record(result, draft)
     return folder, result
+
+
+def _usual_labels(file: Path, scheme: LabelScheme) -> str:
+    """The convention of a correction that states none. Only in a NIfTI file of our own is 4 known to be a cavity."""
+    is_ours = ".nii" in file.name.lower() and file.is_file() and stamps_in(file)
+    return own_convention(WITH_CAVITY.get(scheme, scheme) if is_ours else scheme).name
 
 
 def _corrected_mask(path: Path, labels: str, automatic: Mask, series: Source | None) -> Mask:

@@ -1,13 +1,13 @@
 """The work of `export`: writing a mask as a DICOM SEG of the series that it was drawn on.
 
-The writer of each format is in `io`. The formats that every result gets are chosen in `results.files.write_masks`.
+The writers are in `io.mask_formats`. The formats that every result gets are chosen in `results.files.write_masks`.
 """
 
 from pathlib import Path
 
 import numpy as np
 
-from SlicerPrepAblation.core.errors import about
+from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import check_inside
 from SlicerPrepAblation.core.sequences import Sequence
@@ -34,7 +34,14 @@ def export_seg(
     result = result_beside(file) if file.is_file() else None
     is_untouched = result is not None and has_digest(file, result.files.get(file.name))
     own_labels = result.labels if result and file.name in result.files else ""
-    mask = references.read_mask(address, labels or own_labels, named.first, scheme=result.scheme if result else None)
+    try:
+        mask = references.read_mask(
+            address, labels or own_labels, named.first, scheme=result.scheme if result else None
+        )
+    except InputError as error:
+        if result or not (file.is_file() and stamps_in(file)):
+            raise
+        raise InputError(f"{error} If a model of your own named its segments, use 'correct --series'.") from error
 
     source, stamps, warnings = None, stamps_in(file), list(mask.warnings)
     for stamp in stamps:

@@ -53,8 +53,8 @@ def add_documents(folder: Path, find_series: FindSeries | None) -> Completed:
                 series = find_series(result, mask)
             except InputError as error:  # The report needs no series.
                 failures = [f"{_NO_SEG}: {error}"]
-            if lacks_seg:
-                failures = failures or write_dicom_seg(mask, result.stamp, draft, series, bool(result.correction))
+            if lacks_seg and not failures:
+                failures = write_dicom_seg(mask, result.stamp, draft, series, bool(result.correction))
                 others = (warning for warning in result.mask_warnings if not warning.startswith(_NO_SEG))
                 result = result.model_copy(update={"mask_warnings": (*others, *failures)})
         if lacks_report:

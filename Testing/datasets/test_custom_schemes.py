@@ -85,3 +85,14 @@ def test_a_cavity_that_is_drawn_over_the_core_wins(tmp_path):
 def test_a_segments_name_must_tell_it_from_the_others_in_a_file(name):
     with pytest.raises(ValueError, match="name"):
         replace(NESTED, segments=(replace(CYST, name=name), MASS))
+
+
+def test_a_reference_of_the_whole_tumour_alone_is_not_taken_for_one_of_its_parts(tmp_path):
+    scheme, whole = GLIOMA.with_segment(Segment("blood", 5, "Blood", (255, 0, 0)), "blood"), LABELS > 0
+    nifti = save_nifti(tmp_path / "seg.nii", whole.astype(np.uint8))
+    named = LabelScheme((Segment("wt", 1, "Whole tumour", (0, 0, 0)),), (Region("wt", "WT", ("wt",)),))
+    write_seg_nrrd(Mask(whole.T.astype(np.uint8), ImageFile(nifti).grid(), named), tmp_path / "wt.seg.nrrd")
+    for file in (nifti, tmp_path / "wt.seg.nrrd"):
+        regions = read_mask(file, scheme=scheme, as_reference=True).regions()
+        assert list(regions) == ["lesion"]
+        assert np.array_equal(regions["lesion"].T, whole)

@@ -116,3 +116,12 @@ def test_a_cavity_reaches_the_report_and_the_dicom_seg_of_a_correction(tmp_path,
     for path in (folder / "mask.seg.dcm", tmp_path / "seg.dcm"):
         counts = {region: inside.sum() for region, inside in read_mask(path).regions().items()}
         assert counts == {"lesion": np.sum(labels == 1), "RC": 125}
+
+
+def test_a_4_that_is_painted_into_our_own_nifti_is_a_cavity(tmp_path, case, prepablation):
+    image = nibabel.load(case / "mask.nii.gz")
+    labels = np.asarray(image.dataobj).copy()
+    labels[1:6, 1:6, 1:6] = 4
+    nibabel.save(nibabel.Nifti1Image(labels, image.affine, image.header), tmp_path / "ours.nii.gz")
+    assert prepablation("correct", case, tmp_path / "ours.nii.gz", "--json").rows[0]["volumes_ml"]["RC"] == 1
+    assert prepablation("correct", case, save_nifti(tmp_path / "other.nii", labels, image.affine)).status == 2
