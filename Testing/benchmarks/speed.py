@@ -5,18 +5,16 @@ python -m benchmarks.speed /tmp/peers/bin/python
 """
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import SimpleITK as sitk
 from support.real_data import DATA, NEMA
 from tabulate import tabulate
 
+from benchmarks.timing import elsewhere, prepablation, timed
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
@@ -43,19 +41,9 @@ print(json.dumps([time.perf_counter() - marks[0], time.perf_counter() - marks[1]
 """
 
 
-def run(*command):
-    """Seconds, peak memory in MB, and the last line of output."""
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - started, usage.ru_maxrss / 1024, output.splitlines()[-1]
-
-
 def segment(source):
     with tempfile.TemporaryDirectory() as output:
-        return run(sys.executable, "-m", "SlicerPrepAblation", "segment", source, "--output", output)[:2]
+        return prepablation("segment", source, "--output", output)[:2]
 
 
 def cohort_of(cases, path):
@@ -79,12 +67,12 @@ def main(peer_python, scratch):
         "dicom": NEMA,
         "one": cohort_of(cases[:1], scratch / "one.csv"),
         "many": cohort_of([cases[n % len(cases)] for n in range(1 + COHORT_SIZE)], scratch / "many.csv"),
-        "fine": at_half_a_millimetre(cases[0], scratch / "fine"),
+        "fine": elsewhere(at_half_a_millimetre, cases[0], scratch / "fine"),
     }
     peers, ours = [], []
     for _ in range(REPEATS):
-        _, memory, line = run(peer_python, "-c", PEER, RAW, scratch)
-        peers.append([*json.loads(line), memory])
+        _, memory, line = timed(peer_python, "-c", PEER, RAW, scratch)
+        peers.append([*json.loads(line.splitlines()[-1]), memory])
         ours.append({name: segment(source) for name, source in sources.items()})
     whole, forward, memory = map(statistics.median, zip(*peers, strict=True))
     seconds, peak = ({name: statistics.median(one[name][n] for one in ours) for name in sources} for n in (0, 1))
