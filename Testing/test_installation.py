@@ -1,9 +1,12 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from support.real_data import REPOSITORY
+
+from SlicerPrepAblation.bridge.scripts.worker import PRELOADED
 
 
 def python(*arguments, **options):
@@ -37,3 +40,7 @@ def test_the_package_installs_and_runs_the_demo_outside_the_checkout(tmp_path, s
 
     assert python("-c", "import SlicerPrepAblation as s; print(s.__file__)", **elsewhere).startswith(str(tmp_path))
     assert (tmp_path / "prepablation-demo" / "synthetic-demo" / "report.html").is_file()
+
+
+def test_every_module_that_slicers_worker_preloads_exists():
+    assert [name for name in PRELOADED if find_spec(f"SlicerPrepAblation.{name}") is None] == []

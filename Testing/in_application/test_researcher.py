@@ -134,7 +134,7 @@ def test_a_reading_study_is_made_rated_corrected_summarised_and_retrained_on(app
     centre = app.ask(
         "slicer.util.arrayFromVTKMatrix(slicer.util.getNode('vtkMRMLSliceNodeRed').GetSliceToRAS())[:3, 3].tolist()"
     )
-    app.desktop.drag(*(app.ask(f"in_slice('Red', np.add({centre}, [{x}, 0, 0]))") for x in (0, 26)))
+    app.desktop.drag(*(app.ask(f"in_slice('Red', np.add({centre}, [{x}, 0, 0]))") for x in (0, -26)))
     app.click("save")
     assert len(list(tmp_path.glob("share/rater-1/corrections/*"))) == 1
 

@@ -27,7 +27,7 @@ PRELOADED = (
     "networks.onnx_session",
     "cli.commands.correct",
     "cli.commands.report",
-    "io.dicom.seg",
+    "io.mask_formats.dicom_seg",
 )
 PRELOAD_PAUSE_SECONDS = 0.02
 # Memory is given back only after a pause, so that it doesn't slow a quick series of requests.
