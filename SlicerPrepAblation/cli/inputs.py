@@ -21,9 +21,9 @@ def cases_from(options: Namespace, console: Console) -> list[Case]:
     return with_contrast_decided(_cases_given(options, console), console.progress)
 
 
-def pool_from(options: Namespace) -> AbstractContextManager[Pool]:
-    """Open the pool that the options of `arguments.add_pool` ask for."""
-    return open_pool(workers=options.workers or 1, cluster=options.cluster, wait_seconds=options.wait)
+def pool_from(options: Namespace, default_workers: int = 1) -> AbstractContextManager[Pool]:
+    """Open the pool that the options of `shared_options.add_pool` ask for."""
+    return open_pool(workers=options.workers or default_workers, cluster=options.cluster, wait_seconds=options.wait)
 
 
 def _cases_given(options: Namespace, console: Console) -> list[Case]:

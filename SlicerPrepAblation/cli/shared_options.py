@@ -61,7 +61,7 @@ def add_device(parser: ArgumentParser) -> None:
 
 
 def add_pool(parser: ArgumentParser, default: str = "work in this one") -> None:
-    """Add the options that say where the work runs. `options.pool_from` opens that pool."""
+    """Add the options that say where the work runs. `inputs.pool_from` opens that pool."""
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--workers", type=_worker_count, metavar="N", help=f"local processes (default: {default})")
     where.add_argument(
