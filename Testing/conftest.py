@@ -12,6 +12,7 @@ from support.real_data import NEMA, SMALL_CASE
 from support.small_model import SETTINGS, write_cohort
 
 from SlicerPrepAblation.cli.main import main
+from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.io.volumes import fingerprint
 from SlicerPrepAblation.preprocessing import scan
 
@@ -32,7 +33,7 @@ def _brains_found_once():
     found, find = {}, scan.brain_probability
 
     def remembered(image):
-        if (key := fingerprint(image)) not in found:
+        if (key := (fingerprint(image), Grid.of(image))) not in found:
             found[key] = find(image)
         return sitk.Image(found[key])
 
