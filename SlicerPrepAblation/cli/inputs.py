@@ -17,7 +17,7 @@ from SlicerPrepAblation.workflows.scan import with_contrast_decided
 
 
 def cases_from(options: Namespace, console: Console) -> list[Case]:
-    """Find the cases that the options of `arguments.add_input` name."""
+    """Find the cases that the options of `shared_options.add_input` name."""
     return with_contrast_decided(_cases_given(options, console), console.progress)
 
 

@@ -16,7 +16,7 @@ _BOOKKEEPING = {"format_version", "versions", "key", "code", "files"}
 
 
 def add_processing_options(parser: ArgumentParser) -> None:
-    """Add the options that `process` reads, beside those of `arguments.add_input`."""
+    """Add the options that `process` reads, beside those of `shared_options.add_input`."""
     add_demo(parser)
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each case")
     parser.add_argument(

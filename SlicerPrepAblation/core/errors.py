@@ -5,9 +5,10 @@ import linecache
 import logging
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import TypeVar
 
 # Nothing that comes from users' data goes in it above the level DEBUG, which is never written to a file.
 LOG = logging.getLogger("SlicerPrepAblation")
@@ -28,6 +29,8 @@ _WORDS_FOR_NO_MEMORY = re.compile(
 _WORDS_FOR_A_GPU = re.compile(r"\b(CUDA|CUBLAS|CUDNN|MPS|HIP)")
 # Quoted text, paths, DICOM person names, and numbers as long as a date.
 _MAY_IDENTIFY = re.compile(r"""(?<!\w)['"].*['"]|\S*[/\\].*|\S+\^.*|\d[\d.-]{6,}""")
+
+Checked = TypeVar("Checked")
 
 
 class InputError(Exception):
@@ -53,6 +56,15 @@ def require_research(purpose: str, *modules: str) -> None:
         raise InputError(
             f"{purpose} needs {' and '.join(missing)}, which the light installation lacks. {how_to_install('research')}"
         )
+
+
+def is_accepted(check: Callable[[Checked], object], value: Checked) -> bool:
+    """Tell whether `check` takes `value` without raising an `InputError`."""
+    try:
+        check(value)
+    except InputError:
+        return False
+    return True
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.errors import InputError, about, is_accepted
 from SlicerPrepAblation.core.grades import Grade, grade_called
 from SlicerPrepAblation.core.grid import Grid, lps_view
 from SlicerPrepAblation.core.labels import LabelScheme
@@ -192,11 +192,7 @@ def check_size(source: Source) -> None:
 
 def is_usable(source: Source) -> bool:
     """Whether a volume passes `check_size`."""
-    try:
-        check_size(source)
-    except InputError:
-        return False
-    return True
+    return is_accepted(check_size, source)
 
 
 def are_copies(first: Source, second: Source) -> bool:

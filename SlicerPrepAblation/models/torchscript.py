@@ -15,7 +15,7 @@ from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
 from SlicerPrepAblation.models.network_specs import OUR_AXES, TorchScriptSpec
 from SlicerPrepAblation.models.weights import load_networks
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
-from SlicerPrepAblation.storage.atomic import replacing
+from SlicerPrepAblation.storage.atomic import check_absent, replacing
 from SlicerPrepAblation.storage.schema import write_stored
 
 MAX_DIFFERENCE = 1e-3
@@ -92,5 +92,5 @@ def _check_request(model: Model, output: Path, grade: Grade | None) -> None:
         raise InputError("This model doesn't use the grade. Leave --grade out.")
     atlases = {output.with_name(name): content for name, content in atlas_copies(model.card.recipe).items()}
     for path in (output, output.with_suffix(".json"), *atlases):
-        if path.exists() and not (path in atlases and path.read_bytes() == atlases[path]):
-            raise InputError(f"{path} already exists, and is never overwritten. Choose another --output.")
+        if not (path in atlases and path.exists() and path.read_bytes() == atlases[path]):
+            check_absent(path)

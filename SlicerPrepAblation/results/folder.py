@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.errors import InputError, is_accepted
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.io.volumes import read_volumes
@@ -98,15 +98,7 @@ class ResultsFolder(CaseFolders[Result]):
             self._withdraw_table(self.root / TABLE)
 
     def _is_lost(self, path: Path) -> bool:
-        return super()._is_lost(path) or (path.name in (MASK, SEGMENTATION) and not _is_readable(path))
-
-
-def _is_readable(path: Path) -> bool:
-    try:
-        read_volumes(path)
-    except InputError:
-        return False
-    return True
+        return super()._is_lost(path) or (path.name in (MASK, SEGMENTATION) and not is_accepted(read_volumes, path))
 
 
 def scheme_of_results(root: Path) -> LabelScheme | None:

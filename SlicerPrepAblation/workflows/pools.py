@@ -23,6 +23,9 @@ from SlicerPrepAblation.core.errors import LOG, InputError, InputWarning, how_to
 from SlicerPrepAblation.storage.versions import ALL_CODE, code_digest
 
 CHECK_SECONDS = 1
+# Commands that start local workers unasked start one for each core, up to this many. An experiment's worker
+# needs about 2 GB for 1 mm scans, so more are for the user to ask for.
+MAX_DEFAULT_WORKERS = 4
 
 Key = TypeVar("Key")
 Product = TypeVar("Product")

@@ -14,16 +14,17 @@ from SlicerPrepAblation.datasets.inputs import lone_file_case
 from SlicerPrepAblation.io.volumes import image_stem
 from SlicerPrepAblation.research.audit.job import audit
 from SlicerPrepAblation.research.audit.meanings import MEANINGS
+from SlicerPrepAblation.workflows.pools import MAX_DEFAULT_WORKERS
 
 # An audit is mostly Python code, which threads can't share out. A process is worth its start-up for a few cases.
-_MAX_WORKERS, _CASES_PER_WORKER = 4, 5
+_CASES_PER_WORKER = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser)
     add_demo(parser)
     parser.add_argument("--output", type=Path, metavar="DIR", help="write a report with pictures of the evidence")
-    add_pool(parser, f"one a core for a cohort, up to {_MAX_WORKERS}")
+    add_pool(parser, f"one a core for a cohort, up to {MAX_DEFAULT_WORKERS}")
     add_json(parser)
 
 
@@ -32,7 +33,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
         raise InputError("The demo study has to be written somewhere. Give an --output.")
     is_lone_file = options.input and options.input.is_file() and image_stem(options.input)
     cases = [lone_file_case(options.input, options.case)] if is_lone_file else cases_from(options, console)
-    with pool_from(options, min(CORES, _MAX_WORKERS, len(cases) // _CASES_PER_WORKER) or 1) as pool:
+    with pool_from(options, min(CORES, MAX_DEFAULT_WORKERS, len(cases) // _CASES_PER_WORKER) or 1) as pool:
         found = audit(cases, options.output, console.progress, pool)
     rows = [row for row in found.rows if not row["problem"]]
     for row in found.rows:

@@ -9,6 +9,7 @@ from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.research.ablation.design import read_design
 from SlicerPrepAblation.research.ablation.estimate import Estimate
 from SlicerPrepAblation.research.ablation.job import run_experiment
+from SlicerPrepAblation.workflows.pools import MAX_DEFAULT_WORKERS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--work", type=Path, metavar="DIR", help="for working files, which experiments can share (default: DIR/work)"
     )
-    add_pool(parser, "one a core, up to 4")
+    add_pool(parser, f"one a core, up to {MAX_DEFAULT_WORKERS}")
     add_device(parser)
     add_json(parser)
 

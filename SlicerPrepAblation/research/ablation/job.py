@@ -36,12 +36,9 @@ from SlicerPrepAblation.storage.output_folder import check_folder, workspace, wr
 from SlicerPrepAblation.storage.schema import read_stored
 from SlicerPrepAblation.storage.versions import versions
 from SlicerPrepAblation.training.labelled_cases import LabelledCase, check_masks, segment_notices
-from SlicerPrepAblation.workflows.pools import open_pool
+from SlicerPrepAblation.workflows.pools import MAX_DEFAULT_WORKERS, open_pool
 from SlicerPrepAblation.workflows.runner import Failed, Runner
 from SlicerPrepAblation.workflows.training_stages import Stages, single_threaded
-
-# Each needs about 2 GB for 1 mm scans, so more are for the user to ask for.
-MAX_DEFAULT_WORKERS = 4
 
 
 @dataclass(frozen=True)

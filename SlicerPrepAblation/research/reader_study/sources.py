@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import SimpleITK as sitk
 
-from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.errors import InputError, about, is_accepted
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import GLIOMA, LESION, LESIONS, RC, WITH_CAVITY
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
@@ -74,7 +74,7 @@ class SourceOpener:
         path, arm = _folder_and_arm(source.address)
         with about(f"The source '{source.name}'"):
             is_study, is_results = (path / STUDY).is_file(), path.is_dir() and ResultsFolder(path).exists()
-            is_model = not (is_study or is_results) and _is_model(source.address)
+            is_model = not (is_study or is_results) and is_accepted(find_model, source.address)
             if source.kind == "manual" and (is_study or is_results or is_model):
                 raise InputError("its masks are a model's. Give it as automatic.")
             if is_study:
@@ -116,7 +116,7 @@ def custom_scheme_of(sources: list[Source]) -> LabelScheme | None:
         with about(f"The source '{source.name}'"):
             if (path / STUDY).is_file():
                 scheme = read_stored(ExperimentRecord, path / STUDY).label_scheme
-            elif _is_model(source.address):
+            elif is_accepted(find_model, source.address):
                 scheme = open_model(source.address).card.label_scheme
             else:
                 scheme = scheme_of_results(path)
@@ -144,14 +144,6 @@ def _folder_and_arm(address: str) -> tuple[Path, str]:
 
 def _stem(file: Path) -> str:
     return (image_stem(file) or "").casefold()
-
-
-def _is_model(address: str) -> bool:
-    try:
-        find_model(address)
-    except InputError:
-        return False
-    return True
 
 
 def _mask_in_results(results: ResultsFolder, case: Case) -> SourceMask | None:
