@@ -58,8 +58,8 @@ def export_seg(
 
     sequences = stamps[0].sequences if stamps else result.inputs if result and is_known else tuple(Sequence)
     with replacing(output) as draft:
-        is_automatic = result is not None and is_untouched and result.correction is None
-        write_seg(mask, source, draft, sequences, corrected=not is_automatic, stamp=stamps[0].text if stamps else "")
+        correction = (result.correction.number if result.correction else 0) if result and is_untouched else None
+        write_seg(mask, source, draft, sequences, correction=correction, stamp=stamps[0].text if stamps else "")
     return source, warnings
 
 

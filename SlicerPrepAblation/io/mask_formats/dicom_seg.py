@@ -1,12 +1,12 @@
 """DICOM Segmentation objects, through highdicom."""
 
+import hashlib
 from collections.abc import Collection
 from pathlib import Path
 
 import highdicom as hd
 import numpy as np
 import pydicom
-from pydicom.sr.coding import Code
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError
@@ -16,10 +16,13 @@ from SlicerPrepAblation.core.limits import check_extent, check_voxel_count
 from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shear import rectangular, unsheared
+from SlicerPrepAblation.io.dicom import derived
+from SlicerPrepAblation.io.dicom.derived import Edition, Kind, SourceImages, code_of
 from SlicerPrepAblation.io.dicom.headers import Frame, quietly, visit_of
 from SlicerPrepAblation.io.dicom.series import Series
 from SlicerPrepAblation.io.dicom.stacking import POSITION_TOLERANCE_MM, SAME_SLICE_MM
-from SlicerPrepAblation.io.dicom.tidying import UTF_8, tidy_header
+from SlicerPrepAblation.io.dicom.tidying import tidy_header
+from SlicerPrepAblation.io.mask_formats.structures import assessable_segments
 from SlicerPrepAblation.io.volumes import Source
 
 # How far a frame may lie from its place in a regular stack, in slices.
@@ -33,94 +36,63 @@ def write_seg(
     path: Path,
     sequences: Collection[Sequence] = tuple(Sequence),
     *,
-    corrected: bool = False,
+    correction: int | None = 0,
+    corrected: int = 0,
     stamp: str = "",
 ) -> None:
-    """Write `mask` as a SEG on the series' grid that refers to the series' images.
+    """Write a mask that was made just now as a SEG of `series`. `correction` is as in `Edition`."""
+    write_segmentation(mask, SourceImages(series), path, sequences, Edition(int(corrected) or correction), stamp)
 
-    A segment that `sequences` can't show is left out, as a reader would take an empty one for 0 mL.
-    """
-    if not isinstance(series, Series):
-        raise InputError(f"{series.description} is not DICOM. Give the DICOM series that the mask was drawn on.")
-    unseen = mask.not_assessable(sequences)
-    segments = [segment for segment in mask.segments(sequences) if mask.scheme.regions_of(segment).isdisjoint(unseen)]
-    grid, ordered = series.stacked()
-    mask = mask.on(grid)
+
+def write_segmentation(
+    mask: Mask, images: SourceImages, path: Path, sequences: Collection[Sequence], edition: Edition, stamp: str
+) -> pydicom.Dataset:
+    """Write the segments that `sequences` can show as a SEG that refers to the source's images, and return it."""
+    segments = assessable_segments(mask, sequences)
     numbers = np.zeros(256, np.uint8)  # DICOM numbers segments from 1, without gaps.
     numbers[[segment.value for segment in segments]] = range(1, len(segments) + 1)
-    slice_of = {frame: k for k, frame in enumerate(ordered)}
-    frames = sorted(ordered, key=lambda frame: frame.index)
-    with quietly():
-        sources = [_source(file, mask.grid) for file in dict.fromkeys(frame.path for frame in frames)]
+    slice_of = {frame: k for k, frame in enumerate(images.frames)}
+    frames = sorted(images.frames, key=lambda frame: frame.index)
+    pixels = numbers[mask.on(images.grid).labels[[slice_of[frame] for frame in frames]]]
+    with images.deriving("a DICOM SEG"):
+        sources = [images.headers[file] for file in dict.fromkeys(frame.path for frame in frames)]
         is_whole_files = all(int(s.get("NumberOfFrames") or 1) * len(sources) == len(frames) for s in sources)
         is_enhanced = "PerFrameFunctionalGroupsSequence" in sources[0]
         frame_for_frame = is_whole_files and not (is_enhanced and len(sources) > 1)
-        try:
-            seg = hd.seg.Segmentation(
-                source_images=sources if frame_for_frame else sources[:1],
-                pixel_array=numbers[mask.labels[[slice_of[frame] for frame in frames]]],
-                segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-                segment_descriptions=[_description(segment, n, corrected) for n, segment in enumerate(segments, 1)],
-                series_instance_uid=hd.UID(),
-                series_number=9001 if corrected else 9000,
-                sop_instance_uid=hd.UID(),
-                instance_number=1,
-                manufacturer="SlicerPrepAblation",
-                manufacturer_model_name="PrepAblation",
-                software_versions=__version__,
-                device_serial_number="0",
-                content_label="CORRECTED" if corrected else "AUTOMATIC",
-                series_description=f"PrepAblation {'corrected' if corrected else 'automatic'} mask (research only)",
-                omit_empty_frames=False,
-                plane_positions=None if frame_for_frame else [_position(frame) for frame in frames],
-            )
-            if stamp:
-                seg.SegmentSequence[0].SegmentDescription = stamp
-            seg.SpecificCharacterSet = UTF_8
-            seg.save_as(path)
-        except (ValueError, TypeError, AttributeError, KeyError) as error:
-            raise InputError(
-                f"{series.description} can't be the source of a DICOM SEG: its headers break the standard. "
-                "Export the series again, with its UIDs and its geometry as the scanner wrote them."
-            ) from error
-
-
-def _source(path: Path, grid: Grid) -> pydicom.Dataset:
-    """Read a source image's header, completed with the geometry that highdicom copies into the SEG."""
-    header = tidy_header(path)
-    if not header.get("FrameOfReferenceUID"):
-        header.FrameOfReferenceUID = pydicom.uid.generate_uid(entropy_srcs=[header.SeriesInstanceUID])
-    # highdicom copies the geometry from fixed places, where a scanner may have put nothing, or a wrong step.
-    step_mm = round(abs(float(np.linalg.det(grid.axes))) * grid.spacing_mm[2], 6)
-    header.SliceThickness = header.SpacingBetweenSlices = step_mm
-    if "PerFrameFunctionalGroupsSequence" in header:
-        header.SharedFunctionalGroupsSequence = header.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
-        shared = header.SharedFunctionalGroupsSequence[0]
-        shared.PixelMeasuresSequence = hd.PixelMeasuresSequence(grid.spacing_mm[1::-1], step_mm, step_mm)
-        if "PlaneOrientationSequence" not in shared:
-            shared.PlaneOrientationSequence = header.PerFrameFunctionalGroupsSequence[0].PlaneOrientationSequence
-    return header
+        content = [repr(segments), stamp, hashlib.sha256(pixels.data).hexdigest()]
+        seg = hd.seg.Segmentation(
+            source_images=sources if frame_for_frame else sources[:1],
+            pixel_array=pixels,
+            segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+            segment_descriptions=[_description(segment, n, edition) for n, segment in enumerate(segments, 1)],
+            content_label="AUTOMATIC" if edition.is_automatic else "CORRECTED",
+            omit_empty_frames=False,
+            plane_positions=None if frame_for_frame else [_position(frame) for frame in frames],
+            **images.identifiers(Kind.MASK, edition, content),
+        )
+        for one in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
+            one.DimensionOrganizationUID = derived.uid_from("dimensions", seg.SOPInstanceUID)
+        if stamp:
+            seg.SegmentSequence[0].SegmentDescription = stamp
+        derived.save(seg, edition, path)
+    return seg
 
 
 def _position(frame: Frame) -> hd.PlanePositionSequence:
     return hd.PlanePositionSequence("PATIENT", frame.position_mm)
 
 
-def _code(concept: Concept) -> Code:
-    return Code(concept.code, concept.scheme, concept.meaning)
-
-
-def _description(segment: Segment, number: int, corrected: bool) -> hd.seg.SegmentDescription:
+def _description(segment: Segment, number: int, edition: Edition) -> hd.seg.SegmentDescription:
     return hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=segment.name,
-        segmented_property_category=_code(ALTERED_STRUCTURE),
-        segmented_property_type=_code(segment.concept),
-        algorithm_type="SEMIAUTOMATIC" if corrected else "AUTOMATIC",
+        segmented_property_category=code_of(ALTERED_STRUCTURE),
+        segmented_property_type=code_of(segment.concept),
+        algorithm_type="AUTOMATIC" if edition.is_automatic else "SEMIAUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
-            "PrepAblation", _code(_ARTIFICIAL_INTELLIGENCE), __version__
+            derived.PRODUCT, code_of(_ARTIFICIAL_INTELLIGENCE), __version__
         ),
-        anatomic_regions=[_code(BRAIN)],
+        anatomic_regions=[code_of(BRAIN)],
         display_color=hd.color.CIELabColor.from_rgb(*segment.colour),
     )
 
