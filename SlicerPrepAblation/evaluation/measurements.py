@@ -6,14 +6,20 @@ import numpy as np
 from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
+from SlicerPrepAblation.core.label_schemes import ET, GLIOMA, TC
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.datasets.coverage import Coverage
-from SlicerPrepAblation.storage.schema import Schema
+from SlicerPrepAblation.evaluation.calipers import MEASURABLE_MM, Calipers, calipers_of, ras_of
+from SlicerPrepAblation.evaluation.place import Place
+from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 
+# A speck of enhancement below this, about 3 mm across, counts in its lesion's volume but is not measured on its own.
+MIN_ENHANCING_PART_ML = 0.02
 _MAX_PAIRED_POINTS = 700
+_WIDEST_SLICES = 3
 
 
 class Diameters(Schema):
@@ -27,19 +33,44 @@ class Diameters(Schema):
     perpendicular_mm: float = 0
 
 
-class Lesion(Schema):
-    """One connected lesion. `centre_ras_mm` is its centre of mass, in the coordinates that Slicer shows."""
+class EnhancingPart(Schema):
+    """One of RANO's lesions: the enhancing tumour of one connected tumour core.
+
+    Its calipers end in enhancing tumour. They may cross necrosis, but no cavity, oedema or normal tissue.
+    """
+
+    volume_ml: float
+    centre_ras_mm: tuple[float, ...]
+    calipers: Calipers
+    place: Place | None = None
+
+
+class Lesion(ExtensibleSchema):
+    """One connected part of the main region. `centre_ras_mm` is its centre of mass, in Slicer's coordinates.
+
+    Attributes:
+        volumes_ml: Its share of each assessable region. Records of release 0.1.0 have none.
+        calipers: The diameters of the whole of it, on one of its three largest sections, if it is at least 10 mm long.
+        enhancing: A glioma's enhancing parts, the one with the largest product of diameters first.
+        place: Where it lies, if that can be told.
+    """
+
+    ADDED = ("volumes_ml", "calipers", "enhancing", "place")
 
     volume_ml: float
     largest_mm: float
     centre_ras_mm: tuple[float, ...]
     is_lower_bound: bool = False
+    volumes_ml: dict[RegionKey, float] = {}  # noqa: RUF012 (pydantic copies a default)
+    calipers: Calipers | None = None
+    enhancing: tuple[EnhancingPart, ...] = ()
+    place: Place | None = None
 
 
 class Measurements(Schema):
     """A mask's volumes and sizes. What is not assessable has the volume `None`, and no diameters or parts.
 
-    There are `lesions` if the label scheme lists them.
+    `lesions` are numbered from 1 in their order, the largest first. Release 0.1.0 listed them only for MS.
     `lower_bounds` are the regions that may go on where the scans show nothing.
     """
 
@@ -77,25 +108,67 @@ def measure(
         },
         diameters={region: diameters for region, (diameters, _) in shapes.items()},
         parts={region: parts for region, (_, parts) in shapes.items()},
-        lesions=_lesions(mask, coverage) if mask.scheme.lists_lesions else None,
+        lesions=_lesions(mask, {region: regions[region] for region in shapes}, coverage),
         lower_bounds=tuple(shapes) if is_lower_bound else (),
     )
 
 
-def _lesions(mask: Mask, coverage: Coverage) -> tuple[Lesion, ...]:
-    """Measure each connected part of the main region, the largest first."""
-    lesions = []
-    for indices in ndimage.value_indices(connected_components(mask.main_region())[0], ignore_value=0).values():
-        points = mask.grid.positions_mm(np.transpose(indices[::-1]))
+def numbered_lesions(mask: Mask) -> np.ndarray:
+    """Give each voxel of a mask's grid the number of its lesion, or 0. The largest lesion is number 1."""
+    numbered, inside = np.zeros(mask.grid.shape, np.int32), mask.main_region()
+    if inside.any():
+        parts, sizes = connected_components(inside[box := bounding_box(inside)])
+        numbers = np.zeros(len(sizes), np.int32)
+        numbers[np.argsort(-sizes[1:], kind="stable") + 1] = np.arange(1, len(sizes))
+        numbered[box] = numbers[parts]
+    return numbered
+
+
+def _lesions(mask: Mask, regions: dict[RegionKey, np.ndarray], coverage: Coverage) -> tuple[Lesion, ...]:
+    """Measure each connected part of the main region, the largest first. `regions` are the assessable ones."""
+    lesions, numbered = [], numbered_lesions(mask)
+    for number, box in enumerate(ndimage.find_objects(numbered), 1):
+        inside, grid = numbered[box] == number, mask.grid.cropped(box)
+        own = {key: region[box] & inside for key, region in regions.items()}
+        corners = grid.positions_mm(_corners(inside))
+        largest_mm = round(float(np.linalg.norm(_longest_line(corners))), 1)
+        enhances = mask.scheme.includes(GLIOMA) and ET in own
         lesions.append(
             Lesion(
-                volume_ml=round(len(points) * mask.grid.voxel_ml, 4),
-                largest_mm=round(float(np.linalg.norm(_longest_line(points))), 1),
-                centre_ras_mm=(points.mean(axis=0) * (-1, -1, 1)).round(1).tolist(),
-                is_lower_bound=coverage.cuts_through(points),
+                volume_ml=_volume_ml(inside, grid),
+                largest_mm=largest_mm,
+                centre_ras_mm=_centre_ras_mm(inside, grid),
+                is_lower_bound=coverage.cuts_through(corners),
+                volumes_ml={key: _volume_ml(region, grid) for key, region in own.items()},
+                calipers=calipers_of(inside, grid, slices=_WIDEST_SLICES)
+                if round(largest_mm) >= MEASURABLE_MM
+                else None,
+                enhancing=_enhancing_parts(own[ET], own[TC], grid) if enhances else (),
             )
         )
-    return tuple(sorted(lesions, key=lambda lesion: -lesion.volume_ml))
+    return tuple(lesions)
+
+
+def _enhancing_parts(enhancing: np.ndarray, core: np.ndarray, grid: Grid) -> tuple[EnhancingPart, ...]:
+    if not enhancing.any():
+        return ()
+    around = bounding_box(core)
+    parts, cores, enhancing, grid = [], connected_components(core[around])[0], enhancing[around], grid.cropped(around)
+    for number, box in enumerate(ndimage.find_objects(cores), 1):
+        within, own_grid = cores[box] == number, grid.cropped(box)
+        if (volume_ml := _volume_ml(inside := enhancing[box] & within, grid)) >= MIN_ENHANCING_PART_ML:
+            centre, calipers = _centre_ras_mm(inside, own_grid), calipers_of(inside, own_grid, within)
+            parts.append(EnhancingPart(volume_ml=volume_ml, centre_ras_mm=centre, calipers=calipers))
+    return tuple(sorted(parts, key=lambda part: -part.calipers.product_mm2))
+
+
+def _volume_ml(inside: np.ndarray, grid: Grid) -> float:
+    return round(int(np.count_nonzero(inside)) * grid.voxel_ml, 4)
+
+
+def _centre_ras_mm(inside: np.ndarray, grid: Grid) -> tuple[float, ...]:
+    counts = [inside.sum(axis=others) for others in ((0, 1), (0, 2), (1, 2))]
+    return ras_of(grid.positions_mm([np.average(np.arange(len(one)), weights=one) for one in counts]))
 
 
 def _shape(inside: np.ndarray, grid: Grid) -> tuple[Diameters, int]:

@@ -35,7 +35,7 @@ def row_of(path: Path) -> Row:
         "status": "done",
         **{f"{region}_ml": volume for region, volume in result.volumes_ml.items()},
         **{f"{region}_diameter_mm": size.largest_mm for region, size in result.diameters.items()},
-        **({} if result.lesions is None else {"lesion_count": len(result.lesions)}),
+        **({"lesion_count": len(result.lesions or ())} if result.scheme.lists_lesions else {}),
         # Release 0.1.0 did not look for lower bounds, so its results say neither yes nor no.
         "lower_bound": "yes" if result.lower_bounds else "no" if "lower_bounds" in result.model_fields_set else "",
         "confidence": result.confidence,

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.storage.atomic import clear_drafts, flush_all, new_folder, rename, replacing, scratch_folder
 from SlicerPrepAblation.storage.digests import digest, file_digest, has_digest
-from SlicerPrepAblation.storage.file_names import LOCK, WORK_MARKER
+from SlicerPrepAblation.storage.file_names import LOCK, RESULTS_MARKER, WORK_MARKER
 from SlicerPrepAblation.storage.listing import is_litter
 from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
 
@@ -86,7 +86,12 @@ def adding_to(folder: Path, record_name: str) -> Iterator[Path]:
     The record that lists them moves first, so after a kill a file that it lists and the folder lacks is made again.
     """
     name = f".report-{digest(folder.name)[:8]}"
-    with FileLock(folder.with_name(name + LOCK)), scratch_folder(folder.with_name(name)) as draft:
+    # A lock file stays, so it goes among an output's other locks. Corrections share the one that numbers them.
+    locks = folder.with_name(RESULTS_MARKER) / "locks"
+    with (
+        FileLock(locks / name if locks.is_dir() else folder.with_name(LOCK)),
+        scratch_folder(folder.with_name(name)) as draft,
+    ):
         yield draft
         flush_all(draft)
         for path in sorted(draft.iterdir(), key=lambda path: path.name != record_name):

@@ -59,4 +59,4 @@ def test_a_cavity_is_measured_on_its_own(scheme, main, value):
 
     assert (measured.volumes_ml[main], measured.volumes_ml["RC"]) == (1, 1.5)
     assert measured.diameters[main].largest_mm == round(9 * 3**0.5, 1)
-    assert [lesion.volume_ml for lesion in measured.lesions or ()] == [1] * scheme.lists_lesions
+    assert [lesion.volume_ml for lesion in measured.lesions] == [1]
