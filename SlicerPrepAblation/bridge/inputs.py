@@ -60,7 +60,7 @@ class DatabaseChoice:
         files = database.write_file_list(database.files_of(self.study_uid), folder)
         yield None
         # Every series is named, since the study may have gained others after it was shown.
-        named = [f"--{sequence}={uid}" for sequence, uid in self.series.items()]
+        named = [f"{sequence.option}{uid}" for sequence, uid in self.series.items()]
         reference = self.series[reference_sequence(self.series)]
         return CaseInput([str(files), *named], f"{files}#{reference}", " ".join(database.instances_of(reference)))
 
@@ -100,7 +100,7 @@ class VolumesChoice:
         arguments = [f"--case={_case_name(self._study, folder)}"]
         for sequence, volume in self.volumes.items():
             nodes.save_volume(volume, folder / f"{sequence}.nrrd")
-            arguments.append(f"--{sequence}={folder / f'{sequence}.nrrd'}")
+            arguments.append(f"{sequence.option}{folder / f'{sequence}.nrrd'}")
             yield None
         if not (files := database.files_behind(self._reference)):
             return CaseInput(arguments)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases, name_case
@@ -16,9 +17,9 @@ from SlicerPrepAblation.workflows.pools import Pool, open_pool
 from SlicerPrepAblation.workflows.scan import with_contrast_decided
 
 
-def cases_from(options: Namespace, console: Console) -> list[Case]:
-    """Find the cases that the options of `shared_options.add_input` name."""
-    return with_contrast_decided(_cases_given(options, console), console.progress)
+def cases_from(options: Namespace, console: Console, scheme: LabelScheme | None = None) -> list[Case]:
+    """Find the cases that the options of `shared_options.add_input` name. Their masks may be in a custom `scheme`."""
+    return with_contrast_decided(_cases_given(options, console, scheme), console.progress)
 
 
 def pool_from(options: Namespace, default_workers: int = 1) -> AbstractContextManager[Pool]:
@@ -26,8 +27,11 @@ def pool_from(options: Namespace, default_workers: int = 1) -> AbstractContextMa
     return open_pool(workers=options.workers or default_workers, cluster=options.cluster, wait_seconds=options.wait)
 
 
-def _cases_given(options: Namespace, console: Console) -> list[Case]:
+def _cases_given(options: Namespace, console: Console, scheme: LabelScheme | None) -> list[Case]:
     named = {sequence: address for sequence in Sequence if (address := getattr(options, sequence))}
+    for sequence, address in options.image or ():
+        if named.setdefault(sequence, address) != address:
+            raise InputError(f"Two images are given as the {sequence.name}. Give one.")
     if getattr(options, "demo", False):
         if named or options.input:
             raise InputError("--demo takes the place of an input. Give only one of them.")
@@ -38,7 +42,7 @@ def _cases_given(options: Namespace, console: Console) -> list[Case]:
         if not named:
             raise InputError("Give an INPUT, or one case's images with --t1, --t1ce, --t2 and --flair.")
         return [replace(name_case(named, options.case), brain=options.brain_mask)]
-    cases = find_cases(options.input, getattr(options, "labels", ""), console.progress)
+    cases = find_cases(options.input, getattr(options, "labels", ""), console.progress, scheme)
     if options.only:
         if unknown := [name for name in options.only if name not in {case.name for case in cases}]:
             raise InputError(f"The input has no case '{unknown[0]}'. 'prepablation scan INPUT' lists them.")
@@ -53,7 +57,7 @@ def _cases_given(options: Namespace, console: Console) -> list[Case]:
     case = name_case(named, options.case, within=cases[0])
     for sequence in named:  # A slip in an option says nothing against the case's earlier result.
         if not case.scans[sequence].address()[0].exists():
-            raise InputError(f"--{sequence}: there is no such file or folder. Check the path.")
+            raise InputError(f"{sequence.how_to_name}: there is no such file or folder. Check the path.")
     return [replace(case, brain=options.brain_mask or case.brain)]
 
 

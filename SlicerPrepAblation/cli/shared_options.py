@@ -4,7 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer, _SubP
 from pathlib import Path
 
 from SlicerPrepAblation.core.choices import DEFAULT_RECIPE, RECIPES, WAIT_FOR_WORKERS_SECONDS
-from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence, any_sequence_called
 
 _INPUT = (
     "a case folder, a folder of cases (BraTS, Decathlon, nnU-Net or BIDS), a DICOM folder, "
@@ -23,6 +24,13 @@ def add_input(parser: ArgumentParser) -> None:
     )
     for sequence in Sequence:
         one.add_argument(f"--{sequence}", metavar="FILE", help=f"the {sequence.name} image")
+    one.add_argument(
+        "--image",
+        type=_named_image,
+        action="append",
+        metavar="NAME=FILE",
+        help="the image of another sequence, such as adc=FILE; may be repeated",
+    )
     one.add_argument("--case", default="", metavar="NAME", help="the name for the case and its result folder")
     add_brain_mask(one)
 
@@ -37,7 +45,22 @@ def add_demo(parser: ArgumentParser) -> None:
 
 
 def add_sequences(parser: ArgumentParser, meaning: str) -> None:
-    parser.add_argument("--sequences", nargs="+", type=Sequence, choices=list(Sequence), help=meaning)
+    names = f"{', '.join(Sequence)}, or another that the input has, such as adc"
+    parser.add_argument("--sequences", nargs="+", type=_sequence, metavar="NAME", help=f"{meaning}: {names}")
+
+
+def _sequence(name: str) -> Sequence:
+    try:
+        return any_sequence_called(name)
+    except InputError as error:
+        raise ArgumentTypeError(str(error)) from error
+
+
+def _named_image(text: str) -> tuple[Sequence, str]:
+    name, _, address = text.partition("=")
+    if not address:
+        raise ArgumentTypeError("give a sequence's name and its image, as in adc=FILE")
+    return _sequence(name), address
 
 
 def add_brain_mask(parser: _ActionsContainer) -> None:

@@ -1,7 +1,7 @@
 """A case: one patient's scans from one visit."""
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from SlicerPrepAblation.core.errors import InputError, about, is_accepted
 from SlicerPrepAblation.core.grades import Grade, grade_called
 from SlicerPrepAblation.core.grid import Grid, lps_view
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.core.sequences import Sequence, either, listed
+from SlicerPrepAblation.core.sequences import Sequence, either, listed, others_among
 from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.datasets.patients import patient_in
 from SlicerPrepAblation.io.dicom.protocol import Candidate
@@ -114,8 +114,9 @@ class Case:
         for sequence in taken:
             if self.is_in_doubt(sequence):
                 raise InputError(
-                    f"its {sequence.name} is in doubt: {self.reasons[sequence]} Name the image with --{sequence} "
-                    "or in a cohort table, or do without it by listing the others after --sequences."
+                    f"its {sequence.name} is in doubt: {self.reasons[sequence]} Name the image with "
+                    f"{sequence.how_to_name} or in a cohort table, or do without it by listing the others after "
+                    "--sequences."
                 )
         return tuple(sequence for sequence in taken if sequence in self.scans)
 
@@ -123,7 +124,7 @@ class Case:
         reasons = [f"{s.name}: {self.reasons[s]}" for s in missing if s in self.reasons]
         return InputError(
             " ".join([f"there is no {listed(missing)}, and the model needs {needed}.", *reasons, *self.notes])
-            + f" Name the image with --{next(iter(missing))} or in a cohort table; "
+            + f" Name the image with {next(iter(missing)).how_to_name} or in a cohort table; "
             "'prepablation scan' shows what was found."
         )
 
@@ -169,6 +170,12 @@ class Case:
             if one.shape == other.shape and np.allclose(one, other, atol=1e-3):
                 raise _same_image(first, second)
         return images
+
+
+def unused_sequences(cases: Iterable[Case], taken: Collection[Sequence], advice: str) -> list[str]:
+    """Word a notice, if the cases have sequences beside the standard ones that are not among those `taken`."""
+    unused = others_among(sequence for case in cases for sequence in case.scans if sequence not in taken)
+    return [f"{listed(unused)} in the input {'is' if len(unused) == 1 else 'are'} not used. {advice}"] * bool(unused)
 
 
 def _same_image(first: Sequence, second: Sequence) -> InputError:

@@ -34,7 +34,7 @@ class Spec(Schema):
         STAGES: The parts of the network that inference calls. One runs in sliding windows, and two coarse to fine.
         PLANES: In how many of the axial, coronal and sagittal planes it takes slices; 0 if it takes volumes.
         CLOSE_UP: The side of a training patch's second view, if its first is at half resolution; else 0.
-        CAN_DROP_SEQUENCES: Whether it can be fine-tuned to fewer inputs.
+        CAN_CHANGE_SEQUENCES: Whether it can be fine-tuned to fewer, more or other inputs.
         MAX_CHANNELS_AND_REGIONS: How many inputs and outputs it can have together, if that is limited.
     """
 
@@ -44,7 +44,7 @@ class Spec(Schema):
     STAGES: ClassVar[tuple[str, ...]] = ("forward",)
     PLANES: ClassVar[int] = 0
     CLOSE_UP: ClassVar[int] = 0
-    CAN_DROP_SEQUENCES: ClassVar[bool] = False
+    CAN_CHANGE_SEQUENCES: ClassVar[bool] = False
     MAX_CHANNELS_AND_REGIONS: ClassVar[int | None] = None
 
     @model_validator(mode="before")
@@ -64,7 +64,7 @@ class ZoomNetSpec(Spec):
     BATCH = 5
     STAGES = ("locate", "refine")
     CLOSE_UP = 28
-    CAN_DROP_SEQUENCES = True
+    CAN_CHANGE_SEQUENCES = True
     MAX_CHANNELS_AND_REGIONS = 15
     name: Literal["zoomnet"] = "zoomnet"
     widths: tuple[Width, ...] = Field((16, 32, 64, 96), min_length=2, max_length=4)

@@ -48,8 +48,11 @@ class Network(nn.Module):
         """
         return [(logits, 0) for logits in self.training_logits(views[0])]
 
-    def take_inputs_from(self, other: Self, channels: list[int]) -> None:
-        """Start from a network with more inputs. Only those whose spec says `CAN_DROP_SEQUENCES` can."""
+    def take_inputs_from(self, other: Self, channels: list[int | None]) -> None:
+        """Start from a network with other inputs: input n is its `channels[n]`, or a new one if that is `None`.
+
+        Only those whose spec says `CAN_CHANGE_SEQUENCES` can.
+        """
         raise NotImplementedError
 
     def rearrange_regions(self, sources: list[int | None]) -> None:

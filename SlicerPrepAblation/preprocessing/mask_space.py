@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.core.sequences import Sequence, in_order, in_reference_order
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -15,7 +15,7 @@ from SlicerPrepAblation.preprocessing.steps.align import Align
 
 def drawn_on(case: Case, mask: Mask) -> Sequence | None:
     """The sequence that a mask was drawn on: the first with the mask's grid, else the case's reference scan."""
-    present = [sequence for sequence in REFERENCE_ORDER if sequence in case.scans]
+    present = in_reference_order(case.scans)
     for sequence in present:
         with suppress(InputError):
             if mask.grid.coincides_with(case.scans[sequence].grid()):
@@ -34,7 +34,7 @@ def reference_for(
     if (own := drawn_on(case, mask)) in (scan, None) or scan not in case.scans:
         return mask
     assert own
-    pair = tuple(sequence for sequence in Sequence if sequence in (own, scan))
+    pair = tuple(in_order((own, scan)))
     with about(f"its reference mask lies on the {own.name}"):
         if aligned:
             state = aligned(pair)

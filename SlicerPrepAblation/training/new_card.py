@@ -5,7 +5,8 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_schemes import GLIOMA, WT, if_custom
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.core.sequences import Sequence, listed
+from SlicerPrepAblation.core.sequences import Sequence, listed, others_among, standard_among
+from SlicerPrepAblation.datasets.cases import Case, unused_sequences
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
 from SlicerPrepAblation.models.folder import Model, open_model
@@ -36,14 +37,35 @@ def starting_model(settings: Settings) -> Model | None:
 
 
 def sequences_of(settings: Settings, start: Model | None, present: set[Sequence]) -> tuple[Sequence, ...]:
-    """Return the network's inputs, for a cohort in which the sequences `present` occur."""
+    """Return the network's inputs, for a cohort in which the sequences `present` occur.
+
+    Unless they are named, they are a starting model's if it can run on the cohort, and else the standard ones there.
+    """
+    usual = tuple(standard_among(present))
     if start is None:
-        return settings.sequences or tuple(s for s in Sequence if s in present)
-    taken, wanted = start.card.sequences, set(settings.sequences or start.card.sequences)
-    can_narrow = start.card.network.CAN_DROP_SEQUENCES and start.card.channels == len(taken)
-    if not (wanted == set(taken) or (can_narrow and wanted < set(taken))):
-        raise InputError(f"The starting model takes {listed(taken)}. Leave the sequences out.")
-    return tuple(sequence for sequence in taken if sequence in wanted)
+        if others_among(present) and not (settings.sequences or usual):
+            raise InputError(f"The cohort has only {listed(others_among(present))}. Name the inputs with --sequences.")
+        return settings.sequences or usual
+    card, taken = start.card, start.card.sequences
+    can_change = card.network.CAN_CHANGE_SEQUENCES and card.channels == len(taken)
+    can_run = not present.isdisjoint(card.needs_one_of) if card.needs_one_of else present >= set(taken)
+    wanted = settings.sequences or (usual if usual and can_change and not can_run else taken)
+    if set(wanted) != set(taken) and not can_change:
+        raise InputError(f"The starting model takes {listed(taken)}, which can't change. Leave the sequences out.")
+    added = [sequence for sequence in wanted if sequence not in taken]
+    if added and settings.start and settings.start.layers == "last":
+        raise InputError(f"The last layers alone can't learn to use {listed(added)}. Fine-tune all layers.")
+    return (*(sequence for sequence in taken if sequence in wanted), *added)
+
+
+def sequence_notices(cases: list[Case], start: Model | None, sequences: tuple[Sequence, ...]) -> list[str]:
+    """Say which of a cohort's other sequences a model won't take, and how its inputs differ from its start's."""
+    notices = unused_sequences(cases, sequences, "To use it, list all of the model's inputs after --sequences.")
+    if start and sequences != start.card.sequences:
+        added = listed(sequence for sequence in sequences if sequence not in start.card.sequences)
+        change = f"The starting model takes {listed(start.card.sequences)}, and this one {listed(sequences)}."
+        notices.append(change + f" What {added} shows has yet to be learnt." * bool(added))
+    return notices
 
 
 def needs_of(settings: Settings, start: Model | None, sequences: tuple[Sequence, ...]) -> tuple[Sequence, ...]:

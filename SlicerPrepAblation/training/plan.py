@@ -11,9 +11,11 @@ from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.progress import OnProgress
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.building import build_network
 from SlicerPrepAblation.models.card import Card, ModelPerGrade
 from SlicerPrepAblation.models.folder import Model
+from SlicerPrepAblation.models.network_specs import ZoomNetSpec
 from SlicerPrepAblation.models.weights import Networks, load_networks
 from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.storage.digests import digest
@@ -87,11 +89,17 @@ class Plan:
 
     @property
     def _kept_regions(self) -> list[int | None]:
-        """Each region's position in the starting model, or `None` if it is new. Empty if the two share all or none."""
+        """Each region's position in the starting model, or `None` if it is new. Empty if no region moves.
+
+        If none is related to the model's, ZoomNet's go by position: a finder of some lesion is the best start.
+        """
         if self.start is None:
             return []
         sources = matching_regions(self.card.scheme, self.start.card.scheme)
-        return [] if set(sources) == {None} or sources == list(range(len(self.start.card.regions))) else sources
+        earlier = list(range(len(self.start.card.regions)))
+        if set(sources) == {None} and isinstance(self.card.network, ZoomNetSpec):
+            sources = [number if number in earlier else None for number in range(len(sources))]
+        return [] if set(sources) == {None} or sources == earlier else sources
 
     def _first_network(self, device: torch.device) -> Network:
         with torch.random.fork_rng(devices=[]):
@@ -102,13 +110,16 @@ class Plan:
         learnt, taken = load_networks(self.start, device)[None], self.start.card.sequences
         if self._kept_regions:
             learnt.rearrange_regions(self._kept_regions)
-        # Layers still differ in shape only for unrelated regions or fewer sequences; those stay new.
+        # Layers still differ in shape only for unrelated regions or other sequences; those stay new.
         own = network.state_dict()
         network.load_state_dict(
             own | {name: t for name, t in learnt.state_dict().items() if t.shape == own[name].shape}
         )
         if self.card.sequences != taken:
-            network.take_inputs_from(learnt, [taken.index(sequence) for sequence in self.card.sequences])
+            sources = [taken.index(sequence) if sequence in taken else None for sequence in self.card.sequences]
+            if set(sources) == {None}:  # Without any input, nothing that it has learnt would be of use.
+                sources[0] = taken.index(Sequence.FLAIR) if Sequence.FLAIR in taken else 0
+            network.take_inputs_from(learnt, sources)
         return network
 
 

@@ -148,7 +148,7 @@ class Settings(LabelSettings):
     ADDED = ("binary_masks", *LabelSettings.ADDED)
 
     about: Provenance = Provenance()
-    sequences: tuple[Sequence, ...] = Field((), description="By default, every sequence that the cohort has")
+    sequences: tuple[Sequence, ...] = Field((), description="By default, the standard ones that the cohort has")
     needs_one_of: tuple[Sequence, ...] = Field((), description="If given, a case may lack any other sequence")
     binary_masks: Literal["lesion", "WT"] = Field("lesion", description="The region that a binary mask outlines")
     spacing_mm: Spacing = Field(1.0, description="The voxel size of a recipe that is given by its name")

@@ -7,13 +7,15 @@ from pathlib import Path
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_conventions import segment_called
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.core.sequences import Sequence, sequence_called
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.text import letters_of
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.layouts.sidecars import read_json
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem
 from SlicerPrepAblation.storage.listing import visible
 
 DESCRIPTION = "dataset.json"
+_NO_SEQUENCE = r"(mri?|ct|image|channel|modality|zscore|nonorm|rescaleto01|rgbto01)\d*"
 
 
 def image_folders(folder: Path) -> list[Path]:
@@ -49,7 +51,7 @@ def find_decathlon_cases(folders: list[Path], scheme: LabelScheme | None) -> lis
 def _channels(description: dict) -> dict[int, Sequence | None]:
     names = description.get("channel_names") or description.get("modality")
     if isinstance(names, dict) and all(number.isdecimal() for number in names):
-        channels = {int(number): sequence_called(str(name)) for number, name in names.items()}
+        channels = {int(number): channel_sequence(str(name)) for number, name in names.items()}
         known = [sequence for sequence in channels.values() if sequence]
         if known and len(set(known)) == len(known):
             return channels
@@ -57,6 +59,14 @@ def _channels(description: dict) -> dict[int, Sequence | None]:
         f"{DESCRIPTION} doesn't say which channel is which sequence. "
         f"Name them {', '.join(Sequence)} under 'channel_names', each once, or use a cohort table."
     )
+
+
+def channel_sequence(name: str) -> Sequence | None:
+    """A channel's sequence. nnU-Net also names channels after their kind or normalisation, which tells none."""
+    try:
+        return None if re.fullmatch(_NO_SEQUENCE, letters_of(name)) else Sequence(name)
+    except ValueError:
+        return None
 
 
 def _label_map(labels: object, scheme: LabelScheme | None) -> str:

@@ -1,5 +1,6 @@
 """Choosing the scans and the reference mask among one case's image files."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence, common_other_called
 from SlicerPrepAblation.datasets.cases import NONE_FOUND, Case, are_copies
 from SlicerPrepAblation.datasets.dicom.recognition import Verdict, recognise
 from SlicerPrepAblation.datasets.dicom.selection import choose
@@ -25,12 +26,12 @@ _BY_NAME = "its name"
 def case_of(name: str, files: dict[Path, ParsedName]) -> Case:
     """Make a case of its image files: choose a scan for each sequence and the reference mask, and note any doubts."""
     seg = _reference_mask(files)
-    ambiguous = _ambiguous_files(files)
+    ambiguous, further = _ambiguous_files(files), _other_sequences(files)
     converted = [parsed.candidate for parsed in files.values() if parsed.candidate]
     verdicts = list(zip(converted, _recognise(converted), strict=True))
     best_rank = {s: min((r.rank for r in files.values() if _is_clear(r, s)), default=0) for s in Sequence}
     for path, parsed in files.items():
-        if path != seg and not parsed.candidate:
+        if path not in (seg, *further.values()) and not parsed.candidate:
             verdict = _verdict(parsed, best_rank, is_contested=parsed.sequence in ambiguous)
             verdicts.append((Candidate(ImageFile(path), Protocol()), verdict))
 
@@ -51,6 +52,7 @@ def case_of(name: str, files: dict[Path, ParsedName]) -> Case:
     labels = public_sets.convention_of(name, seg.name if seg else "")
     return replace(
         case,
+        scans={**case.scans, **{sequence: ImageFile(path) for sequence, path in further.items()}},
         seg=seg,
         labels=labels,
         reasons=reasons,
@@ -58,6 +60,17 @@ def case_of(name: str, files: dict[Path, ParsedName]) -> Case:
         notes=(*case.notes, *dict.fromkeys(parsed.note for parsed in files.values() if parsed.note)),
         unrecognised=case.unrecognised.union(ambiguous),
     )
+
+
+def _other_sequences(files: dict[Path, ParsedName]) -> dict[Sequence, Path]:
+    """Find files such as `p1_adc` beside `p1_flair`: named like the case's scans, and the only one of their kind."""
+    owners = {parsed.owner for parsed in files.values() if parsed.is_scan}
+    found = defaultdict(list)
+    for path, parsed in files.items():
+        owner, _, word = re.sub(r"[-_. ](?=[^-_. ]*$)", "/", image_stem(path) or "").rpartition("/")
+        if owner in owners and not parsed.candidate and (sequence := common_other_called(word)):
+            found[sequence].append(path)
+    return {sequence: paths[0] for sequence, paths in sorted(found.items()) if len(paths) == 1}
 
 
 def _is_clear(parsed: ParsedName, sequence: Sequence) -> bool:

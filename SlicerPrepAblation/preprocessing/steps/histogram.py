@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence, in_order
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Observation, tissue_values
 
@@ -32,10 +32,10 @@ class Histogram(LearningStep):
 
     def fitted(self, observations: list[Observation]) -> Self:
         landmarks = {}
-        for sequence in Sequence:
-            if seen := [one[sequence] for one in observations if sequence in one]:
-                scaled = SCALE * (seen - np.min(seen, axis=1, keepdims=True)) / np.ptp(seen, axis=1, keepdims=True)
-                landmarks[sequence] = tuple(scaled.mean(axis=0).round(6).tolist())
+        for sequence in in_order({Sequence(name) for one in observations for name in one}):
+            seen = [one[sequence] for one in observations if sequence in one]
+            scaled = SCALE * (seen - np.min(seen, axis=1, keepdims=True)) / np.ptp(seen, axis=1, keepdims=True)
+            landmarks[sequence] = tuple(scaled.mean(axis=0).round(6).tolist())
         return self.model_copy(update={"landmarks": landmarks})
 
     def apply(self, state: CaseState) -> Findings:

@@ -56,14 +56,16 @@ def _checked_given_mask(given: np.ndarray, state: CaseState) -> np.ndarray:
 
 
 def _consensus(state: CaseState) -> tuple[sitk.Image, Findings]:
-    """The mean brain probability of all sequences in the reference's space, and each one's Dice with it."""
+    """The mean brain probability of the sequences in the reference's space, and each one's Dice with it.
+
+    The brain network knows the standard sequences best, so others have a say only if there are none of those.
+    """
     grid = Grid.of(state.reference.brain)
-    estimates = np.stack(
-        [grid.sample(scan.brain, state.alignment.get(s), outside=np.nan) for s, scan in state.scans.items()]
-    )
+    scans = {s: scan for s, scan in state.scans.items() if s.is_standard} or state.scans
+    estimates = np.stack([grid.sample(scan.brain, state.alignment.get(s), outside=np.nan) for s, scan in scans.items()])
     mean = np.nanmean(estimates, axis=0)
     agreement: Findings = {}
-    for sequence, estimate in zip(state.scans, estimates, strict=True):
+    for sequence, estimate in zip(scans, estimates, strict=True):
         own = dice(estimate > 0.5, (mean > 0.5) & ~np.isnan(estimate))
         if own < MIN_AGREEMENT:
             raise InputError(
@@ -122,7 +124,7 @@ def _reference_coverage(state: CaseState) -> float:
     shown = reference.foreground_image()
     shares = []
     for sequence, scan in state.scans.items():
-        if scan.brain is not reference.brain:
+        if sequence.is_standard and scan.brain is not reference.brain:
             grid = scan.grid.with_spacing(4)
             back = state.alignment[sequence].GetInverse() if sequence in state.alignment else None
             shares.append(float(grid.sample(shown, back, nearest=True)[grid.sample(scan.brain) > 0.9].mean()))
