@@ -15,7 +15,7 @@ from SlicerPrepAblation.bridge.jobs import Job
 from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
+from SlicerPrepAblation.core.sequences import Sequence, any_sequence_called, reference_sequence
 
 
 class CaseInput(NamedTuple):
@@ -150,7 +150,7 @@ def choice_of(scans: str | Mapping[str, Node] | None) -> Task[Choice]:
     if scans is None:
         return DemoChoice()
     if not isinstance(scans, str):
-        return VolumesChoice({Sequence(name.lower()): volume for name, volume in scans.items()})
+        return VolumesChoice({any_sequence_called(name): volume for name, volume in scans.items()})
     if not database.has_study(scans):
         raise InputError(_("That study is not in the DICOM database. Import it in the DICOM module."))
     rows = (yield from recognise(scans)).rows()

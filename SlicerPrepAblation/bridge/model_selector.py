@@ -10,6 +10,7 @@ from SlicerPrepAblation.bridge.cards import read_card
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL, TORCHSCRIPT_SUFFIXES, bundled_models
 
 
@@ -18,6 +19,7 @@ class ModelSelector:
 
     def __init__(self, runner: JobRunner, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
+        self.sequences: tuple[Sequence, ...] = ()
         self.model_box = controls.combo_box("model", _("The model to segment with"))
         self.device_box = controls.combo_box(
             "device", _("Automatic uses a CUDA GPU if there is one and PyTorch is installed")
@@ -80,8 +82,10 @@ class ModelSelector:
         try:
             card = read_card(self.model)
             headline, details, uses_grade = card.headline, card.details, card.uses_grade
+            self.sequences = card.sequences
         except InputError:
             headline, details, uses_grade = _("This model is missing or damaged."), "", False
+            self.sequences = ()
         self._grade.setVisible(uses_grade)
         self.headline.setText(headline)
         self._details.setText(details)

@@ -85,6 +85,13 @@ def others_among(present: Iterable[Sequence]) -> list[Sequence]:
     return sorted({Sequence(sequence) for sequence in present if sequence not in REFERENCE_ORDER})
 
 
+def sequences_to_use(named: Collection[Sequence], taken: Collection[Sequence]) -> tuple[Sequence, ...]:
+    """The sequences that a user has `named` for a model, or else all. An unknown one, as from a slip, is refused."""
+    if unknown := others_among(set(named) - set(taken)):
+        raise InputError(f"The model takes {listed(taken)}, and no {listed(unknown)}. Check the sequences.")
+    return tuple(named) or tuple(in_order({*Sequence, *taken}))
+
+
 def listed(sequences: Iterable[Sequence]) -> str:
     """Name sequences for a message, as in `T1, FLAIR`."""
     return ", ".join(sequence.name for sequence in sequences)
@@ -132,6 +139,11 @@ def any_sequence_called(name: str) -> Sequence:
             f"'{name[:40]}' can't be the name of a sequence. Give one of {', '.join(Sequence)}, or another name of "
             "up to 24 letters and digits, such as adc."
         ) from error
+
+
+def is_named_in(text: str, sequence: Sequence) -> bool:
+    """Whether one of the words of a series' description or a volume's name is the name of a sequence."""
+    return sequence in map(_plain, re.split(r"[^\w*]+|_", text))
 
 
 def _plain(name: str) -> str:

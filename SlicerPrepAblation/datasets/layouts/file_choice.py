@@ -63,12 +63,15 @@ def case_of(name: str, files: dict[Path, ParsedName]) -> Case:
 
 
 def _other_sequences(files: dict[Path, ParsedName]) -> dict[Sequence, Path]:
-    """Find files such as `p1_adc` beside `p1_flair`: named like the case's scans, and the only one of their kind."""
+    """Find files such as `p1_adc` beside `p1_flair`: named like the case's scans, and the only one of their kind.
+
+    A plain `dwi` is passed over, as it is usually the scanner's series of many volumes.
+    """
     owners = {parsed.owner for parsed in files.values() if parsed.is_scan}
     found = defaultdict(list)
     for path, parsed in files.items():
         owner, _, word = re.sub(r"[-_. ](?=[^-_. ]*$)", "/", image_stem(path) or "").rpartition("/")
-        if owner in owners and not parsed.candidate and (sequence := common_other_called(word)):
+        if owner in owners and not parsed.candidate and (sequence := common_other_called(word)) and sequence != "dwi":
             found[sequence].append(path)
     return {sequence: paths[0] for sequence, paths in sorted(found.items()) if len(paths) == 1}
 
