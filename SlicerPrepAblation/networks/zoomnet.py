@@ -27,7 +27,7 @@ def _without_rim(tensor: Tensor, rim: int) -> Tensor:
     return tensor[:, :, rim:-rim, rim:-rim, rim:-rim] if rim else tensor
 
 
-class _Pointwise(nn.Conv3d):
+class Pointwise(nn.Conv3d):
     """A 1x1x1 convolution, computed as a linear layer.
 
     On one thread, torch's own convolution leaves the channels-last layout, which slows every layer around it.
@@ -50,7 +50,7 @@ class ZoomNet(Network):
     `locate` is a U-Net on an eighth of the voxels, and `refine` needs to run only where that found something.
     """
 
-    def __init__(self, channels: int, regions: int, widths: tuple[int, ...]) -> None:
+    def __init__(self, channels: int, regions: int, widths: tuple[int, ...], head_width: int = HEAD_WIDTH) -> None:
         super().__init__()
         self.regions = regions
         self.encoder = nn.ModuleList(
@@ -58,13 +58,13 @@ class ZoomNet(Network):
             for level, (inputs, width) in enumerate(itertools.pairwise([channels, *widths]))
         )
         upward = list(itertools.pairwise(reversed(widths)))
-        self.narrow = nn.ModuleList(_Pointwise(deep, shallow) for deep, shallow in upward)
+        self.narrow = nn.ModuleList(Pointwise(deep, shallow) for deep, shallow in upward)
         self.decoder = nn.ModuleList(_convolution(shallow, shallow) for _, shallow in upward)
-        self.summary = _Pointwise(widths[0], HEAD_WIDTH - channels)
+        self.summary = Pointwise(widths[0], head_width - channels)
         self.head = nn.Sequential(
-            _convolution(HEAD_WIDTH, HEAD_WIDTH),
-            _convolution(HEAD_WIDTH, HEAD_WIDTH),
-            _Pointwise(HEAD_WIDTH, regions),
+            _convolution(head_width, head_width),
+            _convolution(head_width, head_width),
+            Pointwise(head_width, regions),
         )
 
     def last_layers(self) -> list[nn.Module]:
@@ -127,6 +127,11 @@ class ZoomNet(Network):
         for level in self.encoder:
             features = level(features)
             skips.append(features)
+        return self._decoded(skips)
+
+    def _decoded(self, skips: list[Tensor]) -> Tensor:
+        """Run the U-Net's upward path on the output of each of the encoder's levels."""
+        features = skips[-1]
         for narrow, level, skip in zip(self.narrow, self.decoder, reversed(skips[:-1]), strict=True):
             features = level(skip + functional.interpolate(narrow(features), scale_factor=2.0))
         return self.summary(features)
@@ -136,11 +141,16 @@ class ZoomNet(Network):
 
         The features may have a `rim` of further voxels all round, which makes their interpolation exact at the edge.
         """
+        coarse, stacked = self._head_inputs(images, features, rim)
+        return coarse + self.head(stacked)
+
+    def _head_inputs(self, images: Tensor, features: Tensor, rim: int) -> tuple[Tensor, Tensor]:
+        """Return the coarse logits at full resolution, and the channels that the head takes."""
         coarse = functional.interpolate(features[:, : self.regions].float(), scale_factor=2.0, mode="trilinear")
         coarse, features = _without_rim(coarse, 2 * rim), _without_rim(features, rim)
         context = functional.interpolate(features[:, self.regions :], scale_factor=2.0)
         stacked = torch.cat([images.to(context.dtype), (coarse / 4).tanh().to(context.dtype), context], dim=1)
-        return coarse + self.head(stacked.contiguous(memory_format=torch.channels_last_3d))
+        return coarse, stacked.contiguous(memory_format=torch.channels_last_3d)
 
     def forward(self, images: Tensor) -> Tensor:
         """Return logits for every voxel. Each side of `images` must be a multiple of 2 ** len(widths)."""
