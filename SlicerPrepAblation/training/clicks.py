@@ -71,7 +71,9 @@ class ClickBatches(Batches):
 
     def take_answers(self, coarse: Tensor, fine: Tensor) -> None:
         """Change the masks of the last batch as the network's logits say, within reach of each click."""
-        for (slot, box), wide, close in zip(self._drawn, *(one.float().cpu().numpy() for one in (coarse, fine))):
+        for (slot, box), wide, close in zip(
+            self._drawn, *(one.float().cpu().numpy() for one in (coarse, fine)), strict=True
+        ):
             session = self._sessions[slot]
             (mask, truth), index = session.task, session.points[-1].index
             rng = np.random.default_rng([self.settings.seed, slot, *index])
@@ -112,7 +114,7 @@ class ClickBatches(Batches):
         images, truth = view.images.numpy(), view.regions.numpy() > 0.5
         half_images = halved(images)
         opinion = self._opinion(half_images) if self.segmenting else mistakes.logits_like(truth)
-        present = [sequence for sequence, image in zip(self.card.sequences, half_images) if image.any()]
+        present = [sequence for sequence, image in zip(self.card.sequences, half_images, strict=False) if image.any()]
         unseen = np.isin(self.card.regions, self.card.scheme.not_assessable(present) if self.card.needs_one_of else ())
         opinion[unseen], truth[unseen] = -np.inf, False
         opinion = opinion.clip(-30, 30)
