@@ -19,6 +19,8 @@ BRAIN_MASK = "brain.nii.gz"
 REPORT = "report.html"
 RESULT = "result.json"
 LESION_TABLE = "lesions.csv"
+CANDIDATES = "candidates.nii.gz"
+CLICK_TABLE = "clicks.csv"
 CORRECTIONS = "corrections"
 LOCK = ".lock"
 # The drafts, locks and replaced cases of an output that has a folder for each case.
