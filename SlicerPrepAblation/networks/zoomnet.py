@@ -71,17 +71,27 @@ class ZoomNet(Network):
         return [self.summary, self.head[-1]]
 
     @torch.no_grad()
-    def take_inputs_from(self, other: Self, channels: list[int]) -> None:
-        """Give each input the weights of one of `other`'s `channels`, and ignore the features that `other` lacks."""
+    def take_inputs_from(self, other: Self, channels: list[int | None]) -> None:
+        """Give each input the weights of one of `other`'s `channels`. A new input, or feature, starts without effect.
+
+        More inputs leave the head less room for features, so it loses those that it uses least.
+        """
         first, head = "encoder.0.0.0.weight", "head.0.0.weight"
-        self.get_parameter(first).copy_(other.get_parameter(first)[:, channels])
-        features = other.summary.out_channels
+        for name in (first, head):
+            own, learnt = self.get_parameter(name).zero_(), other.get_parameter(name)
+            for position, channel in enumerate(channels):
+                own[:, position] = 0 if channel is None else learnt[:, channel]
+        context = [feature for feature in other._features_by_use() if feature >= other.regions]
+        kept = sorted([*range(other.regions), *context][: self.summary.out_channels])
         for name in ("summary.weight", "summary.bias"):
-            self.get_parameter(name)[:features] = other.get_parameter(name)
-        own, learnt = self.get_parameter(head).zero_(), other.get_parameter(head)
-        own[:, : len(channels)] = learnt[:, channels]
-        own[:, len(channels) : len(channels) + features] = learnt[:, -features:]
-        own[:, len(channels) + self.regions : len(channels) + other.regions] = 0
+            self.get_parameter(name)[: len(kept)] = other.get_parameter(name)[kept]
+        own[:, len(channels) : len(channels) + len(kept)] = learnt[:, -other.summary.out_channels :][:, kept]
+
+    def _features_by_use(self) -> list[int]:
+        """List the channels of `locate`'s output, beginning with the one that the head relies on most."""
+        mixing = self.get_parameter("head.0.0.weight")[:, -self.summary.out_channels :]
+        use = mixing.transpose(0, 1).flatten(1).norm(dim=1) * self.summary.weight.flatten(1).norm(dim=1)
+        return use.argsort(descending=True).tolist()
 
     @torch.no_grad()
     def rearrange_regions(self, sources: list[int | None]) -> None:
@@ -89,8 +99,7 @@ class ZoomNet(Network):
         count = self.summary.out_channels
         mixing = self.get_parameter("head.0.0.weight")[:, -count:]
         mixing[:, [region for region in range(self.regions) if region not in sources]] = 0
-        use = mixing.transpose(0, 1).flatten(1).norm(dim=1) * self.summary.weight.flatten(1).norm(dim=1)
-        context = [feature for feature in use.argsort(descending=True).tolist() if feature not in sources]
+        context = [feature for feature in self._features_by_use() if feature not in sources]
         features = [*sources, *context][:count]
         mixing.copy_(torch.stack([mixing[:, 0] * 0 if one is None else mixing[:, one] for one in features], dim=1))
         rearrange_outputs(self.summary, features, NEW_REGION_LOGIT)

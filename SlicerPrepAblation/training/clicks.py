@@ -145,7 +145,7 @@ class ClickBatches(Batches):
 
 
 class ClickTrainer(Trainer):
-    """Trains a `ClickNet` on `ClickBatches`. A resumed run starts with new masks, so it differs from an unbroken one."""
+    """Trains a `ClickNet` on `ClickBatches`. A resumed run starts with new masks, unlike an unbroken one."""
 
     batches: ClickBatches
 

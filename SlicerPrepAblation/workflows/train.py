@@ -101,6 +101,8 @@ def _run_for(cases: list[Case], settings: Settings, runner: Runner, on_notice: C
     cases = in_scheme(cases, new_card.scheme_of(settings, start))
     present = {sequence for case in split_cases(cases)[0] for sequence in case.scans}
     sequences = new_card.sequences_of(settings, start, present) or tuple(Sequence)
+    for notice in new_card.sequence_notices(cases, start, sequences):
+        on_notice(notice)
     inputs = Inputs(sequences, new_card.needs_of(settings, start, sequences))
     training, validation = _split(cases, inputs, start, runner, on_notice)
     scheme = scheme_to_learn(training, validation, settings.scheme, settings.binary_masks)

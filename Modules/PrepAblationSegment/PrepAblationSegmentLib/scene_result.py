@@ -18,7 +18,7 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, Segment
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence, in_order
 from SlicerPrepAblation.storage import file_names
 
 STATE = "PrepAblation.Result"
@@ -143,7 +143,8 @@ class SceneResult:
     @property
     def volumes(self) -> dict[Sequence, Node]:
         """The aligned scans that are still in the scene."""
-        return {s: volume for s in Sequence if (volume := self.node.GetNodeReference(_role(s))) is not None}
+        known = in_order({*Sequence, *self.sequences})
+        return {s: volume for s in known if (volume := self.node.GetNodeReference(_role(s))) is not None}
 
     @property
     def reference_sequence(self) -> Sequence:
