@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.sequences import Sequence, sequence_called
+from SlicerPrepAblation.core.sequences import Sequence, others_among, sequence_called
 from SlicerPrepAblation.core.text import letters_of
 from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.other_columns import other_sequence_columns, without_path_words
 from SlicerPrepAblation.datasets.patients import NO_VALUE, holds_names, patient_column, spelling_key
 from SlicerPrepAblation.io.descriptions import described_sequence
 from SlicerPrepAblation.io.tables import read_table, write_table
@@ -23,7 +24,6 @@ _COLUMNS = {
     "grade": "grade",
     "site": "site",
 }
-_PATH_COLUMNS = (*Sequence, "seg", "brain_mask")
 _NO_PATH = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing")
 _IN_DOUBT = "?"
 _NOTES = "notes"
@@ -36,9 +36,12 @@ def read_cohort_table(path: Path) -> list[Case]:
         rows = read_table(path, _column_name, key="case")
         if not rows:
             raise InputError("it has no cases below its header. Add a row for each.")
-        if not {*Sequence, "seg"} & set(next(iter(rows.values()))):
+        others = other_sequence_columns(rows.values(), addresses)
+        if not {*Sequence, *others, "seg"} & set(next(iter(rows.values()))):
             raise InputError(f"it has no column of paths. Add some of {', '.join(Sequence)} and seg.")
-        cases = _with_patients([_case(number, row, addresses) for number, row in rows.items()])
+        rows = {number: {others.get(name, name): cell for name, cell in row.items()} for number, row in rows.items()}
+        sequences = [*Sequence, *others_among(others.values())]
+        cases = _with_patients([_case(number, row, sequences, addresses) for number, row in rows.items()])
         if not any(case.scans or case.seg for case in cases):
             raise InputError("none of its rows has a path. If the paths are formulas, open it and save it again.")
         return cases
@@ -47,6 +50,7 @@ def read_cohort_table(path: Path) -> list[Case]:
 def write_cohort_table(path: Path, cases: list[Case]) -> None:
     """Write a table that reads back as the same cases. Its notes say what else each case has to choose from."""
     addresses = AddressResolver(path.parent)
+    sequences = [*Sequence, *others_among(sequence for case in cases for sequence in case.scans)]
     rows: list[dict[str, str]] = []
     for case in cases:
         notes = [f"{sequence}: {reason}" for sequence, reason in case.reasons.items()]
@@ -58,7 +62,7 @@ def write_cohort_table(path: Path, cases: list[Case]) -> None:
                     sequence.value: addresses.text(case.scans[sequence])
                     if sequence in case.scans
                     else _IN_DOUBT * case.is_in_doubt(sequence)
-                    for sequence in Sequence
+                    for sequence in sequences
                 },
                 "seg": addresses.path_text(case.seg) if case.seg else "",
                 "labels": case.labels,
@@ -73,7 +77,7 @@ def write_cohort_table(path: Path, cases: list[Case]) -> None:
 
 def _column_name(cell: str) -> str:
     """The standard name of a column, such as `seg` for `Mask path`, or else its heading as it is."""
-    bare = re.sub(r"(?<=\w)[ _-]?(path|file|filename|image)$|^(path|file)(?=.)", "", cell.casefold())
+    bare = without_path_words(cell)
     known = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, letters_of(bare))), None)
     return known or sequence_called(bare) or cell
 
@@ -93,14 +97,15 @@ def _with_patients(cases: list[Case]) -> list[Case]:
     return list(map(with_patient, cases))
 
 
-def _case(number: int, row: dict[str, str], addresses: AddressResolver) -> Case:
+def _case(number: int, row: dict[str, str], sequences: list[Sequence], addresses: AddressResolver) -> Case:
     if not row["case"]:
         raise InputError(f"row {number} has no case name. Give it one, or remove the row.")
-    paths = {name: row[name] for name in _PATH_COLUMNS if row.get(name, "").casefold() not in (*_NO_PATH, _IN_DOUBT)}
-    columns = {name: cell for name, cell in row.items() if name not in (*_PATH_COLUMNS, "case", "labels")}
+    of_paths = (*sequences, "seg", "brain_mask")
+    paths = {name: row[name] for name in of_paths if row.get(name, "").casefold() not in (*_NO_PATH, _IN_DOUBT)}
+    columns = {name: cell for name, cell in row.items() if name not in (*of_paths, "case", "labels")}
     doubts = {
         s: f"its cell holds '{_IN_DOUBT}'. An empty one means that there is none."
-        for s in Sequence
+        for s in sequences
         if row.get(s) == _IN_DOUBT
     }
     for name, cell in columns.items():
@@ -109,7 +114,7 @@ def _case(number: int, row: dict[str, str], addresses: AddressResolver) -> Case:
             doubts[sequence] = f"the column '{name}' may be it; if so, call it {sequence}."
     return Case(
         name=row["case"],
-        scans={sequence: addresses.source(paths[sequence]) for sequence in Sequence if sequence in paths},
+        scans={sequence: addresses.source(paths[sequence]) for sequence in sequences if sequence in paths},
         seg=addresses.path(paths["seg"]) if "seg" in paths else None,
         brain=addresses.path(paths["brain_mask"]) if "brain_mask" in paths else None,
         labels=row.get("labels", ""),
