@@ -13,6 +13,7 @@ from SlicerPrepAblation.bridge.study_chooser import StudyChooser
 from SlicerPrepAblation.bridge.tasks import Task
 from SlicerPrepAblation.bridge.volume_chooser import VolumeChooser, users_scans
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.sequences import Sequence
 
 
 class CaseSelector:
@@ -49,6 +50,11 @@ class CaseSelector:
     def notes(self) -> str:
         """The remarks from recognising the chosen study's sequences."""
         return self._database.notes if self._kind == "database" else ""
+
+    def offer(self, others: list[Sequence]) -> None:
+        """Let the user choose these sequences too, beside the standard ones."""
+        self._database.offer(others)
+        self._volumes.offer(others)
 
     def enter(self) -> None:
         """Start following the views, and have a worker ready."""

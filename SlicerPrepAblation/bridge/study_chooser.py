@@ -12,8 +12,9 @@ from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene_studies import SceneStudy
 from SlicerPrepAblation.bridge.tasks import Task
+from SlicerPrepAblation.bridge.volume_chooser import show_rows
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence, is_named_in
 
 
 class StudyChooser:
@@ -29,7 +30,9 @@ class StudyChooser:
         self._patient = controls.combo_box("patient", _("A patient in Slicer's DICOM database"))
         self._study = controls.combo_box("study", _("One of the patient's studies"))
         self._series = {s: controls.combo_box(f"series_{s}", _role(s)) for s in Sequence}
+        self._others: list[Sequence] = []
         self.widget, layout = controls.form()
+        self._runner, self._layout = runner, layout
         self._search.setFixedWidth(90)
         layout.addRow(_("Patient:"), controls.row(self._patient, self._search, stretch_first=True))
         layout.addRow(_("Study:"), self._study)
@@ -56,6 +59,19 @@ class StudyChooser:
     def is_pending(self) -> bool:
         """Whether a study is chosen whose sequences are still to be recognised."""
         return bool(self.study_uid and not self._found and not self._problem)
+
+    def offer(self, others: list[Sequence]) -> None:
+        """Show a list for each of these sequences too, and for no other beside the standard ones."""
+        if others == self._others:
+            return
+        self._others = others
+        for sequence in others:
+            if sequence not in self._series:
+                box = self._series[sequence] = controls.combo_box(f"series_{sequence}", _role(sequence))
+                self._layout.addRow(f"{sequence.name}:", box)
+                self._list_series(sequence)
+                self._runner.on(box.currentIndexChanged, self._on_change)
+        show_rows(self._layout, self._series, others)
 
     def refresh(self) -> None:
         """List the database's patients anew."""
@@ -162,14 +178,21 @@ class StudyChooser:
 
     def _show_series(self, found: list[dict]) -> None:
         self._found = found
+        for sequence in self._series:
+            self._list_series(sequence)
+
+    def _list_series(self, sequence: Sequence) -> None:
+        """Fill a sequence's list. One that is not standard goes by the descriptions, if only one series fits."""
+        found, box = self._found, self._series[sequence]
         unusable = " " + _("(unusable)")
         entries = [(row["description"] + unusable * bool(row["problem"]), row["series_uid"]) for row in found]
-        for sequence, box in self._series.items():
-            best = next((row for row in found if row["chosen"] and row["sequence"] == sequence), None)
-            chosen = self._stored_series.get(sequence) or (best["series_uid"] if best else "")
-            controls.fill(box, [(_("None"), ""), *entries] if found else [], chosen)
-            why = _("Recognised: {description}, by {reason}").format(**best) if best else ""
-            box.setToolTip(controls.plain_tool_tip(f"{_role(sequence)}. {why}"))
+        best = next((row for row in found if row["chosen"] and row["sequence"] == sequence), None)
+        named = [row["series_uid"] for row in found if is_named_in(row["description"], sequence)]
+        by_name = named[0] if len(named) == 1 and not sequence.is_standard else ""
+        chosen = self._stored_series.get(sequence) or (best["series_uid"] if best else by_name)
+        controls.fill(box, [(_("None"), ""), *entries] if found else [], chosen)
+        why = _("Recognised: {description}, by {reason}").format(**best) if best else ""
+        box.setToolTip(controls.plain_tool_tip(f"{_role(sequence)}. {why}"))
 
 
 def _role(sequence: Sequence) -> str:

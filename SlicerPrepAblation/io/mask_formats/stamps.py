@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.grid import lps_view
-from SlicerPrepAblation.core.sequences import Sequence, subset_name
+from SlicerPrepAblation.core.sequences import Sequence, standard_among, subset_name
 from SlicerPrepAblation.io.nifti import open_unzipped
 
 # With the sequences, they just fit the description in a NIfTI header.
@@ -18,7 +18,7 @@ BITS = 192
 SAME_VOXELS = 0.75
 _STEP_VOXELS = 2
 _HEADER_BYTES = 2**20
-_STAMP = re.compile(rf"PrepAblation/((?:(?:{'|'.join(Sequence)})\+?)+)/([0-9a-f]{{{BITS // 4}}})".encode())
+_STAMP = re.compile(rf"PrepAblation/((?:(?:{'|'.join(Sequence)})\+?)*)/([0-9a-f]{{{BITS // 4}}})".encode())
 
 
 class Stamp(NamedTuple):
@@ -30,7 +30,8 @@ class Stamp(NamedTuple):
     @property
     def text(self) -> str:
         """The line for the header. It is empty without a signature."""
-        return f"PrepAblation/{subset_name(self.sequences)}/{self.signature}" if self.signature else ""
+        standard = standard_among(self.sequences)  # No other has a bearing on a segment's name, or room here.
+        return f"PrepAblation/{subset_name(standard)}/{self.signature}" if self.signature else ""
 
 
 def signature_of(image: sitk.Image) -> str:
