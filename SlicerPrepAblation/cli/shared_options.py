@@ -44,7 +44,7 @@ def add_demo(parser: ArgumentParser) -> None:
     parser.add_argument("--demo", action="store_true", help="take the built-in synthetic study instead of an input")
 
 
-def add_sequences(parser: ArgumentParser, meaning: str) -> None:
+def add_sequences(parser: _ActionsContainer, meaning: str) -> None:
     names = f"{', '.join(Sequence)}, or another that the input has, such as adc"
     parser.add_argument("--sequences", nargs="+", type=_sequence, metavar="NAME", help=f"{meaning}: {names}")
 

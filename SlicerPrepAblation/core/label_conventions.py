@@ -88,7 +88,10 @@ def segment_called(name: str, scheme: LabelScheme | None = None) -> Segment | No
     words, keys = _WORDS, "necrosis, oedema, enhancing, lesion, cavity"
     if custom := if_custom(scheme):
         named = {letters_of(word): one for one in custom.segments for word in (one.name, one.key)}
-        words = named | {word: one for word, one in _WORDS.items() if one in (None, *custom.segments)}
+        # A built-in segment keeps its words under another value, name or colour.
+        own = {(one.key, one.concept): one for one in custom.segments}
+        kept = {word: own.get((one.key, one.concept)) for word, one in _WORDS.items() if one}
+        words = {**named, NO_SEGMENT: None, **{word: one for word, one in kept.items() if one}}
         keys = ", ".join(segment.key for segment in custom.segments)
     for pattern, segment in words.items():
         if re.fullmatch(pattern, letters_of(name)):

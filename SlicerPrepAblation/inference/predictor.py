@@ -13,6 +13,7 @@ from SlicerPrepAblation.core.grid import bounding_box
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.inference.confidence import confidence, low_confidence_parts
+from SlicerPrepAblation.inference.nnunet_v2 import nnunet_probabilities
 from SlicerPrepAblation.inference.onnx_runtime import OnnxRuntime
 from SlicerPrepAblation.inference.runtime import Runtime, sigmoid
 from SlicerPrepAblation.inference.windows import sliding_window_inference
@@ -22,6 +23,7 @@ from SlicerPrepAblation.models.devices import usable_device
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import enhancing_share, grade_sign, with_grade
 from SlicerPrepAblation.models.locations import runnable_graphs
+from SlicerPrepAblation.models.network_specs import NnUNetV2Spec
 from SlicerPrepAblation.preprocessing.prepared import Prepared
 
 if TYPE_CHECKING:
@@ -89,6 +91,13 @@ class Predictor:
         grade = Grade.HIGH if enhancing_share(first.mask) > grading.enhancing_share else Grade.LOW
         return replace(self._segment(prepared, grade, ignored), grade=grade, grade_from="first pass")
 
+    def probabilities_of(self, prepared: Prepared, grade: Grade | None = None) -> np.ndarray:
+        """Return each region's probabilities [region, k, j, i] on a prepared case's grid, with any kind of model."""
+        if isinstance(self.card.network, NnUNetV2Spec):
+            folds = [functools.partial(self._run, stage, None) for stage in self.card.network.STAGES]
+            return nnunet_probabilities(folds, prepared, self.card)
+        return self.probabilities(prepared.channels, grade)
+
     def probabilities(self, channels: np.ndarray, grade: Grade | None = None) -> np.ndarray:
         """Return each region's probabilities [region, k, j, i] for preprocessed `channels` [channel, k, j, i]."""
         card, windows = self.card, self.card.network.windows
@@ -125,7 +134,7 @@ class Predictor:
         scheme, voxel_ml = self.card.scheme, prepared.grid.voxel_ml
         enclosing = _enclosing_regions(scheme)
         outermost = [region for region, around in enumerate(enclosing) if around == [region]]
-        whole = self.probabilities(prepared.channels, grade)
+        whole = self.probabilities_of(prepared, grade)
         possible = np.logical_or.reduce([whole[n] > NEGLIGIBLE_PROBABILITY for n in outermost]) & prepared.inside
         box = bounding_box(possible, 2) if possible.any() else (slice(0, 1),) * 3
         probabilities = whole[:, *box]

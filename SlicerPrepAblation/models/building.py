@@ -1,6 +1,7 @@
 """Building the untrained torch network that a card describes."""
 
 import importlib
+from functools import partial
 from types import ModuleType
 
 import torch
@@ -14,6 +15,7 @@ from SlicerPrepAblation.networks.deepscan import DeepScan
 from SlicerPrepAblation.networks.external import ExternalNetwork
 from SlicerPrepAblation.networks.li import LiNet
 from SlicerPrepAblation.networks.network import Network
+from SlicerPrepAblation.networks.planned_unet import Folds, Layers, PlannedUNet
 from SlicerPrepAblation.networks.slicewise import Slicewise
 from SlicerPrepAblation.networks.zoomnet import ZoomNet
 
@@ -64,6 +66,8 @@ def trial_images(card: Card, channels: int) -> list[torch.Tensor]:
     """
     size, multiple = card.network.windows
     shapes = [[multiple * n for n in counts] for counts in ((2, 2, 2), (3, 2, 4))] if multiple else [list(size)] * 2
+    if isinstance(card.network, specs.NnUNetV2Spec):  # A whole patch would take minutes for five folds.
+        shapes = [[side * n for side in card.network.side_multiples] for n in (2, 3)]
     generator = torch.Generator().manual_seed(0)
     return [torch.randn(1, channels, *shape, generator=generator) for shape in shapes]
 
@@ -85,6 +89,11 @@ def _architecture(card: Card) -> Network:
             return Slicewise(planar, spec.neighbours, spec.PLANES)
         case specs.LiSpec():
             return Slicewise(LiNet(*ends, spec.widths, spec.neighbours, spec.dropout), spec.neighbours, spec.PLANES)
+        case specs.NnUNetV2Spec():
+            sizes = (spec.widths, spec.kernels, spec.strides, spec.depths, spec.decoder_depths)
+            layers, is_residual = Layers(spec.has_bias, spec.norm, spec.norm_eps, spec.slope), spec.encoder != "plain"
+            fold = partial(PlannedUNet, card.channels, len(spec.outputs), *sizes, layers, is_residual=is_residual)
+            return Folds({stage: fold() for stage in spec.STAGES})
         case specs.MonaiSpec():
             try:
                 return wrap_external(_monai().bundle_network(spec.architecture, spec.arguments), spec, card)

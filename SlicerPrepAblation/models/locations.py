@@ -13,6 +13,7 @@ BUNDLED = Path(__file__).parent / "bundled"
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"
 ONNX_MANIFEST = "onnx.json"
+NNUNET_PLANS = "plans.json"
 DEFAULT_MODEL = "glioma"
 TORCHSCRIPT_SUFFIXES = (".ts", ".pt", ".pth", ".torchscript")
 # The fields of a card that, with the weights, decide what its network computes.
@@ -50,10 +51,20 @@ def find_model(name_or_path: str | Path, card: Path | None = None) -> ModelFiles
         if not (path / "models" / "model.pt").is_file():
             raise InputError(f"The MONAI bundle {path.name} has no models/model.pt. Download its weights.")
         return ModelFiles("bundle", path / "configs", path / "models" / "model.pt")
+    if is_nnunet(path):
+        raise InputError(
+            f"{path.name} is an nnU-Net's folder, which has to be imported once. "
+            "Run 'prepablation models import FOLDER --output MODEL', and give that MODEL."
+        )
     raise InputError(
         f"'{name_or_path}' is not a model. Give a folder with {CARD} and {WEIGHTS}, a MONAI bundle's folder, "
         f"a TorchScript file, or one of the bundled models: {', '.join(bundled_models())}."
     )
+
+
+def is_nnunet(path: Path) -> bool:
+    """Whether a folder is that of a trained nnU-Net v2 model, or that of a data set's models."""
+    return any(any(path.glob(f"{below}fold_*/../{NNUNET_PLANS}")) for below in ("", "*/"))
 
 
 def needs_torch(name_or_path: str | Path, device: str = "auto", card: Path | None = None) -> bool:

@@ -1,5 +1,7 @@
 """A network as a card or a settings file describes it. The manual gives the sources of the sizes."""
 
+import math
+from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
@@ -13,6 +15,14 @@ PatchSide = Annotated[int, Field(ge=16, le=512)]
 _WHOLE_BRAIN = (192, 224, 192)
 # Where the k, j and i of our arrays point.
 OUR_AXES, _OPPOSITES = "SPL", "IAR"
+
+
+def axes_in_ours(letters: Iterable[str]) -> tuple[list[int], list[bool]]:
+    """Tell, for axes that point as the letters say, which of k, j and i each is, and whether it runs against ours."""
+    places = [(OUR_AXES + _OPPOSITES).find(letter) for letter in letters]
+    if -1 in places or sorted(place % 3 for place in places) != [0, 1, 2]:
+        raise ValueError("axes must be three capitals, one each of L or R, P or A, and S or I")
+    return [place % 3 for place in places], [place >= 3 for place in places]
 
 
 class Windows(NamedTuple):
@@ -224,19 +234,18 @@ class ExternalSpec(Spec):
 
     @model_validator(mode="after")
     def _has_three_axes(self) -> Self:
-        if not set(self.axes) <= set(OUR_AXES + _OPPOSITES) or sorted(self.our_axes) != [0, 1, 2]:
-            raise ValueError("axes must be three capitals, one each of L or R, P or A, and S or I")
+        axes_in_ours(self.axes)
         return self
 
     @property
     def our_axes(self) -> list[int]:
         """Which of k, j and i each of its axes is."""
-        return [(OUR_AXES + _OPPOSITES).index(letter) % 3 for letter in self.axes]
+        return axes_in_ours(self.axes)[0]
 
     @property
     def flipped(self) -> list[bool]:
         """Whether each of its axes runs against ours."""
-        return [letter in _OPPOSITES for letter in self.axes]
+        return axes_in_ours(self.axes)[1]
 
     @property
     def patch_shape(self) -> tuple[int, ...]:
@@ -264,6 +273,93 @@ class MonaiSpec(ExternalSpec):
     arguments: dict[str, JsonValue]
 
 
+class Normalisation(Schema):
+    """How nnU-Net scales one channel: by z-scores, to the range 0 to 1, by fixed figures, or not at all."""
+
+    method: Literal["zscore", "range", "fixed", "none"]
+    in_mask: bool = Field(False, description="Whether only the voxels that are not blank count, and change")
+    limits: tuple[float, float] | None = Field(None, description="Where 'fixed' clips, before `mean` and `sd` apply")
+    mean: float = 0
+    sd: float = 1
+
+
+class Resampling(Schema):
+    """The orders of nnU-Net's splines, within thick slices and across them."""
+
+    order: int = Field(ge=0, le=5)
+    order_z: int = Field(ge=0, le=5)
+    separate_z: bool | None = Field(description="Whether slices count as thick; if null, that goes by `anisotropy`")
+    anisotropy: float
+
+
+_Small = Annotated[int, Field(ge=1, le=9)]
+_Side = Annotated[int, Field(ge=1, le=2048)]
+_Millimetres = Annotated[float, Field(ge=0.1, le=20)]
+_Axis = Literal[0, 1, 2]
+
+
+class NnUNetV2Spec(Spec):
+    """A model that nnU-Net v2 has trained, with the preprocessing of its plans. It can be run, and not trained.
+
+    Sizes are in the network's own axis order, which `transpose` makes of a file's (k, j, i).
+    """
+
+    name: Literal["nnunet_v2"] = "nnunet_v2"
+    folds: tuple[Annotated[str, Field(pattern="^([0-9]{1,2}|all)$")], ...] = Field(min_length=1)
+    encoder: Literal["plain", "residual"]
+    widths: tuple[Width, ...] = Field(min_length=2, max_length=12)
+    kernels: tuple[tuple[_Small, _Small, _Small], ...]
+    strides: tuple[tuple[_Small, _Small, _Small], ...]
+    depths: tuple[Count, ...]
+    decoder_depths: tuple[Count, ...]
+    has_bias: bool
+    norm: Literal["instance", "batch"]
+    norm_eps: float
+    slope: float
+    patch: tuple[_Side, _Side, _Side]
+    spacing_mm: tuple[_Millimetres | None, _Millimetres, _Millimetres] = Field(description="Null keeps the slices")
+    usual_spacing_mm: tuple[_Millimetres, _Millimetres, _Millimetres] = Field(description="Of the training scans")
+    axes: str | None = Field(description="Where a file's i, j and k must point; null takes each file as it is stored")
+    transpose: tuple[_Axis, _Axis, _Axis]
+    normalisation: tuple[Normalisation, ...]
+    image_resampling: Resampling
+    logit_resampling: Resampling
+    mirror_axes: tuple[_Axis, ...]
+    outputs: tuple[int, ...] = Field(description="The label value of each output")
+    outputs_are_regions: bool
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        axes_in_ours(self.axes or OUR_AXES)
+        if {len(self.kernels), len(self.strides), len(self.depths), len(self.decoder_depths) + 1} != {len(self.widths)}:
+            raise ValueError("widths, kernels, strides and depths need an entry for each level")
+        if len(set(self.transpose)) < 3 or self.strides[0] != (1, 1, 1):
+            raise ValueError("transpose must name each axis, and the first level can't have a stride")
+        if any(side % multiple for side, multiple in zip(self.patch, self.side_multiples, strict=True)):
+            raise ValueError("the patch must be a multiple of all strides together")
+        return self
+
+    @property
+    def STAGES(self) -> tuple[str, ...]:  # type: ignore[override]  # noqa: N802
+        """A stage for each fold."""
+        return tuple(f"fold_{fold}" for fold in self.folds)
+
+    @property
+    def side_multiples(self) -> list[int]:
+        """The number that each side of an input must be a multiple of."""
+        return [math.prod(along) for along in zip(*self.strides, strict=True)]
+
+    @property
+    def patch_shape(self) -> tuple[int, ...]:
+        """The shape of the patches that it was trained on."""
+        return self.patch
+
+    @property
+    def windows(self) -> Windows:
+        """How much of a volume the network is given at once, in its own axis order."""
+        return Windows(self.patch)
+
+
 def _with_name(content: object) -> object:
     """Accept a bare name for a network's settings, and take settings without a name to be ZoomNet's."""
     if isinstance(content, str):
@@ -271,5 +367,6 @@ def _with_name(content: object) -> object:
     return {"name": "zoomnet"} | content if isinstance(content, dict) else content
 
 
-AnySpec = ZoomNetSpec | NnUNetSpec | UnetrSpec | CmmNetSpec | DeepScanSpec | LiSpec | TorchScriptSpec | MonaiSpec
+_Trainable = ZoomNetSpec | NnUNetSpec | UnetrSpec | CmmNetSpec | DeepScanSpec | LiSpec
+AnySpec = _Trainable | TorchScriptSpec | MonaiSpec | NnUNetV2Spec
 NetworkSpec = Annotated[AnySpec, Field(discriminator="name"), BeforeValidator(_with_name)]

@@ -12,7 +12,7 @@ from SlicerPrepAblation.models.card import Card, ForOneGrade, GradeAsInput
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.grading import grade_sign, with_grade
 from SlicerPrepAblation.models.locations import TORCHSCRIPT_SUFFIXES
-from SlicerPrepAblation.models.network_specs import OUR_AXES, TorchScriptSpec
+from SlicerPrepAblation.models.network_specs import OUR_AXES, NnUNetV2Spec, TorchScriptSpec
 from SlicerPrepAblation.models.weights import load_networks
 from SlicerPrepAblation.preprocessing.named_recipes import atlas_copies
 from SlicerPrepAblation.storage.atomic import check_absent, replacing
@@ -86,6 +86,8 @@ def _check_request(model: Model, output: Path, grade: Grade | None) -> None:
     """Refuse an export that makes no sense or would overwrite a file."""
     if isinstance(model.card.network, TorchScriptSpec):
         raise InputError("This model is TorchScript already. Copy it with its card.")
+    if isinstance(model.card.network, NnUNetV2Spec):
+        raise InputError("An imported nnU-Net needs the preprocessing of its plans. Share its folder instead.")
     if output.suffix.lower() not in TORCHSCRIPT_SUFFIXES:
         raise InputError("Give an --output that ends in .ts.")
     if grade and not model.card.grading:

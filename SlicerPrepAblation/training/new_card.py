@@ -11,7 +11,7 @@ from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
 from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.grading import enhancing_share, fit_grade_rule
-from SlicerPrepAblation.models.network_specs import ExternalSpec, TorchScriptSpec
+from SlicerPrepAblation.models.network_specs import ExternalSpec, NnUNetV2Spec, TorchScriptSpec
 from SlicerPrepAblation.models.pseudonyms import command_without_names, is_listed, pseudonyms, without_visits
 from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import has_step, with_step
@@ -27,12 +27,14 @@ MIN_PATIENTS_PER_GRADE = 2
 def starting_model(settings: Settings) -> Model | None:
     """Open the model to fine-tune, if there is one, and refuse a network that can't be trained as asked."""
     if settings.start is None:
-        if isinstance(settings.network, ExternalSpec):
+        if isinstance(settings.network, ExternalSpec | NnUNetV2Spec):
             raise InputError("A network from elsewhere can't be trained from scratch. Name its model with --from.")
         return None
     model = open_model(settings.start.model)
     if isinstance(model.card.network, TorchScriptSpec):
         raise InputError("TorchScript can only be run. Fine-tune the model that it was exported from.")
+    if isinstance(model.card.network, NnUNetV2Spec):
+        raise InputError("An imported nnU-Net can only be run. Fine-tune it with nnU-Net, and import it again.")
     return model
 
 

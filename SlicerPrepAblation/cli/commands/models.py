@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
-from SlicerPrepAblation.cli.inputs import model_named
-from SlicerPrepAblation.cli.shared_options import add_action, add_card, add_json
+from SlicerPrepAblation.cli.inputs import given, model_named
+from SlicerPrepAblation.cli.shared_options import add_action, add_card, add_json, add_sequences
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.grades import Grade
@@ -15,7 +15,8 @@ from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.sequences import either, listed
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.folder import open_model
-from SlicerPrepAblation.models.locations import CARD, bundled_models, needs_torch
+from SlicerPrepAblation.models.locations import CARD, bundled_models, is_nnunet, needs_torch
+from SlicerPrepAblation.models.network_specs import NnUNetV2Spec
 from SlicerPrepAblation.storage.listing import visible
 
 _MODEL = "a bundled model, a model folder, a MONAI bundle's folder or a TorchScript file"
@@ -36,14 +37,36 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_card(describe)
     add_json(describe)
 
-    importing = action("import", "Copy a MONAI bundle or a model folder into a new one that runs without torch.")
-    importing.add_argument("model", metavar="SOURCE", help="the bundle's or the model's folder")
+    importing = action("import", "Make a model folder that runs without torch, of an nnU-Net or another model.")
+    importing.add_argument("model", metavar="SOURCE", help="the folder of a trained nnU-Net v2, MONAI bundle or model")
     importing.add_argument("--output", type=Path, required=True, metavar="MODEL", help="the model folder to create")
+    _add_nnunet_options(importing)
 
     export = action("export", "Write a model as TorchScript, with its card beside it.")
     export.add_argument("model", metavar="MODEL", help="a bundled model, a model folder or a MONAI bundle's folder")
     export.add_argument("--output", type=Path, required=True, metavar="FILE.ts", help="the file to create")
     export.add_argument("--grade", type=Grade, choices=list(Grade), help="for a model that uses the grade")
+
+
+def _add_nnunet_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("for an nnU-Net")
+    add_sequences(group, "its channels in order, if dataset.json doesn't name them so")
+    group.add_argument("--folds", nargs="+", metavar="FOLD", help="such as 0 1, or all (default: each numbered one)")
+    group.add_argument("--checkpoint", choices=["final", "best"], help="default: final")
+    group.add_argument(
+        "--axes",
+        type=str.upper,
+        metavar="CODE",
+        help="the axis order of its training files, such as LPS, to turn scans to (default: take them as stored)",
+    )
+    group.add_argument(
+        "--skull",
+        choices=["keep", "strip"],
+        help="what to do with a whole head (default: strip it if the training scans seem stripped)",
+    )
+    group.add_argument(
+        "--no-mirror", dest="mirror", action="store_false", default=None, help="don't average mirror images: faster"
+    )
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
@@ -139,8 +162,35 @@ def _import(options: Namespace, console: Console) -> None:
     require_research("Importing a model", "torch", "onnx")
     from SlicerPrepAblation.workflows.manage_models import import_model  # noqa: PLC0415 (needs torch)
 
-    import_model(open_model(model_named(options.model)), options.output)
+    choices = given(options, "sequences", "folds", "checkpoint", "axes", "skull", "mirror")
+    if options.model not in bundled_models() and is_nnunet(Path(options.model)):
+        _import_nnunet(Path(options.model), options.output, choices, console)
+    else:
+        model = open_model(model_named(options.model))
+        if choices:
+            raise InputError(
+                "Options other than --output are for an nnU-Net's folder, and this is none. Leave them out."
+            )
+        import_model(model, options.output)
     console.tell(f"Saved {options.output}. Use it with --model {shlex.quote(str(options.output.resolve()))}")
+
+
+def _import_nnunet(source: Path, output: Path, choices: dict, console: Console) -> None:
+    from SlicerPrepAblation.workflows.import_nnunet import NnUNetChoices, import_nnunet  # noqa: PLC0415 (needs torch)
+
+    card = import_nnunet(source, output, NnUNetChoices(**choices), console.warn)
+    assert isinstance(card.network, NnUNetV2Spec)
+    strips = any(step.step == "strip" for step in card.recipe)
+    facts = {
+        "sequences": listed(card.sequences),
+        "labels": ", ".join(f"{segment.value} = {segment.name}" for segment in card.scheme.segments),
+        "folds": ", ".join(card.network.folds),
+        "a whole head": f"is {'stripped first' if strips else 'taken with its skull'} (see --skull)",
+        "axis order": f"scans are turned to {card.network.axes}"
+        if card.network.axes
+        else "scans are taken as they are stored, which must be as in training (see --axes)",
+    }
+    console.table(["model", card.about.name], map(list, facts.items()))
 
 
 def _export(options: Namespace, console: Console) -> None:

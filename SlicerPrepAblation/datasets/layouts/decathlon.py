@@ -2,14 +2,16 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.label_conventions import segment_called
+from SlicerPrepAblation.core.label_conventions import own_convention, segment_called
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.text import letters_of
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.layouts.nnunet_labels import nnunet_labels
 from SlicerPrepAblation.datasets.layouts.sidecars import read_json
 from SlicerPrepAblation.io.volumes import ImageFile, Source, image_stem
 from SlicerPrepAblation.storage.listing import visible
@@ -30,6 +32,9 @@ def find_decathlon_cases(folders: list[Path], scheme: LabelScheme | None) -> lis
     """Find the cases in a data set's image folders, with their masks and the convention in `dataset.json`."""
     description = read_json(folders[0].parent / DESCRIPTION)
     channels, labels = _channels(description), _label_map(description.get("labels"), scheme)
+    with suppress(InputError):
+        if scheme and nnunet_labels(description).scheme.segments == scheme.segments:
+            labels = own_convention(scheme).name
     cases = []
     for folder in folders:
         mask_files = visible(folder.with_name(folder.name.replace("images", "labels", 1)).glob("*"))

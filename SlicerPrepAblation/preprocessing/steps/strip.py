@@ -4,12 +4,14 @@ from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
+from pydantic import Field
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.shapes import dice, filled, largest_component
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, Step
+from SlicerPrepAblation.storage.schema import ExtensibleSchema
 
 BRAIN_PROBABILITY = 0.5
 MIN_AGREEMENT = 0.85
@@ -18,19 +20,24 @@ FULL_COVERAGE = 0.95
 MIN_COVERAGE = 0.5
 
 
-class Strip(Step):
+class Strip(Step, ExtensibleSchema):
     """Mask everything but the brain, and crop to it. A scan that is already stripped keeps its own mask."""
+
+    ADDED = ("only_heads",)
 
     stage = "Finding the brain"
     is_costly = True
     step: Literal["strip"] = "strip"
     crop: bool = True
+    only_heads: bool = Field(False, description="Leave scans that are stripped already exactly as they are")
 
     def apply(self, state: CaseState) -> Findings:
         given = state.given_brain
         findings: Findings = {"already_stripped": state.reference.is_stripped, "given": given is not None}
         if given is not None:
             brain = _checked_given_mask(state.to_working_grid(given, state.grid, nearest=True) > 0, state)
+        elif state.reference.is_stripped and self.only_heads:
+            brain = np.logical_or.reduce([state.foreground(sequence) for sequence in state.scans])
         elif state.reference.is_stripped:
             brain = _above(0.5, sitk.Cast(state.reference.foreground_image(), sitk.sitkFloat32), state)
         else:
