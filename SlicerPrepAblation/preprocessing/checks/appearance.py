@@ -71,11 +71,12 @@ class BrainScans:
         )
 
     def measures(self) -> dict[Sequence, dict[str, float]]:
-        """The measures that `odds_of` weighs, for each scan that shows enough of the brain."""
+        """The measures that `odds_of` weighs, for each standard sequence that shows enough of the brain."""
         depth_mm = SPACING_MM * ndimage.distance_transform_edt(np.pad(self.inside, 1))[1:-1, 1:-1, 1:-1]
         slices = np.arange(len(self.inside))
         is_low = (slices < np.average(slices, weights=self.inside.sum(axis=(1, 2))) - 2)[:, None, None]
-        found = map_in_threads(lambda sequence: _measures(self.scans[sequence], depth_mm, is_low), self.scans)
+        standard = [sequence for sequence in self.scans if sequence.is_standard]
+        found = map_in_threads(lambda sequence: _measures(self.scans[sequence], depth_mm, is_low), standard)
         return {sequence: measures for sequence, measures in found.items() if measures}
 
 

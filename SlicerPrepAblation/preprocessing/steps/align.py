@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 import SimpleITK as sitk
+from pydantic import Field
 
 from SlicerPrepAblation.core.errors import InputError, raise_shortage
 from SlicerPrepAblation.core.sequences import Sequence
@@ -12,6 +13,7 @@ from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.registration import EdgeAgreement, RegistrationImage, movement_mm, register
 from SlicerPrepAblation.preprocessing.scan import Scan
 from SlicerPrepAblation.preprocessing.step import Findings, Step
+from SlicerPrepAblation.storage.schema import ExtensibleSchema
 
 MIN_OVERLAP = 0.2
 NEGLIGIBLE_MM = 0.5
@@ -40,15 +42,20 @@ class Alignment(NamedTuple):
         )
 
 
-class Align(Step):
+class Align(Step, ExtensibleSchema):
     """Register each sequence rigidly to the reference. One that is already in place is left alone."""
+
+    ADDED = ("trust_shared_grid",)
 
     stage = "Aligning the sequences"
     is_costly = True
     step: Literal["align"] = "align"
+    trust_shared_grid: bool = Field(False, description="Take scans that all have one grid to be aligned already")
 
     def apply(self, state: CaseState) -> Findings:
         reference = state.reference
+        if self.trust_shared_grid and all(reference.grid.matches(scan.grid) for scan in state.scans.values()):
+            return {}
         fixed = RegistrationImage(reference)
         others = [sequence for sequence in state.scans if sequence != reference.sequence]
         for sequence in others:
