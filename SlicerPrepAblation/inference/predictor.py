@@ -40,7 +40,8 @@ MAX_ZOOM_VOXELS = 2**24
 class Predicted:
     """A model's mask, with what is known of how it came about.
 
-    `left_out_ml` is the volume that was too doubtful to keep. `grade` is the one that the model went by, if any.
+    `left_out_ml` is the volume that was too doubtful to keep, and `candidates` has those parts, if there are any.
+    `grade` is the one that the model went by, if any.
     """
 
     mask: Mask
@@ -48,6 +49,7 @@ class Predicted:
     left_out_ml: float = 0.0
     grade: Grade | None = None
     grade_from: Literal["stated", "first pass"] | None = None
+    candidates: Mask | None = None
 
 
 class Predictor:
@@ -143,9 +145,10 @@ class Predictor:
         doubtful = low_confidence_parts(probabilities[outermost].max(axis=0), self.card.prediction, voxel_ml)
         claimed = (probabilities > 0.5) & ~doubtful
         expected_dice = confidence(probabilities, np.array([claimed[one].all(axis=0) for one in enclosing]), voxel_ml)
+        candidates = prepared.to_patient_mask(probabilities * doubtful, scheme, box) if doubtful.any() else None
         probabilities[:, doubtful] = 0
         mask = prepared.to_patient_mask(probabilities, scheme, box)
-        return Predicted(mask, expected_dice, int(np.count_nonzero(doubtful)) * voxel_ml)
+        return Predicted(mask, expected_dice, int(np.count_nonzero(doubtful)) * voxel_ml, candidates=candidates)
 
 
 def _enclosing_regions(scheme: LabelScheme) -> list[list[int]]:
