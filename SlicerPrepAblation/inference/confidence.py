@@ -6,6 +6,8 @@ from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.models.card import Prediction
 
 NOTABLE_ML = 1.0
+# An innermost region that is more likely wrong than right may be dropped as a speck.
+MIN_SPECK_CONFIDENCE = 0.5
 
 
 def low_confidence_parts(probability: np.ndarray, prediction: Prediction, voxel_ml: float) -> np.ndarray:
@@ -17,15 +19,18 @@ def low_confidence_parts(probability: np.ndarray, prediction: Prediction, voxel_
     return ((evidence < prediction.min_confidence * sizes) & ~is_spared)[parts]
 
 
-def confidence(probabilities: np.ndarray, kept: np.ndarray, voxel_ml: float) -> float | None:
-    """Estimate the Dice that the mask would have if the probabilities were right, as a mean over its regions.
+def confidence(probability: np.ndarray, kept: np.ndarray, voxel_ml: float) -> float | None:
+    """Estimate the Dice that a region's mask, `kept`, would have if its probabilities were right.
 
-    Both arrays are [region, k, j, i]. A region that the mask lacks counts, as 0, only if its probabilities add up to a
-    notable volume. An empty mask has no confidence.
+    An empty region has the confidence 0 if its probabilities add up to a notable volume, and otherwise none.
     """
-    expected = [
-        2 * float(chance[inside].sum()) / (float(chance.sum()) + int(np.count_nonzero(inside)))
-        for chance, inside in zip(probabilities, kept, strict=True)
-        if inside.any() or chance.sum() * voxel_ml >= NOTABLE_ML
-    ]
-    return round(float(np.mean(expected)), 3) if kept.any() else None
+    expected = float(probability.sum())
+    if not kept.any() and expected * voxel_ml < NOTABLE_ML:
+        return None
+    return 2 * float(probability[kept].sum()) / (expected + int(np.count_nonzero(kept)))
+
+
+def is_speck(probability: np.ndarray, kept: np.ndarray, prediction: Prediction, voxel_ml: float) -> bool:
+    """Whether a region's mask is both so small and so doubtful that the region is more likely absent."""
+    is_small = 0 < np.count_nonzero(kept) * voxel_ml < prediction.speck_ml
+    return is_small and (confidence(probability, kept, voxel_ml) or 0) < MIN_SPECK_CONFIDENCE

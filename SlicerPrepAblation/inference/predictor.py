@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import bounding_box
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.inference.confidence import confidence, low_confidence_parts
+from SlicerPrepAblation.inference.confidence import confidence, is_speck, low_confidence_parts
 from SlicerPrepAblation.inference.nnunet_v2 import nnunet_probabilities
 from SlicerPrepAblation.inference.onnx_runtime import OnnxRuntime
 from SlicerPrepAblation.inference.runtime import Runtime, sigmoid
@@ -40,16 +41,26 @@ MAX_ZOOM_VOXELS = 2**24
 class Predicted:
     """A model's mask, with what is known of how it came about.
 
-    `left_out_ml` is the volume that was too doubtful to keep, and `candidates` has those parts, if there are any.
-    `grade` is the one that the model went by, if any.
+    Attributes:
+        region_confidence: The Dice that the model expects of each region. An empty mask has none.
+        left_out_ml: The volume of the parts that were too doubtful to keep.
+        candidates: Those parts, if there are any.
+        specks_ml: The volume of each innermost region that was dropped as too small and doubtful.
+        grade: The grade that the model went by, if any.
     """
 
     mask: Mask
-    confidence: float | None = None
+    region_confidence: dict[RegionKey, float] = field(default_factory=dict)
     left_out_ml: float = 0.0
+    candidates: Mask | None = None
+    specks_ml: dict[RegionKey, float] = field(default_factory=dict)
     grade: Grade | None = None
     grade_from: Literal["stated", "first pass"] | None = None
-    candidates: Mask | None = None
+
+    @property
+    def confidence(self) -> float | None:
+        """The mean of the regions' confidence."""
+        return round(fmean(self.region_confidence.values()), 3) if self.region_confidence else None
 
 
 class Predictor:
@@ -144,11 +155,19 @@ class Predictor:
         probabilities[[region in ignored for region in self.card.regions]] = 0
         doubtful = low_confidence_parts(probabilities[outermost].max(axis=0), self.card.prediction, voxel_ml)
         claimed = (probabilities > 0.5) & ~doubtful
-        expected_dice = confidence(probabilities, np.array([claimed[one].all(axis=0) for one in enclosing]), voxel_ml)
         candidates = prepared.to_patient_mask(probabilities * doubtful, scheme, box) if doubtful.any() else None
-        probabilities[:, doubtful] = 0
+        region_confidence, specks_ml = {}, {}
+        for n, region in enumerate(self.card.regions):
+            kept = claimed[enclosing[n]].all(axis=0)
+            is_innermost = n not in outermost and sum(n in around for around in enclosing) == 1
+            if is_innermost and is_speck(probabilities[n], kept, self.card.prediction, voxel_ml):
+                specks_ml[region], kept = int(np.count_nonzero(kept)) * voxel_ml, np.zeros_like(kept)
+            if (expected := confidence(probabilities[n], kept, voxel_ml)) is not None:
+                region_confidence[region] = expected
+        probabilities[:, doubtful] = probabilities[[region in specks_ml for region in self.card.regions]] = 0
         mask = prepared.to_patient_mask(probabilities, scheme, box)
-        return Predicted(mask, expected_dice, int(np.count_nonzero(doubtful)) * voxel_ml, candidates=candidates)
+        left_out_ml = int(np.count_nonzero(doubtful)) * voxel_ml
+        return Predicted(mask, region_confidence if mask.labels.any() else {}, left_out_ml, candidates, specks_ml)
 
 
 def _enclosing_regions(scheme: LabelScheme) -> list[list[int]]:

@@ -26,6 +26,9 @@ from SlicerPrepAblation.preprocessing.recipe import has_step
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 
+REVIEW_BELOW = 0.7
+
+Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Sketch = Annotated[str, Field(pattern="^[0-9a-f]*$")]
 
@@ -39,13 +42,18 @@ class Provenance(Schema):
     terms: str = "For research use. The terms of the training data apply."
 
 
-class Prediction(Schema):
+class Prediction(ExtensibleSchema):
     """How a network is run over a case, and how its probabilities become a mask."""
+
+    ADDED = ("speck_ml",)
 
     mirror: bool = Field(True, description="Average with the left-right mirror image")
     min_confidence: float = Field(0.0, ge=0, le=1, description="Drop lesser parts whose mean probability is below this")
     spared_from_ml: float = Field(0.0, ge=0, description="The main part is never dropped if it is at least this large")
-    review_below: float = Field(0.7, ge=0, le=1, description="Mark a result for review if its confidence is lower")
+    speck_ml: float = Field(0.0, ge=0, description="Drop an innermost region that is doubtful and smaller than this")
+    review_below: Share | dict[RegionKey, Share] = Field(
+        REVIEW_BELOW, description="Mark a result for review if its confidence, or that of a region, is lower"
+    )
     overlap: float = Field(0.5, ge=0, le=0.75, description="The share of a sliding window that the next one repeats")
     precision: Precision = "auto"
 
@@ -143,6 +151,8 @@ class Card(ExtensibleSchema):
             raise ValueError("a sequence is named twice")
         if not set(self.needs_one_of) <= set(self.sequences):
             raise ValueError("needs_one_of names a sequence that the model doesn't take")
+        if isinstance(limits := self.prediction.review_below, dict) and not set(limits) <= set(self.regions):
+            raise ValueError(f"prediction.review_below may name only the regions {', '.join(self.regions)}")
         if self.needs_one_of and has_step(self.recipe, Fuse):
             raise ValueError("a model with fusion needs all of its sequences, so leave needs_one_of out")
         if (most := self.network.MAX_CHANNELS_AND_REGIONS) and self.channels + len(self.regions) > most:

@@ -17,7 +17,8 @@ def test_doubtful_parts_are_dropped_but_the_main_one_only_if_it_is_small():
 
 def test_confidence_is_the_mean_dice_with_masks_drawn_from_the_probabilities():
     rng = np.random.default_rng(0)
-    probabilities = rng.beta(0.3, 0.6, (1, 20, 20, 20))
+    probabilities = rng.beta(0.3, 0.6, (20, 20, 20))
     drawn = [dice(probabilities > 0.5, rng.random(probabilities.shape) < probabilities) for _ in range(50)]
     assert confidence(probabilities, probabilities > 0.5, 0.001) == pytest.approx(np.mean(drawn), abs=0.003)
-    assert confidence(probabilities, probabilities > 1, 0.001) is None
+    assert confidence(probabilities, probabilities > 1, 0.001) == 0
+    assert confidence(probabilities, probabilities > 1, 0.0001) is None

@@ -14,7 +14,6 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cohort_table import write_cohort_table
 from SlicerPrepAblation.datasets.inputs import find_cases
-from SlicerPrepAblation.inference.confidence import confidence
 from SlicerPrepAblation.workflows.train import train
 
 
@@ -96,9 +95,3 @@ def test_a_column_of_images_under_an_unusual_name_is_asked_about(tmp_path):
     (tmp_path / "cohort.csv").write_text("case,flair,T1 with contrast,T2 date\na,x.nii,x.nii,1/2/2020")
     (case,) = find_cases(tmp_path / "cohort.csv")
     assert [sequence for sequence in Sequence if case.is_in_doubt(sequence)] == [Sequence.T1CE]
-
-
-@pytest.mark.parametrize(("core", "expected"), [(0.45, 0.5), (0.01, 1.0)])
-def test_a_region_that_was_only_just_missed_lowers_the_confidence(core, expected):
-    probabilities = np.ones((3, 20, 20, 20)) * np.reshape([1, core, 0], (3, 1, 1, 1))
-    assert confidence(probabilities, probabilities > 0.5, voxel_ml=0.001) == expected
