@@ -9,6 +9,7 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.inputs import cases_from, pool_from
 from SlicerPrepAblation.cli.outcomes import show_outcome
 from SlicerPrepAblation.cli.shared_options import add_demo, add_json, add_pool
+from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.workflows.processed_cases import Processed
 
@@ -26,9 +27,11 @@ def add_processing_options(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def process(workflow: Callable[..., list[Processed]], options: Namespace, console: Console) -> list[Processed]:
+def process(
+    workflow: Callable[..., list[Processed]], options: Namespace, console: Console, scheme: LabelScheme | None = None
+) -> list[Processed]:
     """Run a workflow on the cases that the options name, and print its JSON rows if those were asked for."""
-    cases = cases_from(options, console)
+    cases = cases_from(options, console, scheme)
     fit_on = options.fit_on or (options.only and options.input)  # --only doesn't narrow the cases to fit on.
     with pool_from(options) as pool:
         outcomes = workflow(

@@ -77,6 +77,14 @@ def add_labels(parser: ArgumentParser) -> None:
     )
 
 
+def add_segments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--segments",
+        metavar="SOURCE",
+        help="if the masks show structures of your own: a file with [segments], a model, or an nnU-Net's dataset.json",
+    )
+
+
 def add_device(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: a GPU if there is one"

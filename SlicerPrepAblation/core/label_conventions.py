@@ -58,7 +58,7 @@ CONVENTIONS = {
 SCHEME_VALUES = "the values of the label scheme"
 HOW_TO_STATE = (
     f"State the right one with --labels or in the table's 'labels' column: {', '.join(CONVENTIONS)}, "
-    "or a map such as '1=necrosis 2=oedema 4=enhancing'."
+    "or a map such as '1=necrosis 2=oedema 4=enhancing'. Structures of your own need [segments]."
 )
 
 # The words by which users' maps, data set descriptions and segment names call each built-in segment. A nested region

@@ -1,16 +1,19 @@
-"""The work of `evaluate`: scoring a folder of results against reference masks."""
+"""The work of `evaluate`: scoring a folder of results, or of plain masks, against reference masks."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.labels import Region, RegionKey
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE, own_convention
+from SlicerPrepAblation.core.labels import LabelScheme, Region, RegionKey
+from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.progress import OnProgress, ignore
-from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.cases import Case, is_usable
 from SlicerPrepAblation.datasets.nesting import Nesting, judge_conventions, nesting_of
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
 from SlicerPrepAblation.evaluation.scores import Scores, score_mask, summarise
@@ -20,6 +23,8 @@ from SlicerPrepAblation.results.folder import ResultsFolder
 from SlicerPrepAblation.results.provenance import check_same_scan, how_learnt, training_behind
 from SlicerPrepAblation.results.record import ModelRecord, Result
 from SlicerPrepAblation.storage.file_names import MASK
+from SlicerPrepAblation.storage.listing import printable
+from SlicerPrepAblation.workflows.mask_folders import described_scheme, plain_masks
 from SlicerPrepAblation.workflows.pools import THIS_PROCESS, Pool
 from SlicerPrepAblation.workflows.runner import Failed, Runner
 
@@ -69,14 +74,55 @@ class _Scored(NamedTuple):
     not_assessable: list[Region]
 
 
+@dataclass(frozen=True)
+class _Masks:
+    """The masks to score: results, and `plain` files. `labels` and `scheme` say what the values of those mean."""
+
+    results: ResultsFolder
+    plain: dict[str, Path]
+    labels: str
+    scheme: LabelScheme | None
+
+    def file_of(self, case: Case) -> Path:
+        """Find a case's mask, and refuse a case that has none."""
+        if failure := self.results.failure(case.name):
+            raise InputError(f"its segmentation failed: {failure.cause}")
+        if (path := self.results.folder(case.name) / MASK).is_file():
+            return path
+        if case.name.casefold() not in self.plain:
+            raise InputError("it has no result in the folder. Segment it, under the same case name.")
+        return self.plain[case.name.casefold()]
+
+    def doubts(self, references: list[Case]) -> list[str]:
+        """Say what is unknown or assumed of the plain files, and which of them are not scored."""
+        strays = sorted(self.plain.keys() - {case.name.casefold() for case in references})
+        is_scored = len(strays) < len(self.plain)
+        doubts = {
+            f"{len(strays)} of the folder's masks are of no reference case, and are not scored: "
+            f"{', '.join(printable(self.plain[name].name) for name in strays[:5])}.": strays,
+            "Whom the masks' model was trained on is not known here. Check that it was none of these.": is_scored,
+            "The masks are taken to have the label values of their references. If not, give --predicted-labels.": (
+                is_scored and not (self.labels or self.scheme)
+            ),
+        }
+        return [doubt for doubt, applies in doubts.items() if applies]
+
+
 def evaluate(
-    folder: Path, references: list[Case], on_progress: OnProgress = ignore, pool: Pool = THIS_PROCESS
+    folder: Path, references: list[Case], on_progress: OnProgress = ignore, pool: Pool = THIS_PROCESS, labels: str = ""
 ) -> Evaluation:
-    """Score `folder/<case>/mask.nii.gz` for every reference case. One that fails stops no other."""
+    """Score `folder/<case>/mask.nii.gz`, or else `folder/<case>.nii.gz`, for every reference case.
+
+    One that fails stops no other. `labels` is the convention of masks that have no record. Without it, a plain file has
+    the values in the folder's `dataset.json`, or else those of its reference.
+    """
     if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}. Give the --output of 'prepablation segment'.")
+        raise InputError(
+            f"There is no folder {folder}. Give the --output of 'prepablation segment', or a folder of masks."
+        )
     results, runner = ResultsFolder(folder), Runner(on_progress, pool, shared=(folder,))
-    products = runner.each("Scoring", partial(_score, results), references, check=partial(_check_is_there, results))
+    masks = _Masks(results, plain_masks(folder), labels, described_scheme(folder))
+    products = runner.each("Scoring", partial(_score, masks), references, check=masks.file_of)
     scored = {name: one for name, one in products.items() if not isinstance(one, Failed)}
     evaluation = Evaluation(
         failures={name: one.cause for name, one in products.items() if isinstance(one, Failed)},
@@ -93,6 +139,7 @@ def evaluate(
             evaluation.not_assessable.update(one.not_assessable)
             warnings += one.warnings
     warnings += _mixed_models(scored[name].model for name in evaluation.scores)
+    warnings += masks.doubts(references)
     evaluation.warnings = list(dict.fromkeys(warnings))
     return evaluation
 
@@ -106,21 +153,39 @@ def _mixed_models(models: Iterable[ModelRecord | None]) -> list[str]:
     return [f"The means mix {len(counts)} models' results: {shares}. Give each model its own --output."]
 
 
-def _check_is_there(results: ResultsFolder, case: Case) -> None:
-    if failure := results.failure(case.name):
-        raise InputError(f"its segmentation failed: {failure.cause}")
-    if not (results.folder(case.name) / MASK).is_file():
-        raise InputError("it has no result in the folder. Segment it, under the same case name.")
+def _score_plain(masks: _Masks, path: Path, case: Case) -> _Scored:
+    """Score a mask from another program, which has no record of its scans or its model."""
+    stated = masks.labels or (masks.scheme and own_convention(masks.scheme).name)
+    reference = read_reference(case)
+    labels = stated or case.labels or (own_convention(case.scheme).name if case.scheme else "")
+    try:
+        mask = read_mask(path, labels, scheme=case.scheme)
+    except InputError as error:
+        raise InputError(str(error).replace(HOW_TO_STATE, "State its convention with --predicted-labels.")) from error
+    warnings = [f"{case.name}: {warning}" for warning in reference.warnings]
+    if not any(mask.grid.coincides_with(grid) for grid in _grids(case, reference)):
+        warnings.append(
+            f"{case.name}: its mask lies on the grid of no scan or reference. Check that it is this case's."
+        )
+    return _Scored(score_mask(mask, reference), nesting_of(reference), "", warnings, None, False, [])
 
 
-def _score(results: ResultsFolder, case: Case) -> _Scored:
-    path, found = results.folder(case.name) / MASK, results.contents(case.name)
+def _grids(case: Case, reference: Mask) -> Iterator[Grid]:
+    yield reference.grid
+    yield from (scan.grid() for scan in case.scans.values() if is_usable(scan))
+
+
+def _score(masks: _Masks, case: Case) -> _Scored:
+    results, path = masks.results, masks.file_of(case)
+    if path != results.folder(case.name) / MASK:
+        return _score_plain(masks, path, case)
+    found = results.contents(case.name)
     result = found.record
     learnt, warnings = _check_origin(case, result, results) if result else ("", [])
     case = replace(case, scheme=result.scheme if result else None)
     is_aligned = result and any(step.step == "align" for step in result.steps)
     reference = reference_for(case, result.mask_grid) if result and is_aligned else read_reference(case)
-    mask = read_mask(path, result.labels if result else "brats2023", scheme=case.scheme)
+    mask = read_mask(path, result.labels if result else masks.labels or "brats2023", scheme=case.scheme)
     scores = score_mask(mask, reference, result.not_assessable if result else ())
     warnings += [f"{case.name}: {warning}" for warning in reference.warnings]
     unseen = [one for one in mask.scheme.regions if result and one.key in result.not_assessable]

@@ -11,6 +11,7 @@ from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.models.building import build_network
 from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.models.click_files import copy_click_network
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.models.weights import load_networks, write_model
 from SlicerPrepAblation.networks.network import count_parameters
@@ -57,3 +58,4 @@ def import_model(model: Model, output: Path) -> None:
     networks = load_networks(model, torch.device("cpu"))
     with new_folder(output) as draft:
         write_model(model.card, networks, draft)
+        copy_click_network(model.files.card.parent, draft)

@@ -9,7 +9,8 @@ import numpy as np
 
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.progress import OnProgress, ignore
-from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.datasets.cases import Case, unused_sequences
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.io.volumes import write_image, write_transform
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -38,6 +39,7 @@ def preprocess(
     output: Path,
     *,
     fit_on: list[Case] | None = None,
+    sequences: tuple[Sequence, ...] = (),
     save_before: bool = False,
     scans_only: bool = False,
     pool: Pool = THIS_PROCESS,
@@ -48,12 +50,14 @@ def preprocess(
     """Write a folder for each case into `output`, and the recipe with whatever it has learnt from `fit_on` or `cases`.
 
     `save_before` adds the scans as they are when only the spatial steps are applied. `scans_only` leaves out the
-    reference masks.
+    reference masks. Without `sequences`, it takes the standard ones that each case has.
     """
     if scans_only:
         cases = [replace(case, seg=None, labels="") for case in cases]
+    for notice in () if sequences else unused_sequences(cases, (), "To write it too, list them all after --sequences."):
+        on_notice(notice)
     folders = CaseFolders[Processing](output, file_names.PREPROCESSING, Preprocessing)
-    run = RecipeRun(recipe, (), folders, partial(_write, save_before=save_before), save_before)
+    run = RecipeRun(recipe, sequences, folders, partial(_write, save_before=save_before), save_before)
     run = run.fitted(fit_on or cases, on_progress, on_notice)
     outcomes = run.over(cases, Runner(on_progress, pool, shared=(output,)), on_outcome)
     if any(outcome.status == "done" for outcome in outcomes):

@@ -1,7 +1,7 @@
 """What `preprocess` and `fuse` share: taking each case through a recipe, into a folder of its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress
-from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence, standard_among
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.volumes import fingerprint
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -61,7 +61,7 @@ class RecipeRun:
     """Takes cases through a recipe, and writes each to its folder.
 
     Attributes:
-        sequences: Those to read; by default, whichever a case has.
+        sequences: Those to read; by default, the standard ones that a case has.
         write: Puts a case's files into a folder, and returns its record with any additions.
         variant: Whatever else decides what `write` does.
     """
@@ -95,9 +95,9 @@ class RecipeRun:
         return [outcomes[case.name] for case in cases]
 
     def _sequences_of(self, case: Case) -> list[Sequence]:
-        if not (self.sequences or case.scans):
+        if not (sequences := list(self.sequences) or standard_among(case.scans)):
             raise InputError("it has no T1, T1CE, T2 or FLAIR. 'prepablation scan' shows what was found.")
-        return list(self.sequences) or [sequence for sequence in Sequence if sequence in case.scans]
+        return sequences
 
     def _keep_or_make(self, case: Case) -> Processed:
         images, brain = case.read(self._sequences_of(case)), case.read_brain()
@@ -106,6 +106,7 @@ class RecipeRun:
             brain is not None and fingerprint(brain),
             case.seg and case.seg.is_file() and file_digest(case.seg),
             case.labels,
+            *([asdict(case.scheme)] if case.scheme and case.seg else []),
         ]
         request, code = [inputs, masks, recipe_key(self.recipe), self.variant], code_digest(PROCESSING_CODE)
         with self.folders.claim(case.name):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from monai import inferers, transforms
+from monai.bundle import ConfigParser
 from monai.networks.nets import SegResNet
 from support.images import region_dice, voxels_of
 from support.real_data import SMALL_CASE, files_of, needs_data
@@ -24,6 +25,7 @@ from SlicerPrepAblation.models.locations import needs_torch
 from SlicerPrepAblation.models.weights import write_model
 from SlicerPrepAblation.preprocessing.checks import completeness as wholeness
 
+SIGMOID = {"_target_": "Activationsd", "sigmoid": True}
 NETWORK = {
     "blocks_down": [1, 2, 2, 4],
     "blocks_up": [1, 1, 1],
@@ -55,7 +57,7 @@ def write_bundle(folder, window, **changes):
             ]
         },
         "inferer": {"roi_size": window, "overlap": 0.5},
-        "postprocessing": {"transforms": [{"_target_": "Activationsd", "sigmoid": True}]},
+        "postprocessing": {"transforms": [SIGMOID]},
     }
     for part in ("configs", "models"):
         (folder / part).mkdir(parents=True)
@@ -101,12 +103,60 @@ def test_a_bundle_gives_the_mask_that_monai_gives_however_the_scans_are_stored(t
         assert min(region_dice(voxels_of(f"{row['folder']}/mask.nii.gz").T[::order, ::order], theirs)) > 0.99
 
 
+def after(target, **settings):
+    return {"postprocessing": {"transforms": [SIGMOID, {"_target_": target, **settings}]}}
+
+
+def test_a_bundles_references_and_disabled_steps_are_read_as_monai_reads_them(tmp_path):
+    numbering = "$lambda x: torch.where(x[[2]] > 0, 4, torch.where(x[[0]] > 0, 1, torch.where(x[[1]] > 0, 2, 0)))"
+    changes = {
+        "plan": {"sizes": [[8, 8, 8], [32, 48, 64]], "mm": [2, 2, 2], "turn": False, "off": "True"},
+        "spacing": {"_target_": "Spacingd", "keys": "image", "pixdim": "@plan#mm", "_disabled_": False},
+        "inferer": {
+            "_target_": "SlidingWindowInferer",
+            "roi_size": "@plan::sizes::1",
+            "overlap": "@::cval",
+            "cval": 0.1,
+        },
+        "preprocessing": {
+            "_target_": "Compose",
+            "transforms": [
+                {"_target_": "Orientationd", "keys": "image", "axcodes": "RAS", "_disabled_": "$not @plan::turn"},
+                {"_target_": "ScaleIntensityd", "keys": "image", "_disabled_": "@plan::off"},
+                "@spacing",
+                {"_target_": "NormalizeIntensityd", "keys": "image", "nonzero": True, "channel_wise": True},
+            ],
+        },
+        "postprocessing": {
+            "transforms": [
+                SIGMOID,
+                {"_target_": "KeepLargestConnectedComponentd", "_disabled_": True},
+                {"_target_": "AsDiscreted", "threshold": 0.5},
+                {"_target_": "Lambdad", "func": numbering},
+            ]
+        },
+    }
+    write_bundle(tmp_path, None, **changes)
+    card, parser = open_model(tmp_path).card, ConfigParser(changes)
+    spacing, _ = parser.get_parsed_content("preprocessing").transforms
+    inferer = parser.get_parsed_content("inferer")
+    assert (list(card.network.window), card.prediction.overlap) == (inferer.roi_size, inferer.overlap)
+    assert (card.network.axes, card.recipe[1].spacing_mm) == ("LPS", spacing.spacing_transform.pixdim[0])
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"filters": "$open('ran', 'w')"}, "is code, which we don't run"),
         ({"network_def": {"_target_": "os.system", "command": "touch ran"}}, "architecture"),
         ({"preprocessing": {"transforms": [{"_target_": "ScaleIntensityd"}]}}, "no step like its ScaleIntensityd"),
+        (after("KeepLargestConnectedComponentd"), "no step like its KeepLargestConnectedComponentd in postprocessing"),
+        (after("KeepLargestConnectedComponentd", _disabled_="$open('ran', 'w')"), "is code, which we don't run"),
+        (after("scripts.AsDiscreted"), "no step like its scripts.AsDiscreted"),
+        (after("AsDiscreted", threshold=0.3), "its threshold is not"),
+        (after("AsDiscreted", argmax=True), "a sigmoid for each region"),
+        (after("Lambdad", func="$lambda x: open('ran', 'w')"), "Lambdad in its postprocessing is code"),
+        ({"filters": "@filters"}, "go round in a circle"),
         ({"filters": 16}, "don't fit its card"),
         ({"inferer": {}}, "lacks something"),
     ],

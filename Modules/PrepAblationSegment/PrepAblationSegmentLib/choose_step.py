@@ -14,8 +14,9 @@ from SlicerPrepAblation.bridge.model_selector import ModelSelector
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.tasks import Task
+from SlicerPrepAblation.core.sequences import others_among
 
-_CASE_HEIGHT, _BUTTON_HEIGHT = 222, 36
+_CASE_HEIGHT, _ROW_HEIGHT, _BUTTON_HEIGHT = 222, 31, 36
 
 
 class ChooseStep:
@@ -47,10 +48,10 @@ class ChooseStep:
         layout.addRow(_("Results in:"), controls.row(self._folder, change, stretch_first=True))
         layout.addRow(self.models.advanced)
 
-        case = controls.page(self.cases.widget)
-        case.setFixedHeight(_CASE_HEIGHT)
+        self._case = controls.page(self.cases.widget)
+        self._case.setFixedHeight(_CASE_HEIGHT)
         self._inputs = controls.column(
-            case, self.models.widget, controls.row(self._segment, self._review, stretch_first=True)
+            self._case, self.models.widget, controls.row(self._segment, self._review, stretch_first=True)
         )
         self.widget = controls.column(self._inputs)
         advanced = controls.section(_("Advanced"), self._advanced, collapsed=True)
@@ -62,6 +63,9 @@ class ChooseStep:
 
     def update(self) -> None:
         """Enable the controls that can be used, and say what has yet to be chosen."""
+        others = others_among(self.models.sequences)
+        self.cases.offer(others)
+        self._case.setFixedHeight(_CASE_HEIGHT + _ROW_HEIGHT * len(others))
         obstacle = self.cases.obstacle(lambda choice: runs.needed_sequences(choice, self.models.model))
         controls.show_text(self._hint, obstacle or self.cases.notes)
         self._hint.setStyleSheet("font-weight: bold" if obstacle else "")

@@ -5,30 +5,43 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.inputs import check_new_table, pool_from
-from SlicerPrepAblation.cli.shared_options import add_json, add_labels, add_pool
+from SlicerPrepAblation.cli.shared_options import add_json, add_labels, add_pool, add_segments
 from SlicerPrepAblation.cli.summary import show_summary
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
-from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.evaluation.statistics.score_table import TRAINED_ON
 from SlicerPrepAblation.io.tables import write_table
-from SlicerPrepAblation.results.folder import scheme_of_results
 from SlicerPrepAblation.workflows.evaluate import COLUMNS, evaluate
+from SlicerPrepAblation.workflows.mask_folders import find_references, scheme_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("results", type=Path, metavar="DIR", help="the output of 'segment'")
-    parser.add_argument("--reference", type=Path, required=True, metavar="COHORT", help="cases with reference masks")
+    parser.add_argument("results", type=Path, metavar="DIR", help="the output of 'segment', or a folder of CASE.nii.gz")
+    parser.add_argument(
+        "--reference",
+        type=Path,
+        required=True,
+        metavar="COHORT",
+        help="cases with reference masks, or a folder of CASE.nii.gz",
+    )
     parser.add_argument("--output", type=Path, metavar="SCORES.csv", help="save every score of every case")
     add_labels(parser)
+    parser.add_argument(
+        "--predicted-labels",
+        default="",
+        metavar="CONVENTION",
+        help="what the values of masks from another program mean (default: as in its dataset.json, or the references)",
+    )
+    add_segments(parser)
     add_pool(parser)
     add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     check_new_table(options.output)
-    cases = find_cases(options.reference, options.labels, console.progress, scheme_of_results(options.results))
+    scheme = scheme_in(options.segments) if options.segments else None
+    cases = find_references(options.results, options.reference, options.labels, scheme, console.progress)
     with pool_from(options) as pool:
-        evaluation = evaluate(options.results, cases, console.progress, pool)
+        evaluation = evaluate(options.results, cases, console.progress, pool, options.predicted_labels)
     for case, cause in evaluation.failures.items():
         console.error(f"{case}: {cause}")
     for case in evaluation.edited:

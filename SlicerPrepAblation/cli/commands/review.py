@@ -8,7 +8,7 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.inputs import given, model_named
-from SlicerPrepAblation.cli.shared_options import add_action, add_device, add_json, add_labels
+from SlicerPrepAblation.cli.shared_options import add_action, add_device, add_json, add_labels, add_segments
 from SlicerPrepAblation.cli.summary import show_comparisons, show_report
 from SlicerPrepAblation.core.choices import DEFAULT_AGREEMENT
 from SlicerPrepAblation.datasets.inputs import find_cases
@@ -19,6 +19,7 @@ from SlicerPrepAblation.research.reader_study.key import Responses
 from SlicerPrepAblation.research.reader_study.packet import QUEUE_SHARE
 from SlicerPrepAblation.research.reader_study.sources import Source, custom_scheme_of
 from SlicerPrepAblation.storage.schema import validated
+from SlicerPrepAblation.workflows.mask_folders import scheme_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -84,6 +85,7 @@ def _add_masks(parser: ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="the key's folder to create")
     parser.add_argument("--no-align", action="store_true", help="leave the sequences where their headers put them")
     add_labels(parser)
+    add_segments(parser)
     add_device(parser)
     add_json(parser)
 
@@ -118,8 +120,9 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
 
 def _create(options: Namespace, console: Console) -> tuple[int, int]:
     sources = [Source(name, kind, model_named(address)) for name, kind, address in options.sources]
+    scheme = scheme_in(options.segments) if options.segments else custom_scheme_of(sources)
     request = ReviewRequest(
-        find_cases(options.cohort, options.labels, console.progress, custom_scheme_of(sources)),
+        find_cases(options.cohort, options.labels, console.progress, scheme),
         sources,
         [name.strip() for name in options.rater or ["reviewer"]],
         options.output,

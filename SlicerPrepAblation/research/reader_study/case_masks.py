@@ -30,7 +30,10 @@ class AlignedScans:
     def __init__(self, case: Case, masks: list[SourceMask], *, align: bool) -> None:
         self._case, self._align = case, align
         self.mask_scan = Counter(found.scan for found in masks).most_common(1)[0][0]
-        self.sequences = sorted(case.scans, key=lambda sequence: sequence != self.mask_scan)
+        # Beside the standard sequences, raters get any other, such as an ADC, that a mask was made from.
+        used = {sequence for found in masks for sequence in (found.scan, *found.inputs)}
+        shown = [sequence for sequence in case.scans if sequence.is_standard or sequence in used]
+        self.sequences = sorted(shown, key=lambda sequence: sequence != self.mask_scan)
         self.grid = case.scans[self.mask_scan].grid()
         self.warnings = list(case.warnings)
 

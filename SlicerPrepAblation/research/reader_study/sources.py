@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError, about, is_accepted
 from SlicerPrepAblation.core.label_conventions import own_convention
-from SlicerPrepAblation.core.label_schemes import GLIOMA, LESION, LESIONS, RC, WITH_CAVITY
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESION, LESIONS, RC, WITH_CAVITY, if_custom
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.progress import OnProgress
@@ -29,6 +29,7 @@ from SlicerPrepAblation.results.provenance import check_same_image, how_learnt, 
 from SlicerPrepAblation.storage.file_names import MASK, SCORES, STUDY, folder_name
 from SlicerPrepAblation.storage.listing import visible
 from SlicerPrepAblation.storage.schema import read_stored
+from SlicerPrepAblation.workflows.mask_folders import described_scheme
 from SlicerPrepAblation.workflows.segment import segment
 
 
@@ -39,6 +40,7 @@ class SourceMask(NamedTuple):
         scan: The sequence that it was made on.
         labels: The convention that a user stated for it.
         was_trained_on: Whether the model that made it was trained on the patient.
+        inputs: The sequences that the model took, where that is known.
     """
 
     mask: Mask
@@ -46,6 +48,7 @@ class SourceMask(NamedTuple):
     not_assessable: tuple[RegionKey, ...] = ()
     labels: str = ""
     was_trained_on: bool = False
+    inputs: tuple[Sequence, ...] = ()
 
 
 MaskFinder = Callable[[Case], SourceMask | None]
@@ -93,7 +96,9 @@ class SourceOpener:
     def _file_finder(self, path: Path) -> MaskFinder:
         names = {case.name.casefold() for case in self.cases}
         files = [file for file in visible(path.iterdir()) if _stem(file) in names] if path.is_dir() else []
-        masks = {_stem(file): (file, self.labels) for file in files}
+        described = described_scheme(path) if files else None
+        labels = own_convention(described).name if described else self.labels
+        masks = {_stem(file): (file, labels) for file in files}
         if len(masks) < len(files):
             raise InputError("it has two files for one case. Keep one.")
         if not masks:
@@ -119,7 +124,7 @@ def custom_scheme_of(sources: list[Source]) -> LabelScheme | None:
             elif is_accepted(find_model, source.address):
                 scheme = open_model(source.address).card.label_scheme
             else:
-                scheme = scheme_of_results(path)
+                scheme = scheme_of_results(path) or (if_custom(described_scheme(path)) if path.is_dir() else None)
         if scheme:
             return scheme
     return None
@@ -156,7 +161,9 @@ def _mask_in_results(results: ResultsFolder, case: Case) -> SourceMask | None:
     image = _checked_scan(case, result.mask_grid, result.inputs[result.mask_grid].fingerprint)
     was_trained_on = bool(how_learnt(training_behind(results, result), case, {result.mask_grid: image}, result))
     mask = read_mask(results.folder(case.name) / MASK, result.labels, scheme=result.scheme)
-    return SourceMask(mask, result.mask_grid, result.not_assessable, was_trained_on=was_trained_on)
+    return SourceMask(
+        mask, result.mask_grid, result.not_assessable, was_trained_on=was_trained_on, inputs=tuple(result.inputs)
+    )
 
 
 def _checked_scan(case: Case, sequence: Sequence, expected: str | None) -> sitk.Image:
