@@ -7,7 +7,7 @@ from typing import Any
 from SlicerPrepAblation.core.errors import InputError
 
 _SEPARATOR = r"::|#"
-_MAX_STEPS = 1000
+_MAX_STEPS = 400
 
 
 class BundleConfig:
