@@ -86,6 +86,14 @@ def whole_heads(cases, folder, model):
     print(tabulate(rows, ["", "Dice", "volume error, %", "confidence", "marked", "WT", "TC", "ET"], floatfmt=".3f"))
     dice, error = np.array([row[1:3] for row in rows]).T
     print(f"Mean Dice {dice.mean():.3f}, median {np.median(dice):.3f}; median volume error {np.median(error):+.1f}%")
+    return [(row[3], row[1], row[4]) for row in rows]
+
+
+def print_marks(rows):
+    confidence, dice, marked = np.transpose(rows)
+    print(f"\nConfidence against mean Dice: Spearman {stats.spearmanr(confidence, dice).statistic:.2f}")
+    for title, chosen in (("under 0.7", dice < 0.7), ("over 0.85", dice > 0.85)):
+        print(f"Marked: {marked[chosen].sum():.0f} of the {chosen.sum()} masks {title}")
 
 
 def main(cohort, heads, folder, model="glioma"):
@@ -95,6 +103,7 @@ def main(cohort, heads, folder, model="glioma"):
         "FLAIR + T1CE": [case.with_only([Sequence.FLAIR, Sequence.T1CE]) for case in cases],
         "thick and moved": [thick_and_moved(case, folder / "thick scans", rng) for case in cases],
         "FLAIR alone": [case.with_only([Sequence.FLAIR]) for case in cases],
+        "T1CE alone": [case.with_only([Sequence.T1CE]) for case in cases],
         "after N4": [bias_corrected(case, folder / "corrected scans") for case in cases],
     }
     everything = []
@@ -108,12 +117,8 @@ def main(cohort, heads, folder, model="glioma"):
         print(f"\n{name}: Spearman {stats.spearmanr(np.array(rows)[:, :2]).statistic:.2f}")
         print(tabulate([[o.case, *r, *d] for o, r, d in zip(outcomes, rows, dice, strict=True)], floatfmt=".3f"))
         print(tabulate([{"": r, **row} for r, row in summarise(list(evaluation.scores.values())).items()], "keys"))
-    confidence, dice, marked = np.transpose(everything)
-    print(f"\nConfidence against mean Dice, over all: Spearman {stats.spearmanr(confidence, dice).statistic:.2f}")
-    for title, chosen in (("Marked", marked > 0), ("Not marked", marked == 0)):
-        print(f"{title}: {chosen.sum()}, mean Dice {dice[chosen].mean():.3f}, {(dice[chosen] < 0.7).sum()} under 0.7")
-
-    whole_heads(split_cases(find_cases(Path(heads)))[1], folder / "heads", model)
+    print_marks(everything)
+    print_marks(whole_heads(split_cases(find_cases(Path(heads)))[1], folder / "heads", model))
 
     healthy = [one for case in cases if (one := without_tumour(case, folder / "healthy scans"))]
     healthy += [case for case in find_cases(DATA / "ms" / "cohort.csv") if case.name in FEW_LESIONS]

@@ -1,7 +1,7 @@
 """How well an imported nnU-Net agrees with nnU-Net's own predictor, and the processor time that it takes.
 
-    nnUNetv2_predict_from_modelfolder -m MODEL -i DATASET/imagesTs -o PREDICTIONS -device cpu
-    python Testing/benchmarks/nnunet_agreement.py MODEL DATASET/imagesTs PREDICTIONS
+nnUNetv2_predict_from_modelfolder -m MODEL -i DATASET/imagesTs -o PREDICTIONS -device cpu
+python Testing/benchmarks/nnunet_agreement.py MODEL DATASET/imagesTs PREDICTIONS
 """
 
 import sys

@@ -53,7 +53,9 @@ def test_an_imported_model_gives_nnunets_own_mask_in_both_runtimes(answers, tmp_
         (model / "onnx.json").unlink(missing_ok=True)
 
     ours = prepablation("evaluate", tmp_path / "onnx", "--reference", answers / name, "--json").rows
-    theirs = prepablation("evaluate", answers / name / "predicted", "--reference", answers / name / "labelsTs", "--json")
+    theirs = prepablation(
+        "evaluate", answers / name / "predicted", "--reference", answers / name / "labelsTs", "--json"
+    )
     assert [row["region"] for row in ours] == [row["region"] for row in theirs.rows]
     assert [row["dice"] for row in ours] == pytest.approx([row["dice"] for row in theirs.rows], abs=0.01)
 
@@ -120,7 +122,10 @@ def test_a_checkpoint_with_code_is_refused_and_the_other_fold_can_be_chosen(answ
     torch.save({"logging": MakesAFolder(tmp_path / "ran")}, source / "fold_1/checkpoint_final.pth")
     run = prepablation("models", "import", source, "--output", tmp_path / "model")
     assert (run.status, "fold_1/checkpoint_final.pth" in run.err, (tmp_path / "ran").exists()) == (2, True, False)
-    assert "has to be imported" in prepablation("segment", answers / "thick", "--model", source, "--output", tmp_path / "o").err
+    assert (
+        "has to be imported"
+        in prepablation("segment", answers / "thick", "--model", source, "--output", tmp_path / "o").err
+    )
 
     options = ["--folds", "0", "--sequences", "flair", "swi", "--no-mirror"]
     assert prepablation("models", "import", source, "--output", tmp_path / "model", *options).status == 0
@@ -150,7 +155,9 @@ def test_labels_keep_their_values_and_a_glioma_is_recognised():
     with pytest.raises(InputError, match="regions_class_order"):
         nnunet_labels({"labels": regions, "regions_class_order": [1, 2, 3]})
 
-    decathlon = nnunet_labels({"labels": {"background": 0, "edema": 1, "non-enhancing tumor": 2, "enhancing tumour": 3}})
+    decathlon = nnunet_labels(
+        {"labels": {"background": 0, "edema": 1, "non-enhancing tumor": 2, "enhancing tumour": 3}}
+    )
     assert {one.key: one.value for one in decathlon.scheme.segments} == {"oedema": 1, "necrosis": 2, "enhancing": 3}
     assert decathlon.scheme.regions == GLIOMA.regions
 
