@@ -13,7 +13,7 @@ from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.datasets.coverage import Coverage
 from SlicerPrepAblation.evaluation.calipers import MEASURABLE_MM, Calipers, calipers_of, ras_of
-from SlicerPrepAblation.evaluation.place import Place
+from SlicerPrepAblation.evaluation.place import Anatomy, Place
 from SlicerPrepAblation.storage.schema import ExtensibleSchema, Schema
 
 # A speck of enhancement below this, about 3 mm across, counts in its lesion's volume but is not measured on its own.
@@ -88,9 +88,12 @@ class Measurements(Schema):
 
 
 def measure(
-    mask: Mask, sequences: Collection[Sequence] = tuple(Sequence), coverage: Coverage | None = None
+    mask: Mask, sequences: Collection[Sequence] = tuple(Sequence), coverage: Coverage | None = None, anatomy: Anatomy | None = None
 ) -> Measurements:
-    """Measure a mask that was made from `sequences`. `coverage` says where the scans end inside the brain."""
+    """Measure a mask that was made from `sequences`.
+
+    `coverage` says where the scans end inside the brain. Without `anatomy`, no lesion has a place.
+    """
 
     def volume_ml(inside: np.ndarray) -> float:
         return round(int(np.count_nonzero(inside)) * mask.grid.voxel_ml, 3)
@@ -108,7 +111,7 @@ def measure(
         },
         diameters={region: diameters for region, (diameters, _) in shapes.items()},
         parts={region: parts for region, (_, parts) in shapes.items()},
-        lesions=_lesions(mask, {region: regions[region] for region in shapes}, coverage),
+        lesions=_lesions(mask, {region: regions[region] for region in shapes}, coverage, anatomy),
         lower_bounds=tuple(shapes) if is_lower_bound else (),
     )
 
@@ -124,7 +127,7 @@ def numbered_lesions(mask: Mask) -> np.ndarray:
     return numbered
 
 
-def _lesions(mask: Mask, regions: dict[RegionKey, np.ndarray], coverage: Coverage) -> tuple[Lesion, ...]:
+def _lesions(mask: Mask, regions: dict[RegionKey, np.ndarray], coverage: Coverage, anatomy: Anatomy | None) -> tuple[Lesion, ...]:
     """Measure each connected part of the main region, the largest first. `regions` are the assessable ones."""
     lesions, numbered = [], numbered_lesions(mask)
     for number, box in enumerate(ndimage.find_objects(numbered), 1):
@@ -143,13 +146,14 @@ def _lesions(mask: Mask, regions: dict[RegionKey, np.ndarray], coverage: Coverag
                 calipers=calipers_of(inside, grid, slices=_WIDEST_SLICES)
                 if round(largest_mm) >= MEASURABLE_MM
                 else None,
-                enhancing=_enhancing_parts(own[ET], own[TC], grid) if enhances else (),
+                enhancing=_enhancing_parts(own[ET], own[TC], grid, anatomy) if enhances else (),
+                place=anatomy.place_of(inside, grid, with_zone=mask.scheme.lists_lesions) if anatomy else None,
             )
         )
     return tuple(lesions)
 
 
-def _enhancing_parts(enhancing: np.ndarray, core: np.ndarray, grid: Grid) -> tuple[EnhancingPart, ...]:
+def _enhancing_parts(enhancing: np.ndarray, core: np.ndarray, grid: Grid, anatomy: Anatomy | None) -> tuple[EnhancingPart, ...]:
     if not enhancing.any():
         return ()
     around = bounding_box(core)
@@ -158,7 +162,8 @@ def _enhancing_parts(enhancing: np.ndarray, core: np.ndarray, grid: Grid) -> tup
         within, own_grid = cores[box] == number, grid.cropped(box)
         if (volume_ml := _volume_ml(inside := enhancing[box] & within, grid)) >= MIN_ENHANCING_PART_ML:
             centre, calipers = _centre_ras_mm(inside, own_grid), calipers_of(inside, own_grid, within)
-            parts.append(EnhancingPart(volume_ml=volume_ml, centre_ras_mm=centre, calipers=calipers))
+            place = anatomy.place_of(inside, own_grid) if anatomy else None
+            parts.append(EnhancingPart(volume_ml=volume_ml, centre_ras_mm=centre, calipers=calipers, place=place))
     return tuple(sorted(parts, key=lambda part: -part.calipers.product_mm2))
 
 

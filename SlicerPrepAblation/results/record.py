@@ -10,6 +10,7 @@ from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.coverage import Coverage
+from SlicerPrepAblation.evaluation.atlas import AtlasFit
 from SlicerPrepAblation.evaluation.measurements import Measurements
 from SlicerPrepAblation.io.mask_formats.stamps import Stamp
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
@@ -74,11 +75,11 @@ class Result(Measurements, ExtensibleSchema):
     """The content of `result.json`.
 
     `key` is a digest of the scans, model and options, and `code` one of the code that made the result from them.
-    `files` has the SHA-256 of the other files.
+    `files` has the SHA-256 of the other files. `atlas` is how the atlas lies on the brain, if it fitted.
     `confidence` and `needs_review` are those of the automatic mask, so a correction has neither.
     """
 
-    ADDED = ("label_scheme", "runtime")
+    ADDED = ("label_scheme", "runtime", "atlas")
 
     format_version: Literal[1] = 1
     case: str
@@ -92,6 +93,7 @@ class Result(Measurements, ExtensibleSchema):
     mask_grid: Sequence
     inputs: dict[Sequence, InputRecord]
     coverage: Coverage = Coverage()
+    atlas: AtlasFit | None = None
     steps: tuple[StepRecord, ...]
     model: ModelRecord
     grade: Grade | None = None

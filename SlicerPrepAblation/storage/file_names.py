@@ -54,6 +54,11 @@ def aligned_scan(sequence: str) -> str:
     return f"aligned_{sequence}.nrrd"
 
 
+def preview(sequence: str) -> str:
+    """Name the file of the small copy of a scan that a result keeps for its reports."""
+    return f"preview_{sequence}.nii.gz"
+
+
 def processed(channel: str) -> str:
     """Name the file of a channel as a recipe left it."""
     return f"{channel}.nii.gz"

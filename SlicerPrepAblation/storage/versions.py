@@ -12,8 +12,8 @@ from SlicerPrepAblation import __version__
 # The packages and modules whose code decides what `preprocess` and `fuse`, and what `segment`, make of a case.
 _PREPARING = ("core", "io", "datasets", "forensics", "networks", "preprocessing", "results/files.py")
 PROCESSING_CODE = (*_PREPARING, "workflows/processed_cases.py", "workflows/preprocess.py", "workflows/fuse.py")
-_MEASURING = tuple(f"evaluation/{name}.py" for name in ("measurements", "calipers", "place"))
-SEGMENTING_CODE = (*_PREPARING, "models", "inference", *_MEASURING, "workflows/segment/case.py")
+_MEASURING = tuple(f"evaluation/{name}.py" for name in ("measurements", "calipers", "place", "atlas", "tissues"))
+SEGMENTING_CODE = (*_PREPARING, "models", "inference", *_MEASURING, "results/previews.py", "workflows/segment/case.py")
 ALL_CODE = (".",)
 
 _PACKAGE = Path(__file__).parents[1]

@@ -1,0 +1,1 @@
+"""The recipe of the atlas by which lesions are placed."""
