@@ -12,7 +12,6 @@ from SlicerPrepAblation.cli.outcomes import counted, show_outcome
 from SlicerPrepAblation.cli.shared_options import add_card, add_device, add_input, add_json, add_pool, add_sequences
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
-from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.results.folder import TABLE
@@ -65,7 +64,7 @@ def segment_cases(cases: list[Case], options: Namespace, console: Console) -> tu
             options.output,
             model=model_named(options.model) if options.model else DEFAULT_MODEL,
             card=options.card,
-            sequences=options.sequences or tuple(Sequence),
+            sequences=options.sequences or (),
             device=options.device,
             save_aligned=options.save_aligned,
             mask_only=options.mask_only,

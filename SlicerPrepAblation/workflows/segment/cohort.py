@@ -10,8 +10,8 @@ from typing import Literal
 from SlicerPrepAblation.core.errors import InputError, cause_of
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import OnProgress, ignore
-from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.core.sequences import Sequence, sequences_to_use
+from SlicerPrepAblation.datasets.cases import Case, unused_sequences
 from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
@@ -53,7 +53,7 @@ def segment(
     *,
     model: str | Path = DEFAULT_MODEL,
     card: Path | None = None,
-    sequences: Collection[Sequence] = tuple(Sequence),
+    sequences: Collection[Sequence] = (),
     device: str = "auto",
     save_aligned: bool = False,
     mask_only: bool = False,
@@ -65,10 +65,14 @@ def segment(
     """Segment `cases` into `output`, and return an outcome for each, in order.
 
     All headers are checked first; if no case passes, no folder is made. A case that fails doesn't stop the others.
-    No other `sequences` are used than those named. `card` is for a TorchScript file whose card doesn't lie beside it.
+    If `sequences` are named, no others are used. `card` is for a TorchScript file whose card doesn't lie beside it.
     `mask_only` leaves the report and the DICOM SEG for later, and saves the aligned scans that the report needs.
     """
-    request = Request(open_model(model, card), tuple(sequences), device, save_aligned or mask_only, mask_only)
+    opened = open_model(model, card)
+    used = sequences_to_use(sequences, opened.card.sequences)
+    for notice in () if sequences else unused_sequences(cases, used, "The model doesn't take it."):
+        on_notice(notice)
+    request = Request(opened, used, device, save_aligned or mask_only, mask_only)
     # Workers load their own predictor. A model that doesn't load is refused here all the same.
     predictor = Predictor.load(request.model, "cpu" if pool.executor else device)
     results = ResultsFolder(output)
