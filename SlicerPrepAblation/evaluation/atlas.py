@@ -1,7 +1,7 @@
 """The bundled atlas, and fitting it to a brain. Positions in the atlas are MNI millimetres, in RAS order.
 
 The fit is affine, and serves any sequence: a scan is compared with that mixture of the atlas's grey matter, white
-matter and fluid which resembles it most. It takes a tenth of the time of `preprocessing.registration`.
+matter and fluid which resembles it most. It is rough, and cheap enough to run for every case.
 """
 
 import functools
@@ -25,13 +25,14 @@ LOBES = (
 )
 GREY, WHITE, FLUID = range(3)
 
-MIN_AGREEMENT = 0.45
+# A head whose header turns it back to front reaches an agreement of 0.37, but with a misfit of 0.17 or more.
+# A large tumour lowers the agreement, and poor skull stripping raises the misfit.
+GOOD_AGREEMENT, MIN_AGREEMENT, MAX_MISFIT = 0.45, 0.2, 0.165
 MAX_STRETCH = 1.45
 MAX_TURN_DEGREES = 60
 _SCAN_MM = 3.0
-# The pitch and yaw from which a search starts. All but the first are tried only if the fit so far is not clearly good.
+# The pitch and yaw from which a search starts. Each is tried only if those before it gave no clear fit.
 _STARTS_DEGREES = ((0, 0), (-25, 0), (25, 0), (0, -30), (0, 30))
-_CLEAR_AGREEMENT = 0.6
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -39,10 +40,17 @@ class AtlasFit(Schema):
     """The three rows of the affine matrix from a patient's LPS positions to the atlas's.
 
     `agreement` is the correlation of the scans with the atlas inside the brain, away from its outline.
+    `misfit` is the root-mean-square difference of the two blurred brain masks.
     """
 
     matrix: tuple[tuple[float, ...], ...]
     agreement: float
+    misfit: float
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it is better than what a head in a wrong pose reaches."""
+        return self.agreement >= (MIN_AGREEMENT if self.misfit <= MAX_MISFIT else GOOD_AGREEMENT)
 
     def to_atlas(self, positions_mm: np.ndarray) -> np.ndarray:
         """Where the patient's positions [n, 3] lie in the atlas."""
@@ -106,14 +114,9 @@ def _levels() -> tuple[_Level, ...]:
 
 def fit_atlas(scans: list[sitk.Image], brain: sitk.Image, lesions: Mask) -> AtlasFit | None:
     """Fit the atlas to aligned scans, leaving the lesions out. If it doesn't clearly fit, there is no result."""
-    search, best = _Search(scans, brain, lesions), None
-    for pitch, yaw in _STARTS_DEGREES:
-        found = search.fit_from(pitch, yaw)
-        if found and (best is None or found.agreement > best.agreement):
-            best = found
-        if best and best.agreement >= _CLEAR_AGREEMENT:
-            break
-    return best if best and best.agreement >= MIN_AGREEMENT else None
+    search = _Search(scans, brain, lesions)
+    fits = (search.fit_from(pitch, yaw) for pitch, yaw in _STARTS_DEGREES)
+    return next((fit for fit in fits if fit and fit.is_clear), None)
 
 
 class _Search:
@@ -129,7 +132,9 @@ class _Search:
             channels.append(voxels / (voxels.sum() / max(inside.sum(), 1) or 1))
         self.healthy = ~dilated(grid.sample(lesions.cropped().image(), nearest=True) > 0, 2)
         self.blurred = {
-            level.blur_mm: [ndimage.gaussian_filter(one, 0.8 * level.blur_mm / _SCAN_MM, truncate=2.5) for one in channels]
+            level.blur_mm: [
+                ndimage.gaussian_filter(one, 0.8 * level.blur_mm / _SCAN_MM, truncate=2.5) for one in channels
+            ]
             for level in _levels()
         }
         self.brain_points_mm = grid.positions_mm(np.argwhere(inside)[:, ::-1])
@@ -140,7 +145,10 @@ class _Search:
             return None
         coarse, fine = _levels()
         (cos_x, cos_z), (sin_x, sin_z) = (f(np.radians([pitch_degrees, yaw_degrees])) for f in (np.cos, np.sin))
-        pitch, yaw = [[1, 0, 0], [0, cos_x, -sin_x], [0, sin_x, cos_x]], [[cos_z, -sin_z, 0], [sin_z, cos_z, 0], [0, 0, 1]]
+        pitch, yaw = (
+            [[1, 0, 0], [0, cos_x, -sin_x], [0, sin_x, cos_x]],
+            [[cos_z, -sin_z, 0], [sin_z, cos_z, 0], [0, 0, 1]],
+        )
         matrix = _LPS_TO_RAS.copy()
         # The template is larger than most brains.
         matrix[:3, :3] = 0.92 * matrix[:3, :3] @ yaw @ pitch
@@ -155,7 +163,9 @@ class _Search:
         if not _is_plausible(_LPS_TO_RAS[:3, :3] @ matrix[:3, :3]):
             return None
         rows = np.linalg.inv(matrix)[:3].round(5).tolist()
-        return AtlasFit(matrix=rows, agreement=round(self._agreement(matrix, fine), 3))
+        used, values = self._seen(matrix, fine)
+        misfit = np.sqrt(np.sum((values[:, 0] - fine.tissues[used].sum(axis=1)) ** 2) / max(len(used), 1))
+        return AtlasFit(matrix=rows, agreement=round(_agreement(fine, used, values), 3), misfit=round(misfit, 3))
 
     def _seen(self, matrix: np.ndarray, level: _Level) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the level's points that the scans show outside lesions, and each channel's values there."""
@@ -174,7 +184,9 @@ class _Search:
         mixtures[:, 0] = 1  # The brain mask holds every tissue alike.
         normal, pull = np.zeros((12, 12)), np.zeros(12)
         for residual, mixture in zip((values - tissues @ mixtures).T, mixtures.T, strict=True):
-            slopes = (level.gradients[used] @ mixture.astype(np.float32))[:, :, None] * points[:, None].astype(np.float32)
+            slopes = (level.gradients[used] @ mixture.astype(np.float32))[:, :, None] * points[:, None].astype(
+                np.float32
+            )
             slopes = slopes.reshape(-1, 12)
             weighted = slopes * (1 / (np.mean(residual**2) * 2 + residual**2 + 1e-4))[:, None].astype(np.float32)
             normal += weighted.T @ slopes
@@ -182,19 +194,20 @@ class _Search:
         change = np.linalg.solve(normal + (1e-3 * np.trace(normal) / 12 + 1e-9) * np.eye(12), pull).reshape(3, 4)
         return np.eye(4) + np.vstack([change / (60, 60, 60, 1), np.zeros(4)])
 
-    def _agreement(self, matrix: np.ndarray, level: _Level) -> float:
-        used, values = self._seen(matrix, level)
-        inner = (level.tissues[used].sum(axis=1) > 0.97) & (values[:, 0] > 0.97)
-        if np.count_nonzero(inner) < 0.15 * len(level.points_mm):
-            return 0.0
-        x, y, z = level.points_mm[used][inner].T / 60
-        # What varies as slowly as a bias field is taken out of both, as it would agree in any pose.
-        slow = np.column_stack([np.ones_like(x), x, y, z, x * x, y * y, z * z])
-        values, tissues = (
-            one - slow @ _least_squares(slow, one) for one in (values[inner, 1:], level.tissues[used][inner])
-        )
-        unexplained = np.var(values - tissues @ _least_squares(tissues, values), axis=0) + 1e-9
-        return float(np.sqrt((1 - unexplained / (np.var(values, axis=0) + 1e-9)).max().clip(0)))
+
+def _agreement(level: _Level, used: np.ndarray, values: np.ndarray) -> float:
+    """The best correlation of a scan with a mixture of the tissues, or 0 if too little of the brain is seen."""
+    inner = (level.tissues[used].sum(axis=1) > 0.97) & (values[:, 0] > 0.97)
+    if np.count_nonzero(inner) < 0.15 * len(level.points_mm):
+        return 0.0
+    x, y, z = level.points_mm[used][inner].T / 60
+    # What varies as slowly as a bias field is taken out of both, as it would agree in any pose.
+    slow = np.column_stack([np.ones_like(x), x, y, z, x * x, y * y, z * z])
+    values, tissues = (
+        one - slow @ _least_squares(slow, one) for one in (values[inner, 1:], level.tissues[used][inner])
+    )
+    unexplained = np.var(values - tissues @ _least_squares(tissues, values), axis=0) + 1e-9
+    return float(np.sqrt((1 - unexplained / (np.var(values, axis=0) + 1e-9)).max().clip(0)))
 
 
 def _least_squares(terms: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -88,7 +88,10 @@ class Measurements(Schema):
 
 
 def measure(
-    mask: Mask, sequences: Collection[Sequence] = tuple(Sequence), coverage: Coverage | None = None, anatomy: Anatomy | None = None
+    mask: Mask,
+    sequences: Collection[Sequence] = tuple(Sequence),
+    coverage: Coverage | None = None,
+    anatomy: Anatomy | None = None,
 ) -> Measurements:
     """Measure a mask that was made from `sequences`.
 
@@ -127,7 +130,9 @@ def numbered_lesions(mask: Mask) -> np.ndarray:
     return numbered
 
 
-def _lesions(mask: Mask, regions: dict[RegionKey, np.ndarray], coverage: Coverage, anatomy: Anatomy | None) -> tuple[Lesion, ...]:
+def _lesions(
+    mask: Mask, regions: dict[RegionKey, np.ndarray], coverage: Coverage, anatomy: Anatomy | None
+) -> tuple[Lesion, ...]:
     """Measure each connected part of the main region, the largest first. `regions` are the assessable ones."""
     lesions, numbered = [], numbered_lesions(mask)
     for number, box in enumerate(ndimage.find_objects(numbered), 1):
@@ -153,7 +158,9 @@ def _lesions(mask: Mask, regions: dict[RegionKey, np.ndarray], coverage: Coverag
     return tuple(lesions)
 
 
-def _enhancing_parts(enhancing: np.ndarray, core: np.ndarray, grid: Grid, anatomy: Anatomy | None) -> tuple[EnhancingPart, ...]:
+def _enhancing_parts(
+    enhancing: np.ndarray, core: np.ndarray, grid: Grid, anatomy: Anatomy | None
+) -> tuple[EnhancingPart, ...]:
     if not enhancing.any():
         return ()
     around = bounding_box(core)

@@ -79,7 +79,7 @@ class Anatomy:
         return Place(side=side, lobes=tuple(LOBES[at] for at in named), crosses_midline=crosses, zone=zone)
 
     def _zone(self, inside: np.ndarray, grid: Grid) -> Zone | None:
-        """The zone of a lesion above the tentorium. One that touches both a ventricle and the cortex is periventricular."""
+        """The zone of a lesion above the tentorium. Touching a ventricle counts before touching the cortex."""
         if self._tissues is None:
             return None
         finest_mm = min(grid.spacing_mm)

@@ -55,7 +55,9 @@ class Tissues:
         logs = np.log(prior)
         for tissue, (mean, spread) in enumerate(zip(self._means, self._spreads, strict=True)):
             offsets = values - mean
-            logs[:, tissue] -= ((offsets @ np.linalg.inv(spread) * offsets).sum(axis=1) + np.log(np.linalg.det(spread))) / 2
+            logs[:, tissue] -= (
+                (offsets @ np.linalg.inv(spread) * offsets).sum(axis=1) + np.log(np.linalg.det(spread))
+            ) / 2
         chances = np.exp(logs - logs.max(axis=1, keepdims=True))
         return chances / chances.sum(axis=1, keepdims=True)
 

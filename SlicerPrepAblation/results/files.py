@@ -1,31 +1,34 @@
 """Reading and writing the files in the folder of a result or of a correction."""
 
 import datetime
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
-from SlicerPrepAblation.core.label_schemes import GLIOMA
-from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.datasets.references import read_mask
-from SlicerPrepAblation.evaluation.measurements import Measurements
+from SlicerPrepAblation.evaluation.measurements import Lesion, Measurements
 from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.io.mask_formats.stamps import Stamp
 from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.io.volumes import ImageFile, Source, write_image
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.results.record import Result
+from SlicerPrepAblation.results.warnings import LOWER_BOUNDS, unseen_warning
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import has_digest
 from SlicerPrepAblation.storage.output_folder import digests_in
 from SlicerPrepAblation.storage.schema import read_stored, write_stored
 
-_LESION_COLUMNS = ["lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm", "lower_bound"]
+_LESION_COLUMNS = [
+    *("lesion", "volume_ml", "diameter_mm", "right_mm", "anterior_mm", "superior_mm", "lower_bound"),
+    *("side", "lobes", "crosses_midline", "zone", "long_mm", "short_mm", "enhancing_long_mm", "enhancing_short_mm"),
+]
 
 
 def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> list[str]:
@@ -36,17 +39,12 @@ def write_masks(mask: Mask, stamp: Stamp, folder: Path, like: Source | None) -> 
     write_seg_nrrd(mask, folder / file_names.SEGMENTATION, sequences, stamp.text)
     warnings = list(mask.warnings)
     unseen = mask.not_assessable(sequences)
-    for region in mask.scheme.regions:
-        if region.needs and region.key in unseen:
-            core = " The core is uncertain, and has one label." if region in GLIOMA.regions else ""
-            warnings.append(f"Without a {region.needs.name}, {region.name.lower()} is {NOT_ASSESSABLE}.{core}")
-    return warnings
+    return warnings + [unseen_warning(region) for region in mask.scheme.regions if region.key in unseen]
 
 
 def bound_warnings(measurements: Measurements) -> list[str]:
     """Return a warning if the measurements are only lower bounds."""
-    warning = "Volumes and diameters are only lower bounds: the lesion may go on where the scans end or are blank."
-    return [warning] if measurements.lower_bounds else []
+    return [LOWER_BOUNDS] if measurements.lower_bounds else []
 
 
 def read_result(folder: Path) -> Result:
@@ -85,14 +83,26 @@ def aligned_scans(folder: Path, result: Result) -> Iterator[tuple[Sequence, sitk
             yield sequence, ImageFile(path).read()
 
 
-def write_record(result: Result, folder: Path) -> Result:
-    """Write any table of lesions, and `result.json` last, with the digests of what the folder then holds."""
+def _lesion_cells(lesion: Lesion) -> Iterator[object]:
+    yield from (lesion.volume_ml, lesion.largest_mm, *lesion.centre_ras_mm, "yes" if lesion.is_lower_bound else "no")
+    place = lesion.place
+    yield from (
+        (place.side, "+".join(place.lobes), "yes" if place.crosses_midline else "no", place.zone)
+        if place
+        else [None] * 4
+    )
+    for calipers in (lesion.calipers, lesion.enhancing[0].calipers if lesion.enhancing else None):
+        yield from (calipers.long_mm, calipers.short_mm) if calipers else (None, None)
+
+
+def write_record(result: Result, folder: Path, numbers: Iterable[int] | None = None) -> Result:
+    """Write the table of lesions, and `result.json` last, with the digests of what the folder then holds.
+
+    The lesions are numbered from 1 in the table, unless they have other `numbers`.
+    """
     if result.lesions is not None:
-        cells = (
-            (number, one.volume_ml, one.largest_mm, *one.centre_ras_mm, "yes" if one.is_lower_bound else "no")
-            for number, one in enumerate(result.lesions, 1)
-        )
-        rows = (dict(zip(_LESION_COLUMNS, row, strict=True)) for row in cells)
+        numbered = zip(numbers or itertools.count(1), result.lesions, strict=False)
+        rows = (dict(zip(_LESION_COLUMNS, (number, *_lesion_cells(one)), strict=True)) for number, one in numbered)
         write_table(folder / file_names.LESION_TABLE, _LESION_COLUMNS, rows)
     result = result.model_copy(update={"files": digests_in(folder)})
     write_stored(result, folder / file_names.RESULT)

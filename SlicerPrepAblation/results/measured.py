@@ -1,9 +1,11 @@
 """A stored result with its scans, its anatomy and all of today's measurements, whichever release wrote it."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import SimpleITK as sitk
 
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.evaluation.atlas import fit_atlas
 from SlicerPrepAblation.evaluation.measurements import measure
@@ -22,18 +24,26 @@ def read_measured(folder: Path, series: Source | None = None) -> tuple[Result, M
     `series` is the scan that the mask lies on, by which they are placed if the result has kept no scans.
     """
     result = read_result(folder)
-    mask = stored_mask(folder, result)
-    if result.lesions is None or not all(lesion.volumes_ml for lesion in result.lesions):
-        anatomy = anatomy_of(folder, result, mask, series)
-        lesions = measure(mask, result.inputs, result.coverage, anatomy).lesions
-        result = result.model_copy(update={"lesions": lesions, "atlas": anatomy and anatomy.fit})
-    return result, mask
+    return with_lesions(folder, result, mask := stored_mask(folder, result), series), mask
+
+
+def with_lesions(folder: Path, result: Result, mask: Mask, series: Source | None = None) -> Result:
+    """Complete the record in `folder` as `read_measured` does, for a caller that has read it and its mask."""
+    if result.lesions is not None and all(lesion.volumes_ml for lesion in result.lesions):
+        return result
+    anatomy = anatomy_of(folder, result, mask, series)
+    lesions = measure(mask, result.inputs, result.coverage, anatomy).lesions
+    return result.model_copy(update={"lesions": lesions, "atlas": anatomy and anatomy.fit})
 
 
 def case_folder_of(folder: Path, result: Result) -> Path:
     """The folder that has the scans of the result in `folder`: that itself, or the case's if it is a correction's."""
     folder = folder.resolve()
-    return folder.parents[1] if result.correction and folder.parent.name == file_names.CORRECTIONS else folder
+    if result.correction and folder.parent.name == file_names.CORRECTIONS:
+        with suppress(InputError):  # A correction may have been copied elsewhere, even among another case's.
+            if read_result(folder.parents[1]).fingerprints == result.fingerprints:
+                return folder.parents[1]
+    return folder
 
 
 def fitted_anatomy(previews: Previews, brain: sitk.Image | None, mask: Mask) -> Anatomy | None:
@@ -45,7 +55,11 @@ def fitted_anatomy(previews: Previews, brain: sitk.Image | None, mask: Mask) -> 
 
 def anatomy_of(folder: Path, result: Result, mask: Mask | None = None, series: Source | None = None) -> Anatomy | None:
     """The anatomy of the case or correction in `folder`. `mask` is its mask, if the caller has read that already."""
-    mask, case = mask or stored_mask(folder, result), case_folder_of(folder, result)
+    case = case_folder_of(folder, result)
+    if case != folder.resolve():
+        with suppress(InputError):
+            mask = stored_mask(case, read_result(case))
+    mask = mask or stored_mask(folder, result)
 
     def previews() -> Previews:
         if stored := _stored_previews(case, result):

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from isal import igzip
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.sequences import T1_WEIGHTED, Sequence
+from SlicerPrepAblation.core.sequences import T1_WEIGHTED, Sequence, reference_sequence
 from SlicerPrepAblation.core.shapes import dilated
 from SlicerPrepAblation.io.volumes import write_image
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -24,9 +24,10 @@ Previews = dict[Sequence, sitk.Image]
 
 
 def shown_sequences(present: Collection[Sequence]) -> list[Sequence]:
-    """Choose the best T1-weighted and the best T2-weighted sequence, as far as there are any."""
+    """Choose the best T1-weighted and the best T2-weighted sequence, or any other if there is neither."""
     kinds = (T1_WEIGHTED[::-1], (Sequence.FLAIR, Sequence.T2))
-    return [found[0] for kind in kinds if (found := [sequence for sequence in kind if sequence in present])]
+    best = [found[0] for kind in kinds if (found := [sequence for sequence in kind if sequence in present])]
+    return best or [reference_sequence(present)]
 
 
 def grey_window(state: CaseState, sequence: Sequence) -> tuple[float, float]:

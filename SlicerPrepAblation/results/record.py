@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat
 
+from SlicerPrepAblation.core.clicks import Click
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
@@ -62,13 +63,16 @@ class VisitRecord(Schema):
     study: str | None
 
 
-class Correction(Schema):
+class Correction(ExtensibleSchema):
     """How a corrected mask differs from the automatic one, and the editing time that went into it."""
+
+    ADDED = ("clicks",)
 
     number: int
     seconds: NonNegativeFloat | None
     voxels_added: dict[RegionKey, int]
     voxels_removed: dict[RegionKey, int]
+    clicks: tuple[Click, ...] = ()
 
 
 class Result(Measurements, ExtensibleSchema):

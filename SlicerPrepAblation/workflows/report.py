@@ -1,24 +1,27 @@
 """The work of `report`: writing a result's report and DICOM SEG, which take longer than its masks and may follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.io.mask_formats.stamps import Stamp
-from SlicerPrepAblation.io.volumes import ImageFile, Source
+from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.preprocessing.case_state import CaseState
-from SlicerPrepAblation.reports.case_report import Pictures, draw_pictures, render_report
-from SlicerPrepAblation.results.files import aligned_scans, check_not_replaced, read_result, stored_mask
+from SlicerPrepAblation.reports.case_pictures import Pictures, draw_pictures
+from SlicerPrepAblation.reports.case_report import Identity, Reading, case_report
+from SlicerPrepAblation.reports.document import Document
+from SlicerPrepAblation.reports.findings import by_number
+from SlicerPrepAblation.results.files import check_not_replaced, read_result, stored_mask
 from SlicerPrepAblation.results.mask_origin import series_of
+from SlicerPrepAblation.results.measured import case_folder_of, read_measured, saved_scans, stored_brain, with_lesions
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
+from SlicerPrepAblation.results.warnings import NO_SEG
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.output_folder import adding_to, digests_in
 from SlicerPrepAblation.storage.schema import write_stored
-
-_NO_SEG = "No DICOM SEG was written"
 
 FindSeries = Callable[[Result, Mask], Source]
 
@@ -47,18 +50,21 @@ def add_documents(folder: Path, find_series: FindSeries | None) -> Completed:
         lacks_report, lacks_seg = (not (folder / name).exists() for name in (file_names.REPORT, file_names.DICOM_SEG))
         if not (lacks_report or find_series):
             return Completed([], result, [])
-        mask, failures = stored_mask(folder, result), []
+        mask, failures, series = stored_mask(folder, result), [], None
         if find_series:
             try:
                 series = find_series(result, mask)
             except InputError as error:  # The report needs no series.
-                failures = [f"{_NO_SEG}: {error}"]
-            if lacks_seg and not failures:
-                failures = write_dicom_seg(mask, result.stamp, draft, series, bool(result.correction))
-                others = (warning for warning in result.mask_warnings if not warning.startswith(_NO_SEG))
+                failures = [f"{NO_SEG}: {error}"]
+            if lacks_seg and series:
+                failures = write_dicom_seg(
+                    mask, result.stamp, draft, series, result.correction.number if result.correction else 0
+                )
+                others = (warning for warning in result.mask_warnings if not warning.startswith(NO_SEG))
                 result = result.model_copy(update={"mask_warnings": (*others, *failures)})
         if lacks_report:
-            write_report_from_saved_scans(result, mask, draft, folder.parents[1] if result.correction else folder)
+            measured = with_lesions(folder, result, mask, series)
+            write_report_from_saved_scans(measured, mask, draft, case_folder_of(folder, result), series)
         if new := digests_in(draft):
             check_not_replaced(folder, result)
             result = result.model_copy(update={"files": result.files | new})
@@ -66,29 +72,67 @@ def add_documents(folder: Path, find_series: FindSeries | None) -> Completed:
     return Completed(list(new), result, failures)
 
 
-def write_dicom_seg(mask: Mask, stamp: Stamp, folder: Path, series: Source, corrected: bool) -> list[str]:
-    """Write a mask as a DICOM SEG of `series`, or return a warning that says why there can be none."""
+def write_dicom_seg(mask: Mask, stamp: Stamp, folder: Path, series: Source, corrected: int) -> list[str]:
+    """Write a mask as a DICOM SEG of `series`, or return a warning that says why there can be none.
+
+    `corrected` is the correction's number, or 0 for the automatic mask.
+    """
     from SlicerPrepAblation.io.mask_formats.dicom_seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
 
     try:
         check_not_moved(mask, series)
-        write_seg(mask, series, folder / file_names.DICOM_SEG, stamp.sequences, corrected=corrected, stamp=stamp.text)
+        write_seg(mask, series, folder / file_names.DICOM_SEG, stamp.sequences, correction=int(corrected), stamp=stamp.text)
     except InputError as error:
         (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
-        return [f"{_NO_SEG}: {error}"]
+        return [f"{NO_SEG}: {error}"]
     return []
 
 
 def write_report(result: Result, mask: Mask, pictures: Pictures, folder: Path) -> None:
-    """Write a result's one-page report into `folder`."""
-    (folder / file_names.REPORT).write_text(render_report(result, mask, pictures), encoding="utf-8")
+    """Write a result's own report into `folder`. It names the case, and never the patient."""
+    (folder / file_names.REPORT).write_text(case_report(result, mask, pictures).html(), encoding="utf-8")
 
 
-def write_report_from_saved_scans(result: Result, mask: Mask, folder: Path, case_folder: Path) -> None:
-    """Write a report into `folder`, with pictures of the aligned scans in `case_folder`. Without those, write none."""
-    if len(images := dict(aligned_scans(case_folder, result))) < len(result.inputs):
-        return
-    state = CaseState(images)
-    if (brain := case_folder / file_names.BRAIN_MASK).is_file():
-        state.set_brain(state.grid.sample(ImageFile(brain).read(), nearest=True) > 0)
-    write_report(result, mask, draw_pictures(mask, state), folder)
+def write_report_from_saved_scans(
+    result: Result, mask: Mask, folder: Path, case_folder: Path, series: Source | None = None
+) -> None:
+    """Write a report into `folder`, with pictures of the scans that `case_folder` has kept, or else of `series`."""
+    write_report(result, mask, _pictures(result, mask, case_folder, series), folder)
+
+
+def report_copy(
+    folder: Path,
+    *,
+    identity: Identity | None = None,
+    reader: str = "",
+    comment: str = "",
+    series: Source | None = None,
+    numbers: Sequence[int] | None = None,
+) -> Document:
+    """Make the report of a case or a correction anew, for a reader to hand on as HTML or PDF. Nothing is written.
+
+    `series` is the scan that the mask lies on, for a result that has kept none. `numbers` replace those of the lesions.
+    """
+    reading = Reading(reader.strip(), comment.strip())
+    result, mask = read_measured(folder, series)
+    pictures = _pictures(result, mask, case_folder_of(folder, result), series, numbers)
+    return case_report(result, mask, pictures, identity, reading, numbers)
+
+
+def identity_of(series: Source) -> Identity:
+    """Read the patient's name, ID and birth date from a DICOM series."""
+    from SlicerPrepAblation.io.dicom.identity import patient_of  # noqa: PLC0415 (pydicom is slow to import)
+
+    return Identity(*patient_of(series))
+
+
+def _pictures(
+    result: Result, mask: Mask, case_folder: Path, series: Source | None, numbers: Sequence[int] | None = None
+) -> Pictures:
+    lesions = by_number(result, numbers)
+    if state := saved_scans(case_folder, result, series):
+        return draw_pictures(mask, state, lesions)
+    state = CaseState({result.mask_grid: mask.image()})
+    if (brain := stored_brain(case_folder)) is not None:
+        state.set_brain(state.grid.sample(brain, nearest=True) > 0)
+    return draw_pictures(mask, state, lesions, has_scans=False)

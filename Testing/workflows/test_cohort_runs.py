@@ -17,7 +17,15 @@ from support.small_model import SHAPE, write_cohort
 from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.storage.digests import file_digest
 
-FILES = ["lesions.csv", "mask.nii.gz", "mask.seg.nrrd", "report.html", "result.json"]
+FILES = [
+    "lesions.csv",
+    "mask.nii.gz",
+    "mask.seg.nrrd",
+    "preview_flair.nii.gz",
+    "preview_t1ce.nii.gz",
+    "report.html",
+    "result.json",
+]
 
 
 @pytest.fixture

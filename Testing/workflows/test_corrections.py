@@ -37,7 +37,7 @@ def test_corrections_are_numbered_and_counted_against_the_automatic_mask(tmp_pat
     assert first.rows[0]["correction"] == {"number": 1, "seconds": 12, **changes}
     assert second["correction"] == {"number": 2, "seconds": None, **changes}
     assert second["volumes_ml"]["lesion"] == pytest.approx(automatic + 3 * 0.008)
-    assert "without --save-aligned" in first.err
+    assert (case / "corrections/001/report.html").read_text(encoding="utf-8").count("data:image/jpeg") > 10
     assert sorted(path.name for path in (case / "corrections").glob("[!.]*")) == ["001", "002"]
 
 

@@ -65,7 +65,7 @@ def test_the_record_and_the_report_give_the_masks_volumes_and_what_was_done(raw_
     assert [step["step"] for step in result["steps"]] == ["align", "resample", "strip", "zscore"]
     assert all(8 < found["moved_mm"] < 19 for found in result["steps"][0]["findings"].values())
     assert result["format_version"] == 1
-    assert report.count('src="data:image/jpeg') == 15
+    assert report.count('src="data:image/jpeg') > 25
     assert not re.search(r"https?:|<script", report)
 
 

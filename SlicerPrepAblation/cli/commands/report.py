@@ -5,8 +5,6 @@ from pathlib import Path
 
 from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.shared_options import add_json, add_series
-from SlicerPrepAblation.cli.summary import NO_REPORT
-from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.workflows.report import complete
 
 
@@ -20,13 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     added, result, lacking = complete(options.result, options.series)
-    failed = bool(lacking)
-    if not (options.result / file_names.REPORT).exists():
-        failed |= not options.series
-        lacking.append(NO_REPORT)
     for cause in lacking:
         console.warn(f"{result.case}: {cause}")
     if options.json:
         console.json([{"case": result.case, "folder": options.result, "added": added, "message": " ".join(lacking)}])
     console.tell(f"Added {' and '.join(added) or 'nothing'} to {options.result}")
-    return (len(added), 1) if failed else (1, 0)
+    return (len(added), 1) if lacking else (1, 0)

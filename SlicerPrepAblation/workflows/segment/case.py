@@ -12,32 +12,37 @@ import SimpleITK as sitk
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import if_custom
-from SlicerPrepAblation.core.sequences import Sequence, listed, reference_sequence, subset_name
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.sequences import Sequence, reference_sequence, subset_name
 from SlicerPrepAblation.core.threads import CORES, map_in_threads
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.evaluation.measurements import measure
+from SlicerPrepAblation.datasets.coverage import Coverage
+from SlicerPrepAblation.evaluation.atlas import AtlasFit
+from SlicerPrepAblation.evaluation.measurements import Measurements, measure
 from SlicerPrepAblation.forensics.thumbnail import pattern_of, sketch_of
-from SlicerPrepAblation.inference.confidence import NOTABLE_ML
-from SlicerPrepAblation.inference.predictor import Predicted, Predictor
+from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.io.mask_formats.stamps import Stamp, signature_of
 from SlicerPrepAblation.io.volumes import fingerprint, write_image
-from SlicerPrepAblation.models.card import Card, Prediction
+from SlicerPrepAblation.models.click_files import copy_click_network
 from SlicerPrepAblation.models.folder import Model
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.checks.completeness import check_lesion_size, check_slices, examine
 from SlicerPrepAblation.preprocessing.checks.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
-from SlicerPrepAblation.reports.case_report import draw_pictures
+from SlicerPrepAblation.reports.case_pictures import Pictures, draw_pictures
 from SlicerPrepAblation.results.files import bound_warnings, now, write_aligned_scans, write_masks, write_record
+from SlicerPrepAblation.results.measured import fitted_anatomy
+from SlicerPrepAblation.results.previews import make_previews, write_previews
 from SlicerPrepAblation.results.record import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.results.visits import visit_record
+from SlicerPrepAblation.results.warnings import REVIEW, missing_warning
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import digest
 from SlicerPrepAblation.storage.versions import SEGMENTING_CODE, code_digest, versions
 from SlicerPrepAblation.workflows.pools import report_stage
 from SlicerPrepAblation.workflows.report import write_dicom_seg, write_report
+from SlicerPrepAblation.workflows.segment.doubts import doubts_about
 
-NOTABLE_DICE_LOSS = 0.1
 # Preprocessing and predicting need the most memory, and keep about two cores busy. So many cases do that at once.
 COMPUTING_AT_ONCE = min(max(CORES // 2, 1), 8)
 _COMPUTING = threading.Semaphore(COMPUTING_AT_ONCE)
@@ -110,24 +115,27 @@ class CaseJob:
 
         on_stage("Writing the result")
         model = _model_record(self.request.model, list(state.scans))
-        reasons = (*check_contrasts(state, mask), *_doubts(found, card.prediction), *_weak_regions(card, model))
+        judged = doubts_about(found, card, model.validation_dice)
+        reasons = (*check_contrasts(state, mask), *judged.reasons)
         stamp = Stamp(tuple(state.scans), self.inputs[state.reference.sequence].signature)
         self._write_brain_and_scans(state, folder)
         with ThreadPoolExecutor(1) as pool:  # The state's images are that thread's alone: SimpleITK can't share them.
-            pictures = None if self.request.mask_only else pool.submit(draw_pictures, mask, state)
+            examined = pool.submit(self._measure_and_draw, mask, state, coverage, folder)
             mask_warnings = write_masks(mask, stamp, folder, self.reference)
             if self.reference.series_names and not self.request.mask_only:
-                mask_warnings += write_dicom_seg(mask, stamp, folder, self.reference, corrected=False)
-            measurements = measure(mask, state.scans, coverage)
-        doubts = [*(f"Marked for review: {reason}" for reason in reasons), *bound_warnings(measurements)]
-        lacking = [f"Marked for review: {reason}" for reason in lacking]
+                mask_warnings += write_dicom_seg(mask, stamp, folder, self.reference, 0)
+            if found.candidates and self.request.save_aligned:
+                write_image(found.candidates.image(), folder / file_names.CANDIDATES)
+        measurements, atlas, pictures = examined.result()
+        doubts = [*(REVIEW + reason for reason in reasons), *bound_warnings(measurements)]
+        lacking = [REVIEW + reason for reason in lacking]
         result = Result(
             **dict(measurements),
             case=self.case.name,
             visit=self.visit,
             synthetic=self.case.synthetic,
             input_warnings=(*self.case.warnings, *self._missing_sequences(), *state.warnings, *lacking),
-            mask_warnings=(*doubts, *mask_warnings),
+            mask_warnings=(*doubts, *judged.remarks, *mask_warnings),
             confidence=found.confidence,
             needs_review=bool(doubts or lacking or state.warnings or self.case.doubts),
             labels=own_convention(mask.scheme).name,
@@ -135,6 +143,7 @@ class CaseJob:
             mask_grid=state.reference.sequence,
             inputs=self.inputs,
             coverage=coverage,
+            atlas=atlas,
             steps=tuple(steps),
             model=model,
             grade=found.grade,
@@ -149,7 +158,7 @@ class CaseJob:
             code=code_digest(SEGMENTING_CODE),
         )
         if pictures:
-            write_report(result, mask, pictures.result(), folder)
+            write_report(result, mask, pictures, folder)
 
         seconds = {"read": self._reading_seconds, "preprocess": prepared - started, "predict": predicted - prepared}
         seconds["write"] = time.perf_counter() - predicted
@@ -157,9 +166,21 @@ class CaseJob:
         rounded = {stage: round(taken, 3) for stage, taken in seconds.items()}
         return write_record(result.model_copy(update={"seconds": rounded}), folder)
 
+    def _measure_and_draw(
+        self, mask: Mask, state: CaseState, coverage: Coverage, folder: Path
+    ) -> tuple[Measurements, AtlasFit | None, Pictures | None]:
+        """Measure and place the lesions, and draw the report's pictures. Previews stand in for unsaved scans."""
+        previews = make_previews(state)
+        if not self.request.save_aligned:
+            write_previews(previews, folder)
+        anatomy = fitted_anatomy(previews, state.brain, mask)
+        measurements = measure(mask, state.scans, coverage, anatomy)
+        lesions = dict(enumerate(measurements.lesions or (), 1))
+        pictures = None if self.request.mask_only else draw_pictures(mask, state, lesions)
+        return measurements, anatomy.fit if anatomy else None, pictures
+
     def _missing_sequences(self) -> list[str]:
-        missing = [sequence for sequence in self.request.model.card.sequences if sequence not in self.inputs]
-        return [f"It was segmented without {listed(missing)}."] if missing else []
+        return missing_warning([one for one in self.request.model.card.sequences if one not in self.inputs])
 
     def _write_brain_and_scans(self, state: CaseState, folder: Path) -> None:
         if state.brain is not None:
@@ -167,29 +188,8 @@ class CaseJob:
             write_image(brain, folder / file_names.BRAIN_MASK, like=self.reference)
         if self.request.save_aligned:
             write_aligned_scans(state, folder)
-
-
-def _doubts(found: Predicted, prediction: Prediction) -> list[str]:
-    """List the reasons for review that the prediction itself gives."""
-    doubts = []
-    if not found.mask.labels.any():
-        doubts.append("the model found nothing to segment. That does not rule out a lesion.")
-    if found.confidence is not None and found.confidence < prediction.review_below:
-        doubts.append(f"the model's confidence is low ({found.confidence:.2f}). Check the outline on every slice.")
-    if found.left_out_ml >= NOTABLE_ML:
-        doubts.append(f"the model was unsure of {found.left_out_ml:.1f} mL, and left it out. Look for missed lesions.")
-    return doubts
-
-
-def _weak_regions(card: Card, used: ModelRecord) -> list[str]:
-    """List the regions that the model scores much worse in with only these sequences. Confidence would not show it."""
-    usual = card.validation.dice if card.validation else {}
-    return [
-        f"with only these sequences, the model's Dice in {region} was {dice:.2f} rather than {usual[region]:.2f}. "
-        "Check that region, or add sequences."
-        for region, dice in used.validation_dice.items()
-        if dice < usual.get(region, 0) - NOTABLE_DICE_LOSS
-    ]
+            if not self.request.model.is_bundled:
+                copy_click_network(self.request.model.files.card.parent, folder, with_weights=False)
 
 
 def _input_record(case: Case, sequence: Sequence, image: sitk.Image) -> InputRecord:
