@@ -95,6 +95,8 @@ class Predictor:
 
         A model with a network for each grade takes an unstated grade from a first mask, and then segments again.
         """
+        if isinstance(self.card.network, NnUNetV2Spec):  # nnU-Net's own masks may reach past the brain.
+            prepared = replace(prepared, inside=np.ones_like(prepared.inside))
         grading = self.card.grading
         grade = grade if grading else None
         self.card.check_grade(grade)
