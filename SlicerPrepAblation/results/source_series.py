@@ -1,6 +1,6 @@
 """Finding the scan that a mask was drawn on, among those that `--series` may mean."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,20 +8,25 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
 from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import read_scan
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.io.mask_formats.stamps import signature_of, signatures_match
 from SlicerPrepAblation.io.volumes import Source, fingerprint
-from SlicerPrepAblation.results.record import InputRecord
+from SlicerPrepAblation.results.record import InputRecord, Result
+from SlicerPrepAblation.results.visits import visit_record
 
 
 class NamedSeries:
-    """The series at an address, or those of a folder with one study, of which the reference sequence comes first."""
+    """The series at an address, or those of a folder with one study, of which the reference sequence comes first.
 
-    def __init__(self, address: str) -> None:
-        self._study = _only_study(Path(address)) if Path(address).exists() else {}
+    `study` has the scans to choose among, if the caller has found them there already.
+    """
+
+    def __init__(self, address: str, study: Mapping[Sequence, Source] | None = None) -> None:
+        self._study = study or (_only_study(Path(address)) if Path(address).exists() else {})
         self._whole = Path(address.rpartition("#")[0] or address)
         self.candidates = list(self._study.values()) or [AddressResolver(Path()).source(address)]
         self.first = self.candidates[0]
@@ -59,6 +64,29 @@ class NamedSeries:
             f"The mask was made on another scan than {self.first.description}: another patient's, visit's or "
             "sequence's, or a resampled copy. Name the series that was segmented."
         )
+
+
+class SeriesSearch:
+    """The DICOM at an address, which may hold the studies of many results."""
+
+    def __init__(self, address: str, on_progress: OnProgress = ignore) -> None:
+        self._address, path = address, Path(address)
+        self._studies = find_cases(path, on_progress=on_progress) if path.exists() else []
+
+    def for_result(self, result: Result) -> NamedSeries:
+        """Narrow the choice to the series that a result's record describes, recognised or not, or else to its study."""
+        sequence, wanted = result.mask_grid, result.visit and result.visit.study
+        for study in self._studies:
+            sources = [*study.scans.values(), *(other.source for other in study.others)]
+            if wanted and sources and visit_record(study, sources[0]).study == wanted:
+                described = [one for one in sources if one.description == result.inputs[sequence].description]
+                return NamedSeries(self._address, {sequence: described[0]} if len(described) == 1 else study.scans)
+        if len(self._studies) > 1:
+            raise InputError(
+                f"none of the {len(self._studies)} studies in --series is known to be the one that was segmented. "
+                "Give the folder of that study alone."
+            )
+        return NamedSeries(self._address)
 
 
 def _only_study(path: Path) -> dict[Sequence, Source]:

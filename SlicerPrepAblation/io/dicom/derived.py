@@ -144,7 +144,10 @@ class SourceImages:
 def save(made: pydicom.Dataset, edition: Edition, path: Path) -> None:
     """Write an object in UTF-8, dated as its mask is."""
     for prefix in ("InstanceCreation", "Series", *["Content"] * ("ContentDate" in made)):
-        made.update({f"{prefix}Date": f"{edition.made:%Y%m%d}", f"{prefix}Time": f"{edition.made:%H%M%S}"})
+        setattr(made, f"{prefix}Date", f"{edition.made:%Y%m%d}")
+        setattr(made, f"{prefix}Time", f"{edition.made:%H%M%S}")
+    for library in made.get("ContributingEquipmentSequence", [])[-1:]:  # highdicom names itself last.
+        library.ContributionDateTime = f"{edition.made:%Y%m%d%H%M%S}"
     made.SpecificCharacterSet = UTF_8
     made.save_as(path)
 
@@ -157,7 +160,8 @@ def uid_from(*parts: object) -> str:
 def item(**attributes: object) -> pydicom.Dataset:
     """Make an item of a sequence from attributes given by their keywords."""
     made = pydicom.Dataset()
-    made.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(made, keyword, value)
     return made
 
 

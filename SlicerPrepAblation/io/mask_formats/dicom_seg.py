@@ -37,11 +37,10 @@ def write_seg(
     sequences: Collection[Sequence] = tuple(Sequence),
     *,
     correction: int | None = 0,
-    corrected: int = 0,
     stamp: str = "",
 ) -> None:
     """Write a mask that was made just now as a SEG of `series`. `correction` is as in `Edition`."""
-    write_segmentation(mask, SourceImages(series), path, sequences, Edition(int(corrected) or correction), stamp)
+    write_segmentation(mask, SourceImages(series), path, sequences, Edition(correction), stamp)
 
 
 def write_segmentation(

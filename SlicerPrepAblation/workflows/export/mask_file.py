@@ -1,24 +1,24 @@
-"""The work of `export`: writing a mask as a DICOM SEG of the series that it was drawn on.
+"""Exporting a mask file as a DICOM SEG of the series that it was drawn on."""
 
-The writers are in `io.mask_formats`. The formats that every result gets are chosen in `results.files.write_masks`.
-"""
-
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.masks import check_inside
+from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets import references
 from SlicerPrepAblation.io.mask_formats.dicom_seg import write_seg
 from SlicerPrepAblation.io.mask_formats.stamps import stamps_in
 from SlicerPrepAblation.io.volumes import Source, image_stem
 from SlicerPrepAblation.results.mask_origin import check_fit, result_beside
+from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
 from SlicerPrepAblation.storage.atomic import check_absent, replacing
 from SlicerPrepAblation.storage.digests import has_digest
+from SlicerPrepAblation.workflows.export.own_segments import mask_as_named
 
 
 def export_seg(
@@ -33,15 +33,7 @@ def export_seg(
     file, named = references.mask_file(address), NamedSeries(series)
     result = result_beside(file) if file.is_file() else None
     is_untouched = result is not None and has_digest(file, result.files.get(file.name))
-    own_labels = result.labels if result and file.name in result.files else ""
-    try:
-        mask = references.read_mask(
-            address, labels or own_labels, named.first, scheme=result.scheme if result else None
-        )
-    except InputError as error:
-        if result or not (file.is_file() and stamps_in(file)):
-            raise
-        raise InputError(f"{error} If a model of your own named its segments, use 'correct --series'.") from error
+    mask = _read(address, labels, named.first, result)
 
     source, stamps, warnings = None, stamps_in(file), list(mask.warnings)
     for stamp in stamps:
@@ -61,6 +53,26 @@ def export_seg(
         correction = (result.correction.number if result.correction else 0) if result and is_untouched else None
         write_seg(mask, source, draft, sequences, correction=correction, stamp=stamps[0].text if stamps else "")
     return source, warnings
+
+
+def _read(address: Path, labels: str, series: Source, result: Result | None) -> Mask:
+    """Read a mask in the label scheme of the result beside it. Without one, users' own segments keep their names."""
+    file = references.mask_file(address)
+    if result:
+        own_labels = result.labels if file.name in result.files else ""
+        return references.read_mask(address, labels or own_labels, series, scheme=result.scheme)
+    # In a mask of ours, a word such as "core" is the user's name for a segment, and no synonym of a built-in one.
+    if file == address and not labels and stamps_in(file):
+        with about(f"the mask {file.name}"):
+            if mask := mask_as_named(file, "", series):
+                return mask
+    try:
+        return references.read_mask(address, labels, series)
+    except InputError:
+        with suppress(InputError):
+            if file == address and (mask := mask_as_named(file, labels, series)):
+                return mask
+        raise
 
 
 def _shares_voxels(part: Grid, whole: Grid) -> bool:
