@@ -81,11 +81,20 @@ class PrepAblationSegmentLogic(module.Logic):
 
         return tasks.wait_for(saving.save(result))
 
-    def export(self, result: "SceneResult", destination: Path | str, *, to_database: bool = True) -> Path:
-        """Save the mask, copy its files and report into a new folder in `destination`, and return that."""
+    def export(
+        self,
+        result: "SceneResult",
+        destination: Path | str,
+        *,
+        to_database: bool = True,
+        reader: str = "",
+        comment: str = "",
+    ) -> Path:
+        """Save the mask, write its files, report and DICOM objects to a folder in `destination`, and return that."""
         from PrepAblationSegmentLib import saving
+        from SlicerPrepAblation.bridge.exporting import Request
 
-        return tasks.wait_for(saving.export(result, Path(destination), to_database=to_database))
+        return tasks.wait_for(saving.export(result, Request(Path(destination), to_database, reader, comment)))
 
 
 class PrepAblationSegmentWidget(module.PanelWidget):

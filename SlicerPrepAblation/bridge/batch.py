@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import NoReturn, TextIO
 
-from SlicerPrepAblation.bridge import database, installation, preferences
-from SlicerPrepAblation.bridge.jobs import INTERRUPTED, REFUSED, Job
+from SlicerPrepAblation.bridge import database, exporting, installation, preferences
+from SlicerPrepAblation.bridge.jobs import INTERRUPTED, REFUSED, SOME_FAILED, Job
 from SlicerPrepAblation.core.errors import InputError
 
 POLL_SECONDS = 0.05
@@ -26,6 +26,7 @@ def run_batch(arguments: list[str]) -> int:
     parser.add_argument("--database", action="store_true")
     parser.add_argument("--patient-id", action="append", default=[])
     parser.add_argument("--study-uid", action="append", default=[])
+    parser.add_argument("--to-database", action="store_true")
     parser.add_argument("--install", action="store_true")
     parser.add_argument("--log", type=Path)
     try:
@@ -51,11 +52,21 @@ def _run_logged(options: argparse.Namespace, command: list[str], log: TextIO) ->
             installation.install_missing(packages, ask=False)
         if missing := installation.missing_packages(packages):
             raise InputError(f"These Python packages are missing: {', '.join(missing)}. Add --install to install them.")
+        is_export = command[:1] == ["export"]
+        if options.to_database:
+            if not is_export:
+                raise InputError("--to-database applies only to 'export'. Leave it out.")
+            database.check_open()
+            command = [*command, "--json"]
         with tempfile.TemporaryDirectory() as folder:
             if options.database or options.patient_id or options.study_uid:
                 files = [file for uid in _study_uids(options) for file in database.files_of(uid)]
-                command = [*command[:1], str(database.write_file_list(files, Path(folder))), *command[1:]]
-            return _follow(Job(command), log)
+                listed = database.write_file_list(files, Path(folder))
+                command = [*command[:1], f"--series={listed}" if is_export else str(listed), *command[1:]]
+            status = _follow(job := Job(command), log)
+        for outcome in job.rows() if options.to_database and status in (0, SOME_FAILED) else ():
+            exporting.add_to_database(outcome)
+        return status
     except InputError as error:
         _tell(log, f"Error: {error}")
         return REFUSED

@@ -107,6 +107,13 @@ def files_of(study_uid: str) -> list[str]:
     return [file for series in database.seriesForStudy(study_uid) for file in database.filesForSeries(series)]
 
 
+def has_mr(study_uid: str) -> bool:
+    """Whether any series of a study is an MR scan."""
+    database = _database()
+    firsts = (database.filesForSeries(series)[:1] for series in database.seriesForStudy(study_uid))
+    return any(database.fileValue(file, "0008,0060") == "MR" for first in firsts for file in first)
+
+
 def tag_of(study_uid: str, tag: str) -> str:
     """A value from one of a study's files, by a tag such as `0010,0040`."""
     return _database().fileValue(files_of(study_uid)[0], tag)
@@ -147,4 +154,6 @@ def add_file(path: Path) -> None:
     indexer.addFile(database, str(path), True)
     indexer.waitForImportFinished()
     if not database.fileForInstance(database.fileValue(str(path), "0008,0018")):
-        raise InputError(_("The DICOM database did not take the segmentation. Check that it may be written to."))
+        raise InputError(
+            _("The DICOM database did not take {name}. Check that it may be written to.").format(name=path.name)
+        )

@@ -67,7 +67,7 @@ def test_the_real_study_goes_from_the_database_to_an_exported_correction_and_to_
     app.click("export", wait=False)
     app.give_path(tmp_path)
     app.wait()
-    assert app.text("status").endswith("The DICOM SEG is in the database too.")
+    assert app.text("status").endswith("The DICOM objects are in the database too.")
     app.click("report")
 
     (exported,) = tmp_path.glob("*-correction-001")

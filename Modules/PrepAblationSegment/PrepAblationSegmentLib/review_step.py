@@ -90,7 +90,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         more, layout = controls.form()
         layout.addRow(_("Result:"), controls.row(self._box, self._revert, stretch_first=True))
         layout.addRow(_("Brain mask:"), self._brain_row)
-        layout.addRow(self._saving.to_database)
+        layout.addRow(self._saving.options)
         self._more = controls.scrolling(controls.page(controls.section(_("Advanced"), more, collapsed=True)))
         for key in ("Z", "Ctrl+Z"):  # The editor has these keys itself while it is shown in this part's place.
             self._runner.on(controls.shortcut(self._more, key).activated, self._editor.undo)

@@ -1,18 +1,17 @@
 """The buttons that save a correction, open its report and export it."""
 
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
-import slicer
 from slicer.i18n import tr as _
 
 from PrepAblationSegmentLib import saving
 from PrepAblationSegmentLib.scene_result import SceneResult
 from SlicerPrepAblation.bridge import controls, schemes
+from SlicerPrepAblation.bridge.exporting import ExportOptions
 from SlicerPrepAblation.bridge.parameters import Parameters
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.storage import file_names
 
 
 class SaveControls:
@@ -23,19 +22,21 @@ class SaveControls:
         self._save = button(_("Save"), "save", _("Keep this correction beside the earlier versions"), self._on_save)
         self._report = button(_("Report"), "report", _("Save, and open the report"), self._on_report)
         self._export = button(
-            _("Export…"), "export", _("Save, and copy the mask and report to a folder"), self._on_export
+            _("Export…"),
+            "export",
+            _("Save, and write the mask, the report and the objects for a PACS"),
+            self._on_export,
         )
         self.buttons = (self._save, self._report, self._export)
-        self.to_database = controls.check_box(
-            _("Export to the DICOM database too"), "to_database", _("Add the DICOM SEG to the study"), checked=True
-        )
-        parameters.keep_check(self.to_database)
+        self._options = ExportOptions(parameters)
+        self.options = self._options.widget
 
     def update(self, result: SceneResult, is_saved: bool) -> None:
         """Enable the buttons that can be used now."""
         for button in self.buttons:
             button.setEnabled(not self._runner.is_busy and not (is_saved and button is self._save))
-        self.to_database.setEnabled(bool(result.origin.series))
+        self._options.to_database.setEnabled(bool(result.origin.series))
+        self._options.turn_to(result.folder)
 
     def _on_save(self) -> None:
         self._runner.run(_("Saving the correction"), _saving(self._take_result()))
@@ -44,9 +45,8 @@ class SaveControls:
         self._runner.run(_("Writing the report"), _reporting(self._take_result()))
 
     def _on_export(self) -> None:
-        result = self._take_result()
-        if destination := controls.ask_for_folder(self._export, _("Export to"), Path(slicer.app.defaultScenePath)):
-            self._runner.run(_("Exporting"), _exporting(result, destination, self.to_database.isChecked()))
+        if task := self._options.exporting(self._export, partial(saving.export, self._take_result())):
+            self._runner.run(_("Exporting"), task)
 
 
 def _saving(result: SceneResult) -> Task[str]:
@@ -66,14 +66,5 @@ def _saving(result: SceneResult) -> Task[str]:
 
 def _reporting(result: SceneResult) -> Task[str]:
     said = yield from _saving(result)
-    controls.open_file((yield from saving.saved_file(result, file_names.REPORT)))
+    controls.open_file((yield from saving.saved_report(result)))
     return said
-
-
-def _exporting(result: SceneResult, destination: Path, to_database: bool) -> Task[str]:
-    folder = yield from saving.export(result, destination, to_database=to_database)
-    if not result.origin.series:
-        more = _("There is no DICOM SEG: that needs the scans to be in the DICOM database.")
-    else:
-        more = _("The DICOM SEG is in the database too.") if to_database else ""
-    return _("Exported to {folder}. {more}").format(folder=folder, more=more).strip()

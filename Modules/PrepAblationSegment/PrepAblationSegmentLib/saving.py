@@ -1,29 +1,16 @@
 """Saving a correction, and exporting the latest mask."""
 
-import filecmp
-import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from slicer.i18n import tr as _
-
 from PrepAblationSegmentLib.scene_result import SceneResult, check_folder
-from SlicerPrepAblation.bridge import database, installation, nodes, tasks
+from SlicerPrepAblation.bridge import exporting, installation, nodes, tasks
 from SlicerPrepAblation.bridge.tasks import Task
-from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.storage import file_names
-from SlicerPrepAblation.storage.atomic import new_folder
 
-_EXPORTED = (
-    file_names.MASK,
-    file_names.SEGMENTATION,
-    file_names.DICOM_SEG,
-    file_names.LESION_TABLE,
-    file_names.REPORT,
-    file_names.RESULT,
-)
 # The reports that are being written in the background, by the folder of their mask.
 _being_written: dict[Path, tasks.RunningTask] = {}
 
@@ -77,56 +64,20 @@ def cancel_documents() -> None:
         running.cancel()
 
 
-def saved_file(result: SceneResult, name: str) -> Task[Path]:
-    """The report or the DICOM SEG of the latest saved mask, which is written now if it isn't there."""
-    folder = result.saved_folder
+def saved_report(result: SceneResult) -> Task[Path]:
+    """The report of the latest saved mask, which is written now if it isn't there."""
+    report = result.saved_folder / file_names.REPORT
     yield from documents_written()
-    if not (folder / name).exists():
+    if not report.exists():
         installation.install_for("report")
-        series = result.origin.series if name == file_names.DICOM_SEG else ""
-        job = yield from tasks.command(["report", str(folder), f"--series={series}", "--json"])
-        if not (folder / name).exists():
+        job = yield from tasks.command(["report", str(report.parent), "--json"])
+        if not report.exists():
             raise InputError(job.rows()[0]["message"])
-    return folder / name
+    return report
 
 
-def export(result: SceneResult, destination: Path, *, to_database: bool) -> Task[Path]:
-    """Save the mask, copy its files into a folder of their own in `destination`, and return that.
-
-    If the scan is in the DICOM database, there is a SEG among them, which `to_database` adds to the study too.
-    """
+def export(result: SceneResult, request: exporting.Request) -> Task[Path]:
+    """Save the mask, export it into a folder of its own, and return that."""
     yield from save(result)
-    yield from saved_file(result, file_names.REPORT)
-    refusal = None
-    try:
-        if result.origin.series:
-            yield from saved_file(result, file_names.DICOM_SEG)
-    except tasks.CancelledError:
-        raise
-    except InputError as error:
-        refusal = error
-    folder = _copy(result, destination)
-    with about(_("Exported to {folder}, but not as a DICOM SEG").format(folder=folder)):
-        if refusal:
-            raise refusal
-    if result.origin.series and to_database:
-        database.add_file(folder / file_names.DICOM_SEG)
-    return folder
-
-
-def _copy(result: SceneResult, destination: Path) -> Path:
-    source = result.saved_folder
-    names = [name for name in _EXPORTED if (source / name).exists()]
-    version = f"correction-{result.correction}" if result.correction else "automatic"
-    if (target := destination / f"{result.folder.name}-{version}").exists():
-        if filecmp.cmpfiles(source, target, names, shallow=False)[0] != names:
-            raise InputError(
-                _("{target} exists with other content, and is never overwritten. Choose another folder.").format(
-                    target=target
-                )
-            )
-        return target
-    with new_folder(target) as draft:
-        for name in names:
-            shutil.copyfile(source / name, draft / name)
-    return target
+    yield from documents_written()
+    return (yield from exporting.export(result.saved_folder, result.origin.series, request))
