@@ -98,14 +98,14 @@ class _Level(NamedTuple):
 def _levels() -> tuple[_Level, ...]:
     """The coarse and the fine level of the search. Their points lie in and around the brain, and are symmetric."""
     levels = []
-    for blur_mm, step, every in ((6.0, 3, 2), (2.5, 2, 2)):
+    for blur_mm, step in ((6.0, 4), (2.5, 3)):
         mm, first = step * SPACING_MM, SHAPE[0] // 2 % step
         tissues = maps()["tissues"].astype(np.float32) / 255
         for axis in (1, 2, 3):
             tissues = ndimage.gaussian_filter1d(tissues, blur_mm / SPACING_MM, axis, truncate=2.5)
             tissues = tissues.take(range(first, tissues.shape[axis], step), axis)
         xyz = np.argwhere(tissues.sum(axis=0) > 0.1)
-        xyz = xyz[xyz.sum(axis=1) % every == 0]
+        xyz = xyz[xyz.sum(axis=1) % 2 == 0]
         gradients = np.stack([one[:, *xyz.T].T for one in np.gradient(tissues, mm, axis=(1, 2, 3))], axis=1)
         points = xyz * mm + first * SPACING_MM + np.array(ORIGIN_MM, float)
         levels.append(_Level(blur_mm, points, tissues[:, *xyz.T].T, gradients))

@@ -12,7 +12,7 @@ from SlicerPrepAblation.storage.schema import Schema
 MEASURABLE_MM = 10
 # Slices are thick if they lie this many times farther apart than their pixels.
 THICK_RATIO = 1.5
-_MAX_END_POINTS = 100
+_MAX_END_POINTS = 64
 # Directions within a slice, every 5 degrees, as [axis, direction].
 _COMPASS = np.array([np.cos(_ANGLES := np.radians(np.arange(0, 360, 5))), np.sin(_ANGLES)])
 _LINES_AT_ONCE = 16

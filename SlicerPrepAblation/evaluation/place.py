@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.masks import Mask
@@ -24,10 +23,13 @@ BILATERAL_SHARE = 1 / 3
 LOBE_SHARE, LOBE_ML = 0.15, 15.0
 # A lesion touches what lies this near. Its own faint rim resembles grey matter, so cortex is looked for past that.
 TOUCHING_MM, RIM_MM = 2.5, 1.2
-MIN_VENTRICLE_VOXELS = 2
+# Where the scans don't show the cortex, a lesion is taken to touch it if it lies this near to a sulcus.
+SULCUS_MM = 4.5
+THIN_SLICE_MM = 3.3
+MIN_FLUID_VOXELS = 2
 MIN_CORTEX_SHARE = 0.12
 MIN_SHARE_IN_BRAIN = 0.25
-_MAX_POINTS = 20_000
+_MAX_POINTS = 5000
 _INFRATENTORIAL = [LOBES.index("brainstem"), LOBES.index("cerebellar")]
 
 Side = Literal["left", "right", "both", "midline"]
@@ -65,9 +67,9 @@ class Anatomy:
 
     def place_of(self, inside: np.ndarray, grid: Grid, *, with_zone: bool = False) -> Place | None:
         """Place the voxels of a non-empty mask. One that lies outside the brain has no place."""
-        ijk = np.argwhere(inside[box := bounding_box(inside)])[:, ::-1]
-        volume_ml, grid = len(ijk) * grid.voxel_ml, grid.cropped(box)
-        points = self.fit.to_atlas(grid.positions_mm(ijk[:: -(-len(ijk) // _MAX_POINTS)]))
+        inside, grid = inside[box := bounding_box(inside)], grid.cropped(box)
+        volume_ml = np.count_nonzero(inside) * grid.voxel_ml
+        points = self.fit.to_atlas(grid.positions_mm(_some_of(inside)[:, ::-1]))
         if looked_up("tissues", points).any(axis=0).mean() < MIN_SHARE_IN_BRAIN:
             return None
         shares = np.bincount(looked_up("lobes", points), minlength=len(LOBES)) / len(points)
@@ -75,24 +77,54 @@ class Anatomy:
         side, crosses = _side(points[:, 0], volume_ml)
         zone: Zone | None = None
         if with_zone:
-            zone = "infratentorial" if shares[_INFRATENTORIAL].sum() > 0.5 else self._zone(inside[box], grid)
+            zone = "infratentorial" if shares[_INFRATENTORIAL].sum() > 0.5 else self._zone(inside, grid)
         return Place(side=side, lobes=tuple(LOBES[at] for at in named), crosses_midline=crosses, zone=zone)
 
     def _zone(self, inside: np.ndarray, grid: Grid) -> Zone | None:
         """The zone of a lesion above the tentorium. Touching a ventricle counts before touching the cortex."""
-        if self._tissues is None:
+        if (tissues := self._tissues) is None:
             return None
-        finest_mm = min(grid.spacing_mm)
-        rim_mm, reach_mm = RIM_MM if finest_mm < RIM_MM else 0, max(TOUCHING_MM, finest_mm)
-        margins = (reach_mm // np.array(grid.spacing_mm[::-1])).astype(int)
-        distances = ndimage.distance_transform_edt(~np.pad(inside, margins[:, None]), grid.spacing_mm[::-1])
-        is_near = (distances > 0) & (distances <= reach_mm)
-        positions = grid.positions_mm((np.argwhere(is_near) - margins)[:, ::-1])
-        tissues, points = self._tissues.at(positions), self.fit.to_atlas(positions)
-        if np.count_nonzero((tissues == FLUID) & looked_up("ventricular", points)) >= MIN_VENTRICLE_VOXELS:
+
+        def share_and_count(kinds: tuple[int, ...], area: str, from_mm: float, to_mm: float) -> tuple[float, int]:
+            positions = _around(inside, grid, from_mm, max(to_mm, min(grid.spacing_mm)))
+            is_in_area = looked_up(area, self.fit.to_atlas(positions))
+            count = int(np.isin(tissues.at(positions[is_in_area]), kinds).sum()) if is_in_area.any() else 0
+            return count / len(positions), count
+
+        if share_and_count((FLUID,), "ventricular", 0, TOUCHING_MM)[1] >= MIN_FLUID_VOXELS:
             return "periventricular"
-        is_cortex = np.isin(tissues, (GREY, FLUID)) & looked_up("cortical", points)
-        return "juxtacortical" if is_cortex[distances[is_near] > rim_mm].mean() >= MIN_CORTEX_SHARE else "deep"
+        if tissues.shows_cortex:
+            rim_mm = RIM_MM if min(grid.spacing_mm) < RIM_MM else 0
+            is_near = share_and_count((GREY, FLUID), "cortical", rim_mm, TOUCHING_MM)[0] >= MIN_CORTEX_SHARE
+        else:
+            is_near = share_and_count((FLUID,), "cortical", 0, SULCUS_MM)[1] >= MIN_FLUID_VOXELS
+        return "juxtacortical" if is_near else "deep"
+
+
+def _around(inside: np.ndarray, grid: Grid, from_mm: float, to_mm: float) -> np.ndarray:
+    """The positions of the voxels whose distance from a mask is over `from_mm` and at most `to_mm`.
+
+    On thin slices, the next slice always counts as near enough.
+    """
+    spacing_mm = np.array(grid.spacing_mm[::-1])
+    spacing_mm = np.where(spacing_mm <= THIN_SLICE_MM, spacing_mm.clip(max=to_mm), spacing_mm)
+    margins = (to_mm // spacing_mm).astype(int)
+    offsets = np.argwhere(np.ones(2 * margins + 1))
+    distances = np.linalg.norm((offsets - margins) * spacing_mm, axis=1)
+    shell = np.zeros(inside.shape + 2 * margins, bool)
+    # Shifting copies of the mask is several times faster than SciPy's dilation or distance transform.
+    for limit_mm, voxels, join in ((to_mm, inside, np.logical_or), (from_mm, ~inside, np.logical_and)):
+        for offset in offsets[distances <= limit_mm].tolist():
+            part = shell[*(slice(at, at + n) for at, n in zip(offset, inside.shape, strict=True))]
+            join(part, voxels, out=part)
+    return grid.positions_mm((_some_of(shell) - margins)[:, ::-1])
+
+
+def _some_of(inside: np.ndarray) -> np.ndarray:
+    """The [k, j, i] indices of a mask's voxels or, if it has many, of an even sample of them."""
+    flat = np.flatnonzero(inside)
+    chosen = flat[np.linspace(0, len(flat) - 1, min(len(flat), _MAX_POINTS)).round().astype(int)]
+    return np.transpose(np.unravel_index(chosen, inside.shape))
 
 
 def _side(rightwards_mm: np.ndarray, volume_ml: float) -> tuple[Side, bool]:

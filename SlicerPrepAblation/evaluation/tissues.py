@@ -11,10 +11,12 @@ from scipy import ndimage
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.evaluation import atlas
-from SlicerPrepAblation.evaluation.atlas import FLUID, AtlasFit, values_at
+from SlicerPrepAblation.evaluation.atlas import FLUID, WHITE, AtlasFit, values_at
 
 # However sure the atlas is, every tissue keeps about this chance.
 PRIOR_FLOOR = 0.1
+# Fluid lies at least this share of the way from white matter's intensity to that of pure fluid, in every scan.
+MIN_FLUID_CONTRAST = 0.35
 _SAMPLE_STEP = 3
 _ROUNDS = 6
 
@@ -40,13 +42,23 @@ class Tissues:
             is_solid = chances[:, FLUID] < 0.1
             excess = np.log((values[is_solid] + 1) / (chances[is_solid] @ self._means + 1)).clip(-0.5, 0.5)
             self._bias = np.linalg.lstsq(terms[is_solid], excess, rcond=None)[0]
+        self._pure_fluid = np.where(self._means[FLUID] < self._means[WHITE], *np.percentile(even, (1, 99), axis=0))
+
+    @property
+    def shows_cortex(self) -> bool:
+        """Whether there are two contrasts. In a FLAIR alone, the faint halo of a lesion looks like grey matter."""
+        return len(self._scans) > 1
 
     def at(self, positions_mm: np.ndarray) -> np.ndarray:
         """The likeliest tissue at each LPS position [n, 3]: `GREY`, `WHITE` or `FLUID`."""
         atlas_mm = self._fit.to_atlas(positions_mm)
         even, prior = self._values(positions_mm) * np.exp(-_bias_terms(atlas_mm) @ self._bias), _prior(atlas_mm)
-        is_seen = np.isfinite(even).all(axis=1, keepdims=True)
-        return np.where(is_seen, self._chances(np.nan_to_num(even), prior), prior).argmax(axis=1)
+        is_seen, even = np.isfinite(even).all(axis=1, keepdims=True), np.nan_to_num(even)
+        chances = self._chances(even, prior)
+        # Fluid's intensities spread so widely that it would also take the bright rim of a lesion.
+        contrast = self._pure_fluid - self._means[WHITE]
+        chances[((even - self._means[WHITE]) * contrast < MIN_FLUID_CONTRAST * contrast**2).any(axis=1), FLUID] = -1
+        return np.where(is_seen, chances, prior).argmax(axis=1)
 
     def _values(self, positions_mm: np.ndarray) -> np.ndarray:
         return np.column_stack([values_at(voxels, grid, positions_mm) for voxels, grid in self._scans])

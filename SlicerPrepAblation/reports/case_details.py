@@ -66,7 +66,7 @@ def _methods(result: Result) -> Iterator[str]:
     if result.atlas:
         yield (
             "Place is estimated from an atlas (after ICBM152, © Louis Collins, Montreal Neurological Institute), and "
-            "is uncertain near a border and under mass effect. Its midline is flat, so a displaced one counts as crossed."
+            "is uncertain near a border and under mass effect. A displaced midline counts as crossed."
         )
         if result.scheme.lists_lesions:
             yield (

@@ -19,7 +19,7 @@ from SlicerPrepAblation.reports.slices import PLANES, Canvas, Picture
 from SlicerPrepAblation.results.previews import shown_sequences
 
 MONTAGE_SLICES = 15
-MONTAGE_PIXELS = 320
+MONTAGE_PIXELS = 288
 # The least that a slice with calipers shows of the brain.
 CLOSE_UP_MM = 120
 # Beside the largest lesion, so many more lesions, enhancing parts or regions get a slice of their own.

@@ -81,7 +81,9 @@ def write_dicom_seg(mask: Mask, stamp: Stamp, folder: Path, series: Source, corr
 
     try:
         check_not_moved(mask, series)
-        write_seg(mask, series, folder / file_names.DICOM_SEG, stamp.sequences, correction=int(corrected), stamp=stamp.text)
+        write_seg(
+            mask, series, folder / file_names.DICOM_SEG, stamp.sequences, correction=int(corrected), stamp=stamp.text
+        )
     except InputError as error:
         (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
         return [f"{NO_SEG}: {error}"]
