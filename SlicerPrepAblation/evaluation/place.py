@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 from SlicerPrepAblation.core.grid import Grid, bounding_box
 from SlicerPrepAblation.core.masks import Mask
@@ -23,8 +24,8 @@ BILATERAL_SHARE = 1 / 3
 LOBE_SHARE, LOBE_ML = 0.15, 15.0
 # A lesion touches what lies this near. Its own faint rim resembles grey matter, so cortex is looked for past that.
 TOUCHING_MM, RIM_MM = 2.5, 1.2
-# Where the scans don't show the cortex, a lesion is taken to touch it if it lies this near to a sulcus.
-SULCUS_MM = 4.5
+# Where the scans show the cortex poorly, a lesion that touches it must also lie this near to a sulcus.
+SULCUS_MM = 7
 THIN_SLICE_MM = 3.3
 MIN_FLUID_VOXELS = 2
 MIN_CORTEX_SHARE = 0.12
@@ -93,10 +94,9 @@ class Anatomy:
 
         if share_and_count((FLUID,), "ventricular", 0, TOUCHING_MM)[1] >= MIN_FLUID_VOXELS:
             return "periventricular"
-        if tissues.shows_cortex:
-            rim_mm = RIM_MM if min(grid.spacing_mm) < RIM_MM else 0
-            is_near = share_and_count((GREY, FLUID), "cortical", rim_mm, TOUCHING_MM)[0] >= MIN_CORTEX_SHARE
-        else:
+        rim_mm = RIM_MM if min(grid.spacing_mm) < RIM_MM else 0
+        is_near = share_and_count((GREY, FLUID), "cortical", rim_mm, TOUCHING_MM)[0] >= MIN_CORTEX_SHARE
+        if is_near and not tissues.shows_cortex:
             is_near = share_and_count((FLUID,), "cortical", 0, SULCUS_MM)[1] >= MIN_FLUID_VOXELS
         return "juxtacortical" if is_near else "deep"
 
@@ -109,15 +109,8 @@ def _around(inside: np.ndarray, grid: Grid, from_mm: float, to_mm: float) -> np.
     spacing_mm = np.array(grid.spacing_mm[::-1])
     spacing_mm = np.where(spacing_mm <= THIN_SLICE_MM, spacing_mm.clip(max=to_mm), spacing_mm)
     margins = (to_mm // spacing_mm).astype(int)
-    offsets = np.argwhere(np.ones(2 * margins + 1))
-    distances = np.linalg.norm((offsets - margins) * spacing_mm, axis=1)
-    shell = np.zeros(inside.shape + 2 * margins, bool)
-    # Shifting copies of the mask is several times faster than SciPy's dilation or distance transform.
-    for limit_mm, voxels, join in ((to_mm, inside, np.logical_or), (from_mm, ~inside, np.logical_and)):
-        for offset in offsets[distances <= limit_mm].tolist():
-            part = shell[*(slice(at, at + n) for at, n in zip(offset, inside.shape, strict=True))]
-            join(part, voxels, out=part)
-    return grid.positions_mm((_some_of(shell) - margins)[:, ::-1])
+    distances = ndimage.distance_transform_edt(~np.pad(inside, margins[:, None]), spacing_mm)
+    return grid.positions_mm((_some_of((distances > from_mm) & (distances <= to_mm + 1e-6)) - margins)[:, ::-1])
 
 
 def _some_of(inside: np.ndarray) -> np.ndarray:

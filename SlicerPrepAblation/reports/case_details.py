@@ -71,7 +71,7 @@ def _methods(result: Result) -> Iterator[str]:
         if result.scheme.lists_lesions:
             yield (
                 "A lesion is periventricular if it touches a lateral ventricle, and else juxtacortical if it touches "
-                "cortex. Confirm zones on the images, above all on thick slices."
+                "cortex. Confirm zones on the images, above all on thick slices or without a T1."
             )
     elif findings.has_brain(result):
         yield "No place is given, because the atlas could not be fitted to these scans with certainty."

@@ -131,7 +131,7 @@ def _zones(result: Result) -> str:
     if counts[None] == counts.total():
         return f"{lead}."
     listed = [f"{counts[zone]} {zone}" for zone in ZONES] + [f"{counts[None]} not placed"] * bool(counts[None])
-    return f"{lead}: {', '.join(listed)}."
+    return f"{lead} (estimated zones: {', '.join(listed)})."
 
 
 def _largest(result: Result, number: int, lesion: Lesion) -> str:
