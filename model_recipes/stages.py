@@ -14,7 +14,7 @@ from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.storage.schema import settings_in, validated
 from SlicerPrepAblation.training.settings import Settings, merged
 from SlicerPrepAblation.training.splits import split_cases
-from SlicerPrepAblation.workflows.train import train
+from SlicerPrepAblation.workflows.train import add_click_network, train
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,30 @@ class ModelRecipe:
             _check_finished(output, settings, cases)
         else:
             command, console = f"python -m model_recipes.{self.name}", self.console
-            train(cases, output, settings, command=command, on_notice=console.warn, on_progress=console.progress)
+            train(
+                cases,
+                output,
+                settings,
+                command=command,
+                click_steps=0,
+                on_notice=console.warn,
+                on_progress=console.progress,
+            )
         return output
+
+    def add_clicks(self, cases: list[Case], model: Path, output: Path) -> None:
+        """Copy a trained model to `output` with a click network, as the recipe's `clicks.toml` sets it."""
+        content = settings_in(Path(__file__).parent / self.name / "clicks.toml")
+        settings = validated(Settings, content | {"start": {"model": str(model)}}, "clicks.toml")
+        add_click_network(
+            cases,
+            output,
+            settings,
+            command=f"python -m model_recipes.{self.name}",
+            click_steps=self.steps,
+            on_notice=self.console.warn,
+            on_progress=self.console.progress,
+        )
 
 
 def _check_finished(folder: Path, settings: Settings, cases: list[Case]) -> None:

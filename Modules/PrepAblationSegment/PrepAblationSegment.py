@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ if find_spec("SlicerPrepAblation") is None:
 
 from SlicerPrepAblation.bridge import hierarchy, installation, module, tasks
 from SlicerPrepAblation.bridge.module import Module
+from SlicerPrepAblation.bridge.scene import Node
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ class PrepAblationSegment(Module, ScriptedLoadableModule):
     ALSO_NEEDS = ("SampleData",)
 
     def setup(self) -> None:
+        import qSlicerSegmentationsEditorEffectsPythonQt as effects
         import SampleData
 
         super().setup()
@@ -44,6 +47,9 @@ class PrepAblationSegment(Module, ScriptedLoadableModule):
         )
         plugin = here / "PrepAblationSegmentLib" / "PrepAblationSegmentSubjectHierarchyPlugin.py"
         slicer.qSlicerSubjectHierarchyScriptedPlugin(None).setPythonSource(plugin.as_posix())
+        effect = effects.qSlicerSegmentEditorScriptedEffect(None)
+        effect.setPythonSource((here / "PrepAblationSegmentLib" / "PrepAblationClickEffect.py").as_posix())
+        effect.self().register()
 
 
 class PrepAblationSegmentLogic(module.Logic):
@@ -74,6 +80,13 @@ class PrepAblationSegmentLogic(module.Logic):
         result.node.CreateClosedSurfaceRepresentation()
         tasks.wait_for(saving.documents_written())
         return result
+
+    def click(self, mask: "SceneResult | Node", points_ras: Sequence[Sequence[float]], segment: str) -> None:
+        """Redo a result's mask, or another of its study, around one point or a stroke: `segment` is what is there."""
+        from PrepAblationSegmentLib import clicking
+
+        target = clicking.target_of(getattr(mask, "node", mask))
+        tasks.wait_for(target.correct(points_ras, segment, lambda: None))
 
     def save(self, result: "SceneResult") -> dict | None:
         """Keep the mask as it now is, and return the correction's record; `None` if it is unchanged."""

@@ -24,6 +24,7 @@ _EFFECTS = (
     "Margin",
     "Smoothing",
     "Threshold",
+    scene.CLICK_EFFECT,
 )
 _HIDDEN_PARTS = (
     "segmentationNodeSelector",
@@ -122,6 +123,32 @@ class Editor:
         self.save_state_for_undo()
         settings = self._settings()
         settings.SetSelectedSegmentID(segments.add_segment(settings.GetSegmentationNode(), segment))
+
+    @property
+    def settings(self) -> Node:
+        """The node that holds the editor's choices, for a panel to observe."""
+        return scene.editor_settings(self._tag)
+
+    @property
+    def takes_clicks(self) -> bool:
+        """Whether the effect that corrects by clicks is the active one."""
+        return self.settings.GetActiveEffectName() == scene.CLICK_EFFECT
+
+    @property
+    def clicked_segment(self) -> str:
+        """The ID of the segment that a click would mark; empty for the background."""
+        return "" if self.settings.GetAttribute(scene.CLICKS_REMOVE) else self.settings.GetSelectedSegmentID() or ""
+
+    def take_clicks(self, segment_id: str) -> None:
+        """Let clicks in the views mark a segment, or the background for no ID, whether or not the effects are shown."""
+        self.settings.SetAttribute(scene.CLICKS_REMOVE, "" if segment_id else "1")
+        if segment_id:
+            self.settings.SetSelectedSegmentID(segment_id)
+        self._editor.setActiveEffectByName(scene.CLICK_EFFECT)
+
+    def stop_clicks(self) -> None:
+        """Give clicks in the views their usual meaning again."""
+        self._editor.setActiveEffectByName("")
 
     def undo(self) -> None:
         """Undo the last edit."""

@@ -1,5 +1,6 @@
 """Moves volumes and segmentations between files, arrays and the nodes of the scene."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -101,6 +102,13 @@ def world_position(volume: Node, kji: tuple[int, ...]) -> list[float]:
     world = [0.0] * 3
     volume.TransformPointToWorld((grid_of(volume).ijk_to_ras @ [*kji[::-1], 1])[:3].tolist(), world)
     return world
+
+
+def index_at(volume: Node, world: Sequence[float]) -> np.ndarray:
+    """The continuous (i, j, k) index of the point of a volume that is shown at a position in RAS."""
+    own = [0.0] * 3
+    volume.TransformPointFromWorld(list(world), own)
+    return grid_of(volume).indices(np.multiply(own, (-1, -1, 1)))
 
 
 def save_volume(volume: Node, path: Path) -> None:

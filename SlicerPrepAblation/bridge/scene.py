@@ -7,6 +7,9 @@ import slicer
 Node = Any
 # Marks the nodes that we loaded, so that they are not taken for a new case's scans.
 OURS = "PrepAblation.Loaded"
+# The Segment Editor effect that corrects by clicks, and the attribute of an editor's node that makes its clicks remove.
+CLICK_EFFECT = "PrepAblation clicks"
+CLICKS_REMOVE = "PrepAblation.ClicksRemove"
 
 
 def is_present(node: Node) -> bool:

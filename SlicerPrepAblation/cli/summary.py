@@ -8,7 +8,6 @@ from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison
 from SlicerPrepAblation.storage.file_names import REPORT
 
-NO_REPORT = "There is no report, because the case was segmented without --save-aligned."
 _COLUMNS = {
     "n": ("cases", "d"),
     "dice": ("mean Dice", ".3f"),

@@ -16,7 +16,7 @@ NEARBY_VOXELS = 2
 class Point(NamedTuple):
     """A click in a window: its [k, j, i] index, and whether each region is there."""
 
-    index: np.ndarray
+    voxel: np.ndarray
     regions: np.ndarray
 
 
@@ -59,7 +59,7 @@ def guidance(mask: np.ndarray, points: Sequence[Point], box: Box | None = None) 
     spots = np.zeros_like(shown)
     for point in points:
         spots += np.where(point.regions, 2, -2).astype(np.float32)[:, None, None, None] * bell(
-            axes, point.index, SPOT_VOXELS
+            axes, point.voxel, SPOT_VOXELS
         )
     index, wanted = points[-1]
     nearby = mask[:, *(slice(max(at - NEARBY_VOXELS, 0), at + NEARBY_VOXELS + 1) for at in index)].mean(axis=(1, 2, 3))

@@ -6,6 +6,7 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, raise_shortage
 from SlicerPrepAblation.core.grades import Grade
+from SlicerPrepAblation.inference.runtime import Stage
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.locations import graph_name
 from SlicerPrepAblation.networks.onnx_session import open_session
@@ -20,17 +21,26 @@ class OnnxRuntime:
 
     def __init__(self, card: Card, graphs: Mapping[str, bytes]) -> None:
         keys = [(stage, grade) for stage in card.network.STAGES for grade in card.network_grades]
-        try:
-            self._sessions = {key: open_session(graphs[graph_name(*key)]) for key in keys}
-        except ImportError:
-            raise
-        except Exception as error:  # The library's errors have no base class of their own.
-            raise_shortage(error)
-            raise InputError(
-                "ONNX Runtime can't open the model's exported network. Export it again with 'models import'."
-            ) from error
+        self._stages = {key: open_stage(graphs.get(graph_name(*key), b"")) for key in keys}
 
     def run(self, stage: str, grade: Grade | None, *inputs: np.ndarray) -> np.ndarray:
-        session = self._sessions[stage, grade]
+        return self._stages[stage, grade](*inputs)
+
+
+def open_stage(graph: bytes) -> Stage:
+    """Open an exported graph as a function of arrays."""
+    try:
+        session = open_session(graph)
+    except ImportError:
+        raise
+    except Exception as error:  # The library's errors have no base class of their own.
+        raise_shortage(error)
+        raise InputError(
+            "ONNX Runtime can't open the model's exported network. Export it again with 'models import'."
+        ) from error
+
+    def run(*inputs: np.ndarray) -> np.ndarray:
         slots = zip(session.get_inputs(), inputs, strict=True)
         return session.run(None, {slot.name: np.ascontiguousarray(array[None]) for slot, array in slots})[0][0]
+
+    return run

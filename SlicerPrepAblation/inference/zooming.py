@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,24 @@ from SlicerPrepAblation.networks.logits import CANDIDATE_LOGIT
 
 # The half-resolution voxels around a tile that the head's two convolutions reach.
 HALO = 1
+
+
+class Tile(NamedTuple):
+    """A part of a volume that the head works on at once. All but `with_rim` are at full resolution.
+
+    Attributes:
+        box: The voxels that it answers for.
+        around: Those with their halo, which the head is given.
+        with_rim: That part of the half-resolution features, once they are padded by one voxel all round.
+        inner: Where `box` lies in `around`.
+        is_candidate: Which voxels of `box` were asked for.
+    """
+
+    box: Box
+    around: Box
+    with_rim: Box
+    inner: Box
+    is_candidate: np.ndarray
 
 
 def coarse_to_fine_inference(
@@ -35,18 +54,11 @@ def coarse_to_fine_inference(
 
     features = [np.pad(one, [(0, 0), *[(1, 1)] * 3], "edge") for one in features]
     probabilities = np.zeros((regions, *(2 * side for side in candidates.shape)), np.float32)
-    for box in _tiles(candidates, tile):
-        around = tuple(
-            slice(max(side.start - HALO, 0), min(side.stop + HALO, length))
-            for side, length in zip(box, candidates.shape, strict=True)
-        )
-        with_rim = tuple(slice(side.start, side.stop + 2) for side in around)
-        inner = tuple(slice(side.start - a.start, side.stop - a.start) for side, a in zip(box, around, strict=True))
-        window = _padded_crop(images, _doubled(around))
-        is_candidate = candidates[box].repeat(2, 0).repeat(2, 1).repeat(2, 2)
+    for box, around, with_rim, inner, is_candidate in tiles_of(candidates, tile):
+        window = padded_crop(images, around)
         for step, own in zip(directions, features, strict=True):
             logits = refine(window[..., ::step], own[:, *with_rim][..., ::step])[..., ::step]
-            probabilities[:, *_doubled(box)] += sigmoid(logits[:, *_doubled(inner)]) * is_candidate / len(directions)
+            probabilities[:, *box] += sigmoid(logits[:, *inner]) * is_candidate / len(directions)
     return probabilities[:, *map(slice, images.shape[1:])]
 
 
@@ -60,12 +72,26 @@ def _halved(images: np.ndarray, multiple: int) -> np.ndarray:
     return half
 
 
-def _padded_crop(images: np.ndarray, box: Box) -> np.ndarray:
-    """Cut a box out of the images, with zeros where it reaches past their far ends."""
+def padded_crop(images: np.ndarray, box: Box) -> np.ndarray:
+    """Cut a box out of the images, with zeros where it reaches past them."""
     crop = np.zeros((len(images), *(side.stop - side.start for side in box)), np.float32)
-    part = images[:, *box]
-    crop[tuple(map(slice, part.shape))] = part
+    part = images[:, *(slice(max(side.start, 0), max(side.stop, 0)) for side in box)]
+    starts = (max(-side.start, 0) for side in box)
+    crop[:, *(slice(start, start + length) for start, length in zip(starts, part.shape[1:], strict=True))] = part
     return crop
+
+
+def tiles_of(candidates: np.ndarray, tile: tuple[int, ...]) -> Iterator[Tile]:
+    """Yield the tiles that cover a half-resolution mask of candidates."""
+    for box in _tiles(candidates, tile):
+        around = tuple(
+            slice(max(side.start - HALO, 0), min(side.stop + HALO, length))
+            for side, length in zip(box, candidates.shape, strict=True)
+        )
+        with_rim = tuple(slice(side.start, side.stop + 2) for side in around)
+        inner = tuple(slice(side.start - a.start, side.stop - a.start) for side, a in zip(box, around, strict=True))
+        is_candidate = candidates[box].repeat(2, 0).repeat(2, 1).repeat(2, 2)
+        yield Tile(_doubled(box), _doubled(around), with_rim, _doubled(inner), is_candidate)
 
 
 def _tiles(candidates: np.ndarray, tile: tuple[int, ...]) -> Iterator[Box]:

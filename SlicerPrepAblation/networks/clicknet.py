@@ -24,8 +24,9 @@ class ClickNet(ZoomNet):
         head_width = max(HEAD_WIDTH, channels + regions + MIN_CONTEXT_FEATURES)
         super().__init__(channels, regions, widths, head_width)
         self.channels, guidance = channels, len(FIRST_GUIDANCE_LOGITS) * regions
+        self.inputs = channels + guidance
         self.get_submodule("encoder.0.0").register_module(
-            "0", nn.Conv3d(channels + guidance, widths[0], 3, padding=1, bias=False)
+            "0", nn.Conv3d(self.inputs, widths[0], 3, padding=1, bias=False)
         )
         self.level_guides = nn.ModuleList(Pointwise(guidance, width) for width in widths[1:])
         self.head_guide = Pointwise(guidance, head_width)

@@ -58,7 +58,7 @@ class ClickBatches(Batches):
         samples = []
         for slot in slots:
             session = self._clicked(slot, rng)
-            middle = session.points[-1].index + rng.normal(0, self.side / 16, 3)
+            middle = session.points[-1].voxel + rng.normal(0, self.side / 16, 3)
             corner = 2 * np.round((middle - CLOSE_UP / 2) / 2).astype(int).clip(0, (self.side - CLOSE_UP) // 2)
             box = tuple(slice(start, start + CLOSE_UP) for start in corner.tolist())
             self._drawn.append((slot, box))
@@ -75,7 +75,7 @@ class ClickBatches(Batches):
             self._drawn, *(one.float().cpu().numpy() for one in (coarse, fine)), strict=True
         ):
             session = self._sessions[slot]
-            (mask, truth), index = session.task, session.points[-1].index
+            (mask, truth), index = session.task, session.points[-1].voxel
             rng = np.random.default_rng([self.settings.seed, slot, *index])
             if rng.random() > GOES_ON_SHARE:
                 del self._sessions[slot]
@@ -138,7 +138,7 @@ class ClickBatches(Batches):
         (mask, truth), points = session.task, session.points
         targets = []
         for regions, axes in ((halved(truth), half_axes(mask.shape[1:])), (truth[:, *box], box_axes(box))):
-            focus = bell(axes, points[-1].index, FOCUS_SHARE * self.side)
+            focus = bell(axes, points[-1].voxel, FOCUS_SHARE * self.side)
             targets.append(np.concatenate([np.where(session.known, regions, np.float32(np.nan)), focus[None]]))
         wide = np.concatenate([session.half_images, guidance(mask, points)])
         return wide, np.concatenate([session.images[:, *box], guidance(mask, points, box)]), *targets

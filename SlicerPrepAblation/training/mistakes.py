@@ -18,7 +18,7 @@ from SlicerPrepAblation.inference.guidance import Point, bell, half_axes, halved
 SURE_LOGIT = 6.0
 # The shares of the kinds of mistake, in a mask of one mass and in one of many lesions.
 _KINDS = ("own", "shifted", "other rater", "cut", "invented", "inner region", "lesions", "empty")
-_SHARES = {False: (0.27, 0.25, 0.2, 0.06, 0.07, 0.1, 0, 0.05), True: (0.15, 0.17, 0.08, 0, 0.1, 0, 0.35, 0.15)}
+_SHARES = {False: (0.2, 0.27, 0.3, 0.04, 0.06, 0.09, 0, 0.04), True: (0.15, 0.17, 0.08, 0, 0.1, 0, 0.35, 0.15)}
 CARELESS_CLICK_SHARE = 0.25
 MISSED_CLICK_SHARE = 0.2
 MISS_VOXELS = 3
@@ -60,10 +60,10 @@ def draw_task(
     if kind == "own":
         mask = doubled(opinion) > 0
     elif kind == "shifted":
-        mask = doubled(opinion + _shift(opinion.shape, rng)) > 0
+        mask = doubled(opinion + _shift(opinion, images, rng)) > 0
     elif kind == "other rater":
         mask = doubled(opinion) > 0
-        other = doubled(opinion + _shift(opinion.shape, rng)) + rng.uniform(0, 2) * (truth.astype(np.float32) - 0.5)
+        other = doubled(opinion + _shift(opinion, images, rng)) + rng.uniform(0, 2) * (truth.astype(np.float32) - 0.5)
         truth = other > 0
     elif kind == "empty":
         mask = np.zeros_like(truth)
@@ -117,10 +117,15 @@ def _smooth_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarra
     return 1.5 * _resized(rng.standard_normal((shape[0], *rng.integers(2, 7, 1).repeat(3))), shape[1:])
 
 
-def _shift(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Draw a change of logits for each region: one amount everywhere, and another that varies from place to place."""
-    everywhere = rng.normal(0, 1.6, (shape[0], 1, 1, 1)).astype(np.float32)
-    return everywhere + rng.uniform(0.5, 2.5) * _smooth_noise(shape, rng)
+def _shift(opinion: np.ndarray, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw a change of each region's logits: an amount everywhere, a smooth field, and a share of one image."""
+    shift = rng.uniform(0.3, 2) * _smooth_noise(opinion.shape, rng)
+    for region, logits in enumerate(opinion):
+        shift[region] += rng.normal(0, 2.2)
+        if (edge := np.abs(logits) < 2).any():
+            image = halved(images[rng.integers(len(images))][None])[0]
+            shift[region] += rng.normal(0, 1.2) * (image - image[edge].mean()).clip(-2, 2)
+    return shift
 
 
 def _blob(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -156,7 +161,7 @@ def _inner_region(mask: np.ndarray, _images: np.ndarray, rng: np.random.Generato
 
 def _lesions(mask: np.ndarray, _images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Take some whole lesions away."""
-    parts, sizes = connected_components(mask.any(axis=0))
+    parts, sizes = connected_components(np.asarray(mask.any(axis=0)))
     return mask & (rng.random(len(sizes)) < rng.uniform(0.2, 0.8))[parts]
 
 

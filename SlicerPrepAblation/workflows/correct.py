@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from SlicerPrepAblation.core.clicks import Click
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import WITH_CAVITY
@@ -14,6 +15,7 @@ from SlicerPrepAblation.datasets import references
 from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.io.mask_formats.stamps import stamps_in
 from SlicerPrepAblation.io.volumes import ImageFile, Source
+from SlicerPrepAblation.results.click_table import read_clicks, write_clicks
 from SlicerPrepAblation.results.files import (
     aligned_scans,
     bound_warnings,
@@ -30,17 +32,22 @@ from SlicerPrepAblation.results.mask_origin import (
     check_stamps,
     series_of,
 )
+from SlicerPrepAblation.results.measured import anatomy_of
 from SlicerPrepAblation.results.record import Correction, Result
 from SlicerPrepAblation.results.source_series import NamedSeries
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import has_digest
 from SlicerPrepAblation.storage.output_folder import numbered_folder
+from SlicerPrepAblation.workflows.clicks import apply_clicks
 
 
 def save_correction(
     case_folder: Path,
-    mask_file: Path,
+    mask_file: Path | None = None,
     *,
+    click_table: Path | None = None,
+    model: str = "",
+    are_clicks_in_mask: bool = False,
     labels: str = "",
     seconds: float | None = None,
     series: str = "",
@@ -49,36 +56,50 @@ def save_correction(
 ) -> tuple[Path, Result]:
     """Write the corrected mask's files to the next `corrections/NNN` of a result folder, and return it.
 
-    Unless `mask_only` leaves them for later, there is a report if the folder has the aligned scans, and a DICOM SEG
-    if `series` is the scan's address. With `same_scan` the user vouches for a mask that has no stamp.
+    The clicks of `click_table` are applied to `mask_file`, or else to the automatic mask, by the click network of
+    `model` or of the result's own. With `are_clicks_in_mask` they are only recorded.
+
+    Unless `mask_only` leaves them for later, there is a report, and a DICOM SEG if `series` is the scan's address.
+    With `same_scan` the user vouches for a mask that has no stamp.
     """
     original = read_result(case_folder)
     if original.correction:
         raise InputError(f"{case_folder} holds a correction. Give the case's folder, which has the automatic mask.")
     automatic = stored_mask(case_folder, original)
     named = NamedSeries(series) if series else None
-    file, warnings = references.mask_file(mask_file), []
-    labels = labels or _usual_labels(file, automatic.scheme)
-    mask = _corrected_mask(mask_file, labels, automatic, named.first if named else None)
-    with about(f"{original.case}: the mask {file.name}"):
-        if not check_stamps(stamps_in(file), original) and not same_scan:
-            check_not_from_another_result(file, original)
-            scans = itertools.chain(aligned_scans(case_folder, original), named.study_images() if named else ())
-            warnings = check_correction(mask, automatic, scans)
+    mask, warnings = automatic, list[str]()
+    if mask_file:
+        file = references.mask_file(mask_file)
+        labels = labels or _usual_labels(file, automatic.scheme)
+        mask = _corrected_mask(mask_file, labels, automatic, named.first if named else None)
+        with about(f"{original.case}: the mask {file.name}"):
+            if not check_stamps(stamps_in(file), original) and not same_scan:
+                check_not_from_another_result(file, original)
+                scans = itertools.chain(aligned_scans(case_folder, original), named.study_images() if named else ())
+                warnings = check_correction(mask, automatic, scans)
+    elif not click_table:
+        raise InputError("Give a corrected MASK, a table of --clicks, or both.")
     with about(original.case):
         source = series_of(original, automatic, named) if named else None
+        clicks = read_clicks(click_table, mask.scheme, mask.grid) if click_table else []
+    if clicks and not are_clicks_in_mask:
+        mask = apply_clicks(case_folder, original, mask, clicks, model)
     nifti = case_folder / file_names.MASK
     like = ImageFile(nifti) if has_digest(nifti, original.files[nifti.name]) else None
 
     with numbered_folder(case_folder / file_names.CORRECTIONS) as (folder, draft):
-        measurements = measure(mask, original.inputs, original.coverage)
+        anatomy = anatomy_of(case_folder, original, automatic)
+        measurements = measure(mask, original.inputs, original.coverage, anatomy)
         warnings += [*bound_warnings(measurements), *write_masks(mask, original.stamp, draft, like)]
+        if clicks:
+            write_clicks(clicks, draft / file_names.CLICK_TABLE)
         changes = {
             **dict(measurements),
             "labels": own_convention(mask.scheme).name,
+            "atlas": anatomy and anatomy.fit,
             "confidence": None,
             "needs_review": False,
-            "correction": _changes(automatic, mask, int(folder.name), seconds),
+            "correction": _changes(automatic, mask, int(folder.name), seconds, clicks),
             "mask_warnings": tuple(warnings),
             "created": now(),
         }
@@ -87,9 +108,9 @@ def save_correction(
             from SlicerPrepAblation.workflows import report  # noqa: PLC0415 (slow to import)
 
             if source:
-                warnings += report.write_dicom_seg(mask, original.stamp, draft, source, corrected=True)
+                warnings += report.write_dicom_seg(mask, original.stamp, draft, source, int(folder.name))
                 result = result.model_copy(update={"mask_warnings": tuple(warnings)})
-            report.write_report_from_saved_scans(result, mask, draft, case_folder)
+            report.write_report_from_saved_scans(result, mask, draft, case_folder, source)
         check_not_replaced(case_folder, original)  # From here on, the drafted files keep `segment` from replacing it.
         result = write_record(result, draft)
     return folder, result
@@ -111,11 +132,12 @@ def _corrected_mask(path: Path, labels: str, automatic: Mask, series: Source | N
     return Mask(mask.on(automatic.grid).labels, automatic.grid, mask.scheme, ignored)
 
 
-def _changes(automatic: Mask, corrected: Mask, number: int, seconds: float | None) -> Correction:
+def _changes(automatic: Mask, corrected: Mask, number: int, seconds: float | None, clicks: list[Click]) -> Correction:
     before, after = automatic.in_scheme(corrected.scheme).regions(), corrected.regions()
     return Correction(
         number=number,
         seconds=seconds,
         voxels_added={region: int(np.count_nonzero(after[region] & ~before[region])) for region in before},
         voxels_removed={region: int(np.count_nonzero(before[region] & ~after[region])) for region in before},
+        clicks=tuple(clicks),
     )

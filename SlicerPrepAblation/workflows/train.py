@@ -1,8 +1,12 @@
 """Training or fine-tuning one model on a labelled cohort."""
 
+import math
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+
+import torch
 
 from SlicerPrepAblation.core.errors import InputError, about, raise_shortage
 from SlicerPrepAblation.core.progress import OnProgress, ignore
@@ -12,13 +16,18 @@ from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models.building import choose_device
 from SlicerPrepAblation.models.card import Card, ModelPerGrade, Validation
+from SlicerPrepAblation.models.click_card import ClickCard
+from SlicerPrepAblation.models.click_weights import write_click_network
 from SlicerPrepAblation.models.folder import Model
-from SlicerPrepAblation.models.weights import write_model
+from SlicerPrepAblation.models.weights import load_networks, write_model
+from SlicerPrepAblation.networks.clicknet import ClickNet
+from SlicerPrepAblation.networks.network import Network
 from SlicerPrepAblation.preprocessing.recipe import check_brain_is_used
 from SlicerPrepAblation.reports.learning_curve import write_learning_curve
 from SlicerPrepAblation.storage.atomic import check_unused, new_folder
 from SlicerPrepAblation.storage.output_folder import workspace
 from SlicerPrepAblation.training import new_card
+from SlicerPrepAblation.training.click_plan import ClickPlan, click_recipe, click_settings
 from SlicerPrepAblation.training.labelled_cases import (
     Inputs,
     LabelledCase,
@@ -42,6 +51,9 @@ from SlicerPrepAblation.training.validation import (
 from SlicerPrepAblation.workflows.runner import Runner
 from SlicerPrepAblation.workflows.training_stages import Stages
 
+CLICK_BUDGET_SHARE = 0.25
+DEFAULT_CLICK_STEPS = 1000
+
 
 def find_training_cases(cohort: Path, labels: str, settings: Settings, on_progress: OnProgress = ignore) -> list[Case]:
     """Find a cohort's cases, where `labels` may name the segments of the settings or of their starting model."""
@@ -55,6 +67,7 @@ def train(
     *,
     device: str = "auto",
     command: str = "",
+    click_steps: int | None = None,
     on_notice: Callable[[str], None] = ignore,
     on_progress: OnProgress = ignore,
 ) -> Card:
@@ -62,9 +75,10 @@ def train(
 
     Until then, preprocessed cases and a checkpoint lie in `<output>.training`, from which the same call resumes.
     `command` is recorded in the card. A starting model is scored too, and `on_notice` is told if it was the better.
+    Its click network is trained for `click_steps`: by default a share of the model's steps, and with 0 not at all.
     """
     check_unused(output)
-    chosen_device, folder = choose_device(device), output.resolve().with_name(f"{output.resolve().name}.training")
+    chosen_device, folder = choose_device(device), _working_folder(output)
     stages = Stages(folder, runner := Runner(on_progress))
     run = _run_for(cases, settings, runner, on_notice)
     with workspace(folder):
@@ -88,11 +102,78 @@ def train(
                 "validation": validation,
             }
         ).shareable()
+        steps = math.ceil(CLICK_BUDGET_SHARE * curve[-1].step) if click_steps is None else click_steps
+        run = replace(run, card=card)
+        clicks = _learn_clicks(run, networks[None], steps, stages, chosen_device, command) if steps else None
         with new_folder(output) as temporary:
             write_model(card, networks, temporary)
             write_learning_curve(curve, temporary)
+            try:
+                if clicks:
+                    write_click_network(*clicks, temporary)
+            except InputError as error:  # The model may have taken days.
+                on_notice(f"The model is saved without a click network. {error}")
     shutil.rmtree(folder)
     return card
+
+
+def add_click_network(
+    cases: list[Case],
+    output: Path,
+    settings: Settings,
+    *,
+    device: str = "auto",
+    command: str = "",
+    click_steps: int | None = None,
+    on_notice: Callable[[str], None] = ignore,
+    on_progress: OnProgress = ignore,
+) -> None:
+    """Copy the settings' starting model to `output` with a new click network, which learns from the training cases.
+
+    The copy makes the same masks, and has the same fingerprint. A stopped call resumes as `train` does.
+    """
+    check_unused(output)
+    start = new_card.starting_model(settings)
+    if start is None or start.files.kind != "folder":
+        raise InputError("A click network is added to a model folder. Name one with --from; 'models import' makes one.")
+    chosen_device, folder = choose_device(device), _working_folder(output)
+    stages = Stages(folder, runner := Runner(on_progress))
+    run = _run_for(cases, settings, runner, on_notice)
+    if (run.card.sequences, run.card.scheme) != (start.card.sequences, start.card.scheme):
+        raise InputError(
+            "The cohort has other sequences or segments than the model. Fine-tune the model on it instead."
+        )
+    about = run.card.about.model_copy(update={"name": start.card.about.name})
+    run = replace(run, card=start.card.model_copy(update={"about": about}), scored=())
+    steps = click_steps or settings.optimisation.steps or DEFAULT_CLICK_STEPS
+    with workspace(folder):
+        network = load_networks(start, chosen_device)[None]
+        clicks = _learn_clicks(run, network, steps, stages, chosen_device, command)
+        with new_folder(output) as temporary:
+            for file in filter(Path.is_file, start.files.card.parent.iterdir()):
+                shutil.copyfile(file, temporary / file.name)
+            write_click_network(*clicks, temporary)
+    shutil.rmtree(folder)
+
+
+def _working_folder(output: Path) -> Path:
+    return output.resolve().with_name(f"{output.resolve().name}.training")
+
+
+def _learn_clicks(
+    run: TrainingRun, segmenting: Network, steps: int, stages: Stages, device: torch.device, command: str
+) -> tuple[ClickCard, ClickNet]:
+    """Train a click network on the training cases of a run, whose card is that of the trained model."""
+    assert run.optimisation
+    settings = click_settings(steps, run.optimisation, run.card)
+    run = replace(run, card=run.card.model_copy(update={"recipe": click_recipe(run.card.recipe)}), scored=())
+    examples = [stages.example(run, one) for one in run.training]
+    if not all(example.is_written for example in examples):
+        stages.prepare([run])
+    plan = ClickPlan(run.card, segmenting, settings, examples, run.start.files.card.parent if run.start else None)
+    network = plan.train(stages.root, device, stages.runner.on_progress)
+    record = new_card.training_record(list(run.training), settings, run.start, command)
+    return plan.click_card.model_copy(update={"training": record}), network
 
 
 def _run_for(cases: list[Case], settings: Settings, runner: Runner, on_notice: Callable[[str], None]) -> TrainingRun:

@@ -162,7 +162,9 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
         self.has_shortcuts = False
 
     def setActiveEffectByName(self, name):
-        assert name == "", "the host has no effects"
+        assert name in ("", "PrepAblation clicks"), "the host has no effects"
+        if settings := self.logic.GetSegmentEditorNode():
+            settings.SetActiveEffectName(name)
 
     def removeViewObservations(self):
         """There are none without effects."""

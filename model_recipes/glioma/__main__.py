@@ -8,12 +8,15 @@ from SlicerPrepAblation.datasets.inputs import find_cases
 
 
 def make(recipe: ModelRecipe, first_cohort: Path, last_cohort: Path, work: Path, output: Path) -> None:
-    """Train all but the last stage on `first_cohort`, each from the one before, and the last on `last_cohort`."""
+    """Train all but the last stage on `first_cohort`, each from the one before, and the last on `last_cohort`.
+
+    The click network learns from `last_cohort` too.
+    """
     (*earlier, last), model = recipe.stages, None
     first_cases, last_cases = find_cases(first_cohort), find_cases(last_cohort)
     for stage in earlier:
         model = recipe.trained(stage, first_cases, work / stage, model)
-    recipe.trained(last, last_cases, output, model)
+    recipe.add_clicks(last_cases, recipe.trained(last, last_cases, work / last, model), output)
 
 
 if __name__ == "__main__":

@@ -39,8 +39,10 @@ def make(recipe: ModelRecipe, cohorts: list[Path], gliomas: Path, shapes: Path, 
     model = open_model(recipe.trained("real", for_training(cases + synthetic[:SYNTHETIC_CASES]), work / "all", start))
     about = provenance(recipe.settings("real").about, open_model(start))
     card = model.card.model_copy(update={"about": about, "validation": validation})
-    with new_folder(output) as temporary:
-        write_model(card, load_networks(model, torch.device("cpu")), temporary)
+    if not (scored := work / "scored").exists():
+        with new_folder(scored) as temporary:
+            write_model(card, load_networks(model, torch.device("cpu")), temporary)
+    recipe.add_clicks(for_training(cases + synthetic[:SYNTHETIC_CASES]), scored, output)
 
 
 if __name__ == "__main__":

@@ -12,15 +12,20 @@ from SlicerPrepAblation.core.shapes import connected_components, deepest_voxel
 class Lesions:
     """The connected parts of a mask's main region, largest first.
 
-    The current one is known by `anchor`, a voxel inside it, so that an edit can't make it another.
+    The current one is known by `anchor`, a voxel inside it, so that an edit can't make it another. Parts that
+    overlap the labels `apart_from` are left out.
     """
 
-    def __init__(self, mask: Mask, anchor: tuple[int, ...] | None = None) -> None:
+    def __init__(self, mask: Mask, anchor: tuple[int, ...] | None = None, apart_from: np.ndarray | None = None) -> None:
         self._grid, inside = mask.grid, mask.main_region()
         self._box = bounding_box(inside, 1) if inside.any() else (slice(0, 1),) * 3
         self._corner = np.array([side.start for side in self._box])
         self._parts, self._sizes = connected_components(inside[self._box])
         self._order = (np.argsort(-self._sizes[1:], kind="stable") + 1).tolist()
+        if apart_from is not None:
+            taken = np.unique(self._parts[apart_from[self._box] > 0])
+            self._order = [part for part in self._order if part not in taken]
+            inside[self._box] &= ~np.isin(self._parts, taken)
         self.anchor = anchor if anchor and np.less(anchor, inside.shape).all() and inside[anchor] else None
 
     def __len__(self) -> int:

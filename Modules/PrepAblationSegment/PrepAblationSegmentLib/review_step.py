@@ -6,16 +6,20 @@ Everything above the editor has a fixed height, so no button moves and the figur
 import time
 from collections.abc import Callable
 
+import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from PrepAblationSegmentLib import clicking
+from PrepAblationSegmentLib.candidate_controls import CandidateControls
+from PrepAblationSegmentLib.click_controls import ClickControls
 from PrepAblationSegmentLib.display import Display
 from PrepAblationSegmentLib.lesion_controls import LesionControls
 from PrepAblationSegmentLib.loading import revert
 from PrepAblationSegmentLib.save_controls import SaveControls
 from PrepAblationSegmentLib.scene_result import SceneResult, results_of
 from PrepAblationSegmentLib.volume_table import VolumeTable
-from SlicerPrepAblation.bridge import controls, hierarchy, installation, scene, schemes, views
+from SlicerPrepAblation.bridge import controls, hierarchy, installation, scene, schemes, segments, views
 from SlicerPrepAblation.bridge.controls import Widget
 from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.editor import EDITS, IDLE_SECONDS, Editor
@@ -26,8 +30,6 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.label_schemes import CAVITY
 
 MEASURE_DELAY_MS = 150
-# The slices are drawn before the 3D surface is made.
-SURFACE_DELAY_MS = 100
 _PATIENT_HEIGHT, _NOTES_HEIGHT = 36, 76
 _WARNING = "background: #fff3d6; color: #7a4100; padding: 3px"
 
@@ -46,7 +48,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self.is_saved = True
         self._last_edit: float | None = None
         self._measure_soon = controls.timer(MEASURE_DELAY_MS, self._after_edit, once=True)
-        self._surface_soon = controls.timer(SURFACE_DELAY_MS, self._make_surface, once=True)
+        self._surface_soon = controls.timer(segments.SURFACE_DELAY_MS, self._make_surface, once=True)
         self._add_cavity = runner.button(
             _("Add cavity"),
             "add_cavity",
@@ -54,6 +56,8 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             lambda: self._editor.add_segment(CAVITY),
         )
         self._editor: Editor = Editor("PrepAblationSegment", self._add_cavity)
+        self._clicks = ClickControls(runner, self._editor, self._result_in_view)
+        self._candidates = CandidateControls(runner, self._add_labels)
         self._table = VolumeTable()
         self._display, self._saving = (
             Display(runner, self._on_display),
@@ -91,7 +95,9 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         layout.addRow(_("Result:"), controls.row(self._box, self._revert, stretch_first=True))
         layout.addRow(_("Brain mask:"), self._brain_row)
         layout.addRow(self._saving.options)
-        self._more = controls.scrolling(controls.page(controls.section(_("Advanced"), more, collapsed=True)))
+        self._more = controls.scrolling(
+            controls.page(self._candidates.widget, controls.section(_("Advanced"), more, collapsed=True))
+        )
         for key in ("Z", "Ctrl+Z"):  # The editor has these keys itself while it is shown in this part's place.
             self._runner.on(controls.shortcut(self._more, key).activated, self._editor.undo)
 
@@ -101,6 +107,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             self._table.widget,
             self._lesions.widget,
             controls.row(self._display.widget, self._editor.history, stretch_first=True),
+            self._clicks.widget,
             controls.row(self._correct, *self._saving.buttons),
         )
         self.widget = controls.column(upper_part)
@@ -125,11 +132,14 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         for event in EDITS:
             self.addObserver(result.node.GetSegmentation(), getattr(slicer.vtkSegmentation, event), self._on_edit)
         self.addObserver(result.node, "ModifiedEvent", self._show_notes)
+        self.addObserver(self._editor.settings, "ModifiedEvent", self._on_editor_choice)
         self._patient.setText(hierarchy.title_of(result.study))
         entries = [(one.node.GetName(), one.node.GetID()) for one in results_of(result.study)]
         controls.fill(self._box, entries, result.node.GetID())
         self._display.offer(result, None if afresh else current().scan)
         self._show()
+        with self._runner.reporting():
+            self._candidates.open(result)
         self._measure()
         self._lesions.look_at_all()
         self._surface_soon.start()
@@ -147,6 +157,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         self._surface_soon.stop()
         self.removeObservers()
         self._lesions.forget()
+        self._candidates.forget()
         self.result = self._edited = None
 
     def leave(self) -> None:
@@ -180,6 +191,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
     def cleanup(self) -> None:
         """Let go of the result and the scene, for good."""
         self.close()
+        self._clicks.cleanup()
         self._editor.release()
 
     def update_controls(self) -> None:
@@ -189,6 +201,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         idle = not self._runner.is_busy
         self._correct.setChecked(self._editor.is_open)
         self._more.setVisible(not self._editor.is_open)
+        self._clicks.update(result)
         self._box.setEnabled(idle)
         self._back.setEnabled(idle)
         self._saving.update(result, self.is_saved)
@@ -220,6 +233,10 @@ class ReviewStep(slicer.util.VTKObservationMixin):
         if was_reframed:
             self._lesions.go_to_current()
 
+    def _on_editor_choice(self, *_arguments: object) -> None:
+        if self.result and scene.is_present(self.result.node):
+            self._clicks.update(self.result)
+
     def _on_edit(self, *_arguments: object) -> None:
         self._measure_soon.start()
 
@@ -244,6 +261,7 @@ class ReviewStep(slicer.util.VTKObservationMixin):
                 installation.start_worker_ahead()
         self._table.show(result, mask)
         self._lesions.show(result, mask)
+        self._candidates.show(mask)
         self.update_controls()
 
     def _show_notes(self, *_arguments: object) -> None:
@@ -269,10 +287,18 @@ class ReviewStep(slicer.util.VTKObservationMixin):
             result.erase(lesions.voxels)
             self._measure()
 
+    def _add_labels(self, labels: np.ndarray) -> None:
+        result = self._result_in_view()
+        mask = result.mask()
+        self._editor.save_state_for_undo()
+        segments.relabel(result.node, result.reference, mask, np.where(mask.labels, mask.labels, labels))
+        self._measure()
+
     def _revert_to_saved(self) -> None:
         result = self._result_in_view()
         self._editor.save_state_for_undo()
         revert(result)
+        clicking.target_of(result.node).take_saved_clicks()
 
     def _toggle_editor(self) -> None:
         if self._editor.is_open:

@@ -233,6 +233,15 @@ class SceneResult:
         added = (one.value for one in scheme.segments if one not in self.scheme.segments)
         return mask if any((mask.labels == value).any() for value in added) else replace(mask, scheme=self.scheme)
 
+    def labels_in(self, name: str) -> np.ndarray:
+        """Read a label map of the result's folder onto `grid`."""
+        try:
+            image = nodes.read_image(check_folder(self.folder) / name)
+        except RuntimeError as error:
+            raise InputError(_("The result's {name} could not be read. Segment again.").format(name=name)) from error
+        grid = Grid.from_affine(self.grid.size, np.array(self._state["ijk_to_lps"]))
+        return grid.sample(image, nearest=True).astype(np.uint8, copy=False)
+
     def erase(self, voxels: np.ndarray) -> None:
         """Erase these voxels of `grid` from every segment that counts."""
         for segment_id in (own for own, meaning in self.segments_by_id().items() if meaning):

@@ -14,7 +14,7 @@ from SlicerPrepAblation.models.locations import bundled_models
 from SlicerPrepAblation.storage.schema import settings_in, validated
 from SlicerPrepAblation.training.settings import Settings, check_spacing, merged
 from SlicerPrepAblation.training.validation import tuning_effect
-from SlicerPrepAblation.workflows.train import find_training_cases, train
+from SlicerPrepAblation.workflows.train import add_click_network, find_training_cases, train
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,28 +39,35 @@ def add_arguments(parser: ArgumentParser) -> None:
     budget.add_argument("--epochs", type=int, help="the budget in epochs")
     parser.add_argument("--patience", type=int, metavar="CHECKS", help="stop early after so many without progress")
     parser.add_argument("--seed", type=int, help="the random seed")
+    parser.add_argument(
+        "--click-steps", type=int, metavar="STEPS", help="the click network's budget (default: a quarter; 0: none)"
+    )
+    parser.add_argument("--clicks-only", action="store_true", help="only add a click network to the model of --from")
     add_labels(parser)
     add_device(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
     settings = _settings(options)
+    if options.click_steps is not None and options.click_steps < int(options.clicks_only):
+        raise InputError(f"--click-steps must be at least {int(options.clicks_only)}. Correct it and run again.")
     cases = find_training_cases(options.cohort, options.labels, settings, console.progress)
     command = shlex.join(["prepablation", *options.arguments])
-    card = train(
+    card = (add_click_network if options.clicks_only else train)(
         cases,
         options.output,
         settings,
         device=options.device,
         command=command,
+        click_steps=options.click_steps,
         on_notice=console.warn,
         on_progress=console.progress,
     )
-    if card.validation:
+    if card and card.validation:
         show_summary(card.validation.scores, console)
         if effect := tuning_effect(card.validation):
             console.tell(effect)
-    else:
+    elif card:
         console.tell("No case was held out for validation, so the model has no scores.")
     folder = shlex.quote(str(options.output.resolve()))
     console.tell(f"Saved {options.output}. Use it with: prepablation segment INPUT --model {folder}")
