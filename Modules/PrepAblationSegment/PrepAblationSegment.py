@@ -48,7 +48,7 @@ class PrepAblationSegment(Module, ScriptedLoadableModule):
         plugin = here / "PrepAblationSegmentLib" / "PrepAblationSegmentSubjectHierarchyPlugin.py"
         slicer.qSlicerSubjectHierarchyScriptedPlugin(None).setPythonSource(plugin.as_posix())
         effect = effects.qSlicerSegmentEditorScriptedEffect(None)
-        effect.setPythonSource((here / "PrepAblationSegmentLib" / "PrepAblationClickEffect.py").as_posix())
+        effect.setPythonSource((plugin.parent / "PrepAblationEffects" / "PrepAblationClickEffect.py").as_posix())
         effect.self().register()
 
 

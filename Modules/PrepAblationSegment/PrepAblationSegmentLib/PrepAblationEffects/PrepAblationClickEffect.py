@@ -6,7 +6,7 @@ from typing import Any
 
 import qt
 import vtk
-from SegmentEditorEffects import AbstractScriptedSegmentEditorEffect
+from SegmentEditorEffects import AbstractScriptedSegmentEditorEffect  # type: ignore[import-not-found]
 from slicer.i18n import tr as _
 
 from SlicerPrepAblation.bridge import controls
@@ -34,14 +34,14 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
         self._actor.GetProperty().SetLineWidth(2)
 
     def clone(self) -> Widget:
-        import qSlicerSegmentationsEditorEffectsPythonQt as effects
+        import qSlicerSegmentationsEditorEffectsPythonQt as effects  # type: ignore[import-not-found]
 
         clone = effects.qSlicerSegmentEditorScriptedEffect(None)
         clone.setPythonSource(Path(__file__).as_posix())
         return clone
 
     def icon(self) -> Widget:
-        return qt.QIcon(str(Path(__file__).parents[1] / "Resources" / "Icons" / "PrepAblationSegment.png"))
+        return qt.QIcon(str(Path(__file__).parents[2] / "Resources" / "Icons" / "PrepAblationSegment.png"))
 
     def helpText(self) -> str:
         return _(
