@@ -12,7 +12,7 @@ from SlicerPrepAblation.core.grid import Box, Grid, bounding_box
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.shapes import connected_components, dilated
-from SlicerPrepAblation.inference.guidance import Point, guidance, half_axes, halved
+from SlicerPrepAblation.inference.guidance import Point, box_axes, guidance, half_axes, halved
 from SlicerPrepAblation.inference.onnx_runtime import OnnxRuntime, open_stage
 from SlicerPrepAblation.inference.runtime import sigmoid
 from SlicerPrepAblation.inference.zooming import padded_crop, tiles_of
@@ -115,8 +115,7 @@ class Corrector:
         k, j, i = (np.square(axis - side // 2) for axis in half_axes(before.shape[1:]))
         distance = np.sqrt(k[:, None, None] + j[:, None] + i)
         direction = _direction(before, points[-1])
-        bias = BIAS * direction
-        moved = 2 * sigmoid(features[:regions] + bias) - 1 - wide[:regions]
+        moved = 2 * sigmoid(features[:regions] + direction * (BIAS - SLOPE * distance / 20).astype(np.float32)) - 1 - wide[:regions]
         differs = ((moved * direction if DIRECT else np.abs(moved)) > DIFFERENCE).any(axis=0)
         in_reach = distance < REACH_SHARE * side
         zone = (differs | (distance < 4)) & in_reach
@@ -126,6 +125,8 @@ class Corrector:
         chances, is_redone = before.astype(np.float32), np.zeros(before.shape[1:], bool)
         for tile in tiles_of(zone, OnnxRuntime.tile):
             inputs = np.concatenate([images[:, *tile.around], guidance(before, points, tile.around)])
+            k, j, i = (np.square(axis - side // 2) for axis in box_axes(tile.box))
+            bias = direction * (BIAS - SLOPE * np.sqrt(k[:, None, None] + j[:, None] + i) / 20).astype(np.float32)
             found = sigmoid(self._refine(inputs, features[:, *tile.with_rim])[:, *tile.inner] + bias)
             may_grow = images[:, *tile.box].any(axis=0) | before[:, *tile.box]
             found *= may_grow
@@ -146,6 +147,7 @@ DIFFERENCE = 0.8
 CONNECT = 1
 DIRECT = 1
 BIAS = 0.0
+SLOPE = 0.0
 
 
 def _direction(mask: np.ndarray, point: Point) -> np.ndarray:

@@ -17,8 +17,19 @@ from SlicerPrepAblation.inference.guidance import Point, bell, half_axes, halved
 
 SURE_LOGIT = 6.0
 # The shares of the kinds of mistake, in a mask of one mass and in one of many lesions.
-_KINDS = ("own", "shifted", "other rater", "cut", "invented", "inner region", "lesions", "empty")
-_SHARES = {False: (0.2, 0.27, 0.3, 0.04, 0.06, 0.09, 0, 0.04), True: (0.15, 0.17, 0.08, 0, 0.1, 0, 0.35, 0.15)}
+_SHARES = {
+    "own": (0.27, 0.15),
+    "shifted": (0.17, 0.17),
+    "other rater": (0.17, 0.08),
+    "threshold": (0.17, 0),
+    "cut": (0.04, 0),
+    "invented": (0.05, 0.1),
+    "inner region": (0.09, 0),
+    "lesions": (0, 0.35),
+    "empty": (0.04, 0.15),
+}
+# The standard deviations of a shift of logits. Raters agree better on a lesion's outline than on its parts.
+OUTER_SHIFT, INNER_SHIFT = 1.2, 3.0
 CARELESS_CLICK_SHARE = 0.25
 MISSED_CLICK_SHARE = 0.2
 MISS_VOXELS = 3
@@ -56,7 +67,7 @@ def draw_task(
     images: np.ndarray, truth: np.ndarray, opinion: np.ndarray, scheme: LabelScheme, rng: np.random.Generator
 ) -> Task:
     """Draw a mistaken mask for a window. `opinion` is a segmenting network's logits, at half resolution."""
-    kind = rng.choice(_KINDS, p=_SHARES[scheme.lists_lesions])
+    kind = rng.choice(list(_SHARES), p=[shares[scheme.lists_lesions] for shares in _SHARES.values()])
     if kind == "own":
         mask = doubled(opinion) > 0
     elif kind == "shifted":
@@ -65,6 +76,12 @@ def draw_task(
         mask = doubled(opinion) > 0
         other = doubled(opinion + _shift(opinion, images, rng)) + rng.uniform(0, 2) * (truth.astype(np.float32) - 0.5)
         truth = other > 0
+    elif kind == "threshold":
+        mask = doubled(opinion) > 0
+        if rng.random() < 0.4:
+            mask = _thresholded(mask, images, rng)
+        else:
+            truth = _thresholded(truth, images, rng)
     elif kind == "empty":
         mask = np.zeros_like(truth)
     else:
@@ -121,7 +138,7 @@ def _shift(opinion: np.ndarray, images: np.ndarray, rng: np.random.Generator) ->
     """Draw a change of each region's logits: an amount everywhere, a smooth field, and a share of one image."""
     shift = rng.uniform(0.3, 2) * _smooth_noise(opinion.shape, rng)
     for region, logits in enumerate(opinion):
-        shift[region] += rng.normal(0, 2.2)
+        shift[region] += rng.normal(0, INNER_SHIFT if region else OUTER_SHIFT)
         if (edge := np.abs(logits) < 2).any():
             image = halved(images[rng.integers(len(images))][None])[0]
             shift[region] += rng.normal(0, 1.2) * (image - image[edge].mean()).clip(-2, 2)
@@ -156,6 +173,19 @@ def _inner_region(mask: np.ndarray, _images: np.ndarray, rng: np.random.Generato
     else:
         depth = ndimage.gaussian_filter(halved(mask[region - 1 : region]), (0, 2, 2, 2), truncate=2)
         mask[region] |= doubled(depth + 0.1 * _smooth_noise(depth.shape, rng))[0] > rng.uniform(0.4, 0.95)
+    return mask
+
+
+def _thresholded(mask: np.ndarray, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Redraw the last region inside the one before it, by some threshold on the image that shows it best."""
+    if len(mask) < 2 or not (mask[-1] & mask[-2]).any() or not (rest := mask[-2] & ~mask[-1]).any():
+        return mask
+    contrasts = [image[mask[-1]].mean() - image[rest].mean() for image in images]
+    image = images[best := np.argmax(np.abs(contrasts))] * np.sign(contrasts[best])
+    half = halved(image[None])
+    smooth = image + doubled(half + 0.15 * image[mask[-2]].std() * _smooth_noise(half.shape, rng))[0]
+    mask = mask.copy()
+    mask[-1] = mask[-2] & (smooth > np.quantile(smooth[mask[-2]], rng.uniform(0.15, 0.95)))
     return mask
 
 

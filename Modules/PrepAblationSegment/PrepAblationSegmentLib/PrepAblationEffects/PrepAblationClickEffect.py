@@ -88,6 +88,7 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
         if event == vtk.vtkCommand.LeftButtonPressEvent and not (interactor.GetShiftKey() or interactor.GetAltKey()):
             self._end_stroke()
             self._view = view
+            self._line.SetPoints(vtk.vtkPoints())
             self.scriptedEffect.addActor2D(view, self._actor)
         elif self._view is None or view.sliceViewName != self._view.sliceViewName:
             return False
@@ -98,8 +99,7 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
             return False
         place = interactor.GetEventPosition()
         self._stroke.append(self.xyToRas(place, view))
-        self._line.Resize(len(self._stroke))
-        self._line.SetPoint(len(self._stroke) - 1, *place, 0)
+        self._line.GetPoints().InsertNextPoint(*place, 0)
         self._line.Modified()
         self.scriptedEffect.scheduleRender(view)
         return True
