@@ -122,7 +122,7 @@ def _reuse_freed_memory() -> None:
 def _load(command: str) -> ModuleType:
     """Import a command's module. The many lasting objects that libraries make are spared garbage collection."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages, on Linux.
-    if command == "segment":  # Threads that spin while they wait would take the cores from those that work.
+    if command in ("segment", "follow"):  # Threads that spin while they wait take the cores from those that work.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
         _reuse_freed_memory()

@@ -45,6 +45,11 @@ def patient_in(case_name: str) -> str:
     return case_name if _NAMES_OF_GROUPS.fullmatch(patient) else patient
 
 
+def is_a_visit(name: str) -> bool:
+    """Whether a name says only which visit it is, as `baseline` and `month 6` do."""
+    return bool(re.fullmatch(_VISIT, name, re.IGNORECASE))
+
+
 def patient_column(headings: Iterable[str]) -> str | None:
     """Choose the heading of the column that best tells each row's patient, if any does."""
     letters = {heading: letters_of(heading) for heading in headings}

@@ -87,12 +87,14 @@ class RegistrationImage:
         return ((voxels - low) / ((high - low) or 1)).clip(0, 1).round(3).astype(np.float32)
 
 
-def register(fixed: RegistrationImage, moving: RegistrationImage, *, match_centres: bool) -> sitk.Euler3DTransform:
+def register(
+    fixed: RegistrationImage, moving: RegistrationImage, *, match_centres: bool, pitch_degrees: float = 0
+) -> sitk.Euler3DTransform:
     """The rigid transform from `fixed` positions to `moving` ones that maximises mutual information.
 
-    The search starts from the headers' positions, or with the brains' centres put together.
+    The search starts from the headers' positions, or with the brains' centres put together, nodded by `pitch_degrees`.
     """
-    transform = _start(fixed, moving if match_centres else fixed)
+    transform = _start(fixed, moving if match_centres else fixed, pitch_degrees)
     _optimise(transform, fixed, moving)
     return transform
 

@@ -1,12 +1,13 @@
 """What a result records of its patient, date and study, so that one patient's visits can be joined."""
 
 import datetime
-import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.dates import date_cell
 from SlicerPrepAblation.datasets.patients import spelling_key
+from SlicerPrepAblation.datasets.visits import NOBODY
 from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.models.pseudonyms import pseudonyms
 from SlicerPrepAblation.results.record import VisitRecord
@@ -16,17 +17,12 @@ if TYPE_CHECKING:
     from SlicerPrepAblation.io.dicom.headers import Instance
     from SlicerPrepAblation.io.dicom.series import Series
 
-_DATE_HEADING = r"(visit|study|scan|exam|mri?|acquisition)?[ _-]?date"
-# The DICOM identity of a header with no ID, name or birth date.
-_NOBODY = digest(["", "", ""])
-
 
 def visit_record(case: Case, reference: Source) -> VisitRecord:
     """Record a case's visit from its cohort table, or else from the DICOM header of its `reference` scan."""
     header = cast("Series", reference).first if reference.visit else None
     patient = _patient(case, header)
-    dates = [cell for heading, cell in case.columns.items() if re.fullmatch(_DATE_HEADING, heading, re.IGNORECASE)]
-    dates += [header.visit.date] if header else []
+    dates = [case.columns.get("date", ""), date_cell(case.columns), header.visit.date if header else ""]
     return VisitRecord(
         # Unlike a card's, this salt is the same everywhere, or results in different folders could not be joined.
         patient=pseudonyms([patient], seed="visit")[0] if patient else None,
@@ -43,7 +39,7 @@ def _patient(case: Case, header: "Instance | None") -> str | None:
     # Finding cases fills the column with the header's ID, or with a digest if that can't be shown.
     if stated not in ("", spelling_key(header.patient_id), spelling_key(f"patient-{identity[:8]}")):
         return stated
-    return None if identity == _NOBODY else identity
+    return None if identity == NOBODY else identity
 
 
 def _date(text: str) -> datetime.date | None:

@@ -23,7 +23,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.storage.atomic import flush_all, rename, scratch_folder
 from SlicerPrepAblation.storage.digests import digest, has_digest
-from SlicerPrepAblation.storage.file_names import LOCK, RESULTS_MARKER, folder_name
+from SlicerPrepAblation.storage.file_names import COMPARISON_FILES, LOCK, RESULTS_MARKER, folder_name
 from SlicerPrepAblation.storage.output_folder import check_folder, files_in
 from SlicerPrepAblation.storage.schema import read_stored
 
@@ -105,7 +105,8 @@ class CaseFolders(Generic[Record]):
             written = present[self.record_name].stat().st_mtime
             return Contents(record, [], [name for name, path in present.items() if path.stat().st_mtime > written], [])
         ours = (record and record.files) or {}
-        added = {name.partition("/")[0] for name in present.keys() - ours.keys() - {record and self.record_name}}
+        not_added = {*ours, record and self.record_name, *(COMPARISON_FILES if record else ())}
+        added = {name.partition("/")[0] for name in present.keys() - not_added}
         changed = [name for name in ours if not has_digest(folder / name, ours[name])]
         lost = [name for name in changed if self._is_lost(folder / name)]
         return Contents(record, sorted(added), [name for name in changed if name not in lost], lost)

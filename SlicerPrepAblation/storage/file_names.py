@@ -26,6 +26,14 @@ LOCK = ".lock"
 # The drafts, locks and replaced cases of an output that has a folder for each case.
 RESULTS_MARKER = ".prepablation"
 
+FOLLOW_UP = "follow.json"
+DECISIONS = "decisions"
+CHANGE_MAP = "change.nii.gz"
+CHANGE_NUMBERS = "changes.nii.gz"
+CHANGE_SCANS = ("change_before.nrrd", "change_after.nrrd", "change_difference.nrrd")
+# What `follow` adds to the result of a later visit. It is out of date once that result is replaced.
+COMPARISON_FILES = (CHANGE_MAP, CHANGE_NUMBERS, *CHANGE_SCANS)
+
 PREPROCESSING = "preprocessing.json"
 FUSION = "fusion.json"
 RECIPE = "recipe.json"

@@ -12,10 +12,10 @@ from SlicerPrepAblation.preprocessing.brain_extraction import GRAPH_FILE
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 
 
-def save_weights(network: BrainNet) -> None:
+def save_weights(network: torch.nn.Module, path: Path = WEIGHTS) -> None:
     """Store the weights, with the filters in half precision."""
     weights = network.state_dict().items()
-    save_file({name: (one.half() if one.ndim > 1 else one).contiguous() for name, one in weights}, WEIGHTS)
+    save_file({name: (one.half() if one.ndim > 1 else one).contiguous() for name, one in weights}, path)
 
 
 def stored_network() -> BrainNet:

@@ -1,12 +1,16 @@
 """File names and folders of the Brain Imaging Data Structure."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.sequences import Sequence, sequence_called
 from SlicerPrepAblation.datasets.layouts.names import MaskCertainty, ParsedName, is_word
 from SlicerPrepAblation.datasets.layouts.sidecars import protocol_in, sidecar_of
+from SlicerPrepAblation.datasets.patients import NO_VALUE
 from SlicerPrepAblation.io.descriptions import described_contrast, described_kind, describes_water_image
+from SlicerPrepAblation.io.tables import read_table
 from SlicerPrepAblation.io.volumes import image_stem
 
 DESCRIPTION = "dataset_description.json"
@@ -23,6 +27,25 @@ def is_wanted(parts: tuple[str, ...]) -> bool:
         parsed = _NAME.fullmatch(image_stem(Path(parts[-1])) or "")
         return bool(parsed and parsed[3] in _MASK_SUFFIXES and is_word(parts[1], _DRAWN_BY_HAND))
     return parts[0].startswith("sub-") and "anat" in parts
+
+
+def acquisition_time(image: Path) -> str:
+    """Return when an image was taken, as its subject's table of sessions or scans or its sidecar says, or nothing."""
+    stem = image_stem(image) or ""
+    if (name := _NAME.fullmatch(stem)) and len(image.parents) > 2:
+        subject, _, session = name[1].partition("_")
+        tables = {
+            image.parents[2] / f"{subject}_sessions.tsv": ("session_id", session),
+            image.parents[1] / f"{name[1]}_scans.tsv": ("filename", f"{image.parent.name}/{image.name}"),
+        }
+        for table, (key, value) in tables.items():
+            with suppress(InputError):  # A table with one column has no times.
+                for row in read_table(table, str, key).values() if table.is_file() else ():
+                    if row[key] == value and row.get("acq_time", "").casefold() not in NO_VALUE:
+                        return row["acq_time"]
+    with suppress(InputError):  # Outside BIDS, a JSON file need not be a sidecar.
+        return str(sidecar_of(image).get("AcquisitionDateTime") or "") if stem else ""
+    return ""
 
 
 def read_name(path: Path) -> ParsedName | None:

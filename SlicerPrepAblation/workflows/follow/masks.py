@@ -1,0 +1,92 @@
+"""The mask that stands for a visit: its newest correction, wherever that was saved, or else the automatic one."""
+
+import datetime
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.io.mask_formats.stamps import signatures_match
+from SlicerPrepAblation.preprocessing.visit_pair import VisitScans
+from SlicerPrepAblation.results.files import aligned_scans, read_result, stored_mask
+from SlicerPrepAblation.results.measured import read_measured, stored_brain
+from SlicerPrepAblation.results.record import Result
+from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.workflows.correct import save_correction
+
+# Corrections by their folders.
+Corrections = dict[Path, Result]
+_BELOW = ("", "*/", "*/*/")
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A visit's mask in use with its record, and the `automatic` mask if the one in use is a correction."""
+
+    case_folder: Path
+    folder: Path
+    result: Result
+    mask: Mask
+    automatic: Mask | None
+
+    @classmethod
+    def read(cls, case_folder: Path, folder: Path) -> "Visit":
+        """Read the mask in `folder`, which is the case's own folder or that of one of its corrections."""
+        automatic = None if folder == case_folder else stored_mask(case_folder, read_result(case_folder))
+        return cls(case_folder, folder, *read_measured(folder), automatic)
+
+    def scans(self) -> VisitScans:
+        """Read the aligned scans and the brain mask in the case's folder."""
+        with about(self.result.case):
+            images = dict(aligned_scans(self.case_folder, self.result))
+            if images.keys() != self.result.inputs.keys():
+                raise InputError("its result has no aligned scans. Follow the patient into another --output.")
+            return VisitScans(images, stored_brain(self.case_folder))
+
+
+def corrections_in(places: Iterable[Path], below: Collection[str] = _BELOW) -> Corrections:
+    """Read the records of the corrections of the cases that are, or lie up to two levels below, any of the folders."""
+    found: Corrections = {}
+    for place in places:
+        for level in below:
+            for path in sorted(place.glob(f"{level}{file_names.CORRECTIONS}/*/{file_names.RESULT}")):
+                if path.parent.name.isdecimal():
+                    with about(f"The correction in {path.parent}"):
+                        found[path.parent] = read_result(path.parent)
+    return found
+
+
+def folder_in_use(case_folder: Path, elsewhere: Corrections, other_cases: Collection[str]) -> Path:
+    """Return the folder of a case's newest correction, or else its own. One from `elsewhere` is copied in first.
+
+    That must have been made on the same scan and with the same segments, and not as one of the `other_cases`.
+    """
+    result, own = read_result(case_folder), corrections_in([case_folder], [""])
+    latest = max(own, key=lambda folder: int(folder.name), default=case_folder)
+    fitting = [f for f, other in elsewhere.items() if other.case not in other_cases and _corrects(other, result)]
+    if not (newest := max(fitting, key=lambda folder: (_time(elsewhere[folder]), folder.name), default=None)):
+        return latest
+    if own:
+        mask, present = stored_mask(newest, elsewhere[newest]), stored_mask(latest, own[latest])
+        if _time(own[latest]) > _time(elsewhere[newest]) or np.array_equal(
+            mask.on(present.grid).labels, present.labels
+        ):
+            return latest
+    return save_correction(case_folder, newest / file_names.SEGMENTATION, mask_only=True)[0]
+
+
+def _corrects(correction: Result, result: Result) -> bool:
+    """Tell whether a correction was made on the scan that a result's mask lies on, and has that mask's segments."""
+    theirs, ours = correction.inputs[correction.mask_grid], result.inputs[result.mask_grid]
+    with suppress(ValueError):  # A record of release 0.1.0 has no signature.
+        if signatures_match(theirs.signature, ours.signature):
+            return correction.scheme.includes(result.scheme)
+    return theirs.fingerprint == ours.fingerprint and correction.scheme.includes(result.scheme)
+
+
+def _time(result: Result) -> datetime.datetime:
+    return datetime.datetime.fromisoformat(result.created)
