@@ -25,13 +25,15 @@ LOBES = (
 )
 GREY, WHITE, FLUID = range(3)
 
-# A head whose header turns it back to front reaches an agreement of 0.37, but with a misfit of 0.17 or more.
-# A large tumour lowers the agreement, and poor skull stripping raises the misfit.
-GOOD_AGREEMENT, MIN_AGREEMENT, MAX_MISFIT = 0.45, 0.2, 0.165
+# A large tumour lowers the agreement, and poor skull stripping raises the misfit. A head whose header has it upside
+# down or on its side stays past one of the first two limits.
+MIN_AGREEMENT, MAX_MISFIT = 0.2, 0.225
+# One that is back to front does not. So a fit that is short of both of these must beat the reversed atlas's.
+GOOD_AGREEMENT, GOOD_MISFIT, MIN_LEAD = 0.55, 0.14, 0.1
 MAX_STRETCH = 1.45
 MAX_TURN_DEGREES = 60
 _SCAN_MM = 3.0
-# The pitch and yaw from which a search starts. Each is tried only if those before it gave no clear fit.
+# The pitch and yaw from which a search starts. Each is tried only if those before it gave no fit.
 _STARTS_DEGREES = ((0, 0), (-25, 0), (25, 0), (0, -30), (0, 30))
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -46,11 +48,6 @@ class AtlasFit(Schema):
     matrix: tuple[tuple[float, ...], ...]
     agreement: float
     misfit: float
-
-    @property
-    def is_clear(self) -> bool:
-        """Whether it is better than what a head in a wrong pose reaches."""
-        return self.agreement >= (MIN_AGREEMENT if self.misfit <= MAX_MISFIT else GOOD_AGREEMENT)
 
     def to_atlas(self, positions_mm: np.ndarray) -> np.ndarray:
         """Where the patient's positions [n, 3] lie in the atlas."""
@@ -116,7 +113,11 @@ def fit_atlas(scans: list[sitk.Image], brain: sitk.Image, lesions: Mask) -> Atla
     """Fit the atlas to aligned scans, leaving the lesions out. If it doesn't clearly fit, there is no result."""
     search = _Search(scans, brain, lesions)
     fits = (search.fit_from(pitch, yaw) for pitch, yaw in _STARTS_DEGREES)
-    return next((fit for fit in fits if fit and fit.is_clear), None)
+    fit = next((fit for fit in fits if fit and fit.agreement >= MIN_AGREEMENT and fit.misfit <= MAX_MISFIT), None)
+    if fit is None or fit.agreement >= GOOD_AGREEMENT or fit.misfit <= GOOD_MISFIT:
+        return fit
+    rival = search.fit_from(0, 180)
+    return fit if rival and fit.agreement >= rival.agreement + MIN_LEAD and fit.misfit < rival.misfit else None
 
 
 class _Search:
@@ -140,7 +141,7 @@ class _Search:
         self.brain_points_mm = grid.positions_mm(np.argwhere(inside)[:, ::-1])
 
     def fit_from(self, pitch_degrees: float, yaw_degrees: float) -> AtlasFit | None:
-        """Search from one pose of the head. There is no result if it ends in a shape or pose that no head has."""
+        """Search from one pose of the head. There is no result if it ends in a shape that no head has, or turns far away."""
         if len(self.brain_points_mm) < 1000:
             return None
         coarse, fine = _levels()
@@ -160,7 +161,7 @@ class _Search:
                 matrix = matrix @ change
                 if np.abs(_moved(level.points_mm[::20], change) - level.points_mm[::20]).max() < enough_mm:
                     break
-        if not _is_plausible(_LPS_TO_RAS[:3, :3] @ matrix[:3, :3]):
+        if not _is_plausible((_LPS_TO_RAS if abs(yaw_degrees) <= 90 else np.eye(4))[:3, :3] @ matrix[:3, :3]):
             return None
         rows = np.linalg.inv(matrix)[:3].round(5).tolist()
         used, values = self._seen(matrix, fine)

@@ -34,9 +34,9 @@ class Diameters(Schema):
 
 
 class EnhancingPart(Schema):
-    """One of RANO's lesions: the enhancing tumour of one connected tumour core.
+    """One of RANO's lesions: a connected piece of enhancing tumour.
 
-    Its calipers end in enhancing tumour. They may cross necrosis, but no cavity, oedema or normal tissue.
+    Its calipers end in it. They may cross the rest of the tumour core, but no cavity, oedema or normal tissue.
     """
 
     volume_ml: float
@@ -141,6 +141,7 @@ def _lesions(
         corners = grid.positions_mm(_corners(inside))
         largest_mm = round(float(np.linalg.norm(_longest_line(corners))), 1)
         enhances = mask.scheme.includes(GLIOMA) and ET in own
+        place = anatomy.place_of(inside, grid, with_zone=mask.scheme.lists_lesions) if anatomy else None
         lesions.append(
             Lesion(
                 volume_ml=_volume_ml(inside, grid),
@@ -151,25 +152,30 @@ def _lesions(
                 calipers=calipers_of(inside, grid, slices=_WIDEST_SLICES)
                 if round(largest_mm) >= MEASURABLE_MM
                 else None,
-                enhancing=_enhancing_parts(own[ET], own[TC], grid, anatomy) if enhances else (),
-                place=anatomy.place_of(inside, grid, with_zone=mask.scheme.lists_lesions) if anatomy else None,
+                enhancing=_enhancing_parts(own[ET], own[TC], grid, anatomy, place) if enhances else (),
+                place=place,
             )
         )
     return tuple(lesions)
 
 
 def _enhancing_parts(
-    enhancing: np.ndarray, core: np.ndarray, grid: Grid, anatomy: Anatomy | None
+    enhancing: np.ndarray, core: np.ndarray, grid: Grid, anatomy: Anatomy | None, whole: Place | None
 ) -> tuple[EnhancingPart, ...]:
     if not enhancing.any():
         return ()
-    around = bounding_box(core)
-    parts, cores, enhancing, grid = [], connected_components(core[around])[0], enhancing[around], grid.cropped(around)
-    for number, box in enumerate(ndimage.find_objects(cores), 1):
-        within, own_grid = cores[box] == number, grid.cropped(box)
-        if (volume_ml := _volume_ml(inside := enhancing[box] & within, grid)) >= MIN_ENHANCING_PART_ML:
+    around = bounding_box(enhancing)
+    (numbered, sizes), core, grid, parts = (
+        connected_components(enhancing[around]),
+        core[around],
+        grid.cropped(around),
+        [],
+    )
+    for number, box in enumerate(ndimage.find_objects(numbered), 1):
+        if (volume_ml := round(int(sizes[number]) * grid.voxel_ml, 4)) >= MIN_ENHANCING_PART_ML:
+            inside, within, own_grid = numbered[box] == number, core[box], grid.cropped(box)
             centre, calipers = _centre_ras_mm(inside, own_grid), calipers_of(inside, own_grid, within)
-            place = anatomy.place_of(inside, own_grid) if anatomy else None
+            place = anatomy.place_of(inside, own_grid, part_of=whole) if anatomy and whole else None
             parts.append(EnhancingPart(volume_ml=volume_ml, centre_ras_mm=centre, calipers=calipers, place=place))
     return tuple(sorted(parts, key=lambda part: -part.calipers.product_mm2))
 

@@ -20,6 +20,9 @@ MIDLINE_MM = 4
 # It crosses the midline if this share of it, or this volume, lies farther than that on each side.
 CROSSING_SHARE, CROSSING_ML = 0.1, 1.0
 BILATERAL_SHARE = 1 / 3
+TENTORIUM_SHARE = 0.3
+# A mass may push the midline this far.
+SHIFT_MM = 20
 # A lobe is named if it holds this share of a lesion, or this volume.
 LOBE_SHARE, LOBE_ML = 0.15, 15.0
 # A lesion touches what lies this near. Its own faint rim resembles grey matter, so cortex is looked for past that.
@@ -66,19 +69,34 @@ class Anatomy:
     def _tissues(self) -> Tissues | None:
         return Tissues(scans, self.fit, self._lesions) if (scans := self._read_scans()) else None
 
-    def place_of(self, inside: np.ndarray, grid: Grid, *, with_zone: bool = False) -> Place | None:
-        """Place the voxels of a non-empty mask. One that lies outside the brain has no place."""
+    def place_of(
+        self, inside: np.ndarray, grid: Grid, *, with_zone: bool = False, part_of: Place | None = None
+    ) -> Place | None:
+        """Place the voxels of a non-empty mask. One that lies outside the brain has no place.
+
+        A mass pushes brain past the atlas's midline and tentorium. So a small share beyond the tentorium is not named,
+        and a piece that is `part_of` a larger lesion has no place if it lies only just beyond either.
+        """
         inside, grid = inside[box := bounding_box(inside)], grid.cropped(box)
         volume_ml = np.count_nonzero(inside) * grid.voxel_ml
         points = self.fit.to_atlas(grid.positions_mm(_some_of(inside)[:, ::-1]))
         if looked_up("tissues", points).any(axis=0).mean() < MIN_SHARE_IN_BRAIN:
             return None
         shares = np.bincount(looked_up("lobes", points), minlength=len(LOBES)) / len(points)
-        named = [at for at in np.argsort(-shares) if shares[at] >= min(LOBE_SHARE, LOBE_ML / volume_ml, shares.max())]
+        below = shares[_INFRATENTORIAL].sum()
+        if part_of:
+            levels = {LOBES.index(lobe) in _INFRATENTORIAL for lobe in part_of.lobes}
+        else:
+            levels = {is_below for is_below, share in ((True, below), (False, 1 - below)) if share >= TENTORIUM_SHARE}
+        least = min(LOBE_SHARE, LOBE_ML / volume_ml, shares.max())
+        named = [at for at in np.argsort(-shares) if shares[at] >= least and (at in _INFRATENTORIAL) in levels]
         side, crosses = _side(points[:, 0], volume_ml)
+        is_pushed_over = part_of and {side, part_of.side} == {"left", "right"} and abs(points[:, 0].mean()) < SHIFT_MM
+        if is_pushed_over or not named:
+            return None
         zone: Zone | None = None
         if with_zone:
-            zone = "infratentorial" if shares[_INFRATENTORIAL].sum() > 0.5 else self._zone(inside, grid)
+            zone = "infratentorial" if below > 0.5 else self._zone(inside, grid)
         return Place(side=side, lobes=tuple(LOBES[at] for at in named), crosses_midline=crosses, zone=zone)
 
     def _zone(self, inside: np.ndarray, grid: Grid) -> Zone | None:

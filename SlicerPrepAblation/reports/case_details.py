@@ -60,8 +60,8 @@ def _methods(result: Result) -> Iterator[str]:
     if any(lesion.enhancing for lesion in lesions):
         yield (
             "RANO diameters are from the slice where their product is largest. A lesion is measurable if "
-            "both reach 10 mm. They end in enhancing tumour and may cross necrosis, so a cyst that is labelled as "
-            "necrosis is not left out."
+            "both reach 10 mm. They end in one piece of enhancing tumour and may cross necrosis, so a cyst that "
+            "is labelled as necrosis is not left out."
         )
     if result.atlas:
         yield (

@@ -177,7 +177,8 @@ def _lesion_table(result: Result, lesions: dict[int, Lesion]) -> Iterator[Block]
             *[_place(place, is_whole=is_short)] * has_places,
             *[(place and place.zone) or _NONE] * has_zones,
         ]
-        row += [millilitres(lesion.volume_ml, lesion.is_lower_bound, 2), f"{at_least}{lesion.largest_mm:.0f}"]
+        longest = f"{at_least}{lesion.largest_mm:.0f}" if lesion.largest_mm else _NONE
+        row += [millilitres(lesion.volume_ml, lesion.is_lower_bound, 2), longest]
         rows.append(row + [f"{at_least}{lesion.calipers}" if lesion.calipers else _NONE] * is_short)
     noun = findings.noun_of(result).capitalize()
     header = [noun if is_short else "No.", *["Place"] * has_places, *["Zone"] * has_zones]

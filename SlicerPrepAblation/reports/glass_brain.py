@@ -13,6 +13,8 @@ from SlicerPrepAblation.reports.pictures import SliceRenderer
 from SlicerPrepAblation.reports.slices import PIXELS, Canvas, Picture
 
 _CELLS, _BRAIN_CELLS = 192, 64
+# With more lesions than this, each is numbered in only one of the views.
+_UNCROWDED = 30
 _OUTER_OPACITY = 0.45
 _LIGHT = np.array([-0.35, -0.45, 0.82])
 # For each plane: where the viewer stands, and how a [k, j, i] array in LPS order becomes [depth, row, column].
@@ -35,7 +37,7 @@ def glass_views(renderer: SliceRenderer, mask: Mask, numbered: sitk.Image, names
     points = {int(value): Grid.of(numbered).positions_mm(_central(kji)) for value, kji in voxels.items()}
 
     pictures = []
-    for plane, (whence, turned) in _VIEWS.items():
+    for turn, (plane, (whence, turned)) in enumerate(_VIEWS.items()):
         grid = renderer.slice(plane, renderer.centre_mm)
         canvas = Canvas(grid, _glass(turned(brain)), (0, 1))
         corners, half = grid.indices(cube.cropped(box).corners_mm())[:, :2], (PIXELS // _CELLS) / 2
@@ -52,7 +54,8 @@ def glass_views(renderer: SliceRenderer, mask: Mask, numbered: sitk.Image, names
             nearest = nearest if is_outer else np.where(cover > 0.5, np.minimum(nearest, depth), nearest)
         canvas.cover(canvas.pixels[..., 0] != canvas.pixels[..., 2])
         for value, point in points.items():
-            canvas.label(names[value], point)
+            if len(points) <= _UNCROWDED or (value - 1) % len(_VIEWS) == turn:
+                canvas.label(names[value], point)
         pictures.append(canvas.picture(f"3D, {whence}", plane))
     return pictures
 

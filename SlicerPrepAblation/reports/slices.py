@@ -109,7 +109,7 @@ class Canvas:
             for line in ((start, end), (start - tick, start + tick), (end - tick, end + tick)):
                 draw.line(np.round(line).ravel().tolist(), CALIPER_COLOUR, _LINE_PIXELS)
         size = round(
-            image.width * _LABEL_SHARE * (0.6 if len(self._labels) > 40 else 0.8 if len(self._labels) > 15 else 1)
+            image.width * _LABEL_SHARE * (0.6 if len(self._labels) > 30 else 0.8 if len(self._labels) > 15 else 1)
         )
         for text, at in self._labels:
             letters, halo = _lettering(text, size)

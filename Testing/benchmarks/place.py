@@ -4,6 +4,7 @@
 are the 78 glioma patients at 2 mm unless others are named. Each case has its experts' mask.
 """
 
+import itertools
 import sys
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -119,6 +120,7 @@ def ms_table():
 
 
 def tumour_table(cohorts):
+    wrong_poses = itertools.cycle([(0, 180, 0), (0, 0, 90), (90, 0, 0), (0, 90, 0), (180, 0, 0)])
     counts = defaultdict(Counter)
     for case in (case for cohort in cohorts for case in find_cases(cohort)):
         previews, brain = stripped(case)
@@ -129,6 +131,7 @@ def tumour_table(cohorts):
             "as it is": None,
             "mirrored and tilted": MIRROR @ turn(-20, 10, 15),
             "header back to front (should get no place)": turn(0, 0, 180),
+            "header upside down or on its side (likewise)": turn(*next(wrong_poses)),
         }.items():
             (place,) = places(*copy_of(previews, brain, largest, linear)).values()
             counts[name].update({"tumours": 1, "no place": place is None})

@@ -83,6 +83,15 @@ def test_each_lesion_and_each_enhancing_part_is_measured_for_itself():
     assert np.bincount(numbered_lesions(mask).ravel())[1:].tolist() == [round(one.volume_ml * 1000) for one in lesions]
 
 
+def test_specks_in_a_core_that_does_not_enhance_are_not_measured_as_one_lesion():
+    grid, x, y, z = space()
+    specks = (np.abs(np.abs(x) - 12) < 2) & (np.abs(np.abs(y) - 12) < 2) & (np.abs(z) < 2)
+    (lesion,) = measure(
+        Mask(np.select([specks, x**2 + y**2 + z**2 < 900], [3, 1]).astype(np.uint8), grid, GLIOMA)
+    ).lesions
+    assert [part.calipers.is_measurable for part in lesion.enhancing] == [False] * 4
+
+
 def test_without_a_t1ce_nothing_is_said_of_enhancement():
     grid, x, y, z = space((2, 2, 2))
     (lesion,) = measure(Mask(np.uint8(x**2 + y**2 + z**2 < 400), grid, GLIOMA), [Sequence.FLAIR]).lesions

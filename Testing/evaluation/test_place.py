@@ -11,6 +11,7 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.evaluation import atlas
+from SlicerPrepAblation.evaluation.place import Place
 
 # MNI coordinates that lie well inside known structures.
 LANDMARKS = {
@@ -78,6 +79,15 @@ def test_a_few_slices_get_no_place(with_landmarks, slices):
 def test_a_tumour_crosses_the_midline_only_if_it_reaches_well_past_it(centre, side, crosses):
     (place,) = places(*copy_of(*head([ball((centre, 36, 22), 22)]), turn(10, 10, 20))).values()
     assert (place.side, place.lobes[0], place.crosses_midline) == (side, "frontal", crosses)
+
+
+def test_a_piece_of_a_mass_is_not_placed_beyond_the_midline_or_tentorium_that_it_may_have_pushed():
+    pieces = [(-30, -30, -12), (-10, -30, -14), (10, 30, 30), (34, 30, 20)]
+    anatomy, numbered = copy_of(*head([ball(centre, 3) for centre in pieces]))
+    whole = Place(side="left", lobes=("temporal", "frontal"), crosses_midline=True)
+    voxels = sitk.GetArrayViewFromImage(numbered)
+    found = [anatomy.place_of(voxels == number, Grid.of(numbered), part_of=whole) for number in (1, 2, 3, 4)]
+    assert [place and str(place) for place in found] == ["left temporal", None, None, "right frontal"]
 
 
 def test_a_lesion_outside_the_brain_has_no_place():
