@@ -103,7 +103,7 @@ def _levels() -> tuple[_Level, ...]:
             tissues = tissues.take(range(first, tissues.shape[axis], step), axis)
         xyz = np.argwhere(tissues.sum(axis=0) > 0.1)
         xyz = xyz[xyz.sum(axis=1) % 2 == 0]
-        gradients = np.stack([one[:, *xyz.T].T for one in np.gradient(tissues, mm, axis=(1, 2, 3))], axis=1)
+        gradients = np.array(np.gradient(tissues, mm, axis=(1, 2, 3)))[..., *xyz.T].transpose(2, 0, 1)
         points = xyz * mm + first * SPACING_MM + np.array(ORIGIN_MM, float)
         levels.append(_Level(blur_mm, points, tissues[:, *xyz.T].T, gradients))
     return tuple(levels)

@@ -13,7 +13,7 @@ def technical_details(result: Result, pictures: Pictures, warnings: list[str]) -
     if pictures.alignment:
         note = f"The orange edges of the {result.mask_grid.name} should follow the anatomy of each other sequence."
         yield from (Heading("Alignment", note), Gallery(pictures.alignment, 6))
-    scans = [Heading("Scans"), _scans(result)]
+    scans: list[Block] = [Heading("Scans"), _scans(result)]
     if pictures.stripping and (found := _findings(result, "strip")):
         supplied = ", as supplied" * bool(found["already_stripped"] or found.get("given"))
         heading = Heading("Brain mask", f"{found['brain_ml']:.0f} mL{supplied}. Only this is segmented.")

@@ -113,7 +113,7 @@ class _Artist:
 
     def montage(self) -> list[Picture]:
         """Draw slices from one end of the mask to the other, or through the whole brain if the mask is empty."""
-        pictures = []
+        pictures: list[Picture] = []
         for through_mm in self._montage_positions():
             canvas = self.renderer.canvas(self.main, self.renderer.slice(self.plane, through_mm, MONTAGE_PIXELS))
             pictures.append(self._marked(canvas).picture("" if pictures else self.main.name, self.plane))

@@ -32,12 +32,14 @@ from SlicerPrepAblation.reports.document import (
     Title,
 )
 from SlicerPrepAblation.reports.findings import millilitres
+from SlicerPrepAblation.reports.slices import Colour
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.warnings import ranked_warnings
 
 MAX_NAME_LENGTH, MAX_COMMENT_LENGTH, MAX_COMMENT_LINES = 200, 1000, 12
 LISTED_ENHANCING_PARTS = 6
 RANO_TARGETS = 3
+NO_SLICES = "This result has kept no scans, so no slices are shown. Run report or export with --series to add them."
 # A table of more lesions than this follows the pictures, in narrow columns.
 _SHORT_TABLE = 6
 _NONE = "\N{EN DASH}"
@@ -139,7 +141,7 @@ def _origin(result: Result, mask: Mask) -> str:
 def _volumes(result: Result, mask: Mask) -> Iterator[Block]:
     """The volume of each region and segment, with the key to the colours, and the counts of listed lesions."""
     is_bound, scheme = bool(result.lower_bounds), result.scheme
-    colours = {(segment.key,): segment.colour for segment in scheme.segments}
+    colours: dict[tuple, Colour] = {(segment.key,): segment.colour for segment in scheme.segments}
     is_simple = [(one.name, one.segments) for one in scheme.regions] == [
         (one.name, (one.key,)) for one in scheme.segments
     ]
@@ -159,7 +161,10 @@ def _volumes(result: Result, mask: Mask) -> Iterator[Block]:
             segments.append([Cell(name, colour=one.colour), Cell(millilitres(volume_ml, is_bound))])
         tables.append(Table(("Segment", "Volume, mL"), segments, "lr"))
     if scheme.lists_lesions and any((counts := findings.counted_by_zone(result))[zone] for zone in findings.ZONES):
-        row = [f"Lesions ≥ {findings.COUNTED_MM} mm", *(Cell(str(counts[zone]), True) for zone in findings.ZONES)]
+        row: list[str | Cell] = [
+            f"Lesions ≥ {findings.COUNTED_MM} mm",
+            *(Cell(str(counts[zone]), True) for zone in findings.ZONES),
+        ]
         tables.append(Table(("", *(zone.capitalize() for zone in findings.ZONES)), [row], "lrrrr"))
     yield Columns([[table] for table in tables], [len(table.header) for table in tables])
 
@@ -200,7 +205,7 @@ def _rano_table(result: Result, lesions: dict[int, Lesion]) -> Iterator[Block]:
     if not (parts := findings.enhancing_parts(lesions)):
         return
     at_least = "≥ " * bool(result.lower_bounds)
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             *(name, _place(part.place), millilitres(part.volume_ml, bool(at_least), 2)),
             Cell(f"{at_least}{part.calipers}", part.calipers.is_measurable),
@@ -222,6 +227,6 @@ def _pictures(pictures: Pictures) -> Iterator[Block]:
     elif pictures.montage:
         yield Gallery(pictures.montage, 5)
     else:
-        yield Paragraph("This result has kept no scans, so no slices are shown. Add --series to give the scan.")
+        yield Paragraph(NO_SLICES)
     if pictures.solid:
         yield Gallery(pictures.solid, 3 if len(pictures.lesions) <= 8 else 4)

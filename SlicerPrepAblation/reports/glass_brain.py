@@ -76,7 +76,7 @@ def _central(kji: tuple[np.ndarray, ...]) -> np.ndarray:
 
 def _surface(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where a solid is seen along the first axis, how far away it is there, and how brightly it is lit."""
-    cover = inside.any(axis=0).astype(np.float32)
+    cover = np.asarray(inside.any(axis=0), np.float32)
     depth = np.where(cover, inside.argmax(axis=0), 0).astype(np.float32)
     smooth = ndimage.gaussian_filter(depth, 1.3) / ndimage.gaussian_filter(cover, 1.3).clip(1e-3)
     rounded = smooth - 5 * ndimage.gaussian_filter(cover, 1.3)

@@ -102,7 +102,7 @@ def _grid(rows: list[list], widths: Sequence[float], *styles: tuple, padding: fl
     """Arrange flowables in a table that has no padding, but for `padding` above and below each cell."""
     everywhere = (0, 0), (-1, -1)
     paddings = {"LEFT": 0, "RIGHT": 0, "TOP": padding, "BOTTOM": padding}
-    plain = [("VALIGN", *everywhere, "TOP"), ("FONT", *everywhere, _REGULAR, 1)]
+    plain: list[tuple] = [("VALIGN", *everywhere, "TOP"), ("FONT", *everywhere, _REGULAR, 1)]
     plain += [(f"{side}PADDING", *everywhere, points) for side, points in paddings.items()]
     return platypus.Table(rows, widths, style=[*plain, *styles], hAlign="LEFT")
 

@@ -1,17 +1,20 @@
 """The warnings that several parts of a result give, and the order in which a reader should meet them all."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, Region
 from SlicerPrepAblation.core.sequences import Sequence, listed
-from SlicerPrepAblation.results.record import Result
+
+if TYPE_CHECKING:  # Slicer's own process imports this file, and has no pydantic.
+    from SlicerPrepAblation.results.record import Result
 
 REVIEW = "Marked for review: "
 NO_SEG = "No DICOM SEG was written"
 LOWER_BOUNDS = "Volumes and diameters are only lower bounds: the lesion may go on where the scans end or are blank."
 _WITHOUT = "It was segmented without "
+_UNSEEN = "Without a "
 _WEAK = ("With only these sequences", f"{REVIEW}with only these sequences")
 
 
@@ -31,15 +34,20 @@ def unseen_warning(region: Region) -> str:
     """Say that a region can't be assessed without the sequence that it needs."""
     assert region.needs
     core = " The core is uncertain, and has one label." if region in GLIOMA.regions else ""
-    return f"Without a {region.needs.name}, {region.name.lower()} is {NOT_ASSESSABLE}.{core}"
+    return f"{_UNSEEN}{region.needs.name}, {region.name.lower()} is {NOT_ASSESSABLE}.{core}"
 
 
-def ranked_warnings(result: Result) -> Ranked:
+def ranked_warnings(result: "Result") -> Ranked:
+    """Rank all the warnings of a result."""
+    return ranked(result.warnings)
+
+
+def ranked(warnings: Iterable[str]) -> Ranked:
     """Give each warning once. All that follows from missing sequences becomes one warning.
 
     Records hold warnings as text, so they are known here by the openings that they were written with.
     """
-    left = list(dict.fromkeys(result.warnings))
+    left = list(dict.fromkeys(warnings))
 
     def take(*openings: str) -> list[str]:
         taken = [warning for warning in left if warning.startswith(openings)]
@@ -47,7 +55,7 @@ def ranked_warnings(result: Result) -> Ranked:
         return [(text := warning.removeprefix(REVIEW))[:1].upper() + text[1:] for warning in taken]
 
     technical, missing, weak = take(NO_SEG), take(_WITHOUT), take(*_WEAK)
-    unseen = take(*(unseen_warning(region) for region in result.scheme.regions if region.needs))
+    unseen = take(_UNSEEN)
     # Sentences that several of these warnings share, such as what to do about them, are kept where they last occur.
     sentences = [sentence.rstrip(".") for warning in (*missing, *unseen, *weak) for sentence in warning.split(". ")]
     merged = [". ".join(reversed(dict.fromkeys(reversed(sentences)))) + "."] if sentences else []

@@ -10,7 +10,7 @@ from SlicerPrepAblation.io.mask_formats.stamps import Stamp
 from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.reports.case_pictures import Pictures, draw_pictures
-from SlicerPrepAblation.reports.case_report import Identity, Reading, case_report
+from SlicerPrepAblation.reports.case_report import NO_SLICES, Identity, Reading, case_report
 from SlicerPrepAblation.reports.document import Document
 from SlicerPrepAblation.reports.findings import by_number
 from SlicerPrepAblation.results.files import check_not_replaced, read_result, stored_mask
@@ -20,6 +20,7 @@ from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.source_series import NamedSeries, check_not_moved
 from SlicerPrepAblation.results.warnings import NO_SEG
 from SlicerPrepAblation.storage import file_names
+from SlicerPrepAblation.storage.digests import has_digest
 from SlicerPrepAblation.storage.output_folder import adding_to, digests_in
 from SlicerPrepAblation.storage.schema import write_stored
 
@@ -62,9 +63,10 @@ def add_documents(folder: Path, find_series: FindSeries | None) -> Completed:
                 )
                 others = (warning for warning in result.mask_warnings if not warning.startswith(NO_SEG))
                 result = result.model_copy(update={"mask_warnings": (*others, *failures)})
-        if lacks_report:
-            measured = with_lesions(folder, result, mask, series)
-            write_report_from_saved_scans(measured, mask, draft, case_folder_of(folder, result), series)
+        case, report = case_folder_of(folder, result), folder / file_names.REPORT
+        # A report of ours that had to do without slices gets them from the series.
+        if lacks_report or (series and has_digest(report, result.files.get(report.name)) and _lacks_slices(report)):
+            write_report_from_saved_scans(with_lesions(folder, result, mask, series), mask, draft, case, series)
         if new := digests_in(draft):
             check_not_replaced(folder, result)
             result = result.model_copy(update={"files": result.files | new})
@@ -72,18 +74,20 @@ def add_documents(folder: Path, find_series: FindSeries | None) -> Completed:
     return Completed(list(new), result, failures)
 
 
-def write_dicom_seg(mask: Mask, stamp: Stamp, folder: Path, series: Source, corrected: int) -> list[str]:
+def _lacks_slices(report: Path) -> bool:
+    return NO_SLICES in report.read_text(encoding="utf-8")
+
+
+def write_dicom_seg(mask: Mask, stamp: Stamp, folder: Path, series: Source, correction: int) -> list[str]:
     """Write a mask as a DICOM SEG of `series`, or return a warning that says why there can be none.
 
-    `corrected` is the correction's number, or 0 for the automatic mask.
+    `correction` is its number, or 0 for the automatic mask.
     """
     from SlicerPrepAblation.io.mask_formats.dicom_seg import write_seg  # noqa: PLC0415 (highdicom is slow to import)
 
     try:
         check_not_moved(mask, series)
-        write_seg(
-            mask, series, folder / file_names.DICOM_SEG, stamp.sequences, correction=int(corrected), stamp=stamp.text
-        )
+        write_seg(mask, series, folder / file_names.DICOM_SEG, stamp.sequences, correction=correction, stamp=stamp.text)
     except InputError as error:
         (folder / file_names.DICOM_SEG).unlink(missing_ok=True)
         return [f"{NO_SEG}: {error}"]

@@ -191,7 +191,7 @@ def test_each_warning_is_given_once_and_the_gravest_first(segmented):
 
 def test_a_correction_gets_its_report_later_with_slices_or_else_says_why_not(segmented, tmp_path, prepablation):
     case = shutil.copytree(segmented.parent, tmp_path / "out") / "a"
-    for _ in range(3):
+    for _ in range(2):
         assert prepablation("correct", case, case / "mask.seg.nrrd", "--mask-only").status == 0
 
     def report(number, *options):
@@ -204,7 +204,7 @@ def test_a_correction_gets_its_report_later_with_slices_or_else_says_why_not(seg
     for preview in case.glob("preview_*"):
         preview.unlink()
     assert report(2) == (False, True)
-    assert report(3, "--series", segmented.parents[1] / "dicom") == (True, False)
+    assert report(2, "--series", segmented.parents[1] / "dicom") == (True, False)
     (case / "report.html").unlink()
     assert prepablation("report", case).status == 0
     assert not [*case.parent.glob(".report-*"), *case.rglob(".report-*")]

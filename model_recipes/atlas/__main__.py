@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from nilearn import datasets
+from nilearn import datasets  # type: ignore[import-untyped]
 from scipy import ndimage
 from skimage.measure import points_in_poly
 

@@ -19,6 +19,7 @@ from SlicerPrepAblation.core.label_schemes import stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, Segment
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence, in_order
+from SlicerPrepAblation.results.warnings import REVIEW, ranked
 from SlicerPrepAblation.storage import file_names
 
 STATE = "PrepAblation.Result"
@@ -277,7 +278,10 @@ def _result_nodes() -> list[Node]:
 
 
 def _warnings_in(record: dict) -> list[str]:
-    return record["input_warnings"] + record["mask_warnings"]
+    clinical, technical = ranked(record["input_warnings"] + record["mask_warnings"])
+    if clinical and record.get("needs_review"):
+        clinical[0] = f"{REVIEW.strip(': ')}. {clinical[0]}"
+    return clinical + technical
 
 
 def _role(sequence: str) -> str:
