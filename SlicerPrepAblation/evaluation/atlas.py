@@ -141,7 +141,7 @@ class _Search:
         self.brain_points_mm = grid.positions_mm(np.argwhere(inside)[:, ::-1])
 
     def fit_from(self, pitch_degrees: float, yaw_degrees: float) -> AtlasFit | None:
-        """Search from one pose of the head. There is no result if it ends in a shape that no head has, or turns far away."""
+        """Search from one pose of the head. There is no result if it ends in an unlikely shape or pose."""
         if len(self.brain_points_mm) < 1000:
             return None
         coarse, fine = _levels()

@@ -1,5 +1,6 @@
 """The pictures of a case's report: the main lesions beside their plain slices, a montage, and the 3D view."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -52,31 +53,43 @@ def draw_pictures(mask: Mask, state: CaseState, lesions: dict[int, Lesion], *, h
 
     Without `has_scans`, the state has only a stand-in, such as the brain mask, and there is only the 3D view.
     """
-    artist = _Artist(mask, state, lesions)
-    solid = glass_views(artist.renderer, artist.mask, artist.numbered, artist.names) if mask.labels.any() else []
+    artist = Artist(mask, state, list(lesions))
     if not has_scans:
-        return Pictures(solid=solid)
-    pairs = [picture for view in artist.views() for picture in artist.pair(view)]
-    return Pictures(pairs, solid, artist.montage(), artist.renderer.alignment(), artist.renderer.stripping())
+        return Pictures(solid=artist.solid())
+    return replace(artist.overview(), lesions=artist.close_ups(lesions))
 
 
-class _Artist:
-    def __init__(self, mask: Mask, state: CaseState, lesions: dict[int, Lesion]) -> None:
-        self.renderer, self.mask, self.lesions = SliceRenderer(state), mask.cropped(), lesions
-        self.names = {position: str(number) for position, number in enumerate(lesions, 1)}
-        self.labels, self.numbered = self.mask.image(), self.mask.grid.image(numbered_lesions(self.mask))
+class Artist:
+    """Draws one mask, whose lesions are shown with `numbers` or else from 1. Only close-ups need their measurements."""
+
+    def __init__(self, mask: Mask, state: CaseState, numbers: Iterable[int] = ()) -> None:
+        self.renderer, self.mask = SliceRenderer(state), mask.cropped()
+        numbered = numbered_lesions(self.mask)
+        self.names = dict(enumerate(map(str, numbers or range(1, numbered.max() + 1)), 1))
+        self.labels, self.numbered = self.mask.image(), self.mask.grid.image(numbered)
         self.plane = slicing(mask.grid)[1]
         self.sequences = shown_sequences(state.scans)
         # The built-in kinds of lesion show their extent on FLAIR or T2. Of a user's own, nothing is known.
         self.main = state.reference.sequence if if_custom(mask.scheme) else self.sequences[-1]
 
-    def views(self) -> list[_View]:
-        """Choose the slices that show the main findings."""
+    def overview(self) -> Pictures:
+        """Draw everything but the close-ups."""
+        return Pictures([], self.solid(), self._montage(), self.renderer.alignment(), self.renderer.stripping())
+
+    def solid(self) -> list[Picture]:
+        """Draw the 3D view, unless the mask is empty."""
+        return glass_views(self.renderer, self.mask, self.numbered, self.names) if self.mask.labels.any() else []
+
+    def close_ups(self, lesions: dict[int, Lesion]) -> list[Picture]:
+        """Draw the slices that show the main findings, each plain and then marked."""
+        return [picture for view in self._views(lesions) for picture in self._pair(view)]
+
+    def _views(self, lesions: dict[int, Lesion]) -> list[_View]:
         if not self.mask.labels.any():
             return []
         parts = [
             _measured(f"Enhancing {name}", self.sequences[0], part.calipers)
-            for at, (name, part) in enumerate(enhancing_parts(self.lesions))
+            for at, (name, part) in enumerate(enhancing_parts(lesions))
             if at == 0 or part.calipers.is_measurable
         ]
         numbered = sitk.GetArrayViewFromImage(self.numbered)
@@ -84,7 +97,7 @@ class _Artist:
             _measured(f"No. {number}", self.main, lesion.calipers)
             if lesion.calipers
             else _View(f"No. {number}", self.main, self.plane, deepest_mm(numbered == at, self.mask.grid))
-            for at, (number, lesion) in enumerate(list(self.lesions.items())[: 1 + FURTHER_VIEWS], 1)
+            for at, (number, lesion) in enumerate(list(lesions.items())[: 1 + FURTHER_VIEWS], 1)
             if at == 1 or lesion.calipers
         ]
         apart = [
@@ -101,7 +114,7 @@ class _Artist:
         views = [*[*first, *others][:2], *further, *across]
         return views[: max(len(views) // 2 * 2, 2)]
 
-    def pair(self, view: _View) -> list[Picture]:
+    def _pair(self, view: _View) -> list[Picture]:
         """Draw a slice plain, and again with outlines, numbers and any calipers."""
         canvas = self.renderer.canvas(
             view.sequence, self.renderer.slice(view.plane, view.through_mm, side_mm=view.side_mm)
@@ -111,7 +124,7 @@ class _Artist:
             canvas.calipers(view.calipers)
         return [plain, self._marked(canvas).picture(view.caption, view.plane)]
 
-    def montage(self) -> list[Picture]:
+    def _montage(self) -> list[Picture]:
         """Draw slices from one end of the mask to the other, or through the whole brain if the mask is empty."""
         pictures: list[Picture] = []
         for through_mm in self._montage_positions():
@@ -134,7 +147,7 @@ class _Artist:
         sections, lesions = (np.moveaxis(sitk.GetArrayViewFromImage(one), 2 - axis, 0) for one in (labels, numbered))
         filled, shown, chosen = np.flatnonzero(sections.any(axis=(1, 2))), set[int](), []
         for band in np.array_split(filled, min(MONTAGE_SLICES, len(filled))):
-            cut = {at: set(lesions[at][lesions[at] > 0].tolist()) for at in band} if len(self.lesions) > 1 else {}
+            cut = {at: set(lesions[at][lesions[at] > 0].tolist()) for at in band} if len(self.names) > 1 else {}
             chosen.append(max(band, key=lambda at: (len(cut.get(at, shown) - shown), -abs(at - band.mean()))))
             shown |= cut.get(chosen[-1], shown)
         return Grid.of(labels).positions_mm(np.outer(chosen, np.eye(3)[axis]))

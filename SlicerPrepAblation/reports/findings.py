@@ -105,6 +105,10 @@ def _volume(volume_ml: float | None, is_lower_bound: bool = False) -> str:
     return NOT_ASSESSABLE if volume_ml is None else f"{millilitres(volume_ml, is_lower_bound)} mL"
 
 
+def _length(lesion: Lesion) -> str:
+    return f"{'≥ ' * lesion.is_lower_bound}{lesion.largest_mm:.0f} mm long" if lesion.largest_mm else "a single voxel"
+
+
 def _where(result: Result, place: Place | None) -> list[str]:
     if place is None:
         return [NO_PLACE] * has_brain(result)
@@ -115,7 +119,7 @@ def _where(result: Result, place: Place | None) -> list[str]:
 
 def _description(result: Result, lesion: Lesion) -> str:
     at_least = "≥ " * lesion.is_lower_bound
-    size = f"{at_least}{lesion.calipers or f'{lesion.largest_mm:.0f} mm long'}"
+    size = f"{at_least}{lesion.calipers}" if lesion.calipers and lesion.calipers.long_mm else _length(lesion)
     volume = [_volume(lesion.volume_ml, lesion.is_lower_bound)] * (len(result.lesions or ()) > 1)
     clauses = [", ".join([*_where(result, lesion.place), *volume, size])]
     if measurable := [f"{at_least}{part.calipers}" for part in lesion.enhancing if part.calipers.is_measurable]:
@@ -136,5 +140,5 @@ def _zones(result: Result) -> str:
 
 def _largest(result: Result, number: int, lesion: Lesion) -> str:
     where = [str(lesion.place)] if lesion.place else _where(result, None)
-    length = f"{'≥ ' * lesion.is_lower_bound}{lesion.largest_mm:.0f} mm long"
+    length = _length(lesion)
     return f"Largest (no. {number}): {', '.join([*where, _volume(lesion.volume_ml, lesion.is_lower_bound), length])}."

@@ -4,12 +4,13 @@ import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
+from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import if_custom
 from SlicerPrepAblation.core.masks import Mask
@@ -29,10 +30,11 @@ from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.checks.completeness import check_lesion_size, check_slices, examine
 from SlicerPrepAblation.preprocessing.checks.contrasts import check_contrasts
 from SlicerPrepAblation.preprocessing.recipe import run_recipe
-from SlicerPrepAblation.reports.case_pictures import Pictures, draw_pictures
+from SlicerPrepAblation.reports.case_pictures import Artist
+from SlicerPrepAblation.reports.findings import by_number
 from SlicerPrepAblation.results.files import bound_warnings, now, write_aligned_scans, write_masks, write_record
 from SlicerPrepAblation.results.measured import fitted_anatomy
-from SlicerPrepAblation.results.previews import make_previews, write_previews
+from SlicerPrepAblation.results.previews import Previews, make_previews, write_previews
 from SlicerPrepAblation.results.record import InputRecord, ModelRecord, Result
 from SlicerPrepAblation.results.visits import visit_record
 from SlicerPrepAblation.results.warnings import REVIEW, missing_warning
@@ -119,14 +121,18 @@ class CaseJob:
         reasons = (*check_contrasts(state, mask), *judged.reasons)
         stamp = Stamp(tuple(state.scans), self.inputs[state.reference.sequence].signature)
         self._write_brain_and_scans(state, folder)
-        with ThreadPoolExecutor(1) as pool:  # The state's images are that thread's alone: SimpleITK can't share them.
-            examined = pool.submit(self._measure_and_draw, mask, state, coverage, folder)
+        previews = make_previews(state)
+        brain = None if state.brain is None else Grid.of(state.brain).image(sitk.GetArrayViewFromImage(state.brain))
+        artist = None if self.request.mask_only else Artist(mask, state)
+        with ThreadPoolExecutor(2) as pool:  # Each thread has images of its own: SimpleITK can't share them.
+            overview = pool.submit(artist.overview) if artist else None
+            measured = pool.submit(self._measure, mask, coverage, previews, brain, folder)
             mask_warnings = write_masks(mask, stamp, folder, self.reference)
             if self.reference.series_names and not self.request.mask_only:
                 mask_warnings += write_dicom_seg(mask, stamp, folder, self.reference, 0)
             if found.candidates and self.request.save_aligned:
                 write_image(found.candidates.image(), folder / file_names.CANDIDATES)
-        measurements, atlas, pictures = examined.result()
+        measurements, atlas = measured.result()
         doubts = [*(REVIEW + reason for reason in reasons), *bound_warnings(measurements)]
         lacking = [REVIEW + reason for reason in lacking]
         result = Result(
@@ -157,8 +163,8 @@ class CaseJob:
             key=self.key,
             code=code_digest(SEGMENTING_CODE),
         )
-        if pictures:
-            write_report(result, mask, pictures, folder)
+        if artist and overview:
+            write_report(result, mask, replace(overview.result(), lesions=artist.close_ups(by_number(result))), folder)
 
         seconds = {"read": self._reading_seconds, "preprocess": prepared - started, "predict": predicted - prepared}
         seconds["write"] = time.perf_counter() - predicted
@@ -166,18 +172,14 @@ class CaseJob:
         rounded = {stage: round(taken, 3) for stage, taken in seconds.items()}
         return write_record(result.model_copy(update={"seconds": rounded}), folder)
 
-    def _measure_and_draw(
-        self, mask: Mask, state: CaseState, coverage: Coverage, folder: Path
-    ) -> tuple[Measurements, AtlasFit | None, Pictures | None]:
-        """Measure and place the lesions, and draw the report's pictures. Previews stand in for unsaved scans."""
-        previews = make_previews(state)
+    def _measure(
+        self, mask: Mask, coverage: Coverage, previews: Previews, brain: sitk.Image | None, folder: Path
+    ) -> tuple[Measurements, AtlasFit | None]:
+        """Measure and place the lesions. The previews are kept if the aligned scans are not."""
         if not self.request.save_aligned:
             write_previews(previews, folder)
-        anatomy = fitted_anatomy(previews, state.brain, mask)
-        measurements = measure(mask, state.scans, coverage, anatomy)
-        lesions = dict(enumerate(measurements.lesions or (), 1))
-        pictures = None if self.request.mask_only else draw_pictures(mask, state, lesions)
-        return measurements, anatomy.fit if anatomy else None, pictures
+        anatomy = fitted_anatomy(previews, brain, mask)
+        return measure(mask, self.inputs, coverage, anatomy), anatomy.fit if anatomy else None
 
     def _missing_sequences(self) -> list[str]:
         return missing_warning([one for one in self.request.model.card.sequences if one not in self.inputs])
