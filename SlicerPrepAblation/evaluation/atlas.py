@@ -33,6 +33,8 @@ GOOD_AGREEMENT, GOOD_MISFIT, MIN_LEAD = 0.55, 0.14, 0.1
 MAX_STRETCH = 1.45
 MAX_TURN_DEGREES = 60
 _SCAN_MM = 3.0
+# The centre of the atlas's brain.
+_CENTRE_MM = (0, -22, 9.5)
 # The pitch and yaw from which a search starts. Each is tried only if those before it gave no fit.
 _STARTS_DEGREES = ((0, 0), (-25, 0), (25, 0), (0, -30), (0, 30))
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -116,8 +118,8 @@ def fit_atlas(scans: list[sitk.Image], brain: sitk.Image, lesions: Mask) -> Atla
     fit = next((fit for fit in fits if fit and fit.agreement >= MIN_AGREEMENT and fit.misfit <= MAX_MISFIT), None)
     if fit is None or fit.agreement >= GOOD_AGREEMENT or fit.misfit <= GOOD_MISFIT:
         return fit
-    rival = search.fit_from(0, 180)
-    return fit if rival and fit.agreement >= rival.agreement + MIN_LEAD and fit.misfit < rival.misfit else None
+    rival = search.reversed(fit)
+    return fit if fit.agreement >= rival.agreement + MIN_LEAD and fit.misfit < rival.misfit else None
 
 
 class _Search:
@@ -144,7 +146,6 @@ class _Search:
         """Search from one pose of the head. There is no result if it ends in an unlikely shape or pose."""
         if len(self.brain_points_mm) < 1000:
             return None
-        coarse, fine = _levels()
         (cos_x, cos_z), (sin_x, sin_z) = (f(np.radians([pitch_degrees, yaw_degrees])) for f in (np.cos, np.sin))
         pitch, yaw = (
             [[1, 0, 0], [0, cos_x, -sin_x], [0, sin_x, cos_x]],
@@ -153,17 +154,29 @@ class _Search:
         matrix = _LPS_TO_RAS.copy()
         # The template is larger than most brains.
         matrix[:3, :3] = 0.92 * matrix[:3, :3] @ yaw @ pitch
-        centre = np.average(coarse.points_mm, axis=0, weights=coarse.tissues.sum(axis=1))
-        matrix[:3, 3] = self.brain_points_mm.mean(axis=0) - matrix[:3, :3] @ centre
+        matrix[:3, 3] = self.brain_points_mm.mean(axis=0) - matrix[:3, :3] @ _CENTRE_MM
+        matrix = self._improved(matrix)
+        return self._judged(matrix) if _is_plausible(_LPS_TO_RAS[:3, :3] @ matrix[:3, :3]) else None
+
+    def reversed(self, fit: AtlasFit) -> AtlasFit:
+        """Search again, from a fit's pose with the atlas turned back to front."""
+        half_turn = np.diag([-1.0, -1, 1, 1])
+        half_turn[1, 3] = 2 * _CENTRE_MM[1]
+        return self._judged(self._improved(np.linalg.inv([*fit.matrix, (0, 0, 0, 1)]) @ half_turn))
+
+    def _improved(self, matrix: np.ndarray) -> np.ndarray:
+        coarse, fine = _levels()
         for level, steps, enough_mm in ((coarse, 25, 0.3), (fine, 10, 0.15)):
             for _ in range(steps):
                 change = self._step(matrix, level)
                 matrix = matrix @ change
                 if np.abs(_moved(level.points_mm[::20], change) - level.points_mm[::20]).max() < enough_mm:
                     break
-        if not _is_plausible((_LPS_TO_RAS if abs(yaw_degrees) <= 90 else np.eye(4))[:3, :3] @ matrix[:3, :3]):
-            return None
-        rows = np.linalg.inv(matrix)[:3].round(5).tolist()
+        return matrix
+
+    def _judged(self, matrix: np.ndarray) -> AtlasFit:
+        fine = _levels()[-1]
+        rows = np.linalg.pinv(matrix)[:3].round(5).tolist()
         used, values = self._seen(matrix, fine)
         misfit = np.sqrt(np.sum((values[:, 0] - fine.tissues[used].sum(axis=1)) ** 2) / max(len(used), 1))
         return AtlasFit(matrix=rows, agreement=round(_agreement(fine, used, values), 3), misfit=round(misfit, 3))
