@@ -2,10 +2,35 @@
 
 from collections.abc import Mapping
 
+import torch
 from monai.networks import nets
 from torch import Tensor, nn
+from torch.nn import functional
 
 from SlicerPrepAblation.networks.network import Network
+
+
+class ChannelsLastInstanceNorm(nn.InstanceNorm3d):
+    """Instance normalisation as a batch normalisation of each patch, which on a CPU is up to three times as fast.
+
+    PyTorch's own copies the features out of the channels-last layout, and the next convolution copies them back.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        if torch.jit.is_tracing() or not features.is_cpu:
+            return super().forward(features)
+        patches = [
+            functional.batch_norm(patch, None, None, self.weight, self.bias, training=True, eps=self.eps)
+            for patch in features.split(1)
+        ]
+        return torch.cat(patches) if len(patches) > 1 else patches[0]
+
+
+def _use_channels_last_norms(net: nn.Module) -> None:
+    for parent in list(net.modules()):
+        for name, layer in list(parent.named_children()):
+            if isinstance(layer, nn.InstanceNorm3d):
+                setattr(parent, name, ChannelsLastInstanceNorm(layer.num_features, layer.eps, affine=layer.affine))
 
 
 class NnUNet(Network):
@@ -26,6 +51,7 @@ class NnUNet(Network):
             deep_supervision=deep_supervision,
             deep_supr_num=min(2, len(widths) - 2),
         )
+        _use_channels_last_norms(self.net)
 
     def last_layers(self) -> list[nn.Module]:
         return [self.net.output_block]
@@ -44,6 +70,7 @@ class Unetr(Network):
     def __init__(self, channels: int, regions: int, side: int, width: int, hidden: int, heads: int) -> None:
         super().__init__()
         self.net = nets.UNETR(channels, regions, (side,) * 3, width, hidden, 4 * hidden, heads)
+        _use_channels_last_norms(self.net)
 
     def last_layers(self) -> list[nn.Module]:
         return [self.net.out]
