@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
-from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.sequences import any_sequence_called
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
@@ -54,16 +54,16 @@ def segment(
     output: str | Path,
     *,
     model: str | Path = DEFAULT_MODEL,
-    sequences: Collection[str] = tuple(Sequence),
+    sequences: Collection[str] = (),
     device: str = "auto",
     cluster: str = "",
     on_progress: OnProgress = ignore,
 ) -> list[CaseOutcome]:
     """Segment each case of a folder or cohort table. One that fails stops no other; its outcome has the cause.
 
-    No other `sequences` are used than those named. `cluster` is the address of a Dask scheduler to run on.
+    If `sequences` are named, no others are used. `cluster` is the address of a Dask scheduler to run on.
     """
-    named = [Sequence(name.lower()) for name in sequences]
+    named = list(map(any_sequence_called, sequences))
     cases = with_contrast_decided(find_cases(Path(source), on_progress=on_progress), on_progress)
     with open_pool(cluster=cluster) as pool:
         return _segment.segment(

@@ -13,6 +13,7 @@ from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.step import Findings, LearningStep, Step
 from SlicerPrepAblation.preprocessing.steps.align import Align
 from SlicerPrepAblation.preprocessing.steps.atlas import Atlas
+from SlicerPrepAblation.preprocessing.steps.coarsen import Coarsen
 from SlicerPrepAblation.preprocessing.steps.crop import Crop
 from SlicerPrepAblation.preprocessing.steps.fusion import Fuse
 from SlicerPrepAblation.preprocessing.steps.histogram import Histogram
@@ -26,7 +27,7 @@ from SlicerPrepAblation.storage.digests import digest, file_digest
 from SlicerPrepAblation.storage.schema import Schema
 
 AnyStep = Annotated[
-    Unpad | Align | Atlas | Resample | Resize | Crop | N4 | Susan | Strip | Histogram | Fuse | ZScore,
+    Unpad | Align | Atlas | Resample | Resize | Coarsen | Crop | N4 | Susan | Strip | Histogram | Fuse | ZScore,
     Field(discriminator="step"),
 ]
 Steps = tuple[AnyStep, ...]
@@ -34,7 +35,7 @@ Steps = tuple[AnyStep, ...]
 # Steps that must come before others, and why.
 _ORDER = (
     ({"align"}, {"atlas", "n4", "susan", "strip", "histogram", "fuse", "zscore"}, "that needs aligned scans"),
-    ({"atlas"}, {"resample", "resize", "crop"}, "it sets the grid anew"),
+    ({"atlas"}, {"resample", "resize", "coarsen", "crop"}, "it sets the grid anew"),
     ({"n4", "susan"}, {"histogram", "fuse", "zscore"}, "it needs the scanner's own intensities"),
     ({"histogram"}, {"fuse"}, "the map is made from the matched sequences"),
     ({"fuse"}, {"zscore"}, "the map has to be normalised too"),

@@ -12,7 +12,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.core.threads import CORES
 from SlicerPrepAblation.datasets.addresses import AddressResolver
-from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.cases import Case, unused_sequences
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.comparison import Comparison
 from SlicerPrepAblation.evaluation.statistics.score_table import scores_in_rows
@@ -119,6 +119,8 @@ def _plan(design: Design, cohort: Cohort, stages: Stages) -> tuple[list[Run], li
     cases, source_cases = ([one for one in side if isinstance(one, LabelledCase)] for side in (own, source))
     runs = list_runs(design, cohort, cases, source_cases)
     doubts = check_masks(cases) + check_masks(source_cases)
+    advice = "To use it, list it with the other inputs under 'sequences'."
+    doubts += unused_sequences(cohort.cases, sequences_needed(design, cohort), advice)
     for scheme in dict.fromkeys(run.card.scheme for run in runs if run.optimisation):
         doubts += segment_notices(cases, scheme)
     one_per_seed = {(run.arm, run.seed): run for run in runs}.values()

@@ -14,7 +14,7 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import ignore
-from SlicerPrepAblation.core.sequences import REFERENCE_ORDER, Sequence
+from SlicerPrepAblation.core.sequences import Sequence, in_order, in_reference_order
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.evaluation.scores import Scores
@@ -65,7 +65,7 @@ class Scored(Schema):
 
 def read(sequences: set[Sequence], case: Case) -> LabelledCase:
     """Read a case's reference mask, and those that it has of the sequences that any arm needs."""
-    return LabelledCase.of(case, [s for s in Sequence if s in sequences and s in case.scans] or sorted(sequences))
+    return LabelledCase.of(case, in_order(sequences & case.scans.keys()) or sorted(sequences))
 
 
 def describe(labelled: LabelledCase, example: Example) -> Description:
@@ -81,7 +81,7 @@ def describe(labelled: LabelledCase, example: Example) -> Description:
 def audit(root: Path, labelled: LabelledCase) -> list[Audited]:
     """Audit each of a case's scans, and keep its findings and thumbnail in the store."""
     store, is_stripped, found = CaseStore(root, labelled), StrippingCheck(), []
-    for sequence in (one for one in REFERENCE_ORDER if one in labelled.scans):
+    for sequence in in_reference_order(labelled.scans):
         source = labelled.case.scans[sequence]
         name = digest([labelled.scans[sequence], source.series_names, __version__])[:32]
         if not (folder := root / "audits" / name).is_dir():
