@@ -1,26 +1,36 @@
-"""The report on a table of scores: one offline page, with its tables and figures as files of their own."""
+"""The report on a table of scores: one offline page, with its tables, figures and methods as files of their own."""
 
 from dataclasses import asdict, dataclass, field, fields
 
 from SlicerPrepAblation.evaluation.statistics.analysis import Analysis
 from SlicerPrepAblation.evaluation.statistics.arms import ArmScores, arms_in
-from SlicerPrepAblation.evaluation.statistics.comparison import ALPHA, LARGE_CHANGE, Comparison
+from SlicerPrepAblation.evaluation.statistics.comparison import LARGE_CHANGE, Comparison
 from SlicerPrepAblation.evaluation.statistics.divergence import RULES
 from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
 from SlicerPrepAblation.io.tables import table_bytes
-from SlicerPrepAblation.reports import score_plots
+from SlicerPrepAblation.reports import paper, score_plots
+from SlicerPrepAblation.reports.citations import cited_in
 from SlicerPrepAblation.reports.pages import data_url, render_page
 from SlicerPrepAblation.reports.pictures import Picture
 from SlicerPrepAblation.storage.file_names import COMPARISON_TABLE, REPORT, folder_name
+from SlicerPrepAblation.storage.versions import versions
 
 # Beyond these, the report would be unreadable; the tables are still complete.
 MAX_PLOTTED_REGIONS = 4
 MAX_REPORTED_GROUPS = 12
 
 
+def _own_versions() -> dict[str, str]:
+    """Return the versions of the software that compares scores."""
+    return {name: versions()[name] for name in ("SlicerPrepAblation", "python", "numpy", "scipy")}
+
+
 @dataclass(frozen=True)
 class Background:
-    """What an experiment adds to its report beyond the table of scores."""
+    """What an experiment adds to its report beyond the table of scores.
+
+    `versions` are those of the software that ran it, and `devices` are what its predictions were timed on.
+    """
 
     title: str = "Comparison of arms"
     notices: list[str] = field(default_factory=list)
@@ -30,14 +40,17 @@ class Background:
     worst_cases: dict[str, list[Picture]] = field(default_factory=dict)
     failures: list[tuple[str, str, str]] = field(default_factory=list)
     methods: str = ""
+    versions: dict[str, str] = field(default_factory=_own_versions)
+    devices: list[str] = field(default_factory=list)
 
 
 def report_files(analysis: Analysis, background: Background) -> dict[str, bytes]:
-    """Render the report's page, tables and figures, keyed by their paths in the output folder."""
+    """Render the report's page, tables, figures and methods, keyed by their paths in the output folder."""
     table, rows, groups, margin = analysis.table, analysis.rows, analysis.groups, analysis.margin
     regions = {region: arms_in(table, region) for region in table.distinct("region")}
     metrics = [row for region, arms in regions.items() for row in _mean_metrics(region, arms)]
     figures = _figures(table, rows, margin, regions)
+    methods = paper.methods_paragraph(analysis, background.methods, background.versions)
     page = render_page(
         "comparison.html",
         about=background,
@@ -50,12 +63,12 @@ def report_files(analysis: Analysis, background: Background) -> dict[str, bytes]
         seed_means={
             (r, a): means for r, arms in regions.items() for a, s in arms.items() if len(means := s.seed_means()) > 1
         },
-        metrics=metrics,
-        figures={name: data_url(drawing) for name, drawing in figures.items()},
+        methods=methods,
+        references=cited_in(methods),
+        figures={name: data_url(plot.svg) for name, plot in figures.items()},
         figure_name=_figure_name,
         baseline=analysis.baseline,
         margin=margin,
-        level=1 - ALPHA,
         large=LARGE_CHANGE,
         rules=list(RULES),
     )
@@ -67,10 +80,14 @@ def report_files(analysis: Analysis, background: Background) -> dict[str, bytes]
         "tables/metrics.csv": (list(dict.fromkeys(name for row in metrics for name in row)), metrics),
         "tables/divergence.csv": (["arm", *RULES], [{"arm": arm} | kl for arm, kl in background.divergences.items()]),
     }
+    texts = (
+        {REPORT: page} | paper.methods_files(methods) | paper.latex_tables(analysis, metrics, background.divergences)
+    )
     return (
-        {REPORT: page.encode()}
+        {path: text.encode() for path, text in texts.items()}
         | {path: table_bytes(*content) for path, content in tables.items() if content[1]}
-        | {f"figures/{name}.svg": drawing.encode() for name, drawing in figures.items()}
+        | {f"figures/{name}.svg": plot.svg.encode() for name, plot in figures.items()}
+        | {f"figures/{name}.pdf": plot.pdf for name, plot in figures.items()}
     )
 
 
@@ -92,9 +109,10 @@ def _mean_metrics(region: str, arms: dict[str, ArmScores]) -> list[dict[str, obj
 
 def _figures(
     table: ScoreTable, rows: list[Comparison], margin: float, regions: dict[str, dict[str, ArmScores]]
-) -> dict[str, str]:
+) -> dict[str, score_plots.Plot]:
     shown, baseline = list(regions)[:MAX_PLOTTED_REGIONS], rows[0].arm
-    figures: dict[str, str | None] = {
+    figures: dict[str, score_plots.Plot | None] = {
+        "dice": score_plots.dice_by_arm({region: regions[region] for region in shown}),
         "forest": score_plots.forest([row for row in rows if row.region in shown], margin),
         "patients": score_plots.per_patient(ScoreTable([s for s in table.scores if s.region in shown]), baseline),
     }

@@ -13,7 +13,7 @@ from SlicerPrepAblation.core.choices import COLOURS
 
 @contextmanager
 def figure(width_inches: float, height_inches: float) -> Iterator[Figure]:
-    """A figure in the reports' style. Draw it and call `svg` or `png` inside the block."""
+    """A figure in the reports' style. Draw it and call `svg`, `pdf` or `png` inside the block."""
     with matplotlib.rc_context():
         matplotlib.rcParams["axes.prop_cycle"] = cycler(color=COLOURS)
         matplotlib.rcParams.update(
@@ -22,6 +22,7 @@ def figure(width_inches: float, height_inches: float) -> Iterator[Figure]:
                 "axes.spines.top": False,
                 "font.size": 9,
                 "legend.frameon": False,
+                "pdf.fonttype": 42,  # Many journals refuse the default, Type 3.
                 "svg.fonttype": "none",
                 "svg.hashsalt": "prepablation",
                 "text.parse_math": False,
@@ -35,6 +36,12 @@ def svg(drawn: Figure) -> str:
     text = io.StringIO()
     drawn.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
+
+
+def pdf(drawn: Figure) -> bytes:
+    """A figure as the content of a PDF file, with its fonts and without a date."""
+    drawn.savefig(file := io.BytesIO(), format="pdf", metadata={"CreationDate": None, "Creator": None})
+    return file.getvalue()
 
 
 def png(drawn: Figure) -> bytes:

@@ -43,6 +43,7 @@ WORK_MARKER = "made-by-prepablation"
 STUDY = "study.json"
 AUDIT_TABLE = "audit.csv"
 SCORES = "scores.csv"
+METHODS = "methods.txt"
 COMPARISON_TABLE = "tables/comparison.csv"
 
 

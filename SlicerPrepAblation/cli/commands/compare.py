@@ -11,27 +11,44 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.evaluation.statistics.analysis import analyse
 from SlicerPrepAblation.evaluation.statistics.score_table import read_scores
 from SlicerPrepAblation.reports.comparison_report import Background, report_files
+from SlicerPrepAblation.research.ablation.finished import analyse_finished
 from SlicerPrepAblation.storage.output_folder import write_files
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "scores", type=Path, metavar="SCORES", help="CSV or XLSX with case, arm, region, dice; optionally patient, seed"
+        "scores",
+        type=Path,
+        metavar="SCORES",
+        help="CSV or XLSX with case, arm, region, dice, and optionally patient, seed; or an experiment's folder",
     )
-    parser.add_argument("--baseline", required=True, metavar="ARM", help="the arm to compare the others with")
     parser.add_argument(
-        "--margin", type=float, default=DEFAULT_MARGIN, metavar="DICE", help="of equivalence (default: %(default)s)"
+        "--baseline", metavar="ARM", help="the arm to compare the others with (default: an experiment's own)"
     )
-    parser.add_argument("--output", type=Path, metavar="DIR", help="write the report, tables and figures here")
+    parser.add_argument(
+        "--margin",
+        type=float,
+        metavar="DICE",
+        help=f"of equivalence (default: an experiment's own, or {DEFAULT_MARGIN})",
+    )
+    parser.add_argument("--output", type=Path, metavar="DIR", help="write the report, tables, figures and methods here")
     add_json(parser)
 
 
 def run(options: Namespace, console: Console) -> tuple[int, int]:
-    analysis = analyse(read_scores(options.scores), options.baseline, options.margin)
+    if options.scores.is_dir():
+        if options.output and options.output.resolve() == options.scores.resolve():
+            raise InputError("The report would take the place of the experiment's own. Choose another --output.")
+        analysis, background = analyse_finished(options.scores, options.baseline, options.margin)
+    elif options.baseline is None:
+        raise InputError("A table of scores doesn't say which arm the others are compared with. Give --baseline.")
+    else:
+        margin = DEFAULT_MARGIN if options.margin is None else options.margin
+        analysis, background = analyse(read_scores(options.scores), options.baseline, margin), Background()
     for note in analysis.table.notes:
         console.note(note)
     if options.output:
-        files = report_files(analysis, Background())
+        files = report_files(analysis, background)
         if options.scores.resolve() in {(options.output / name).resolve() for name in files}:
             raise InputError("The report would take the place of the table of scores. Choose another --output.")
         set_aside = write_files(options.output, "compare", files.items())

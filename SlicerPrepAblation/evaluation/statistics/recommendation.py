@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from SlicerPrepAblation.core.grouping import grouped
+from SlicerPrepAblation.core.text import in_words
 from SlicerPrepAblation.evaluation.statistics.comparison import ALPHA, Comparison, Verdict
 from SlicerPrepAblation.evaluation.statistics.score_table import ScoreTable
 
@@ -92,7 +93,7 @@ def with_interval(row: Comparison) -> str:
 
 def _regions(rows: list[Comparison], arm: str, verdict: Verdict) -> str:
     found = [f"{row.region} ({row.difference:+.3f})" for row in rows if row.arm == arm and row.verdict == verdict]
-    return _joined(found) if found else ""
+    return in_words(found)
 
 
 def _cheapest(
@@ -115,8 +116,4 @@ def _cheapest(
 
 
 def _quoted(arms: list[str]) -> str:
-    return _joined([f"“{arm}”" for arm in arms])
-
-
-def _joined(words: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+    return in_words([f"“{arm}”" for arm in arms])

@@ -148,7 +148,7 @@ def _try_scoring(run: Run, example: Example, device: str) -> float:
     networks: Networks = load_networks(run.start, chosen) if run.start else {None: build_network(run.card, chosen)}
     started = time.perf_counter()
     prepared = example.prepared().with_blanks([sequence not in run.sequences for sequence in run.card.sequences])
-    Predictor.of_networks(run.card, networks, chosen).probabilities(prepared.channels)
+    Predictor.of_networks(run.card, networks, chosen).probabilities_of(prepared)
     reference = read_reference(run.scored[0].case)
     score_mask(reference, reference)
     return time.perf_counter() - started

@@ -3,7 +3,7 @@
 import itertools
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +34,6 @@ from SlicerPrepAblation.research.audit.cohort import Audited
 from SlicerPrepAblation.storage.file_names import SCORES, STUDY, folder_name
 from SlicerPrepAblation.storage.output_folder import check_folder, workspace, write_files
 from SlicerPrepAblation.storage.schema import read_stored
-from SlicerPrepAblation.storage.versions import versions
 from SlicerPrepAblation.training.labelled_cases import LabelledCase, check_masks, segment_notices
 from SlicerPrepAblation.workflows.pools import MAX_DEFAULT_WORKERS, open_pool
 from SlicerPrepAblation.workflows.runner import Failed, Runner
@@ -46,13 +45,21 @@ class ExperimentResult:
     """What an experiment found.
 
     `failures` are each a case, its arms and the cause. `set_aside` are files in the output that had been edited, under
-    their new names.
+    their new names. `scores` are the rows of `scores.csv`.
     """
 
     record: ExperimentRecord
     comparisons: list[Comparison]
     failures: list[tuple[str, str, str]]
     set_aside: list[Path]
+    scores: list[dict]
+
+    def rows(self) -> list[dict[str, object]]:
+        """Return the comparisons as a table, with a row for each region and arm."""
+        return [asdict(row) | {"verdict": str(row.verdict)} for row in self.comparisons]
+
+    def __iter__(self) -> Iterator[dict[str, object]]:
+        return iter(self.rows())
 
 
 def run_experiment(
@@ -145,7 +152,13 @@ def _extends(record: ExperimentRecord, output: Path) -> bool:
     if not (output / STUDY).is_file():
         return True
     earlier = read_stored(ExperimentRecord, output / STUDY)
-    return earlier.arms.items() <= record.arms.items() and earlier.cases.keys() <= record.cases.keys()
+    # A record without methods describes its arms in other words, so only their settings can be compared.
+    before, now = (one.arms if earlier.methods else _settings_by_arm(one) for one in (earlier, record))
+    return before.items() <= now.items() and earlier.cases.keys() <= record.cases.keys()
+
+
+def _settings_by_arm(record: ExperimentRecord) -> dict:
+    return {arm["name"]: arm | {"against": "", "seeds": 1} for arm in record.stored_arms}
 
 
 def _write(
@@ -166,13 +179,15 @@ def _write(
         arms=background.arms,
         design=design.model_dump(mode="json", exclude={"cohort"}),
         cases={case.name: _case_record(case, cohort, by_case.get(case.name, {})) for case in cohort.cases},
-        versions=versions(),
+        versions=background.versions,
+        methods=background.methods,
+        divergences=background.divergences,
         label_scheme=next(filter(None, (one.run.card.label_scheme for one in outcomes)), None),
     )
     files = {SCORES: table_bytes(tabulation.COLUMNS, rows), STUDY: record.model_dump_json(indent=2).encode()}
     contents = itertools.chain(_masks(record, by_case), files.items(), report_files(analysis, background).items())
     set_aside = write_files(output, "study", contents, keep_earlier=not _extends(record, output))
-    return ExperimentResult(record, analysis.rows, background.failures, set_aside)
+    return ExperimentResult(record, analysis.rows, background.failures, set_aside, rows)
 
 
 def _case_record(case: Case, cohort: Cohort, outcomes: dict[str, Outcome]) -> CaseRecord:

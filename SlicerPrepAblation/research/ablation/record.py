@@ -29,9 +29,10 @@ class ExperimentRecord(ExtensibleSchema):
     """The content of `study.json`. Paths are relative to its folder.
 
     `aligns` is whether any arm aligns the sequences. `label_scheme` is that of the masks, if it is a custom one.
+    `arms` and `methods` say in words how it was run, and `divergences` are by arm and by the rule for the bins.
     """
 
-    ADDED = ("label_scheme",)
+    ADDED = ("label_scheme", "methods", "divergences")
 
     format_version: Literal[1] = 1
     title: str
@@ -46,3 +47,11 @@ class ExperimentRecord(ExtensibleSchema):
     cases: dict[str, CaseRecord]
     versions: dict[str, str]
     label_scheme: LabelScheme | None = None
+    methods: str = ""
+    divergences: dict[str, dict[str, float]] = {}  # noqa: RUF012 (pydantic copies it)
+
+    @property
+    def stored_arms(self) -> list[dict]:
+        """Each arm's table in the `design`."""
+        arms = self.design.get("arms")
+        return [arm for arm in arms if isinstance(arm, dict)] if isinstance(arms, list) else []

@@ -1,13 +1,14 @@
 """The notices, methods and pictures of an experiment's report: all that it says beyond the scores."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
+from importlib import metadata
 
 import numpy as np
 
 from SlicerPrepAblation.core.grouping import grouped
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.sequences import Sequence, listed
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.evaluation.statistics.comparison import LARGE_CHANGE
@@ -17,13 +18,14 @@ from SlicerPrepAblation.preprocessing.mask_space import drawn_on
 from SlicerPrepAblation.reports.comparison_report import Background
 from SlicerPrepAblation.reports.pictures import Picture, SliceRenderer
 from SlicerPrepAblation.research.ablation.cohort import Cohort, confounding
-from SlicerPrepAblation.research.ablation.design import OWN_GROUP, Arm, Design
+from SlicerPrepAblation.research.ablation.design import Design
 from SlicerPrepAblation.research.ablation.engine import Failure, Outcome
 from SlicerPrepAblation.research.ablation.idle_steps import idle_steps
-from SlicerPrepAblation.research.ablation.runs import Run
+from SlicerPrepAblation.research.ablation.methods import describe_arms, describe_methods
 from SlicerPrepAblation.research.ablation.tabulation import first_seeds, mask_of
 from SlicerPrepAblation.research.audit.cohort import Audited, duplicates
 from SlicerPrepAblation.research.audit.meanings import summary
+from SlicerPrepAblation.storage.versions import versions
 
 WORST_CASES = 3
 MAX_DOUBTS = 3
@@ -35,10 +37,11 @@ def describe_experiment(
     """Gather what the report says beyond the scores. `doubts` are warnings about reference masks."""
     by_case, baseline = first_seeds(outcomes), design.baseline_arm.name
     by_arm = {arm.name: [own[arm.name] for own in by_case.values() if arm.name in own] for arm in design.arms}
-    runs = {one.run.arm: one.run for one in outcomes}
+    arms = describe_arms(design, {one.run.arm: one.run for one in outcomes})
     failures = _failures(outcomes, len(design.arms))
     scored = {one.case.name for one in outcomes if isinstance(one, Outcome) and one.run.arm == baseline}
     everyone, cohort = cohort, replace(cohort, cases=[case for case in cohort.cases if case.name in scored])
+    uses_monai = any(one.run.card.network.name in ("nnunet", "unetr", "monai") for one in outcomes)
     notices = [
         design.notice,
         confounding(cohort, design.group),
@@ -58,11 +61,13 @@ def describe_experiment(
         title=design.title,
         notices=[notice for notice in notices if isinstance(notice, str) and notice],
         group=design.group,
-        arms={arm.name: _described(arm, runs[arm.name], design) for arm in design.arms},
+        arms=arms,
         divergences={arm: kl for arm, own in by_arm.items() if (kl := _divergences(own))},
         worst_cases=_worst_cases(by_case, baseline),
         failures=failures,
-        methods=_methods(design, cohort, outcomes, len(everyone.cases) - len(scored)),
+        methods=describe_methods(design, cohort, arms, len(everyone.cases) - len(scored)),
+        versions=versions() | ({"monai": metadata.version("monai")} if uses_monai else {}),
+        devices=sorted({one.scored.device.upper() for one in outcomes if isinstance(one, Outcome)}),
     )
 
 
@@ -118,64 +123,6 @@ def _divergences(outcomes: list[Outcome]) -> dict[str, float]:
     by_patient = grouped((patient, [own[rule] for rule in RULES]) for patient, own in known)
     means = [np.mean(visits, axis=0) for visits in by_patient.values()]
     return dict(zip(RULES, np.mean(means, axis=0).tolist(), strict=True)) if means else {}
-
-
-def _described(arm: Arm, run: Run, design: Design) -> str:
-    steps = ", ".join(
-        _with_changes(step.step, step.model_dump(mode="json", exclude_defaults=True)) for step in run.card.recipe
-    )
-    words = [f"{listed(run.sequences)}; {steps}."]
-    if run.optimisation is None:
-        blank = [sequence for sequence in run.card.sequences if sequence not in run.sequences]
-        changes = [f", with {listed(blank)} blank"] * bool(blank)
-        if run.start and arm.settings.recipe not in (None, run.start.card.recipe):
-            changes.append(", with another recipe than its own")
-        return " ".join([*words, f"The model “{run.card.about.name}”, not trained again{''.join(changes)}."])
-    settings = run.optimisation
-    budget = f"{settings.steps} steps" if settings.steps else f"{settings.epochs} epochs"
-    others = arm.settings.optimisation.model_dump(
-        exclude_unset=True, exclude={"steps", "epochs", "seed", "augmentation"}
-    )
-    network = _with_changes(run.card.network.name, run.card.network.model_dump(mode="json", exclude_defaults=True))
-    is_plain = not settings.augmentation.model_dump(exclude_defaults=True)
-    words.append(f"{network}, {_with_changes(budget, others)}, {'without' if is_plain else 'with'} augmentation.")
-    if arm.train_on:
-        words.append(
-            f"A model per {design.group}." if arm.train_on == (OWN_GROUP,) else f"Trained on {', '.join(arm.train_on)}."
-        )
-    if run.source or run.start:
-        origin = f"“{run.start.card.about.name}”" if run.start else "a model trained on the source"
-        words.append(f"Fine-tuned from {origin}, in {'all layers' if run.layers == 'all' else 'the last layer'}.")
-    return " ".join(words)
-
-
-def _with_changes(name: str, parameters: dict) -> str:
-    told = [f"{key} {value}" for key, value in parameters.items() if key not in ("landmarks", "weights", "arguments")]
-    return f"{name} ({', '.join(told)})" if told else name
-
-
-def _methods(design: Design, cohort: Cohort, outcomes: list[Outcome | Failure], left_out: int) -> str:
-    """Write the methods paragraph. `cohort` has only the cases that the baseline scored."""
-    patients = len({case.patient_key for case in cohort.cases})
-    groups = Counter(group for _, group in {(c.patient_key, cohort.groups[c.name]) for c in cohort.cases})
-    seeds = {arm.name: design.seeds_of(arm) for arm in design.arms if not arm.model and design.seeds_of(arm) > 1}
-    devices = sorted({one.scored.device.upper() for one in outcomes if isinstance(one, Outcome)})
-    sentences = [
-        f"The experiment has {len(cohort.cases)} cases of {patients} patients"
-        + (f" ({', '.join(f'{n} {group}' for group, n in sorted(groups.items()))})." if design.group else "."),
-        left_out and f"Cases that failed in the baseline, and are in no comparison: {left_out} more.",
-        f"All arms share {design.folds} folds, split by patient with the seed {design.seed}.",
-        "Whatever was fitted or trained, early stopping included, saw only its fold's training patients.",
-        seeds
-        and "Trainings were repeated with seeds derived from that one: "
-        + ", ".join(f"{count} times for “{arm}”" for arm, count in seeds.items())
-        + ".",
-        cohort.source and f"Pretraining used {len(cohort.source)} cases of other patients.",
-        "Scores are out of fold, on each reference mask's own grid.",
-        "A missed region has Dice 0, and one that is rightly empty 1.",
-        f"Seconds are medians of preprocessing and prediction, with one thread, on the {' and '.join(devices)}.",
-    ]
-    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 
 
 def _worst_cases(by_case: dict[str, dict[str, Outcome]], baseline: str) -> dict[str, list[Picture]]:

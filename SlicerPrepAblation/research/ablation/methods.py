@@ -1,0 +1,110 @@
+"""How an experiment was run, in words: a description of each arm, and the methods paragraph that holds them."""
+
+from collections import Counter
+
+from SlicerPrepAblation.core.sequences import either, listed
+from SlicerPrepAblation.core.text import in_words
+from SlicerPrepAblation.research.ablation import words
+from SlicerPrepAblation.research.ablation.cohort import Cohort
+from SlicerPrepAblation.research.ablation.design import OWN_GROUP, Arm, Design
+from SlicerPrepAblation.research.ablation.runs import Run
+
+
+def describe_arms(design: Design, runs: dict[str, Run]) -> dict[str, str]:
+    """Describe the baseline in full, and each other arm by how it differs. `runs` has a run of each arm."""
+    clauses = {arm.name: _clauses(arm, runs[arm.name], design) for arm in design.arms}
+    baseline = design.baseline_arm
+    usual, described = clauses[baseline.name], {}
+    for arm in design.arms:
+        own = clauses[arm.name]
+        if arm is baseline or bool(arm.model) != bool(baseline.model):
+            described[arm.name] = " ".join(f"{clause[0].upper()}{clause[1:]}." for clause in own if _is_told(clause))
+        elif changes := [clause for clause in own if clause not in usual]:
+            described[arm.name] = f"As the baseline, except that {'; '.join(changes)}."
+        else:
+            described[arm.name] = "As the baseline."
+    return described
+
+
+# What goes without saying, unless the baseline does otherwise.
+_ALL_GROUPS, _NO_GRADE = "it learnt from the patients of all groups", "it was not told the grade"
+
+
+def _is_told(clause: str) -> bool:
+    return clause not in (_ALL_GROUPS, _NO_GRADE)
+
+
+def _clauses(arm: Arm, run: Run, design: Design) -> list[str]:
+    """Say all that makes an arm. Arms that are trained have their clauses on the same topics, as have the others."""
+    card = run.card
+    blank = [sequence for sequence in card.sequences if sequence not in run.sequences]
+    inputs = f"the input was {listed(run.sequences)}" + (f", with {listed(blank)} left blank" if blank else "")
+    if card.needs_one_of:
+        inputs += f", of which a case needed only {either(card.needs_one_of)}"
+    network, recipe = words.network_in_words(card.network), words.recipe_in_words(card.recipe)
+    if run.optimisation is None:
+        is_changed = run.start and arm.settings.recipe not in (None, run.start.card.recipe)
+        recipe += ", which is not the model's own recipe" * bool(is_changed)
+        model = f"the model “{card.about.name}” ({network}) was run without further training"
+        return [inputs, recipe, model, words.prediction_in_words(card)]
+    training = words.training_in_words(run.optimisation, card.network)
+    if card.needs_one_of and (share := run.optimisation.augmentation.subset_share):
+        training.append(f"in {share:.0%} of patches, sequences were blanked at random")
+    if arm.train_on == (OWN_GROUP,):
+        patients = f"each {design.group} had a model of its own"
+    else:
+        patients = f"it learnt only from the {design.group} {in_words(arm.train_on)}" if arm.train_on else _ALL_GROUPS
+    grade = "it took the grade as a further input" if card.grading else _NO_GRADE
+    origin = _origin(run)
+    return [
+        inputs,
+        recipe,
+        f"the network was {network}",
+        origin,
+        grade,
+        patients,
+        *training,
+        words.prediction_in_words(card),
+    ]
+
+
+def _origin(run: Run) -> str:
+    layers = "all its layers" if run.layers == "all" else "its last layer"
+    if run.source and (first := run.source.optimisation):
+        budget = words.budget_in_words(first.steps, first.epochs)
+        return f"it was pretrained on other patients for {budget}, and then fine-tuned in {layers}"
+    if run.start:
+        return f"it started from the model “{run.start.card.about.name}”, and was fine-tuned in {layers}"
+    return "it started from random weights"
+
+
+def describe_methods(design: Design, cohort: Cohort, arms: dict[str, str], left_out: int) -> str:
+    """Write the experiment's part of the methods paragraph. `cohort` has only the cases that the baseline scored."""
+    patients, baseline = len({case.patient_key for case in cohort.cases}), design.baseline_arm.name
+    groups = Counter(group for _, group in {(c.patient_key, cohort.groups[c.name]) for c in cohort.cases})
+    repeats = [
+        f"“{arm.name}” {design.seeds_of(arm)} times"
+        for arm in design.arms
+        if not arm.model and design.seeds_of(arm) > 1
+    ]
+    sentences = [
+        f"We compared {len(arms)} arms on {len(cohort.cases)} cases of {patients} patients"
+        + (f" ({', '.join(f'{n} {group}' for group, n in sorted(groups.items()))})." if design.group else "."),
+        left_out and f"This leaves out {left_out} more, on which the baseline failed.",
+        f"The baseline was “{baseline}”. {arms[baseline]}",
+        *(_beside_the_baseline(name, text) for name, text in arms.items() if name != baseline),
+        cohort.source and f"Pretraining used {len(cohort.source)} cases of other patients.",
+        repeats
+        and f"All arms shared one {design.folds}-fold cross-validation, split by patient"
+        f"{f' and balanced by {design.group}' * bool(design.group)}, and whatever was fitted or trained saw only its "
+        f"fold's training patients. In each fold we trained {in_words(repeats)} with different seeds, and any other "
+        "arm once. All scores are out of fold.",
+        "Dice was computed on each reference mask's own grid; a missed region scored 0, and a rightly empty one 1.",
+    ]
+    return " ".join(sentence for sentence in sentences if sentence and isinstance(sentence, str))
+
+
+def _beside_the_baseline(name: str, description: str) -> str:
+    if description.startswith("As "):
+        return f"The arm “{name}” was a{description[1:]}"
+    return f"The arm “{name}” was as follows. {description}"
