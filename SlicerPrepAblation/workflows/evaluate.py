@@ -57,6 +57,9 @@ class Evaluation:
             for region, scores in regions.items()
         ]
 
+    def __iter__(self) -> Iterator[dict[str, object]]:
+        return iter(self.rows())
+
     def summary(self) -> dict[RegionKey, dict[str, int | float]]:
         """Return each region's means over the cases that the model did not learn from."""
         return summarise([scores for case, scores in self.scores.items() if case not in self.trained_on])

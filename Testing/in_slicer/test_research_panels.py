@@ -109,7 +109,7 @@ def test_the_fusion_panel_shows_the_command_lines_map_and_weights(open_panel, vo
 def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, workers, tmp_path, monkeypatch):
     def send_for_one_process(worker, arguments, job_folder, send=workers.Worker.send):
         """A pool's processes would each load torch. The tests of the worker have one that needs none."""
-        send(worker, [*arguments, "--workers=1"], job_folder)
+        send(worker, [*arguments, *["--workers=1"] * (arguments[0] != "compare")], job_folder)
 
     monkeypatch.setattr(workers.Worker, "send", send_for_one_process)
     (folder := tmp_path / "my study").mkdir()
@@ -139,6 +139,12 @@ def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, workers,
     panel.click("plot")
     plotted = slicer.util.arrayFromTableColumn(shown_chart().GetNthPlotSeriesNode(0).GetTableNode(), "y")
     assert plotted.tolist() == scores.query("arm == 'flair'").dice.tolist()
+
+    host.path_answers.append(folder)
+    panel.click("save_for_paper")
+    panel.click("methods")
+    assert host.opened_files[-2:] == [str(folder / "paper"), str(folder / "methods.txt")]
+    assert (folder / "paper" / "figures" / "forest.pdf").is_file()
 
     again = open_panel("Study")
     assert again.usable("patients")  # The parameter node has the folder.

@@ -90,6 +90,28 @@ def test_scores_are_out_of_fold_on_shared_folds_and_are_those_of_the_saved_masks
     )
 
 
+def test_the_files_for_a_paper_are_made_again_from_the_record_alone(finished, tmp_path, prepablation):
+    for name in ("study.json", "scores.csv"):
+        shutil.copy(finished / "out" / name, tmp_path)
+
+    assert prepablation("compare", tmp_path, "--output", tmp_path / "paper").status == 0
+
+    for name in ("methods.txt", "methods.tex", "references.bib", "tables/comparison.tex", "figures/forest.pdf"):
+        assert (tmp_path / "paper" / name).read_bytes() == (finished / "out" / name).read_bytes()
+    methods = (tmp_path / "paper" / "methods.txt").read_text(encoding="utf-8")
+    for words in (
+        "We compared 2 arms on 6 cases of 5 patients.",
+        "a 2D U-Net (Li et al., 2018) on axial slices with levels of 4 and 4 channels",
+        "The arm “matched” was as the baseline, except that the scans were denoised with SUSAN",
+        "until 3 checks brought no lower loss",
+        f"NumPy {np.__version__}",
+        "On standardizing the MR image intensity scale",
+    ):
+        assert words in methods
+    assert "N4ITK" not in methods
+    assert "the experiment's own" in prepablation("compare", tmp_path, "--output", tmp_path).err
+
+
 def test_a_study_inside_its_cohorts_folder_adds_no_cases(finished):
     assert [case.name for case in find_cases(finished)] == list("012345")
 
@@ -236,7 +258,7 @@ def test_groups_transfer_and_failures(tmp_path, study):
     assert (run.status, {(row["n"], row["left_out"]) for row in run.rows}) == (1, {(5, 1)})
     for words in ("e (all): FLAIR", "having no Kind: 1.", "The Kind is confounded with the site: 5 of 5"):
         assert words in run.err
-    assert "The experiment has 5 cases of 5 patients (3 x, 2 y)" in (tmp_path / "out" / "report.html").read_text()
+    assert "We compared 4 arms on 5 cases of 5 patients (3 x, 2 y)" in (tmp_path / "out" / "report.html").read_text()
     scores = scores_in(tmp_path / "out").set_index(["arm", "group"]).sort_index()
     assert scores.loc["own", "x"].dice.tolist() == scores.loc["x only", "x"].dice.tolist()
     assert set(pandas.read_csv(tmp_path / "out" / "tables" / "groups.csv").group) == {"x", "y"}
@@ -307,7 +329,15 @@ def test_folds_keep_a_patient_together_share_out_each_group_and_ignore_the_table
 @needs_data
 @pytest.mark.parametrize(
     ("template", "runs"),
-    [("preprocessing", 30), ("sequences", 33), ("groups", 39), ("transfer", 30), ("fixed-model", 24)],
+    [
+        ("heads-nnunet", 30),
+        ("heads-unetr", 15),
+        ("preprocessing", 30),
+        ("sequences", 33),
+        ("groups", 39),
+        ("transfer", 30),
+        ("fixed-model", 24),
+    ],
 )
 def test_each_template_lays_out_its_runs_on_the_real_cohort(template, runs):
     design = read_design(REPOSITORY / "Resources" / "Studies" / f"{template}.toml", DATA / "glioma_2mm" / "cohort.csv")

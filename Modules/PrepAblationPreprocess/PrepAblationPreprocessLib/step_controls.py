@@ -75,6 +75,11 @@ STEPS: dict[str, tuple[str, str, list[Number | Option]]] = {
         [Number("size", _SIZE, (128, 128, 128), (16, 768))],
     ),
     "histogram": (_("Match histograms"), _("Nyul's landmarks, fitted on a cohort's training patients"), []),
+    "coarsen": (
+        _("Coarsen"),
+        _("Fewer and larger voxels, each the mean of a block"),
+        [Number("block", _SIZE, (2, 2, 2), (1, 8))],
+    ),
     "zscore": ("Z-score", _("Mean 0 and standard deviation 1 for each sequence"), []),
 }
 _ATLAS_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")

@@ -11,7 +11,7 @@ from SlicerPrepAblation.storage.digests import file_digest
 
 NAME = "study.toml"
 _TEMPLATES = Path(SlicerPrepAblation.__file__).parents[1] / "Resources" / "Studies"
-_ORDER = ("preprocessing", "sequences", "groups", "transfer", "fixed-model")
+_ORDER = ("preprocessing", "heads-nnunet", "heads-unetr", "sequences", "groups", "transfer", "fixed-model")
 
 
 def templates() -> dict[str, str]:

@@ -8,15 +8,18 @@ from slicer.i18n import tr as _
 from PrepAblationStudyLib.patient_view import PatientView
 from PrepAblationStudyLib.results import Results
 from SlicerPrepAblation.bridge import charts, controls
+from SlicerPrepAblation.bridge.jobs import Job
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene import Node, is_present
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.storage import file_names
 
 
 class ResultSection:
-    """The tables of results, with buttons for the report and for Slicer's own tables and plot."""
+    """The tables of results, with buttons for the report, for Slicer's own tables and plot, and for a paper's files."""
 
     def __init__(self, runner: JobRunner) -> None:
+        self._runner = runner
         self._results: Results | None = None
         self._cases: list[str] = []
         self._shown: dict[str, list[Node]] = {}
@@ -39,8 +42,28 @@ class ResultSection:
                 _("Plot"), "plot", _("Plot each case's Dice in every arm against the baseline's"), self._show_plot
             ),
         )
+        self._saved = controls.text_label("saved_for_paper")
+        for_paper = controls.row(
+            runner.button(
+                _("Save for a paper…"),
+                "save_for_paper",
+                _("Save the figures as PDF and SVG, the tables as LaTeX and CSV, and the methods"),
+                self._save_for_paper,
+            ),
+            runner.button(
+                _("Methods"), "methods", _("Open the methods paragraph with its references"), self._open_methods
+            ),
+        )
         content = controls.column(
-            self._advice, self._notices, buttons, self._region, self._verdicts, self._patients, self.patient.widget
+            self._advice,
+            self._notices,
+            buttons,
+            for_paper,
+            self._saved,
+            self._region,
+            self._verdicts,
+            self._patients,
+            self.patient.widget,
         )
         self.widget = controls.section(_("Result"), content)
         self.present(None)
@@ -50,6 +73,7 @@ class ResultSection:
         self._results = results
         self.widget.setVisible(results is not None)
         self.patient.forget()
+        controls.show_text(self._saved, "")
         if results:
             self._advice.setText(results.record["recommendation"])
             self._notices.setText("\n".join(results.record["notices"]))
@@ -80,6 +104,25 @@ class ResultSection:
 
     def _open_report(self) -> None:
         controls.open_file(self.results.folder / file_names.REPORT)
+
+    def _save_for_paper(self) -> None:
+        experiment = self.results.folder
+        if not (chosen := controls.ask_for_folder(self.widget, _("Choose where to save them"), experiment)):
+            return
+        folder = chosen / "paper" if chosen.resolve() == experiment.resolve() else chosen
+
+        def on_end(job: Job) -> None:
+            job.rows()
+            saved = _("The figures, tables and methods are in {folder}.").format(folder=folder)
+            controls.show_text(self._saved, " ".join([saved, *job.texts("warning")]))
+            controls.open_file(folder)
+
+        self._runner.start(["compare", str(experiment), f"--output={folder}"], on_end, _("Drawing the figures"))
+
+    def _open_methods(self) -> None:
+        if not (path := self.results.folder / file_names.METHODS).is_file():
+            raise InputError(_("This experiment has no methods paragraph yet. Press Resume under Set-up to write it."))
+        controls.open_file(path)
 
     def _show_tables(self) -> None:
         tables = [
