@@ -115,7 +115,11 @@ class Corrector:
         k, j, i = (np.square(axis - side // 2) for axis in half_axes(before.shape[1:]))
         distance = np.sqrt(k[:, None, None] + j[:, None] + i)
         direction = _direction(before, points[-1])
-        moved = 2 * sigmoid(features[:regions] + direction * (BIAS - SLOPE * distance / 20).astype(np.float32)) - 1 - wide[:regions]
+        moved = (
+            2 * sigmoid(features[:regions] + direction * (BIAS - SLOPE * distance / 20).astype(np.float32))
+            - 1
+            - wide[:regions]
+        )
         differs = ((moved * direction if DIRECT else np.abs(moved)) > DIFFERENCE).any(axis=0)
         in_reach = distance < REACH_SHARE * side
         zone = (differs | (distance < 4)) & in_reach

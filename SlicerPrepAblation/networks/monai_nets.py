@@ -9,6 +9,9 @@ from torch.nn import functional
 
 from SlicerPrepAblation.networks.network import Network
 
+# Over more voxels, the sums of a batch normalisation in the channels-last layout lose precision: 0.1% at 128 a side.
+MAX_PATCH_VOXELS = 48**3
+
 
 class ChannelsLastInstanceNorm(nn.InstanceNorm3d):
     """Instance normalisation as a batch normalisation of each patch, which on a CPU is up to three times as fast.
@@ -17,7 +20,7 @@ class ChannelsLastInstanceNorm(nn.InstanceNorm3d):
     """
 
     def forward(self, features: Tensor) -> Tensor:
-        if torch.jit.is_tracing() or not features.is_cpu:
+        if torch.jit.is_tracing() or not features.is_cpu or features.shape[2:].numel() > MAX_PATCH_VOXELS:
             return super().forward(features)
         patches = [
             functional.batch_norm(patch, None, None, self.weight, self.bias, training=True, eps=self.eps)

@@ -26,22 +26,22 @@ def test_a_call_gives_the_commands_rows_and_prints_nothing(tmp_path, prepablatio
     assert "Saved" in table.messages[-1]
 
 
-def test_inner_tables_become_columns_and_a_failed_case_a_warning(tmp_path):
+def test_a_failed_case_is_a_row_and_a_warning(tmp_path):
     cohort = write_cohort(tmp_path, "ab")
     (tmp_path / "1" / "flair.nii").write_bytes(b"broken")
+    (tmp_path / "steps.json").write_text('{"recipe": [{"step": "zscore"}]}')
 
     with pytest.warns(UserWarning, match="b: "):
-        table = pandas.DataFrame(api.fuse(cohort, tmp_path / "out", sequences=["flair", "t1ce"], method="mean"))
+        table = api.preprocess(cohort, tmp_path / "out", tmp_path / "steps.json", sequences=["flair", "t1ce"])
 
-    table = table.set_index("case")
-    assert (table.status.to_dict(), table["weights.flair"]["a"]) == ({"a": "done", "b": "failed"}, 0.5)
+    assert pandas.DataFrame(table).set_index("case").status.to_dict() == {"a": "done", "b": "failed"}
 
 
 def test_a_mask_is_made_scored_and_corrected(tmp_path, small_model):
     cohort = write_cohort(tmp_path, "z")
     outcomes = api.segment(cohort, tmp_path / "out", model=small_model)
-    evaluation = api.evaluate(tmp_path / "out", cohort)
-    scores = pandas.DataFrame(evaluation)
+    with pytest.warns(UserWarning, match="trained on this patient"):
+        scores = pandas.DataFrame(api.evaluate(tmp_path / "out", cohort))
 
     (corrected,) = api.correct(outcomes[0].folder, tmp_path / "0" / "seg.nii", labels="binary", mask_only=True)
 

@@ -4,7 +4,7 @@ import torch
 from SlicerPrepAblation.networks.monai_nets import ChannelsLastInstanceNorm
 
 
-@pytest.mark.parametrize("shape", [(3, 4, 5, 6, 7), (1, 2, 128, 128, 128)])
+@pytest.mark.parametrize("shape", [(3, 4, 5, 6, 7), (1, 2, 48, 48, 48), (1, 2, 128, 128, 128)])
 def test_it_gives_pytorchs_own_values_and_gradients(shape):
     generator = torch.Generator().manual_seed(0)
     features, upstream = (torch.randn(shape, generator=generator) * 2 + 3 for _ in range(2))

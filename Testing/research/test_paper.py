@@ -10,8 +10,7 @@ from typing import get_args
 
 import pandas
 import pytest
-from support.real_data import REPOSITORY
-from support.small_model import write_cohort
+from support.real_data import DATA, OTHER_SMALL_CASE, REPOSITORY, SMALL_CASE, needs_data
 
 from SlicerPrepAblation import api
 from SlicerPrepAblation.core.choices import NETWORKS
@@ -41,9 +40,16 @@ def typeset(source, folder):
 
 @pytest.fixture(scope="module")
 def tutorial(tmp_path_factory):
-    """The tutorial's folder after its script has run, on synthetic heads with two steps of training and one process."""
-    write_cohort(folder := tmp_path_factory.mktemp("tutorial"), "abc")
-    (folder / "n4.toml").write_text(block("toml").replace("steps = 600", "steps = 2"))
+    """The tutorial's folder after its script has run, on three patients at 6 mm, with the least of training."""
+    folder = tmp_path_factory.mktemp("tutorial")
+    for name, case in (
+        ("007", SMALL_CASE),
+        ("008", OTHER_SMALL_CASE),
+        ("009", DATA / "glioma_2mm" / "Brats18_2013_3_1"),
+    ):
+        shutil.copytree(case, folder / name)
+    (folder / "cohort.csv").write_text(block("csv") + block("csv").splitlines()[-1].replace("008", "009"))
+    (folder / "n4.toml").write_text(block("toml").replace("steps = 600", "steps = 2").replace("_mm = 2", "_mm = 6"))
     (folder / "script.py").write_text(block("python"))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -52,6 +58,7 @@ def tutorial(tmp_path_factory):
         return folder, runpy.run_path("script.py", run_name="__main__")["findings"]
 
 
+@needs_data
 def test_the_tutorial_ends_in_a_figure_and_in_the_tables_of_the_files(tutorial):
     folder, findings = tutorial
     assert (folder / "n4.pdf").read_bytes().startswith(b"%PDF")
@@ -63,6 +70,7 @@ def test_the_tutorial_ends_in_a_figure_and_in_the_tables_of_the_files(tutorial):
 
 
 @needs_tex
+@needs_data
 def test_the_tutorials_paper_compiles_with_every_citation(tutorial):
     text, log = typeset(block("latex"), tutorial[0])
     assert b"undefined" not in log

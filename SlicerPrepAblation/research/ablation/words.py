@@ -37,7 +37,7 @@ def _step(step: AnyStep) -> str:
         case "unpad":
             return "freed of zero-padding in k-space" + (f" by factors of {_by(step.factors)}" if step.factors else "")
         case "align":
-            return "rigidly aligned to each other"
+            return "rigidly aligned to each other" + " unless they shared a grid" * step.trust_shared_grid
         case "atlas":
             atlas = f"the atlas “{step.file.name}”" if step.file else f"the ICBM152 atlas {Citation.FONOV}"
             return f"registered {_REGISTRATIONS[step.transform]} to {atlas}"
