@@ -126,8 +126,13 @@ def _prediction(own: Prediction, start: Model | None, scheme: LabelScheme) -> Pr
     """
     if start is None:
         return own
-    limits = Prediction().model_dump(include={"min_confidence", "spared_from_ml", "review_below"})
-    reset = {} if scheme.regions[0] == start.card.scheme.regions[0] else limits
+    names = ("min_confidence", "spared_from_ml", "speck_ml", "review_below")
+    reset = {name: getattr(Prediction(), name) for name in names}
+    if scheme.regions[0] == start.card.scheme.regions[0]:
+        limits = start.card.prediction.review_below
+        if isinstance(limits, dict):
+            limits = {region: limit for region, limit in limits.items() if region in scheme.region_keys}
+        reset = {"review_below": limits}
     return start.card.prediction.model_copy(update=reset | own.model_dump(exclude_unset=True))
 
 

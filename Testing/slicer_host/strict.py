@@ -34,7 +34,7 @@ ALIKE = {
     "QBoxLayout": "addStretch insertWidget",
     "QScrollArea": "setWidget",
     "QAction": "setVisible triggered",
-    "QFormLayout": "addRow",
+    "QFormLayout": "addRow labelForField",
     "QTimer": "isActive setInterval setSingleShot start stop timeout",
     "QSettings": "setValue value",
 }
