@@ -93,6 +93,8 @@ def test_a_study_is_run_and_read(app, tmp_path):
     assert app.ask("widget('verdicts').rowCount") == 2, app.text("status")
     arguments = (str(tmp_path / "study.toml"), str(tmp_path))
     assert len(script(app, f"value = slicer.util.getModuleLogic('PrepAblationStudy').run_study{arguments!r}")) == 2
+    choose(app, "save_for_paper", tmp_path)
+    assert (tmp_path / "paper" / "figures" / "forest.pdf").is_file(), app.text("status")
     app.click("tables")
     assert app.ask("slicer.app.layoutManager().tableWidget(0).isVisible()")
     app.click("plot")

@@ -14,6 +14,7 @@ from support.real_data import DATA, OTHER_SMALL_CASE, REPOSITORY, SMALL_CASE, ne
 
 from SlicerPrepAblation import api
 from SlicerPrepAblation.core.choices import NETWORKS
+from SlicerPrepAblation.preprocessing.named_recipes import find_recipe
 from SlicerPrepAblation.preprocessing.recipe import AnyStep
 from SlicerPrepAblation.reports import latex
 from SlicerPrepAblation.reports.citations import Citation, cited_in
@@ -95,6 +96,15 @@ def test_latex_gets_no_command_and_no_line_from_a_text():
     assert latex.escaped("a_b 5% {\\x}\n[c]") == r"a\_b 5\% \{\textbackslash{}x\} {[}c]"
     assert latex.paragraph(f"N4 {Citation.TUSTISON}.") == "N4~\\cite{tustison2010}.\n"
     assert cited_in("as in (Smith and Brady, 1997)") == [Citation.SMITH]
+
+
+def test_one_more_step_is_told_alone_with_its_place():
+    told = {name: words.recipe_beside(find_recipe(name), find_recipe("resampled")) for name in ("stripped", "resized")}
+    assert told == {
+        "stripped": "the scans were also skull-stripped and cropped to the brain, "
+        "once resampled to 1 mm isotropic voxels",
+        "resized": words.recipe_in_words(find_recipe("resized")),
+    }
 
 
 def one_number_changed(settings):

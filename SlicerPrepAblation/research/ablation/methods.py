@@ -2,12 +2,16 @@
 
 from collections import Counter
 
-from SlicerPrepAblation.core.sequences import either, listed
+from SlicerPrepAblation.core.sequences import either
 from SlicerPrepAblation.core.text import in_words
 from SlicerPrepAblation.research.ablation import words
 from SlicerPrepAblation.research.ablation.cohort import Cohort
 from SlicerPrepAblation.research.ablation.design import OWN_GROUP, Arm, Design
 from SlicerPrepAblation.research.ablation.runs import Run
+
+_ALL_GROUPS, _NO_GRADE = "it learnt from the patients of all groups", "it was not told the grade"
+# What goes without saying, unless the baseline does otherwise.
+_UNSAID = (_ALL_GROUPS, _NO_GRADE)
 
 
 def describe_arms(design: Design, runs: dict[str, Run]) -> dict[str, str]:
@@ -18,29 +22,29 @@ def describe_arms(design: Design, runs: dict[str, Run]) -> dict[str, str]:
     for arm in design.arms:
         own = clauses[arm.name]
         if arm is baseline or bool(arm.model) != bool(baseline.model):
-            described[arm.name] = " ".join(f"{clause[0].upper()}{clause[1:]}." for clause in own if _is_told(clause))
+            described[arm.name] = " ".join(
+                f"{clause[0].upper()}{clause[1:]}." for clause in own if clause not in _UNSAID
+            )
         elif changes := [clause for clause in own if clause not in usual]:
-            described[arm.name] = f"As the baseline, except that {'; '.join(changes)}."
+            recipe = runs[arm.name].card.recipe
+            briefer = {words.recipe_in_words(recipe): words.recipe_beside(recipe, runs[baseline.name].card.recipe)}
+            described[arm.name] = f"As the baseline, except that {'; '.join(briefer.get(c, c) for c in changes)}."
         else:
             described[arm.name] = "As the baseline."
     return described
-
-
-# What goes without saying, unless the baseline does otherwise.
-_ALL_GROUPS, _NO_GRADE = "it learnt from the patients of all groups", "it was not told the grade"
-
-
-def _is_told(clause: str) -> bool:
-    return clause not in (_ALL_GROUPS, _NO_GRADE)
 
 
 def _clauses(arm: Arm, run: Run, design: Design) -> list[str]:
     """Say all that makes an arm. Arms that are trained have their clauses on the same topics, as have the others."""
     card = run.card
     blank = [sequence for sequence in card.sequences if sequence not in run.sequences]
-    inputs = f"the input was {listed(run.sequences)}" + (f", with {listed(blank)} left blank" if blank else "")
+    inputs = f"the input was {words.sequences_in_words(run.sequences)}" + (
+        f", with {words.sequences_in_words(blank)} left blank" if blank else ""
+    )
     if card.needs_one_of:
         inputs += f", of which a case needed only {either(card.needs_one_of)}"
+    if card.needs_one_of and run.optimisation and (share := run.optimisation.augmentation.subset_share):
+        inputs += f", and {share:.0%} of training patches had a random subset of them"
     network, recipe = words.network_in_words(card.network), words.recipe_in_words(card.recipe)
     if run.optimisation is None:
         is_changed = run.start and arm.settings.recipe not in (None, run.start.card.recipe)
@@ -48,8 +52,6 @@ def _clauses(arm: Arm, run: Run, design: Design) -> list[str]:
         model = f"the model “{card.about.name}” ({network}) was run without further training"
         return [inputs, recipe, model, words.prediction_in_words(card)]
     training = words.training_in_words(run.optimisation, card.network)
-    if card.needs_one_of and (share := run.optimisation.augmentation.subset_share):
-        training.append(f"in {share:.0%} of patches, sequences were blanked at random")
     if arm.train_on == (OWN_GROUP,):
         patients = f"each {design.group} had a model of its own"
     else:

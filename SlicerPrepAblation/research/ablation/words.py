@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from SlicerPrepAblation.core.sequences import listed
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.text import in_words
 from SlicerPrepAblation.models import network_specs as specs
 from SlicerPrepAblation.models.card import Card
@@ -27,9 +27,23 @@ _FUSIONS = {
 _MIRRORS = {"none": "", "midline": "left-right mirroring", "all": "mirroring along each axis"}
 
 
+def sequences_in_words(sequences: Iterable[Sequence]) -> str:
+    """List sequences as a sentence does."""
+    return in_words([sequence.name for sequence in sequences])
+
+
 def recipe_in_words(recipe: Steps) -> str:
     """Say what a recipe does, as a clause."""
     return f"the scans were {_series(map(_step, recipe))}"
+
+
+def recipe_beside(recipe: Steps, usual: Steps) -> str:
+    """Say what a recipe does, more briefly if it is the `usual` one with one more step."""
+    own, others = list(map(_step, recipe)), list(map(_step, usual))
+    for position, step in enumerate(own):
+        if own[:position] + own[position + 1 :] == others:
+            return f"the scans were also {step}, " + (f"once {own[position - 1]}" if position else "before all else")
+    return recipe_in_words(recipe)
 
 
 def _step(step: AnyStep) -> str:
@@ -68,7 +82,7 @@ def _step(step: AnyStep) -> str:
         case "histogram":
             return f"matched to a standard histogram by landmarks {Citation.NYUL}"
         case "fuse":
-            return f"given a further channel that fuses {listed(step.sequences)} by {_FUSIONS[step.method]}"
+            return f"given a further channel that fuses {sequences_in_words(step.sequences)} by {_FUSIONS[step.method]}"
         case "zscore":
             scaled = "scaled by their median and ninth decile" if step.robust else "z-scored"
             return scaled + f" after clipping {step.clip_percent:g}% at each end" * bool(step.clip_percent)
