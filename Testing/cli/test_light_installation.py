@@ -29,6 +29,7 @@ COMMANDS = [
     "report out/a --series dicom",
     "correct out/a out/a/mask.seg.nrrd --series dicom",
     "export out/a/mask.seg.nrrd --series dicom --output exported.dcm",
+    "export out/a --series dicom --output exported",
     "evaluate out --reference reference.csv",
 ]
 

@@ -38,6 +38,14 @@ def measurement_groups(path: Path):
     return {group["Tracking Identifier"]: group for group in groups}
 
 
+def position_of(group, dicom):
+    """The LPS position of a group's point, by the header of the image in the folder `dicom` that it lies on."""
+    uid, (column, row) = group["Image Region"]
+    image = pydicom.dcmread(next(dicom.rglob(uid[-12:])))
+    steps = np.reshape(image.ImageOrientationPatient, (2, 3)) * np.reshape(image.PixelSpacing[::-1], (2, 1))
+    return np.array([column - 0.5, row - 0.5]) @ steps + image.ImagePositionPatient
+
+
 def _name(item):
     return item.ConceptNameCodeSequence[0].CodeMeaning
 
@@ -45,4 +53,6 @@ def _name(item):
 def _value(item):
     if item.ValueType == "NUM":
         return float(item.MeasuredValueSequence[0].NumericValue)
-    return item.get("TextValue") or item.get("UID") or item.get("GraphicData") or item.get("ReferencedSOPSequence")
+    if item.ValueType == "SCOORD":
+        return item.ContentSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID, item.GraphicData
+    return item.get("TextValue") or item.get("UID") or item.get("ReferencedSOPSequence")

@@ -11,7 +11,7 @@ import pydicom
 import pytest
 from scipy import ndimage
 from support.dicom_files import PROTOCOLS, make_series, save_series
-from support.dicom_readers import iod_errors, measurement_groups, needs_dciodvfy, structure_voxels
+from support.dicom_readers import iod_errors, measurement_groups, needs_dciodvfy, position_of, structure_voxels
 from support.images import oblique_affine, save_nifti, voxels_of
 from support.small_model import write_cohort
 
@@ -91,9 +91,9 @@ def test_the_four_objects_lie_in_the_sources_study_and_agree_with_the_mask(segme
     groups, count = measurement_groups(folder / OBJECTS[2]), ndimage.label(inside, np.ones((3, 3, 3)))[1]
     assert groups["All lesions"]["Volume"] == pytest.approx(inside.sum() * 0.008, abs=0.001)
     assert groups["All lesions"]["Referenced Segment"][0].ReferencedSOPInstanceUID == seg.SOPInstanceUID
-    assert (groups["All lesions"]["Number of lesions"], len(groups)) == (count, count + 1)
+    assert (len(groups), report.SOPClassUID) == (count + 1, pydicom.uid.ComprehensiveSRStorage)
     assert groups["Lesion 2"]["Volume"] == pytest.approx(27 * 0.008)
-    assert groups["Lesion 2"]["Image Region"] == pytest.approx((to_lps @ [2, 2, 2, 1])[:3], abs=0.06)
+    assert position_of(groups["Lesion 2"], segmented) == pytest.approx((to_lps @ [2, 2, 2, 1])[:3], abs=0.1)
     assert len({group["Tracking Unique Identifier"] for group in groups.values()}) == len(groups)
 
 
@@ -170,7 +170,7 @@ def test_a_gliomas_groups_have_each_region_and_ranos_diameters_of_the_enhancing_
     groups = {group.name: list(group.values.values()) for group in groups_of(result, mask, own_tracks(result), "p")}
 
     calipers = measured.lesions[0].enhancing[0].calipers
-    assert groups["Whole tumour"] == [7.488, 1]
+    assert groups["Whole tumour"] == [7.488]
     assert (groups["Tumour core"], groups["Enhancing tumour"]) == ([1.125], [1.121])
     assert groups["Enhancing part 1"] == [1.121, calipers.long_mm, calipers.short_mm]
 

@@ -4,6 +4,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from PrepAblationSegmentLib.click_history import options_to_record
 from PrepAblationSegmentLib.scene_result import SceneResult, check_folder
 from SlicerPrepAblation.bridge import exporting, installation, nodes, tasks
 from SlicerPrepAblation.bridge.tasks import Task
@@ -29,6 +30,7 @@ def save(result: SceneResult) -> Task[dict | None]:
         nodes.save_array(mask.labels, result.patient_grid, file := Path(scratch) / "corrected.nrrd")
         options = [f"--seconds={result.editing_seconds:.1f}", "--mask-only", "--same-scan", "--json"]
         options.append(f"--labels={own_convention(mask.scheme).name}")
+        options += options_to_record(result.node, Path(scratch))
         (saved,) = (yield from tasks.command(["correct", str(result.folder), str(file), *options])).rows()
     folder = Path(saved["folder"])
     result.mark_saved(mask, folder.name, saved["lower_bounds"])

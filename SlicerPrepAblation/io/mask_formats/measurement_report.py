@@ -1,9 +1,12 @@
-"""Measurement reports: DICOM Structured Reports after the template TID 1500, through highdicom."""
+"""Measurement reports: DICOM Structured Reports after the template TID 1500, through highdicom.
+
+They are Comprehensive SRs, with points in the pixels of an image. Slicer can't send the kind that has 3D points.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pydicom
@@ -13,8 +16,6 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.labels import ALTERED_STRUCTURE, BRAIN, Concept
 from SlicerPrepAblation.io.dicom import derived
 from SlicerPrepAblation.io.dicom.derived import Edition, Kind, SourceImages, code_of
-
-_Located = sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 
 
 class Quantity(NamedTuple):
@@ -29,7 +30,6 @@ VOLUME = Quantity(Concept("SCT", "118565006", "Volume"), Concept("UCUM", "ml", "
 DIAMETER_3D = Quantity(Concept("SCT", "81827009", "Diameter"), _MM)
 LONG_AXIS = Quantity(Concept("SCT", "103339001", "Long axis"), _MM)
 SHORT_AXIS = Quantity(Concept("SCT", "103340004", "Short axis"), _MM)
-LESION_COUNT = Quantity(Concept("SCT", "246206008", "Number of lesions"), Concept("UCUM", "1", "no units"))
 
 _SIDES = {
     "left": Concept("SCT", "7771000", "Left"),
@@ -37,7 +37,6 @@ _SIDES = {
     "both": Concept("SCT", "51440002", "Bilateral"),
 }
 _MRI = Concept("LN", "25056-3", "MRI unspecified body region")
-_CENTRE = Concept("DCM", "111010", "Center")
 _COMMENT = Concept("DCM", "121106", "Comment")
 _EVALUATIONS = Concept("UMLS", "C0034375", "Qualitative Evaluations")
 
@@ -59,7 +58,6 @@ class Group:
     values: Mapping[Quantity, float]
     segment: int | None = None
     position_mm: tuple[float, ...] = ()
-    is_lesion: bool = False
     side: str = ""
     comments: Sequence[str] = ()
 
@@ -85,7 +83,7 @@ def write_measurement_report(
             evaluations = sr.ContainerContentItem(code_of(_EVALUATIONS), relationship_type="CONTAINS")
             evaluations.ContentSequence = sr.ContentSequence(list(map(_comment, comments)))
             root.ContentSequence.append(evaluations)
-        report = sr.Comprehensive3DSR(
+        report = sr.ComprehensiveSR(
             evidence=[*images.headers.values(), seg],
             content=root,
             is_complete=True,
@@ -94,33 +92,36 @@ def write_measurement_report(
         derived.save(report, edition, path)
 
 
-def _measurement_group(group: Group, seg: pydicom.Dataset, images: SourceImages) -> _Located:
-    side = _SIDES.get(group.side)
-    described: dict[str, Any] = {
-        "tracking_identifier": sr.TrackingIdentifier(group.tracking_uid, group.name),
-        "finding_category": code_of(ALTERED_STRUCTURE),
-        "finding_type": code_of(group.concept),
-        "finding_sites": [sr.FindingSite(code_of(BRAIN), side and code_of(side))],
-        "algorithm_id": sr.AlgorithmIdentification(derived.PRODUCT, __version__),
-        "measurements": [
-            sr.Measurement(code_of(what), number, code_of(unit)) for (what, unit), number in group.values.items()
-        ],
-    }
-    series = sr.SourceSeriesForSegmentation(images.first.SeriesInstanceUID)
-    point, space = np.array([group.position_mm]), seg.FrameOfReferenceUID
-    made: _Located
+def _measurement_group(
+    group: Group, seg: pydicom.Dataset, images: SourceImages
+) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
+    side, series = _SIDES.get(group.side), sr.SourceSeriesForSegmentation(images.first.SeriesInstanceUID)
+    segment = None
     if group.segment:
         segment = sr.ReferencedSegment(seg.SOPClassUID, seg.SOPInstanceUID, group.segment, source_series=series)
-        made = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(referenced_segment=segment, **described)
-    elif group.is_lesion:  # Viewers, Slicer among them, put a marker on a point that is given in this form.
-        made = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-            referenced_region=sr.ImageRegion3D("POINT", point, space), geometric_purpose=code_of(_CENTRE), **described
-        )
-    else:
-        surface = sr.VolumeSurface("POINT", point, space, source_series=series)
-        made = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(referenced_volume_surface=surface, **described)
+    made = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(group.tracking_uid, group.name),
+        referenced_segment=segment,
+        referenced_regions=None if group.segment else [_point(group.position_mm, images)],
+        finding_category=code_of(ALTERED_STRUCTURE),
+        finding_type=code_of(group.concept),
+        finding_sites=[sr.FindingSite(code_of(BRAIN), side and code_of(side))],
+        algorithm_id=sr.AlgorithmIdentification(derived.PRODUCT, __version__),
+        measurements=[
+            sr.Measurement(code_of(what), value, code_of(unit)) for (what, unit), value in group.values.items()
+        ],
+    )
     made[0].ContentSequence.extend(list(map(_comment, group.comments)))
     return made
+
+
+def _point(position_mm: tuple[float, ...], images: SourceImages) -> sr.ImageRegion:
+    """A position on the nearest slice, in pixels from that slice's corner."""
+    ijk = images.grid.indices(position_mm).clip(0, np.subtract(images.grid.size, 1))
+    frame = images.frames[round(ijk[2])]
+    header, number = images.headers[frame.path], images.frame_number(frame)
+    image = sr.SourceImageForRegion(header.SOPClassUID, header.SOPInstanceUID, [number] if number else None)
+    return sr.ImageRegion("POINT", ijk[None, :2] + 0.5, image)
 
 
 def _comment(text: str) -> sr.TextContentItem:

@@ -51,8 +51,6 @@ def _structures(result: Result, mask: Mask, patient: str) -> Iterator[Group]:
         # Without a T1CE, a glioma's core is one segment, whose volume is known only as the region's.
         volume_ml = result.volumes_ml[structure.region] if structure.region else result.segment_volumes_ml[keys[0]]
         values = {} if volume_ml is None else {report.VOLUME: volume_ml}
-        if structure.region == mask.scheme.regions[0].key:
-            values[report.LESION_COUNT] = len(result.lesions or ())
         position = () if is_segment else mask.grid.positions_mm(deepest_voxel(inside, mask.grid.spacing_mm)[::-1])
         yield Group(
             "All lesions" if structure.segments == (LESION,) else structure.name,
@@ -85,7 +83,6 @@ def _located(
         (LESION if isinstance(found, Lesion) else ENHANCING).concept,
         {report.VOLUME: found.volume_ml, **values},
         position_mm=tuple(lps_of(found.centre_ras_mm).tolist()),
-        is_lesion=True,
         side=place.side if place else "",
         comments=[", ".join(filter(None, [str(place), place.zone])), *comments] if place else comments,
     )

@@ -19,6 +19,7 @@ from SlicerPrepAblation.io.mask_formats.measurement_report import write_measurem
 from SlicerPrepAblation.io.mask_formats.rt_structure_set import write_structure_set
 from SlicerPrepAblation.reports.findings import findings_sentence
 from SlicerPrepAblation.results.files import read_result, stored_mask, write_masks, write_record
+from SlicerPrepAblation.results.follow_up import tracked_lesions
 from SlicerPrepAblation.results.mask_origin import series_of
 from SlicerPrepAblation.results.measured import with_lesions
 from SlicerPrepAblation.results.record import Result
@@ -34,6 +35,7 @@ from SlicerPrepAblation.workflows.report import identity_of, report_copy
 from SlicerPrepAblation.workflows.runner import Failed, Outcome, Runner
 
 _RESEARCH_ONLY = "Made by a research tool, not a medical device. Check the mask before you use these measurements."
+_NOT_FOLLOWED = "This mask was not followed, so its lesions lack their numbers over time. Run 'follow' again first."
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,9 @@ def _export(saved: _Saved, output: Path, search: SeriesSearch | None, reading: _
     if series:
         check_not_moved(mask, series)
     result = with_lesions(saved.folder, result, mask, series)
-    tracks = own_tracks(result)
+    followed = tracked_lesions(saved.folder)
+    tracks = own_tracks(result) if followed is None else [Track(one.number, one.uid) for one in followed]
+    is_behind = followed is None and any((one / file_names.FOLLOW_UP).exists() for one in saved.folder.parents[:3])
     numbers = [track.number for track in tracks]
     identity = identity_of(series) if series else None
     report = report_copy(saved.folder, identity=identity, series=series, numbers=numbers, **reading._asdict())
@@ -135,11 +139,15 @@ def _export(saved: _Saved, output: Path, search: SeriesSearch | None, reading: _
         version = f"correction-{edition.correction:03}" if edition.correction else "automatic"
         folder, is_new = _deliver(draft, output, saved.name, version, versioned)
         files = tuple(digests_in(draft))
-    return Exported(result.case, "done" if is_new else "kept", "", folder, edition.correction or 0, files)
+    return Exported(
+        result.case, "done" if is_new else "kept", _NOT_FOLLOWED * is_behind, folder, edition.correction or 0, files
+    )
 
 
 def _copy_masks(folder: Path, result: Result, mask: Mask, draft: Path) -> None:
-    """Copy the mask that was measured. If someone has saved over one of its files, write it anew."""
+    """Copy the mask that was measured, and any clicks that made it. If it has been saved over, write it anew."""
+    if has_digest(clicks := folder / file_names.CLICK_TABLE, result.files.get(clicks.name)):
+        shutil.copyfile(clicks, draft / clicks.name)
     names = (file_names.MASK, file_names.SEGMENTATION)
     if all(has_digest(folder / name, result.files[name]) for name in names):
         for name in names:
