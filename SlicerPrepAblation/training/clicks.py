@@ -21,8 +21,10 @@ CLOSE_UP = 24
 BATCHES_IN_TURN = 4
 GOES_ON_SHARE = 0.7
 ON_LESION_SHARE = 0.85
-# The loss counts most within this share of the window's side from the click.
-FOCUS_SHARE = 0.14
+# The loss counts most within this share of the window's side from the click, for one mass and for many lesions.
+FOCUS_SHARE = {False: 0.14, True: 0.09}
+# How much the close-up's loss counts beside the wide view's, likewise.
+CLOSE_UP_WEIGHT = {False: 0.5, True: 1.5}
 NORMALISATION_MOMENTUM = 0.02
 
 
@@ -91,7 +93,7 @@ class ClickBatches(Batches):
         """Return a slot's session with one more click. One that has no mistake left is replaced."""
         for _ in range(100):
             session = self._sessions.get(slot) or self._new_session(rng)
-            if point := mistakes.draw_click(session.task, rng):
+            if point := mistakes.draw_click(session.task, self.card.scheme, rng):
                 break
             self._sessions.pop(slot, None)
         else:  # Lesions of a voxel or two leave nothing to click on.
@@ -138,7 +140,7 @@ class ClickBatches(Batches):
         (mask, truth), points = session.task, session.points
         targets = []
         for regions, axes in ((halved(truth), half_axes(mask.shape[1:])), (truth[:, *box], box_axes(box))):
-            focus = bell(axes, points[-1].voxel, FOCUS_SHARE * self.side)
+            focus = bell(axes, points[-1].voxel, FOCUS_SHARE[self.card.scheme.lists_lesions] * self.side)
             targets.append(np.concatenate([np.where(session.known, regions, np.float32(np.nan)), focus[None]]))
         wide = np.concatenate([session.half_images, guidance(mask, points)])
         return wide, np.concatenate([session.images[:, *box], guidance(mask, points, box)]), *targets
@@ -162,7 +164,8 @@ class ClickTrainer(Trainer):
         with torch.autocast(self.batches.device.type, self._type, enabled=self._type != torch.float32):
             (coarse, _), (fine, _) = self.network.training_outputs(batch.images, batch.windows)
         self.batches.take_answers(coarse.detach(), fine.detach())
-        return _focused_loss(coarse, batch.regions[0]) + _focused_loss(fine, batch.regions[1]) / 2
+        weight = CLOSE_UP_WEIGHT[self.batches.card.scheme.lists_lesions]
+        return _focused_loss(coarse, batch.regions[0]) + weight * _focused_loss(fine, batch.regions[1])
 
 
 def _focused_loss(logits: Tensor, target: Tensor) -> Tensor:

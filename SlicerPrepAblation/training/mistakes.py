@@ -30,6 +30,7 @@ _SHARES = {
 }
 # The standard deviations of a shift of logits. Raters agree better on a lesion's outline than on its parts.
 OUTER_SHIFT, INNER_SHIFT = 1.2, 3.0
+WHOLE_LESION_SHARE = 0.6
 CARELESS_CLICK_SHARE = 0.25
 MISSED_CLICK_SHARE = 0.2
 MISS_VOXELS = 3
@@ -93,9 +94,14 @@ def draw_task(
     return Task(consistent(mask & in_brain, scheme), consistent(truth & in_brain, scheme))
 
 
-def draw_click(task: Task, rng: np.random.Generator) -> Point | None:
+def draw_click(task: Task, scheme: LabelScheme, rng: np.random.Generator) -> Point | None:
     """Click on a mistake: mostly in the middle of a large one, and sometimes carelessly. `None` if there is none."""
     errors = np.concatenate([task.truth & ~task.mask, task.mask & ~task.truth])
+    if scheme.lists_lesions and rng.random() < WHOLE_LESION_SHARE:  # Otherwise small ones would never be clicked on.
+        parts, sizes = connected_components(np.asarray((task.truth | task.mask).any(axis=0)))
+        wrong = np.bincount(parts[errors.any(axis=0)], minlength=len(sizes))
+        if (mostly_wrong := np.flatnonzero((wrong > sizes / 2) & (wrong >= 2 * MIN_ERROR_VOXELS))).size:
+            errors &= parts == rng.choice(mostly_wrong)
     half = halved(errors)
     if rng.random() < 0.35:  # The region with the worst Dice is not always the one with the largest error.
         sizes = np.tile([np.count_nonzero(one) for one in task.truth | task.mask], 2)

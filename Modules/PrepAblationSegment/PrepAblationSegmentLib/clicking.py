@@ -119,6 +119,8 @@ class Target:
 
 def target_of(node: Node) -> Target:
     """The target for a segmentation: a result's own mask, or any other mask of a study that has a result."""
+    if node is None:
+        raise InputError(_("Choose a segmentation to correct."))
     for gone in [one for one, target in _targets.items() if not all(map(scene.is_present, (one, target.result.node)))]:
         _targets.pop(gone).history.release()
     results = [SceneResult(node)] if node.GetAttribute(STATE) else results_of(scene_studies.study_of(node).item)

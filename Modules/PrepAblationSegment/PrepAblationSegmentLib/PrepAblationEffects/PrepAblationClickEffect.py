@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import qt
+import slicer
 import vtk
 from SegmentEditorEffects import AbstractScriptedSegmentEditorEffect  # type: ignore[import-not-found]
 from slicer.i18n import tr as _
@@ -26,6 +27,7 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
         super().__init__(effect)
         self._stroke: list[list[float]] = []
         self._view: Widget = None
+        self._observer = slicer.util.VTKObservationMixin()
         self._line, self._actor = vtk.vtkPolyLineSource(), vtk.vtkActor2D()
         mapper = vtk.vtkPolyDataMapper2D()
         mapper.SetInputConnection(self._line.GetOutputPort())
@@ -67,8 +69,10 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
         from PrepAblationSegmentLib import clicking
 
         clicking.listeners.append(self._show)
+        settings = self.scriptedEffect.parameterSetNode()
+        self._observer.addObserver(settings, "ModifiedEvent", self._on_settings)
         try:
-            target = clicking.target_of(self.scriptedEffect.parameterSetNode().GetSegmentationNode())
+            target = clicking.target_of(settings.GetSegmentationNode())
         except InputError as error:
             clicking.tell(str(error), is_problem=True)
         else:
@@ -79,6 +83,7 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
         from PrepAblationSegmentLib import clicking
 
         self._end_stroke()
+        self._observer.removeObservers()
         with suppress(ValueError):
             clicking.listeners.remove(self._show)
 
@@ -123,6 +128,9 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
             clicking.tell(str(error), is_problem=True)
         else:
             clicking.start(target.correct(stroke, key, self.scriptedEffect.saveStateForUndo))
+
+    def _on_settings(self, *_arguments: object) -> None:
+        self.updateGUIFromMRML()
 
     def _on_removes(self, *_arguments: object) -> None:
         self.scriptedEffect.parameterSetNode().SetAttribute(CLICKS_REMOVE, "1" * self._removes.isChecked())
