@@ -64,6 +64,11 @@ class Corrector:
             self._answer(near, box, clicks[:count], kept)
         return mask
 
+    def is_outside_brain(self, click: Click) -> bool:
+        """Tell whether a click lies where the network sees nothing, so that it can add only its own voxel."""
+        grid = self._prepared.grid
+        return not (grid.contains(click.position_mm) and self._prepared.inside[click.voxel(grid)])
+
     def _answer(self, mask: Mask, box: Box, clicks: Sequence[Click], kept: np.ndarray) -> None:
         """Change the part of a mask around the last click in place. `box` is the window on the prepared grid."""
         labels, at, value = mask.labels, clicks[-1].voxel(mask.grid), clicks[-1].value(mask.scheme)
@@ -96,7 +101,8 @@ class Corrector:
 
     def _proposal(self, mask: Mask, box: Box, earlier: list[Click], click: Click) -> np.ndarray:
         """Return the labels that the network would give the mask, looking at a `box` of the prepared grid."""
-        window, scheme = self._prepared.grid.cropped(box), self._scheme
+        window, own = self._prepared.grid.cropped(box), {segment.key: segment for segment in mask.scheme.segments}
+        scheme = replace(self._scheme, segments=tuple(own[segment.key] for segment in self._scheme.segments))
         before = np.stack(list(scheme.to_regions(window.sample(mask.image(), _NUDGE, nearest=True)).values()))
         points = [
             Point(_voxel_of(one, window), np.array([one.segment in region.segments for region in scheme.regions]))
@@ -150,12 +156,7 @@ class Corrector:
         zone = has_moved | (distance < ALWAYS_REDONE_VOXELS)
         if self._scheme.lists_lesions:
             zone = dilated(_parts_touching(zone, (side // 4,) * 3))
-        elif GROW:
-            zone = dilated(zone)
         return zone & (distance < REACH_SHARE * side)
-
-
-GROW = 1
 
 
 def _voxel_of(click: Click, grid: Grid) -> np.ndarray:

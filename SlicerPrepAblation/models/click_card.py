@@ -53,9 +53,10 @@ class ClickCard(Schema):
         return len(self.sequences) + has_step(self.recipe, Fuse)
 
     def suits(self, scheme: LabelScheme, sequences: set[Sequence]) -> bool:
-        """Tell whether the network can correct a mask of this scheme, given these sequences."""
+        """Tell whether the network can correct a mask with these segments, of any values, from these sequences."""
         has_inputs = sequences & set(self.needs_one_of) if self.needs_one_of else sequences >= set(self.sequences)
-        return bool(has_inputs) and scheme.includes(self.scheme)
+        regions = {frozenset(region.segments) for region in scheme.regions}
+        return bool(has_inputs) and all(frozenset(region.segments) in regions for region in self.scheme.regions)
 
 
 class ClickModel(NamedTuple):

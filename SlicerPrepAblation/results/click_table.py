@@ -8,7 +8,7 @@ from pathlib import Path
 from SlicerPrepAblation.core.clicks import BACKGROUND, MAX_CLICKS, Click
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.label_conventions import segment_called
+from SlicerPrepAblation.core.label_conventions import names_a_region, segment_called
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.text import letters_of
 from SlicerPrepAblation.io.tables import read_table, write_table
@@ -17,8 +17,8 @@ COLUMNS = [field.name for field in fields(Click)]
 _SYNONYMS = {"right": "r", "anterior": "a", "superior": "s"}
 
 
-def read_clicks(path: Path, scheme: LabelScheme, grid: Grid) -> list[Click]:
-    """Read the clicks on a mask with this scheme and grid. A faulty one is refused by its row."""
+def read_clicks(path: Path, scheme: LabelScheme, grid: Grid) -> dict[int, Click]:
+    """Read the clicks on a mask with this scheme and grid, by their rows. A faulty one is refused."""
     with about(path.name):
         if not path.is_file():
             raise InputError("there is no such file. Check the path.")
@@ -29,11 +29,11 @@ def read_clicks(path: Path, scheme: LabelScheme, grid: Grid) -> list[Click]:
             raise InputError(f"it has more than the limit of {MAX_CLICKS:,} clicks. Give fewer.")
         if missing := [name for name in COLUMNS if name not in next(iter(rows.values()))]:
             raise InputError(f"it has no column '{missing[0]}'. Give r, a and s (RAS, in mm) and segment.")
-        clicks = []
+        clicks = {}
         for number, row in rows.items():
             with about(f"row {number}"):
                 r, a, s = (_millimetres(row[axis], axis) for axis in "ras")
-                clicks.append(click := Click(r, a, s, _segment_key(row["segment"], scheme)))
+                clicks[number] = click = Click(r, a, s, _segment_key(row["segment"], scheme))
                 if not grid.contains(click.position_mm):
                     raise InputError(
                         f"the point ({r:g}, {a:g}, {s:g}) lies outside the scan. "
@@ -69,7 +69,11 @@ def _segment_key(name: str, scheme: LabelScheme) -> str:
         segment = segment_called(name, scheme)
     except InputError:
         segment = None
-    if segment is None or segment not in scheme.segments:
+    # "Whole tumour" is true of several segments, so it can't say which is there.
+    is_region = names_a_region(name) and not (
+        segment and letters_of(name) in map(letters_of, (segment.key, segment.name))
+    )
+    if segment is None or segment not in scheme.segments or is_region:
         keys = ", ".join(segment.key for segment in scheme.segments)
         raise InputError(f"'{name[:40]}' is not a segment of this mask. Give one of {keys} or {BACKGROUND}.")
     return segment.key

@@ -4,9 +4,10 @@ import functools
 import warnings
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.core.clicks import Click
+from SlicerPrepAblation.core.clicks import BACKGROUND, Click
 from SlicerPrepAblation.core.errors import InputError, InputWarning, about
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.threads import map_in_threads
@@ -27,7 +28,10 @@ from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import file_digest, has_digest
 
-_HOW_TO_ADD = "Add one with 'prepablation train COHORT --from MODEL --clicks-only --output NEW', and give --model NEW."
+_HOW_TO_ADD = (
+    "Give --model with any model for these segments that has one. 'prepablation train' makes such a model, and with "
+    "'--from MODEL --clicks-only' it adds a click network to one that it can fine-tune."
+)
 
 
 def corrector_for(case_folder: Path, result: Result, model: str = "") -> Corrector:
@@ -40,11 +44,23 @@ def corrector_for(case_folder: Path, result: Result, model: str = "") -> Correct
         return _corrector(case_folder.resolve(), (result.key, result.created), folder, file_digest(folder / CLICK_CARD))
 
 
-def apply_clicks(case_folder: Path, result: Result, mask: Mask, clicks: list[Click], model: str = "") -> Mask:
-    """Return a mask of a segmented case after each of the clicks in turn."""
+def apply_clicks(
+    case_folder: Path, result: Result, mask: Mask, clicks: dict[int, Click], painted: np.ndarray | None, model: str = ""
+) -> tuple[Mask, list[str]]:
+    """Return a case's mask after each of a table's clicks in turn, with any warnings. `painted` voxels are kept."""
     corrector = corrector_for(case_folder, result, model)
     with about(result.case):
-        return corrector.after_all(mask, clicks)
+        corrected = corrector.after_all(mask, list(clicks.values()), painted=painted)
+    notices = []
+    if strays := [str(row) for row, click in clicks.items() if _is_stray(click, corrector)]:
+        notices.append(f"Clicks outside the brain added only their own voxel. Check row {', '.join(strays[:10])}.")
+    if np.array_equal(corrected.labels, mask.labels):
+        notices.append("The clicks changed nothing. Check that they are in RAS millimetres.")
+    return corrected, notices
+
+
+def _is_stray(click: Click, corrector: Corrector) -> bool:
+    return click.segment != BACKGROUND and corrector.is_outside_brain(click)
 
 
 def answer(case_folder: Path, exchange: Path, model: str = "") -> None:
@@ -53,6 +69,8 @@ def answer(case_folder: Path, exchange: Path, model: str = "") -> None:
     if question := read_question(exchange):
         mask, clicks, first, painted = question
         write_answer(corrector.after_all(mask, clicks, first, painted).labels, exchange)
+        if any(_is_stray(click, corrector) for click in clicks[first:]):
+            warnings.warn("That is outside the brain mask, so only the clicked voxel is added.", InputWarning, 1)
 
 
 def _network_folder(case_folder: Path, result: Result, model: str) -> Path:

@@ -7,10 +7,12 @@ import numpy as np
 
 from SlicerPrepAblation.core.clicks import Click
 from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.grid import bounding_box
 from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.label_schemes import WITH_CAVITY
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.masks import Mask, check_inside
+from SlicerPrepAblation.core.shapes import outline
 from SlicerPrepAblation.datasets import references
 from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.io.mask_formats.stamps import stamps_in
@@ -40,6 +42,8 @@ from SlicerPrepAblation.storage.digests import has_digest
 from SlicerPrepAblation.storage.output_folder import numbered_folder
 from SlicerPrepAblation.workflows.clicks import apply_clicks
 
+MIN_SHARED_OUTLINE = 0.7
+
 
 def save_correction(
     case_folder: Path,
@@ -57,7 +61,7 @@ def save_correction(
     """Write the corrected mask's files to the next `corrections/NNN` of a result folder, and return it.
 
     The clicks of `click_table` are applied to `mask_file`, or else to the automatic mask, by the click network of
-    `model` or of the result's own. With `are_clicks_in_mask` they are only recorded.
+    `model` or of the result's own. They spare a mask's edits by hand. With `are_clicks_in_mask` they are only recorded.
 
     Unless `mask_only` leaves them for later, there is a report, and a DICOM SEG if `series` is the scan's address.
     With `same_scan` the user vouches for a mask that has no stamp.
@@ -81,9 +85,11 @@ def save_correction(
         raise InputError("Give a corrected MASK, a table of --clicks, or both.")
     with about(original.case):
         source = series_of(original, automatic, named) if named else None
-        clicks = read_clicks(click_table, mask.scheme, mask.grid) if click_table else []
+        clicks = read_clicks(click_table, mask.scheme, mask.grid) if click_table else {}
     if clicks and not are_clicks_in_mask:
-        mask = apply_clicks(case_folder, original, mask, clicks, model)
+        painted = mask.labels != automatic.labels if _is_edit_of(mask, automatic) else None
+        mask, notices = apply_clicks(case_folder, original, mask, clicks, painted, model)
+        warnings += notices
     nifti = case_folder / file_names.MASK
     like = ImageFile(nifti) if has_digest(nifti, original.files[nifti.name]) else None
 
@@ -92,14 +98,14 @@ def save_correction(
         measurements = measure(mask, original.inputs, original.coverage, anatomy)
         warnings += [*bound_warnings(measurements), *write_masks(mask, original.stamp, draft, like)]
         if clicks:
-            write_clicks(clicks, draft / file_names.CLICK_TABLE)
+            write_clicks(clicks.values(), draft / file_names.CLICK_TABLE)
         changes = {
             **dict(measurements),
             "labels": own_convention(mask.scheme).name,
             "atlas": anatomy and anatomy.fit,
             "confidence": None,
             "needs_review": False,
-            "correction": _changes(automatic, mask, int(folder.name), seconds, clicks),
+            "correction": _changes(automatic, mask, int(folder.name), seconds, list(clicks.values())),
             "mask_warnings": tuple(warnings),
             "created": now(),
         }
@@ -114,6 +120,15 @@ def save_correction(
         check_not_replaced(case_folder, original)  # From here on, the drafted files keep `segment` from replacing it.
         result = write_record(result, draft)
     return folder, result
+
+
+def _is_edit_of(mask: Mask, automatic: Mask) -> bool:
+    """Tell a mask that began as the automatic one, and so shares much of its outline, from one made elsewhere."""
+    if not automatic.labels.any():
+        return False
+    box = bounding_box(automatic.labels, 1)
+    edge = outline(automatic.labels[box] > 0)
+    return bool(outline(mask.labels[box] > 0)[edge].mean() >= MIN_SHARED_OUTLINE)
 
 
 def _usual_labels(file: Path, scheme: LabelScheme) -> str:

@@ -6,16 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from support.images import save_nifti
 from support.small_model import SETTINGS, write_cohort
 
 from SlicerPrepAblation.core.clicks import Click, clicks_along
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.label_schemes import LESIONS
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.shapes import dice
 from SlicerPrepAblation.datasets.references import read_mask
 from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.results.click_table import read_clicks
 from SlicerPrepAblation.results.files import read_result
 from SlicerPrepAblation.workflows.clicks import corrector_for
 
@@ -103,6 +106,27 @@ def test_a_faulty_click_is_refused_by_its_row(tmp_path, case, prepablation, rows
 
     assert (outcome.status, cause in outcome.err) == (2, True)
     assert not list(case.glob("corrections/0*"))
+
+
+def test_a_table_spares_the_edits_in_a_mask_and_says_if_it_changed_nothing(tmp_path, case, prepablation):
+    automatic = read_mask(case / "mask.nii.gz")
+    r, a, s = centre_of(automatic)
+    k, j, i = Click(r, a, s, "").voxel(automatic.grid)
+    automatic.labels[k + 1 : k + 3, j - 1 : j + 2, i - 1 : i + 2] = 0
+    sitk.WriteImage(automatic.image(), edited := tmp_path / "edited.nii")
+
+    run = prepablation("correct", case, edited, "--clicks", table(tmp_path / "c.csv", f"{r},{a},{s},lesion"), "--json")
+
+    assert run.rows[0]["correction"]["voxels_removed"] == {"lesion": 18}
+    assert (
+        "changed nothing"
+        in prepablation("correct", case, "--clicks", table(tmp_path / "d.csv", "4,4,4,background")).err
+    )
+
+
+def test_a_region_is_no_answer_to_what_is_there(tmp_path):
+    with pytest.raises(InputError, match="row 2: 'Whole tumour' is not a segment"):
+        read_clicks(table(tmp_path / "c.csv", "0,0,0,Whole tumour"), GLIOMA, Grid.from_affine((3, 3, 3), np.eye(4)))
 
 
 def test_clicks_need_the_aligned_scans(tmp_path, prepablation, small_model):
