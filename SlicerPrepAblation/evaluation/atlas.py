@@ -45,11 +45,13 @@ class AtlasFit(Schema):
 
     `agreement` is the correlation of the scans with the atlas inside the brain, away from its outline.
     `misfit` is the root-mean-square difference of the two blurred brain masks.
+    A fit that `is_rough` hardly beats the reversed atlas's, and tells only the side of what lies far from the midline.
     """
 
     matrix: tuple[tuple[float, ...], ...]
     agreement: float
     misfit: float
+    is_rough: bool = False
 
     def to_atlas(self, positions_mm: np.ndarray) -> np.ndarray:
         """Where the patient's positions [n, 3] lie in the atlas."""
@@ -112,14 +114,16 @@ def _levels() -> tuple[_Level, ...]:
 
 
 def fit_atlas(scans: list[sitk.Image], brain: sitk.Image, lesions: Mask) -> AtlasFit | None:
-    """Fit the atlas to aligned scans, leaving the lesions out. If it doesn't clearly fit, there is no result."""
+    """Fit the atlas to aligned scans, leaving the lesions out. If it doesn't fit, there is no result."""
     search = _Search(scans, brain, lesions)
     fits = (search.fit_from(pitch, yaw) for pitch, yaw in _STARTS_DEGREES)
     fit = next((fit for fit in fits if fit and fit.agreement >= MIN_AGREEMENT and fit.misfit <= MAX_MISFIT), None)
     if fit is None or fit.agreement >= GOOD_AGREEMENT or fit.misfit <= GOOD_MISFIT:
         return fit
     rival = search.reversed(fit)
-    return fit if fit.agreement >= rival.agreement + MIN_LEAD and fit.misfit < rival.misfit else None
+    lead = fit.agreement - rival.agreement
+    is_clear = lead >= (MIN_LEAD if fit.misfit < rival.misfit else 2 * MIN_LEAD)
+    return fit.model_copy(update={"is_rough": not is_clear}) if lead > 0 else None
 
 
 class _Search:

@@ -15,8 +15,8 @@ from SlicerPrepAblation.evaluation.atlas import FLUID, GREY, LOBES, AtlasFit, lo
 from SlicerPrepAblation.evaluation.tissues import Tissues
 from SlicerPrepAblation.storage.schema import Schema
 
-# A lesion whose centre is nearer to the midline than this is given no side.
-MIDLINE_MM = 4
+# A lesion whose centre is nearer to the midline than this is given no side. The second is for a rough fit.
+MIDLINE_MM, ROUGH_MIDLINE_MM = 4, 12
 # It crosses the midline if this share of it, or this volume, lies farther than that on each side.
 CROSSING_SHARE, CROSSING_ML = 0.1, 1.0
 BILATERAL_SHARE = 1 / 3
@@ -52,7 +52,7 @@ class Place(Schema):
     zone: Zone | None = None
 
     def __str__(self) -> str:
-        return f"{'bilateral' if self.side == 'both' else self.side} {in_words(self.lobes)}"
+        return f"{'bilateral' if self.side == 'both' else self.side} {in_words(self.lobes) or '(lobes not determined)'}"
 
 
 class Anatomy:
@@ -82,6 +82,10 @@ class Anatomy:
         points = self.fit.to_atlas(grid.positions_mm(_some_of(inside)[:, ::-1]))
         if looked_up("tissues", points).any(axis=0).mean() < MIN_SHARE_IN_BRAIN:
             return None
+        side, crosses = _side(points[:, 0], volume_ml)
+        if self.fit.is_rough:
+            is_lateral = abs(points[:, 0].mean()) >= (SHIFT_MM if part_of else ROUGH_MIDLINE_MM)
+            return Place(side=side, lobes=(), crosses_midline=crosses) if is_lateral else None
         shares = np.bincount(looked_up("lobes", points), minlength=len(LOBES)) / len(points)
         below = shares[_INFRATENTORIAL].sum()
         if part_of:
@@ -90,7 +94,6 @@ class Anatomy:
             levels = {is_below for is_below, share in ((True, below), (False, 1 - below)) if share >= TENTORIUM_SHARE}
         least = min(LOBE_SHARE, LOBE_ML / volume_ml, shares.max())
         named = [at for at in np.argsort(-shares) if shares[at] >= least and (at in _INFRATENTORIAL) in levels]
-        side, crosses = _side(points[:, 0], volume_ml)
         is_pushed_over = part_of and {side, part_of.side} == {"left", "right"} and abs(points[:, 0].mean()) < SHIFT_MM
         if is_pushed_over or not named:
             return None

@@ -1,5 +1,6 @@
 """The pictures of a case's report: the main lesions beside their plain slices, a montage, and the 3D view."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -7,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.grid import Grid, in_lps_order
-from SlicerPrepAblation.core.label_schemes import if_custom
+from SlicerPrepAblation.core.label_schemes import ENHANCING, if_custom
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.evaluation.calipers import Calipers, lps_of, slicing
@@ -25,6 +26,8 @@ MONTAGE_PIXELS = 288
 CLOSE_UP_MM = 120
 # Beside the largest lesion, so many more lesions, enhancing parts or regions get a slice of their own.
 FURTHER_VIEWS = 2
+LISTED_ENHANCING_PARTS = 6
+_ROW = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Pictures:
     lesions: list[Picture] = field(default_factory=list)
     solid: list[Picture] = field(default_factory=list)
     montage: list[Picture] = field(default_factory=list)
+    enhancing: list[Picture] = field(default_factory=list)
     alignment: list[Picture] = field(default_factory=list)
     stripping: list[Picture] = field(default_factory=list)
 
@@ -56,7 +60,7 @@ def draw_pictures(mask: Mask, state: CaseState, lesions: dict[int, Lesion], *, h
     artist = Artist(mask, state, list(lesions))
     if not has_scans:
         return Pictures(solid=artist.solid())
-    return replace(artist.overview(), lesions=artist.close_ups(lesions))
+    return artist.with_close_ups(artist.overview(), lesions)
 
 
 class Artist:
@@ -74,15 +78,38 @@ class Artist:
 
     def overview(self) -> Pictures:
         """Draw everything but the close-ups."""
-        return Pictures([], self.solid(), self._montage(), self.renderer.alignment(), self.renderer.stripping())
+        return Pictures([], self.solid(), self._montage(), [], self.renderer.alignment(), self.renderer.stripping())
 
     def solid(self) -> list[Picture]:
         """Draw the 3D view, unless the mask is empty."""
         return glass_views(self.renderer, self.mask, self.numbered, self.names) if self.mask.labels.any() else []
 
-    def close_ups(self, lesions: dict[int, Lesion]) -> list[Picture]:
-        """Draw the slices that show the main findings, each plain and then marked."""
-        return [picture for view in self._views(lesions) for picture in self._pair(view)]
+    def with_close_ups(self, overview: Pictures, lesions: dict[int, Lesion]) -> Pictures:
+        """Add the slices that show the main findings, each plain and then marked, and those of the enhancing parts."""
+        pairs = [picture for view in self._views(lesions) for picture in self._pair(view)]
+        return replace(overview, lesions=pairs, enhancing=self._enhancing(lesions))
+
+    def _enhancing(self, lesions: dict[int, Lesion]) -> list[Picture]:
+        """Draw the measured slice of each listed part, and fill the rows with other slices from end to end."""
+        if not (parts := enhancing_parts(lesions)[:LISTED_ENHANCING_PARTS]):
+            return []
+        grid, axis, measured = self.mask.grid, slicing(self.mask.grid)[0], defaultdict(list)
+        for name, part in parts:
+            measured[round(grid.indices(lps_of(part.calipers.long_ras_mm[0]))[axis])].append((name, part.calipers))
+        sections = np.moveaxis(self.mask.labels == ENHANCING.value, 2 - axis, 0)
+        others = np.setdiff1d(np.flatnonzero(sections.any(axis=(1, 2))), list(measured))
+        count = min(_ROW * (1 if len(measured) == 1 else 2) - len(measured), len(others))
+        between = others[((np.arange(count) + 0.5) * len(others) / max(count, 1)).astype(int)]
+        pictures: list[Picture] = []
+        for at in sorted([*measured, *between.tolist()], reverse=bool(grid.axes["sca".index(self.plane[0]), axis] < 0)):
+            view = self.renderer.slice(self.plane, grid.positions_mm(at * np.eye(3)[axis]), MONTAGE_PIXELS)
+            canvas = self.renderer.canvas(self.sequences[0], view)
+            canvas.outline(view.sample(self.labels, nearest=True)[0] == ENHANCING.value, ENHANCING.colour)
+            for name, calipers in measured.get(at, ()):
+                canvas.calipers(calipers)
+                canvas.label(name, lps_of(calipers.long_ras_mm[0]))
+            pictures.append(canvas.picture("" if pictures else self.sequences[0].name, self.plane))
+        return pictures
 
     def _views(self, lesions: dict[int, Lesion]) -> list[_View]:
         if not self.mask.labels.any():

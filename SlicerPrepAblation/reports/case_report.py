@@ -14,9 +14,10 @@ from SlicerPrepAblation.core.label_schemes import (
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.evaluation.measurements import Lesion
 from SlicerPrepAblation.evaluation.place import Place
+from SlicerPrepAblation.evaluation.rano import MAX_TARGETS
 from SlicerPrepAblation.reports import findings
 from SlicerPrepAblation.reports.case_details import technical_details
-from SlicerPrepAblation.reports.case_pictures import Pictures
+from SlicerPrepAblation.reports.case_pictures import LISTED_ENHANCING_PARTS, Pictures
 from SlicerPrepAblation.reports.document import (
     Block,
     Cell,
@@ -37,8 +38,6 @@ from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.warnings import ranked_warnings
 
 MAX_NAME_LENGTH, MAX_COMMENT_LENGTH, MAX_COMMENT_LINES = 200, 1000, 12
-LISTED_ENHANCING_PARTS = 6
-RANO_TARGETS = 3
 NO_SLICES = "This result has kept no scans, so no slices are shown. Run report or export with --series to add them."
 # A table of more lesions than this follows the pictures, in narrow columns.
 _SHORT_TABLE = 6
@@ -90,7 +89,7 @@ def case_report(
     blocks: list[Block] = [
         title := _title(result, identity),
         Paragraph(findings.findings_sentence(result, numbers), "lead"),
-        Paragraph(f"{_origin(result, mask)} For research only; not a medical device."),
+        Paragraph(f"{_origin(result, mask, reading)} For research only; not a medical device."),
         *([Notices(notices, "Marked for review" * result.needs_review)] if notices else []),
         *(_volumes(result, mask) if mask.labels.any() else ()),
         *table * is_short,
@@ -107,6 +106,11 @@ def case_report(
         ]
     elif pictures.montage:
         blocks.append(PageBreak())
+    if pictures.enhancing:
+        blocks += [
+            Heading("Enhancing tumour", "Each listed part, and slices through the rest."),
+            Gallery(pictures.enhancing, 5),
+        ]
     blocks += technical_details(result, pictures, warnings.technical)
     return Document(f"{title.text}: segmentation report", blocks)
 
@@ -121,7 +125,7 @@ def _title(result: Result, identity: Identity | None) -> Title:
     return Title(name or result.case, details + [("Case", result.case)] * bool(name))
 
 
-def _origin(result: Result, mask: Mask) -> str:
+def _origin(result: Result, mask: Mask, reading: Reading) -> str:
     """Say who made the mask."""
     if correction := result.correction:
         region = result.scheme.regions[0]
@@ -135,7 +139,7 @@ def _origin(result: Result, mask: Mask) -> str:
             f"({region.name.lower()}: {added} mL added, {removed} mL removed)."
         )
     confidence = "" if result.confidence is None else f" The model's confidence is {result.confidence:.2f}."
-    return f"Not reviewed by a person.{confidence}"
+    return f"Not {'corrected' if reading.reader else 'reviewed'} by a person.{confidence}"
 
 
 def _volumes(result: Result, mask: Mask) -> Iterator[Block]:
@@ -172,7 +176,7 @@ def _volumes(result: Result, mask: Mask) -> Iterator[Block]:
 def _lesion_table(result: Result, lesions: dict[int, Lesion]) -> Iterator[Block]:
     if not lesions:
         return
-    is_short, has_places = len(lesions) <= _SHORT_TABLE, findings.has_brain(result)
+    is_short, has_places = len(lesions) <= _SHORT_TABLE, any(lesion.place for lesion in lesions.values())
     has_zones = has_places and result.scheme.lists_lesions
     rows = []
     for number, lesion in sorted(lesions.items()):
@@ -205,16 +209,18 @@ def _rano_table(result: Result, lesions: dict[int, Lesion]) -> Iterator[Block]:
     if not (parts := findings.enhancing_parts(lesions)):
         return
     at_least = "≥ " * bool(result.lower_bounds)
+    has_places = any(part.place for _, part in parts)
     rows: list[list[str | Cell]] = [
         [
-            *(name, _place(part.place), millilitres(part.volume_ml, bool(at_least), 2)),
+            *(name, *[_place(part.place)] * has_places, millilitres(part.volume_ml, bool(at_least), 2)),
             Cell(f"{at_least}{part.calipers}", part.calipers.is_measurable),
             f"{at_least}{part.calipers.product_mm2:.0f}" if part.calipers.is_measurable else "not measurable",
         ]
         for name, part in parts[:LISTED_ENHANCING_PARTS]
     ]
-    yield Table(("Enhancing part", "Place", "Volume, mL", "RANO diameters", "Product, mm²"), rows, "llrrr")
-    targets = [part.calipers.product_mm2 for _, part in parts[:RANO_TARGETS] if part.calipers.is_measurable]
+    header = ["Enhancing part", *["Place"] * has_places, "Volume, mL", "RANO diameters", "Product, mm²"]
+    yield Table(header, rows, "l" * (1 + has_places) + "rrr")
+    targets = [part.calipers.product_mm2 for _, part in parts[:MAX_TARGETS] if part.calipers.is_measurable]
     notes = [f"Sum of the {len(targets)} largest products: {at_least}{sum(targets):.0f} mm²."] * (len(targets) > 1)
     notes += [f"Smaller enhancing parts, in result.json: {len(parts) - len(rows)}."] * (len(parts) > len(rows))
     if notes:

@@ -112,9 +112,7 @@ def _length(lesion: Lesion) -> str:
 def _where(result: Result, place: Place | None) -> list[str]:
     if place is None:
         return [NO_PLACE] * has_brain(result)
-    if place.crosses_midline:
-        return [str(place), "crossing or displacing the midline"]
-    return [str(place), *["not crossing the midline"] * (place.side != "midline")]
+    return [str(place), *["crossing or displacing the midline"] * place.crosses_midline]
 
 
 def _description(result: Result, lesion: Lesion) -> str:

@@ -134,7 +134,7 @@ def tumour_table(cohorts):
             "header upside down or on its side (likewise)": turn(*next(wrong_poses)),
         }.items():
             (place,) = places(*copy_of(previews, brain, largest, linear)).values()
-            counts[name].update({"tumours": 1, "no place": place is None})
+            counts[name].update({"tumours": 1, "no place": place is None, "no lobes": bool(place and not place.lobes)})
             if place and abs(leftwards_mm) > CLEAR_MM:
                 true = "left" if (leftwards_mm > 0) != ("mirrored" in name) else "right"
                 counts[name].update({"side known": 1, "same side": place.side == true})

@@ -90,6 +90,15 @@ def test_a_piece_of_a_mass_is_not_placed_beyond_the_midline_or_tentorium_that_it
     assert [place and str(place) for place in found] == ["left temporal", None, None, "right frontal"]
 
 
+def test_a_rough_fit_gives_only_the_side_of_what_lies_far_from_the_midline():
+    anatomy, numbered = copy_of(*head([ball((-30, 20, 20), 8), ball((8, -40, 40), 4)]))
+    anatomy.fit = anatomy.fit.model_copy(update={"is_rough": True})
+    assert places(anatomy, numbered, with_zone=True) == {
+        1: Place(side="left", lobes=(), crosses_midline=False),
+        2: None,
+    }
+
+
 def test_a_lesion_outside_the_brain_has_no_place():
     assert places(*copy_of(*head([ball((70, 70, -50), 4)]))) == {1: None}
 

@@ -96,6 +96,7 @@ def test_only_a_copy_that_is_asked_for_it_names_the_patient(segmented):
         assert text.startswith("Quillfeather, Ottoline ID P-1 Born 1961-04-23 Study date 2024-01-02")
         assert findings_sentence(read_result(segmented)) in text
         assert "A <b>reader</b>" in text
+        assert "Not reviewed" not in text
         assert "R&D <img src=x/> (1) \\" in text
     for text in ((segmented / "report.html").read_text("utf-8"), *pages_of(report_copy(segmented))):
         assert not re.search("Quillfeather|1961-04-23|P-1 ", text)
@@ -107,7 +108,7 @@ def test_every_picture_has_the_patients_left_on_the_side_that_it_marks(segmented
     grid, positions = space(axes)
     *_, pictures = described(segmented, Mask(np.uint8(3 * ball(positions, (30, -28, 26), 12)), grid, GLIOMA))
 
-    marked = [*pictures.lesions[1::2], *pictures.solid, *pictures.montage]
+    marked = [*pictures.lesions[1::2], *pictures.solid, *pictures.montage, *pictures.enhancing]
     assert {picture.sides for picture in marked} == {"RLAP", "RLSI", "APSI"}
     for picture in marked:
         rows, columns = np.nonzero(reddish(pixels := pixels_of(picture)))
@@ -140,6 +141,8 @@ def test_a_gliomas_findings_give_each_lesions_place_and_rano_diameters(segmented
     assert f"48 {TIMES} 48 mm; enhancing part 20 {TIMES} 20 mm. Lesion 1: 2.1 mL" in sentence
     (page, _) = pages_of(case_report(result, mask, pictures))
     assert re.search(f"1a .* 20 {TIMES} 20 mm 400 2 .* 16 {TIMES} 16 mm 256 1b .* 8 {TIMES} 8 mm not measurable", page)
+    assert sum(((pixels := pixels_of(one))[..., 1] - pixels[..., 0] > 100).any() for one in pictures.enhancing) == 1
+    assert len(pictures.enhancing) == 5
     assert "Sum of the 2 largest products: 656 mm²." in page
 
 

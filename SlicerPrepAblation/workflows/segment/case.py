@@ -4,7 +4,7 @@ import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import SimpleITK as sitk
@@ -164,7 +164,7 @@ class CaseJob:
             code=code_digest(SEGMENTING_CODE),
         )
         if artist and overview:
-            write_report(result, mask, replace(overview.result(), lesions=artist.close_ups(by_number(result))), folder)
+            write_report(result, mask, artist.with_close_ups(overview.result(), by_number(result)), folder)
 
         seconds = {"read": self._reading_seconds, "preprocess": prepared - started, "predict": predicted - prepared}
         seconds["write"] = time.perf_counter() - predicted
