@@ -80,6 +80,8 @@ def find_references(
     with suppress(InputError):  # A folder of cases may hold a scan in two formats.
         masks = plain_masks(reference)
     if named.isdisjoint(masks):
+        if not (scheme or labels) and plain_masks(results):  # The reference may be the root of an nnU-Net data set.
+            scheme = described_scheme(reference)
         return find_cases(reference, labels, on_progress, scheme)
     if reference.resolve() == results.resolve():
         raise InputError(

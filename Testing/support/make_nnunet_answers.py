@@ -7,6 +7,7 @@ import json
 import os
 import tempfile
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +78,9 @@ def write_case(model, folder, part, number):
 
 def trained(number, model, root):
     """Plan and train a model with nnU-Net, narrowed to three small levels, and return its folder."""
-    from nnunetv2.experiment_planning import plan_and_preprocess_api as api
-    from nnunetv2.run.run_training import get_trainer_from_args
+    from nnunetv2.experiment_planning import plan_and_preprocess_api as api  # noqa: PLC0415
+    from nnunetv2.run.run_training import get_trainer_from_args  # noqa: PLC0415
+    from nnunetv2.training.nnUNetTrainer.variants.optimizer.nnUNetTrainerAdam import nnUNetTrainerAdam  # noqa: PLC0415
 
     os.environ["nnUNet_n_proc_DA"] = "1"  # noqa: SIM112
     api.extract_fingerprints([number], num_processes=1, verbose=False)
@@ -98,14 +100,19 @@ def trained(number, model, root):
         trainer = get_trainer_from_args(
             str(number), model["configuration"], fold, "nnUNetTrainer", identifier, device=torch.device("cpu")
         )
-        trainer.num_epochs, trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 1, 70, 1
+        trainer.num_epochs, trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 1, 90, 1
+        trainer.initial_lr = 0.02
+        trainer.configure_optimizers = partial(nnUNetTrainerAdam.configure_optimizers, trainer)  # It learns sooner.
         trainer.run_training()
+        trainer.optimizer.state.clear()  # It is most of the file.
+        trainer.save_checkpoint(str(Path(trainer.output_folder) / "checkpoint_final.pth"))
     return Path(trainer.output_folder).parent
 
 
 def main(root):
+    # nnU-Net reads these as it is imported.
     os.environ.update({f"nnUNet_{name}": str(root / name) for name in ("raw", "preprocessed", "results")})
-    from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+    from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor  # noqa: PLC0415
 
     with zipfile.ZipFile(Path(__file__).with_name("nnunet_answers.zip"), "w", zipfile.ZIP_DEFLATED) as archive:
         for number, (name, model) in enumerate(MODELS.items(), 1):
@@ -116,6 +123,7 @@ def main(root):
             (raw / "dataset.json").write_text(json.dumps(description | model["description"]))
             folder, predictor = trained(number, model, root), nnUNetPredictor(device=torch.device("cpu"))
             predictor.initialize_from_trained_model_folder(str(folder), model["folds"])
+            (raw / "predicted").mkdir()
             predictor.predict_from_files_sequential(str(raw / "imagesTs"), str(raw / "predicted"))
             for pattern in ("plans.json", "dataset.json", "fold_*/checkpoint_final.pth"):
                 for path in folder.glob(pattern):
