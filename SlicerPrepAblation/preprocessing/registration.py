@@ -21,6 +21,7 @@ INNER_BRAIN_DEPTH_MM = 10
 MIN_EDGE_VOXELS = 1000
 # Fine anatomy no longer matches after a shift of this many voxels, and what all brains have in common still does.
 SHIFT_VOXELS = 2
+REFINING_STEPS, MAX_REFINEMENT_MM = 6, 3.0
 
 
 class Level(NamedTuple):
@@ -115,6 +116,44 @@ def register_affinely(fixed: RegistrationImage, moving: RegistrationImage) -> si
     transform = sitk.AffineTransform((scale * np.array(rigid.GetMatrix())).tolist(), shift.tolist(), centre.tolist())
     _optimise(transform, fixed, moving)
     return transform
+
+
+def refined(fixed: RegistrationImage, moving: RegistrationImage, start: np.ndarray) -> np.ndarray:
+    """Improve the rigid 4 x 4 matrix from `fixed` positions to `moving` ones, for one brain's scans of one sequence.
+
+    This is a robust least-squares fit of the edges inside the brain alone, which `register` can leave 1 mm apart. A fit
+    that strays far from `start` is dropped.
+    """
+    own, other = (ndimage.gaussian_filter(one.voxels, 0.6) for one in (fixed, moving))
+    inside = np.flatnonzero(eroded(fixed.brain, 3))
+    slopes = (fixed.grid.axes @ _gradients(own, inside)[::-1]).T / (2 * SPACING_MM)
+    steep = np.sort(np.argsort(np.sum(slopes**2, axis=1), kind="stable")[len(inside) // 2 :: 3])
+    if len(steep) < MIN_EDGE_VOXELS:
+        return start
+    points = fixed.grid.positions_mm(np.transpose(np.unravel_index(inside[steep], own.shape)[::-1]))
+    values, slopes, offsets = own.take(inside[steep]), slopes[steep], points - (centre := points.mean(axis=0))
+    # The model has a turn, a shift, a contrast, a linear shading and an offset.
+    design = np.column_stack(
+        [np.cross(offsets, slopes), slopes, values, values[:, None] * offsets, np.ones(len(steep))]
+    )
+    matrix, weights = start, np.ones(len(steep))
+    for _ in range(REFINING_STEPS):
+        kji = moving.grid.indices(points @ matrix[:3, :3].T + matrix[:3, 3]).T[::-1]
+        theirs = ndimage.map_coordinates(other, kji, order=1)
+        weighted = design.T * weights * (theirs > 0)
+        fit = np.linalg.lstsq(weighted @ design, weighted @ theirs, rcond=None)[0]
+        if fit[6] <= 0:
+            return start
+        errors = np.abs(theirs - design @ fit)
+        weights = 1 / (1 + (errors / (3 * np.median(errors) + 1e-9)) ** 2)
+        matrix = matrix @ matrix_of(sitk.Euler3DTransform(centre, *-fit[:3] / fit[6], -fit[3:6] / fit[6]))
+    moves_mm = np.linalg.norm(points @ (matrix - start)[:3, :3].T + (matrix - start)[:3, 3], axis=1)
+    return matrix if moves_mm.mean() <= MAX_REFINEMENT_MM else start
+
+
+def matrix_of(transform: sitk.Transform) -> np.ndarray:
+    """The 4 x 4 matrix of a rigid transform."""
+    return Grid.from_affine((1, 1, 1), np.eye(4)).moved(transform).ijk_to_lps
 
 
 def _start(fixed: RegistrationImage, moving: RegistrationImage, pitch_degrees: float = 0) -> sitk.Euler3DTransform:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,7 +12,8 @@ from SlicerPrepAblation.core.errors import InputError, raise_shortage
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
 from SlicerPrepAblation.core.shapes import dilated
-from SlicerPrepAblation.preprocessing.registration import EdgeAgreement, RegistrationImage, register
+from SlicerPrepAblation.core.threads import map_in_threads
+from SlicerPrepAblation.preprocessing.registration import EdgeAgreement, RegistrationImage, matrix_of, refined, register
 from SlicerPrepAblation.preprocessing.scan import Scan
 
 # The sequences that visits are best aligned and shown on.
@@ -54,6 +56,7 @@ class VisitPair:
     Attributes:
         sequences: The sequences that both have, best first.
         to_earlier: The rigid transform from the later visit's positions to the earlier one's.
+        matrix: The same as a 4 x 4 matrix.
         edge_agreement: The score of `EdgeAgreement` after alignment.
         is_doubtful: Whether the two brains agree less than one person's usually do.
         lesions_mm: The positions of both visits' lesions, which the caller sets before it samples the scans.
@@ -66,14 +69,15 @@ class VisitPair:
         if not self.sequences:
             raise InputError("they have no sequence in common, so their scans can't be compared. Leave one out.")
         self._aligned = [visit.scans[self.sequences[0]] for visit in (earlier, later)]
-        self.to_earlier, self.edge_agreement, sharpness = alignment(*self._aligned)
-        if sharpness < MIRRORED_SHARPNESS < alignment(_mirrored(self._aligned[0]), self._aligned[1], tries=1)[2]:
+        self.matrix, self.edge_agreement, sharpness = alignment(*self._aligned)
+        if sharpness < MIRRORED_SHARPNESS < alignment(_mirrored(self._aligned[0]), self._aligned[1], tries=1).sharpness:
             raise InputError("one is the mirror image of the other. Check left and right in their headers.")
         if sharpness < MIN_SHARPNESS and self.edge_agreement < DISPLACED_AGREEMENT:
             raise InputError(
                 f"their brains don't match (edge agreement {self.edge_agreement:.2f}), so they seem to be of different "
                 "people. Check whose scans they are, and that neither is blurred by heavy motion."
             )
+        self.to_earlier = sitk.AffineTransform(self.matrix[:3, :3].ravel().tolist(), self.matrix[:3, 3].tolist())
         self.is_doubtful = sharpness < GOOD_SHARPNESS
         self.lesions_mm = np.zeros((0, 3))
         self._shadings: dict[Sequence, list[sitk.Image]] = {}
@@ -92,11 +96,6 @@ class VisitPair:
         field = self._aligned[0].grid
         one_voxel = field.with_spacing(field.extent_mm).image(np.ones((1, 1, 1), np.uint8))
         return grid.sample(one_voxel, self.to_earlier, nearest=True) > 0
-
-    @property
-    def matrix(self) -> np.ndarray:
-        """`to_earlier` as a 4 x 4 matrix."""
-        return Grid.from_affine((1, 1, 1), np.eye(4)).moved(self.to_earlier).ijk_to_lps
 
     @cached_property
     def shared_share(self) -> float:
@@ -156,12 +155,20 @@ class VisitPair:
         return [grid.image(field.astype(np.float32)) for field in (usual[0] * shared / half, usual[1] * shared * half)]
 
 
-def alignment(earlier: Scan, later: Scan, tries: int = len(SEARCHES)) -> tuple[sitk.Transform, float, float]:
-    """The transform from later to earlier positions, its edge agreement, and the sharpness of that."""
-    moving, fixed = RegistrationImage(earlier), RegistrationImage(later)
+class Alignment(NamedTuple):
+    """The 4 x 4 matrix from later to earlier positions, the edge agreement that it gives, and the sharpness of that."""
+
+    matrix: np.ndarray
+    agreement: float
+    sharpness: float
+
+
+def alignment(earlier: Scan, later: Scan, tries: int = len(SEARCHES)) -> Alignment:
+    """Align two visits' scans of one sequence rigidly."""
+    moving, fixed = map_in_threads(RegistrationImage, (earlier, later)).values()
     if earlier.is_masked != later.is_masked:
         moving, fixed = moving.skull_stripped(), fixed.skull_stripped()
-    best: tuple[sitk.Transform, float, float] = (sitk.Euler3DTransform(), 0.0, 0.0)
+    best = Alignment(np.eye(4), 0.0, 0.0)
     for match_centres, pitch_degrees in SEARCHES[:tries]:
         try:
             transform = register(fixed, moving, match_centres=match_centres, pitch_degrees=pitch_degrees)
@@ -169,10 +176,11 @@ def alignment(earlier: Scan, later: Scan, tries: int = len(SEARCHES)) -> tuple[s
             raise_shortage(error)
             continue
         agreement = EdgeAgreement(fixed, moving, transform)
-        best = max(best, (transform, agreement.score, agreement.sharpness()), key=lambda one: one[2])
-        if best[2] >= GOOD_SHARPNESS:
+        found = Alignment(matrix_of(transform), agreement.score, agreement.sharpness())
+        best = max(best, found, key=lambda one: one.sharpness)
+        if best.sharpness >= GOOD_SHARPNESS:
             break
-    return best
+    return best._replace(matrix=refined(fixed, moving, best.matrix))
 
 
 def _mirrored(scan: Scan) -> Scan:
