@@ -126,20 +126,23 @@ class VisitPair:
 
     def matched(self, sequence: Sequence, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """Sample both visits' scans without their shading, so that normal tissue is at 1. It is NaN beyond a scan."""
+        return self.unshaded(sequence, grid, is_later=False), self.unshaded(sequence, grid, is_later=True)
+
+    def unshaded(self, sequence: Sequence, grid: Grid, *, is_later: bool) -> np.ndarray:
+        """Sample one of the two scans of `matched`."""
         if sequence not in self._shadings:
             self._shadings[sequence] = self._shading(sequence)
-        before, after = self._sampled(sequence, grid)
-        first, second = (grid.sample(field, outside=np.nan) for field in self._shadings[sequence])
-        return before / first, after / second
+        return self._sampled(sequence, grid, is_later) / grid.sample(self._shadings[sequence][is_later], outside=np.nan)
 
-    def _sampled(self, sequence: Sequence, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        before, after = (visit.scans[sequence] for visit in (self.earlier, self.later))
-        return _sampled(before, grid, self.to_earlier), _sampled(after, grid, None)
+    def _sampled(self, sequence: Sequence, grid: Grid, is_later: bool) -> np.ndarray:
+        visit, transform = (self.later, None) if is_later else (self.earlier, self.to_earlier)
+        return _sampled(visit.scans[sequence], grid, transform)
 
     def _shading(self, sequence: Sequence) -> list[sitk.Image]:
         """The signal of normal tissue throughout each visit's head. It is learnt away from `lesions_mm`."""
         grid = self.later.scans[sequence].grid.with_spacing(COARSE_MM)
-        scans, lesions = np.stack(self._sampled(sequence, grid)), np.zeros(grid.shape, bool)
+        scans = np.stack([self._sampled(sequence, grid, is_later) for is_later in (False, True)])
+        lesions = np.zeros(grid.shape, bool)
         lesions[*grid.indices(self.lesions_mm).round().clip(0, np.subtract(grid.size, 1)).astype(int).T[::-1]] = True
         brain = self.brain_on(grid) & (scans > 0).all(axis=0)
         if not (normal := brain & ~dilated(lesions)).any():

@@ -130,7 +130,10 @@ class _Run:
         """Compare the visits, unless the patient's folder has a comparison of these very masks."""
         names = {visit.case.name for visit in visits}
         cases = [folder / file_names.folder_name(visit.case.name) for visit in visits]
-        used = [folder_in_use(c, self.corrections, names - {v.case.name}) for c, v in zip(cases, visits, strict=True)]
+        used = [
+            folder_in_use(c, self.corrections, names - {v.case.name}, self.on_notice)
+            for c, v in zip(cases, visits, strict=True)
+        ]
         results = list(map(read_result, used))
         masks = [[result.key, result.files[file_names.MASK], result.created, result.warnings] for result in results]
         key = digest([masks, [str(visit.date) for visit in visits], warnings, self.save_aligned, code_digest(ALL_CODE)])

@@ -1,7 +1,7 @@
 """The mask that stands for a visit: its newest correction, wherever that was saved, or else the automatic one."""
 
 import datetime
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +60,9 @@ def corrections_in(places: Iterable[Path], below: Collection[str] = _BELOW) -> C
     return found
 
 
-def folder_in_use(case_folder: Path, elsewhere: Corrections, other_cases: Collection[str]) -> Path:
+def folder_in_use(
+    case_folder: Path, elsewhere: Corrections, other_cases: Collection[str], on_notice: Callable[[str], None]
+) -> Path:
     """Return the folder of a case's newest correction, or else its own. One from `elsewhere` is copied in first.
 
     That must have been made on the same scan and with the same segments, and not as one of the `other_cases`.
@@ -68,15 +70,17 @@ def folder_in_use(case_folder: Path, elsewhere: Corrections, other_cases: Collec
     result, own = read_result(case_folder), corrections_in([case_folder], [""])
     latest = max(own, key=lambda folder: int(folder.name), default=case_folder)
     fitting = [f for f, other in elsewhere.items() if other.case not in other_cases and _corrects(other, result)]
-    if not (newest := max(fitting, key=lambda folder: (_time(elsewhere[folder]), folder.name), default=None)):
-        return latest
-    if own:
-        mask, present = stored_mask(newest, elsewhere[newest]), stored_mask(latest, own[latest])
-        if _time(own[latest]) > _time(elsewhere[newest]) or np.array_equal(
-            mask.on(present.grid).labels, present.labels
-        ):
-            return latest
-    return save_correction(case_folder, newest / file_names.SEGMENTATION, mask_only=True)[0]
+    newest = max(fitting, key=lambda folder: (_time(elsewhere[folder]), folder.name), default=None)
+    if newest:
+        mask, present = stored_mask(newest, elsewhere[newest]), stored_mask(latest, own.get(latest, result))
+        if mask.grid.coincides_with(present.grid):
+            is_same = np.array_equal(mask.on(present.grid).labels, present.labels)
+            if own and (is_same or _time(own[latest]) > _time(elsewhere[newest])):
+                return latest
+            return save_correction(case_folder, newest / file_names.SEGMENTATION, mask_only=True)[0]
+    if unused := newest or next((f for f, other in elsewhere.items() if other.case == result.case), None):
+        on_notice(f"{result.case}: the correction in {unused} is not used: it is of another scan, position or model.")
+    return latest
 
 
 def _corrects(correction: Result, result: Result) -> bool:
