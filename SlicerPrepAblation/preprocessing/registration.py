@@ -1,6 +1,7 @@
 """Rigid and affine registration of two scans, and an independent measure of how well they then agree."""
 
 import copy
+import itertools
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -21,6 +22,8 @@ INNER_BRAIN_DEPTH_MM = 10
 MIN_EDGE_VOXELS = 1000
 # Fine anatomy no longer matches after a shift of this many voxels, and what all brains have in common still does.
 SHIFT_VOXELS = 2
+# The side of a block and its largest shift, in voxels, and the share of it that must be brain.
+BLOCK_SIDE, BLOCK_REACH, MIN_BLOCK_BRAIN = 16, 4, 0.7
 REFINING_STEPS, MAX_REFINEMENT_MM = 6, 3.0
 
 
@@ -224,6 +227,31 @@ class EdgeAgreement:
         chance = np.sum((a @ a.T) * (b @ b.T)) / a.shape[1] ** 2
         best = np.sqrt(np.mean(np.sum(a * a, axis=0) ** 2) * np.mean(np.sum(b * b, axis=0) ** 2))
         return float((aligned - chance) / (best - chance)) if best > chance else 0.0
+
+
+def local_agreement(fixed: RegistrationImage, moving: RegistrationImage, transform: sitk.Transform) -> float:
+    """How well the fine anatomy of two scans of one sequence agrees, if each block of the brain may shift a little.
+
+    It is the median of the blocks' best correlations. Unlike `EdgeAgreement`, it stays high in a displaced brain.
+    """
+    from scipy import fft  # noqa: PLC0415 (seldom needed)
+
+    def correlated(block: np.ndarray, around: np.ndarray) -> np.ndarray:
+        products = fft.irfftn(fft.rfftn(around) * fft.rfftn(block, around.shape).conj(), around.shape)
+        return products[(slice(2 * BLOCK_REACH + 1),) * 3]
+
+    own, other = (
+        ndimage.gaussian_filter(voxels, 0.6) - ndimage.gaussian_filter(voxels, 1.5)
+        for voxels in (fixed.voxels, fixed.grid.sample(moving.image(), transform))
+    )
+    inside, other, best = eroded(fixed.brain, 3).astype(np.float32), np.pad(other, BLOCK_REACH), []
+    for corner in itertools.product(*(range(0, side - BLOCK_SIDE, BLOCK_SIDE * 3 // 4) for side in own.shape)):
+        box, wider = (tuple(slice(at, at + BLOCK_SIDE + more) for at in corner) for more in (0, 2 * BLOCK_REACH))
+        if inside[box].mean() >= MIN_BLOCK_BRAIN:
+            block = own[box] * inside[box]
+            spread = np.sqrt((np.sum(block**2) * correlated(inside[box], other[wider] ** 2)).clip(1e-9))
+            best.append((correlated(block, other[wider]) / spread).max())
+    return float(np.median(best)) if best else 0.0
 
 
 def _flat_steps(voxels: np.ndarray) -> np.ndarray:

@@ -13,7 +13,14 @@ from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
 from SlicerPrepAblation.core.shapes import dilated
 from SlicerPrepAblation.core.threads import map_in_threads
-from SlicerPrepAblation.preprocessing.registration import EdgeAgreement, RegistrationImage, matrix_of, refined, register
+from SlicerPrepAblation.preprocessing.registration import (
+    EdgeAgreement,
+    RegistrationImage,
+    local_agreement,
+    matrix_of,
+    refined,
+    register,
+)
 from SlicerPrepAblation.preprocessing.scan import Scan
 
 # The sequences that visits are best aligned and shown on.
@@ -21,10 +28,8 @@ COMPARING_ORDER = (Sequence.FLAIR, Sequence.T1CE, Sequence.T2, Sequence.T1)
 # The voxels of the halfway space, in (i, j, k) order.
 SPACING_MM = (1.0, 1.0, 2.0)
 MARGIN_MM = 5
-# The peak of the edge agreement is this sharp only for one person's scans. See docs/clinician/follow.md.
-MIN_SHARPNESS, GOOD_SHARPNESS = 0.11, 0.2
-# A mass that has displaced the brain blunts the peak, and leaves it higher than two people's.
-DISPLACED_AGREEMENT = 0.45
+# Only one person's scans have so sharp a peak of edge agreement or, where a mass blunts that, so good a local agreement.
+GOOD_SHARPNESS, MIN_LOCAL_AGREEMENT = 0.2, 0.6
 # A brain is nearly symmetrical, but its mirror image fits it less well than this.
 MIRRORED_SHARPNESS = 0.3
 # Each search says whether it starts with the brains' centres together, and by how many degrees it nods the head.
@@ -69,16 +74,17 @@ class VisitPair:
         if not self.sequences:
             raise InputError("they have no sequence in common, so their scans can't be compared. Leave one out.")
         self._aligned = [visit.scans[self.sequences[0]] for visit in (earlier, later)]
-        self.matrix, self.edge_agreement, sharpness = alignment(*self._aligned)
-        if sharpness < MIRRORED_SHARPNESS < alignment(_mirrored(self._aligned[0]), self._aligned[1], tries=1).sharpness:
+        found = alignment(*self._aligned)
+        mirrored = found.sharpness < MIRRORED_SHARPNESS and alignment(_mirrored(self._aligned[0]), self._aligned[1], 1)
+        if mirrored and mirrored.sharpness > MIRRORED_SHARPNESS:
             raise InputError("one is the mirror image of the other. Check left and right in their headers.")
-        if sharpness < MIN_SHARPNESS and self.edge_agreement < DISPLACED_AGREEMENT:
+        if found.local is not None and found.local < MIN_LOCAL_AGREEMENT:
             raise InputError(
-                f"their brains don't match (edge agreement {self.edge_agreement:.2f}), so they seem to be of different "
-                "people. Check whose scans they are, and that neither is blurred by heavy motion."
+                f"their brains don't match (agreement {found.local:.2f}; {MIN_LOCAL_AGREEMENT} is needed), so they seem "
+                "to be of different people. Check whose scans they are, and that neither is blurred by heavy motion."
             )
-        self.to_earlier = sitk.AffineTransform(self.matrix[:3, :3].ravel().tolist(), self.matrix[:3, 3].tolist())
-        self.is_doubtful = sharpness < GOOD_SHARPNESS
+        self.matrix, self.edge_agreement, self.is_doubtful = found.matrix, found.agreement, found.local is not None
+        self.to_earlier = _transform(self.matrix)
         self.lesions_mm = np.zeros((0, 3))
         self._shadings: dict[Sequence, list[sitk.Image]] = {}
 
@@ -159,11 +165,15 @@ class VisitPair:
 
 
 class Alignment(NamedTuple):
-    """The 4 x 4 matrix from later to earlier positions, the edge agreement that it gives, and the sharpness of that."""
+    """The 4 x 4 matrix from later to earlier positions, the edge agreement that it gives, and the sharpness of that.
+
+    `local` is the `local_agreement`, which is measured only if that sharpness leaves a doubt.
+    """
 
     matrix: np.ndarray
     agreement: float
     sharpness: float
+    local: float | None = None
 
 
 def alignment(earlier: Scan, later: Scan, tries: int = len(SEARCHES)) -> Alignment:
@@ -183,7 +193,13 @@ def alignment(earlier: Scan, later: Scan, tries: int = len(SEARCHES)) -> Alignme
         best = max(best, found, key=lambda one: one.sharpness)
         if best.sharpness >= GOOD_SHARPNESS:
             break
+    else:
+        best = best._replace(local=local_agreement(fixed, moving, _transform(best.matrix)))
     return best._replace(matrix=refined(fixed, moving, best.matrix))
+
+
+def _transform(matrix: np.ndarray) -> sitk.Transform:
+    return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
 
 
 def _mirrored(scan: Scan) -> Scan:

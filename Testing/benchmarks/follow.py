@@ -1,6 +1,6 @@
 """`follow` against the experts' changes, on rescans without change, on different people, and against the clock.
 
-python -m benchmarks.follow {accuracy,repeatability,people,speed} [FOLDER]
+python -m benchmarks.follow {accuracy,repeatability,growth,people,speed} [FOLDER]
 
 What it writes is kept in FOLDER, if one is given.
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 from support.real_data import DATA, RAW_HEAD, files_of
-from support.rescans import write_rescan, write_visits
+from support.rescans import swollen, write_rescan, write_visits
 from tabulate import tabulate
 
 from benchmarks.timing import prepablation
@@ -97,12 +97,25 @@ def repeatability(output):
     return rows
 
 
+def growth(output):
+    """A real glioma against rescans in which the whole of it is enlarged by a known share of its volume."""
+    folder = DATA / "glioma_1mm" / "Brats18_TCIA02_606_1"
+    tumour = sitk.ReadImage(folder / "seg.nii.gz")
+    points = Grid.of(tumour).positions_mm(np.argwhere(sitk.GetArrayViewFromImage(tumour))[:, ::-1])
+    centre, patients = points.mean(axis=0), {}
+    radius = np.linalg.norm(points - centre, axis=1).max()
+    for percent in (10, 20, 40):
+        (larger := output / "larger" / str(percent)).mkdir(parents=True)
+        for name, path in scans_in(folder).items():
+            image = swollen(sitk.ReadImage(path, sitk.sitkFloat32), centre, radius, (1 + percent / 100) ** (1 / 3))
+            sitk.WriteImage(image, larger / f"{name}.nii")
+        again = write_rescan({path.stem: path for path in sorted(larger.iterdir())}, larger / "again", percent)
+        patients[f"plus{percent}"] = [scans_in(folder), again]
+    return [{"growth": row["patient"], **row["volume_change_percent"]} for row in followed(patients, "glioma", output)]
+
+
 def people(_):
-    """The edge agreement and its sharpness, by which two visits are taken for one person's."""
-
-    def agreement(pair):
-        return alignment(*(scans[folder] for folder in pair))[1:]
-
+    """The measures by which two visits are taken for one person's."""
     same = [(folder / "before", folder / "after") for folder in MS_VISITS]
     same += [(DATA / "ms/mslesseg_P14_visit1", DATA / "ms/mslesseg_P14_visit3")]
     same += [(DATA / "ms_more/tabriz_07", DATA / "ms_more/tabriz_10")]
@@ -116,11 +129,15 @@ def people(_):
         folder: VisitScans({Sequence.FLAIR: sitk.ReadImage(folder / "flair.nii.gz")}, None).scans[Sequence.FLAIR]
         for folder in {*itertools.chain(*same, *different)}
     }
-    found = {"one person": list(map(agreement, same)), "two people": list(map(agreement, different))}
-    return [
-        {"pairs of": name, "n": len(own), "least": np.min(own, 0).round(3), "most": np.max(own, 0).round(3)}
-        for name, own in found.items()
-    ]
+    rows = []
+    for name, pairs in (("one person", same), ("two people", different)):
+        found = [alignment(*(scans[folder] for folder in pair)) for pair in pairs]
+        for measure in ("sharpness", "local"):
+            if values := [value for one in found if (value := getattr(one, measure)) is not None]:
+                rows.append(
+                    {"pairs of": name, "measure": measure, "n": len(values), "least": min(values), "most": max(values)}
+                )
+    return rows
 
 
 def speed(output):
@@ -152,7 +169,7 @@ def speed(output):
 
 
 if __name__ == "__main__":
-    part = {one.__name__: one for one in (accuracy, repeatability, people, speed)}[sys.argv[1]]
+    part = {one.__name__: one for one in (accuracy, repeatability, growth, people, speed)}[sys.argv[1]]
     with tempfile.TemporaryDirectory() as scratch:
         (work := Path(sys.argv[2] if sys.argv[2:] else scratch).resolve()).mkdir(exist_ok=True)
         print(tabulate(part(work), "keys", floatfmt=".3f"))
