@@ -28,7 +28,7 @@ COMPARING_ORDER = (Sequence.FLAIR, Sequence.T1CE, Sequence.T2, Sequence.T1)
 # The voxels of the halfway space, in (i, j, k) order.
 SPACING_MM = (1.0, 1.0, 2.0)
 MARGIN_MM = 5
-# Only one person's scans have so sharp a peak of edge agreement or, where a mass blunts that, so good a local agreement.
+# Only one person's scans have so sharp a peak of edge agreement, or else so good a local agreement.
 GOOD_SHARPNESS, MIN_LOCAL_AGREEMENT = 0.2, 0.6
 # A brain is nearly symmetrical, but its mirror image fits it less well than this.
 MIRRORED_SHARPNESS = 0.3
@@ -80,8 +80,8 @@ class VisitPair:
             raise InputError("one is the mirror image of the other. Check left and right in their headers.")
         if found.local is not None and found.local < MIN_LOCAL_AGREEMENT:
             raise InputError(
-                f"their brains don't match (agreement {found.local:.2f}; {MIN_LOCAL_AGREEMENT} is needed), so they seem "
-                "to be of different people. Check whose scans they are, and that neither is blurred by heavy motion."
+                f"their brains don't match (agreement {found.local:.2f}; {MIN_LOCAL_AGREEMENT} is needed), so they "
+                "seem to be of different people. Check whose scans they are, and that neither is blurred by motion."
             )
         self.matrix, self.edge_agreement, self.is_doubtful = found.matrix, found.agreement, found.local is not None
         self.to_earlier = _transform(self.matrix)

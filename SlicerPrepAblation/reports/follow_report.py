@@ -57,7 +57,7 @@ def summary(record: FollowUp, earlier: FollowedVisit, later: FollowedVisit) -> s
             change = f"from {_volume(earlier, key)} to {_volume(later, key)} mL"
             change = change if key in found.change_ml else "can't be compared"
         elif abs(percent) < REPEATABILITY_PERCENT:
-            change = f"no change beyond {REPEATABILITY_PERCENT:.0f}%"
+            change = "no change seen"
         else:
             change = f"{percent:+.0f}%"
         sentences.append(f"{record.regions[key]} volume: {change}.")

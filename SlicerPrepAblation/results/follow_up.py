@@ -6,6 +6,7 @@ from typing import Literal
 
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.evaluation.changes import REPEATABILITY_PERCENT
 from SlicerPrepAblation.results.measured import read_measured
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.output_folder import numbered_folder
@@ -95,7 +96,8 @@ class Threshold(Schema):
 class FollowedVisit(Schema):
     """One visit. `folder` holds the mask that was used, and is relative to the record.
 
-    `lesions` are in the order of that result's. `thresholds` are the `crossed` ones as the report words them.
+    `lesions` are in the order of that result's. `thresholds` are the `crossed` ones as the report words them,
+    and `not_judged` says which could not be looked for.
     """
 
     case: str
@@ -111,6 +113,7 @@ class FollowedVisit(Schema):
     comparison: Comparison | None = None
     crossed: tuple[Threshold, ...] = ()
     thresholds: tuple[str, ...] = ()
+    not_judged: str = ""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -131,6 +134,7 @@ class FollowUp(Schema):
     model: str
     regions: dict[RegionKey, str]
     is_glioma: bool
+    repeatability_percent: float = REPEATABILITY_PERCENT
     visits: tuple[FollowedVisit, ...]
     warnings: tuple[str, ...] = ()
     lapsed_decisions: int = 0

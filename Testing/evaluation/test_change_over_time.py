@@ -76,31 +76,58 @@ def test_scans_differ_where_a_lesion_came_and_not_by_noise_or_at_a_slightly_shif
     assert not differs[..., :25].any()
 
 
+def timepoints(*visits):
+    measured = (measure(visit) if isinstance(visit, Mask) else visit for visit in visits)
+    return [rano.Timepoint(one, f"v{n}", np.eye(4)) for n, one in enumerate(measured)]
+
+
 def crossed(*visits):
-    found = rano.crossings([measure(visit) if isinstance(visit, Mask) else visit for visit in visits])
-    return {
-        (one.measure.split()[-1] if "sum" in one.measure else one.measure[14:], one.threshold, one.since)
-        for one in found
-    }
+    """Each crossing as a word for its measure, whether it is a rise, and the visit that it is measured against."""
+    words = ("products", "volume of enhancing", "whole", "not measurable")
+    found = rano.crossed(timepoints(*visits))
+    return {(next(word for word in words if word in one.text).split()[-1], one.is_rise, one.since) for one in found}
+
+
+def glioma(*sides):
+    """Oedema with an enhancing block of each side, in mm."""
+    return blocks((2, 2, 55), *((3, corner, side) for corner, side in zip((4, 35), sides, strict=False)))
 
 
 def test_response_is_measured_from_the_baseline_and_progression_from_the_smallest():
-    base, small, middle = (blocks((2, 2, 50), (3, 10, side)) for side in (40, 15, 18))
-    assert crossed(base, small) == {("diameters", -50, 0), ("enhancing tumour", -65, 0)}
-    assert crossed(base, small, middle) == crossed(base, small) | {("diameters", 25, 1), ("enhancing tumour", 40, 1)}
-    assert crossed(middle, small) == set()
+    response = {("products", False, 0), ("enhancing", False, 0)}
+    assert crossed(glioma(30), glioma(13)) == response
+    assert crossed(glioma(30), glioma(13), glioma(16)) == response | {("products", True, 1), ("enhancing", True, 1)}
+    assert crossed(glioma(16), glioma(13)) == set()
 
 
-@pytest.mark.parametrize(("side", "expected"), [(23, set()), (24, {("the whole tumour", 40, 0)})])
-def test_a_tumour_without_enhancement_is_judged_by_its_whole_volume(side, expected):
+@pytest.mark.parametrize(("side", "expected"), [(23, set()), (24, {("whole", True, 0)})])
+def test_only_a_tumour_without_enhancement_is_judged_by_its_whole_volume(side, expected):
     assert crossed(blocks((2, 5, 20)), blocks((2, 5, side))) == expected
+    assert crossed(blocks((2, 5, 20), (3, 6, 12)), blocks((2, 5, side), (3, 6, 12))) == set()
 
 
 def test_a_target_that_falls_below_10_mm_still_counts_and_specks_cross_nothing():
-    assert crossed(blocks((2, 2, 50), (3, 10, 9)), blocks((2, 2, 50), (3, 10, 7))) == set()
-    assert crossed(blocks((2, 2, 50), (3, 10, 3)), blocks((2, 2, 50), (3, 10, 6))) == set()
+    assert crossed(glioma(9), glioma(7)) == crossed(glioma(3), glioma(6)) == set()
+    assert 0 < rano.sums_of_products(timepoints(glioma(20), glioma(5)))[1] < 50
 
 
-def test_a_visit_without_contrast_is_no_response():
-    without = measure(blocks((2, 2, 50)), [Sequence.FLAIR])
-    assert crossed(blocks((2, 2, 50), (3, 10, 30)), without) == set()
+def test_a_recurrence_after_none_is_a_rise_however_slowly_it_came():
+    assert crossed(glioma(20), glioma(), glioma(4), glioma(25)) == {("products", True, 1), ("enhancing", True, 1)}
+    assert crossed(glioma(), glioma(4), glioma(20)) == {("enhancing", True, 0), ("measurable", True, 0)}
+
+
+def test_there_is_no_response_without_measurable_disease_at_the_baseline():
+    assert all(is_rise for _, is_rise, _ in crossed(glioma(5), glioma(28), glioma(12)))
+
+
+def test_targets_are_followed_in_their_places_even_when_the_head_has_moved():
+    assert crossed(glioma(20, 5), glioma(5, 20)) == {("products", False, 0), ("measurable", True, 0)}
+    first, moved = timepoints(glioma(20), glioma(0, 20))
+    back = np.eye(4)
+    back[:2, 3] = 31
+    assert not rano.crossed([first, rano.Timepoint(moved.measurements, "v1", back)])
+
+
+def test_a_visit_without_contrast_is_no_response_and_says_so():
+    visits = glioma(30), measure(glioma(), [Sequence.FLAIR])
+    assert (crossed(*visits), "no T1CE" in rano.limits(timepoints(*visits))) == (set(), True)

@@ -13,7 +13,7 @@ from SlicerPrepAblation.core.label_schemes import ET, GLIOMA, TC
 from SlicerPrepAblation.core.sequences import Sequence, in_order
 from SlicerPrepAblation.core.shapes import deepest_voxel
 from SlicerPrepAblation.evaluation import rano
-from SlicerPrepAblation.evaluation.calipers import lps_of, ras_of
+from SlicerPrepAblation.evaluation.calipers import ras_of
 from SlicerPrepAblation.evaluation.changes import Found
 from SlicerPrepAblation.evaluation.measurements import numbered_lesions
 from SlicerPrepAblation.evaluation.tracking import Shapes, Tracker, points_by_number, reach_mm
@@ -60,7 +60,7 @@ class History:
     warnings: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     pictures: dict[str, list[Picture]] = field(default_factory=dict)
-    _results: list[Result] = field(default_factory=list)
+    _timepoints: list[rano.Timepoint] = field(default_factory=list)
     _tracker: Tracker = field(default_factory=Tracker)
     _uids: dict[int, str] = field(default_factory=dict)
     _last: tuple[Visit, VisitScans] | None = None
@@ -75,7 +75,6 @@ class History:
                 self.warnings += [f"{both}: {warning}" for warning in pair.warnings()]
             self._tracker.move(np.linalg.inv(pair.scans.matrix))
         self._last = visit, scans
-        self._results.append(result)
         reach = reach_mm(small.grid, *([pair.earlier.mask.grid] if pair else []))
         naming = _Naming(self._tracker, lesions, reach)
         tracked = tuple(
@@ -87,24 +86,20 @@ class History:
             )
             for own, lesion in enumerate(result.lesions or (), 1)
         )
-        is_glioma = result.scheme.includes(GLIOMA)
-        self.visits.append(
-            FollowedVisit(
-                case=result.case,
-                date=date,
-                study=result.visit and result.visit.study,
-                folder=visit.folder.relative_to(visit.case_folder.parent).as_posix(),
-                correction=result.correction and result.correction.number,
-                sequences=tuple(in_order(result.inputs)),
-                volumes_ml=result.volumes_ml,
-                lower_bounds=result.lower_bounds,
-                sum_of_products_mm2=rano.sums_of_products(self._results)[-1] if is_glioma else None,
-                lesions=tracked,
-                comparison=pair and self._comparison(pair, naming, tracked),
-                crossed=self._crossed(pair) if pair and is_glioma else (),
-                warnings=result.warnings,
-            )
+        followed = FollowedVisit(
+            case=result.case,
+            date=date,
+            study=result.visit and result.visit.study,
+            folder=visit.folder.relative_to(visit.case_folder.parent).as_posix(),
+            correction=result.correction and result.correction.number,
+            sequences=tuple(in_order(result.inputs)),
+            volumes_ml=result.volumes_ml,
+            lower_bounds=result.lower_bounds,
+            lesions=tracked,
+            comparison=pair and self._comparison(pair, naming, tracked),
+            warnings=result.warnings,
         )
+        self.visits.append(self._judged(followed, result) if result.scheme.includes(GLIOMA) else followed)
 
     def _comparison(self, pair: Pair, naming: "_Naming", tracked: tuple[TrackedLesion, ...]) -> Comparison:
         later, changes = pair.later, []
@@ -155,26 +150,20 @@ class History:
             for name, voxels in zip(file_names.CHANGE_SCANS, (before, after, after - before), strict=True):
                 self.files[f"{folder.name}/{name}"] = image_bytes(pair.grid.image(np.nan_to_num(voxels)), name)
 
-    def _crossed(self, pair: Pair) -> tuple[Threshold, ...]:
-        """The thresholds of RANO that the latest visit crosses, and any measurable lesion where none enhanced."""
-        crossed = [
-            Threshold(
-                text=one.sentence(self.visits[one.since].title),
-                since=self.visits[one.since].case,
-                is_rise=one.threshold > 0,
-            )
-            for one in rano.crossings(self._results)
-        ]
-        if ET in pair.masks.regions:
-            before = pair.masks.points[0]
-            enhanced = Shapes({1: before.positions_mm[before.regions[ET]]})
-            for calipers in rano.enhancing_calipers(pair.later.result):
-                ends = lps_of(calipers.long_ras_mm)
-                is_new = not enhanced.touched(ends.mean(axis=0, keepdims=True), calipers.long_mm / 2)
-                if calipers.is_measurable and is_new and pair.scans.both_show(ends).all():
-                    text = f"There is a new measurable enhancing lesion, of {calipers}."
-                    crossed.append(Threshold(text=text, since=self.visits[-1].case, is_rise=True))
-        return tuple(crossed)
+    def _judged(self, visit: FollowedVisit, result: Result) -> FollowedVisit:
+        """Add RANO's sum of products to a glioma's visit, and the thresholds that it crosses."""
+        to_first = self._timepoints[-1].to_first @ visit.comparison.to_earlier_ras if visit.comparison else np.eye(4)
+        self._timepoints.append(rano.Timepoint(result, visit.title, to_first))
+        crossed = (
+            Threshold(text=one.text, since=self.visits[one.since].case, is_rise=one.is_rise)
+            for one in rano.crossed(self._timepoints)
+        )
+        findings = {
+            "sum_of_products_mm2": rano.sums_of_products(self._timepoints)[-1],
+            "crossed": tuple(crossed),
+            "not_judged": rano.limits(self._timepoints) if visit.comparison else "",
+        }
+        return visit.model_copy(update=findings)
 
 
 class _Naming:

@@ -78,7 +78,7 @@ class Pair:
         thin, thick = sorted(max(own.inputs[scans.sequences[0]].spacing_mm) for own in (before, after))
         doubts = {
             f"Their brains match less well than one person's usually do (edge agreement {scans.edge_agreement:.2f}). "
-            "A mass or an operation can do that. Check the pictures, and that both are this patient's.": scans.is_doubtful,
+            "A mass can do that. Check the pictures, and that both are this patient's.": scans.is_doubtful,
             "They have the very same scan. Check that the right files were given.": any(
                 before.fingerprints[sequence] == after.fingerprints[sequence] for sequence in scans.sequences
             ),
