@@ -26,6 +26,12 @@ def date_cell(columns: Mapping[str, str]) -> str:
     return next((cell for cell in cells if cell.casefold() not in NO_VALUE), "")
 
 
+def with_date(columns: Mapping[str, str], date: datetime.date | None) -> dict[str, str]:
+    """Return a table's row with this date, year first, in place of any that it has."""
+    others = {heading: cell for heading, cell in columns.items() if not re.fullmatch(_HEADING, letters_of(heading))}
+    return others | {"date": date.isoformat() if date else ""}
+
+
 def read_date(text: str, others: Iterable[str] = ()) -> datetime.datetime:
     """Read a date with any time of day. One such as 03/04/2024 is read as the `others` in its column have to be."""
     found = _readings(text)

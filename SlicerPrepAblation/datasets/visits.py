@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from SlicerPrepAblation.core.errors import InputError, about
@@ -80,10 +80,7 @@ def in_order_of_time(cases: list[Case], cohort: Iterable[Case] = ()) -> tuple[li
     visits = []
     for case in cases:
         with about(case.name):
-            moment = _moment(case, column)
-        # A result records only a date that is written year first.
-        dated = replace(case, columns={**case.columns, "date": moment.date().isoformat()}) if moment else case
-        visits.append(DatedCase(dated, moment))
+            visits.append(DatedCase(case, _moment(case, column)))
     if not any(visit.moment for visit in visits):
         ordered = _by_name(visits, "have no dates", "Give a table with the columns case, patient and date.")
         order = ", ".join(visit.case.name for visit in ordered)
@@ -91,7 +88,13 @@ def in_order_of_time(cases: list[Case], cohort: Iterable[Case] = ()) -> tuple[li
     if undated := [visit.case.name for visit in visits if not visit.moment]:
         raise InputError(f"{undated[0]} has no date, and other visits have. Give it one in a table's column 'date'.")
 
-    ordered, warnings = [], []
+    ordered = []
+    warnings = [
+        f"{visit.case.name} is dated {visit.date} in the table and {header.visit.date} in DICOM. The table's date is "
+        "used: check it, and the order of the visits."
+        for visit in visits
+        if (header := _header(visit.case)) and header.visit.date not in ("", f"{visit.moment:%Y%m%d}")
+    ]
     for day, group in itertools.groupby(sorted(visits, key=lambda visit: str(visit.moment)), lambda visit: visit.date):
         same_day = list(group)
         if len(same_day) > 1:

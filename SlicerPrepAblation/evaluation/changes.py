@@ -14,8 +14,13 @@ from SlicerPrepAblation.evaluation.tracking import Shapes
 
 # A lesion counts from 3 mm across, and this is the volume of such a ball.
 MIN_CHANGE_ML = 0.014
-# No smaller change of a volume is called one. See docs/clinician/follow.md.
-REPEATABILITY_PERCENT = 3.0
+# No smaller change of a volume is called one: if it is taken only where the scans have changed, and if it is the
+# difference of two whole masks. See docs/clinician/follow.md.
+REPEATABILITY_PERCENT, MASKS_REPEATABILITY_PERCENT = 3.0, 10.0
+# Two whole masks whose difference is this many points from that where the scans differ are pointed out.
+NOTABLE_GAP_PERCENT = 15
+# The scans confirm that a lesion has changed if they differ where its masks do, in this share of a region's volume.
+MIN_SHARE_CONFIRMED = 0.015
 # Scans differ where their signal does by this share of normal tissue's, beyond their noise and what a shift would do.
 MIN_DIFFERENCE, NOISE_FACTOR, SHIFT_MM = 0.1, 4.0, 0.7
 # The masks' voxels within this distance of a change in the scans count in its volume.
@@ -130,10 +135,13 @@ class MaskPair:
             # Where a mask has missed the lesion, its error must not count as a change the other way.
             spot.change_ml = {self.regions[0]: max(change_ml, 0) if spot.is_gain else min(change_ml, 0)}
 
-    def changed_lesions(self, regions: list[RegionKey], differs: np.ndarray, edited: np.ndarray) -> list[Found]:
+    def changed_lesions(
+        self, regions: list[RegionKey], differs: np.ndarray, edited: np.ndarray
+    ) -> tuple[list[Found], dict[RegionKey, float]]:
         """Find, lesion by lesion, the regions whose volume has changed where the scans differ or a reader has edited.
 
-        A lesion that has changed counts with the whole difference of its masks, and any other with none.
+        Returns those changes, and the change of each region's volume. In that, a lesion whose scans differ counts with
+        the whole difference of its masks, and any other with none.
         """
         groups, sizes = connected_components(dilated((self.earlier.labels > 0) | (self.later.labels > 0)))
         last = np.subtract(self.grid.size, 1)
@@ -145,21 +153,25 @@ class MaskPair:
             for own, number in zip(self.points, numbers, strict=True)
         )
         differences = {(key, gain): self.difference(key, is_gain=gain) for key in regions for gain in (False, True)}
-        found = []
+        found, total_ml = [], dict.fromkeys(regions, 0.0)
         for number, box in enumerate(ndimage.find_objects(groups), 1):
-            free, own = groups[box] == number, []
+            free, own, has_changed = groups[box] == number, [], False
             change_ml = {key: float(after[key][number] - before[key][number]) for key in regions}
             for key in regions:
                 is_gain, volumes_ml = change_ml[key] > 0, (float(before[key][number]), float(after[key][number]))
-                least_ml = max(MIN_CHANGE_ML, REPEATABILITY_PERCENT / 100 * volumes_ml[0])
                 inside = differences[key, is_gain][box] & free
-                seen_ml, edited_ml = ((inside & one[box]).sum() * self.grid.voxel_ml for one in (differs, edited))
-                if abs(change_ml[key]) >= least_ml and max(seen_ml, edited_ml) >= max(least_ml / 2, MIN_CHANGE_ML):
+                least_voxels = max(MIN_CHANGE_ML, MIN_SHARE_CONFIRMED * volumes_ml[0]) / self.grid.voxel_ml
+                is_seen, is_edited = (bool((inside & one[box]).sum() >= least_voxels) for one in (differs, edited))
+                has_changed |= is_seen or is_edited
+                least_ml = max(MIN_CHANGE_ML, MASKS_REPEATABILITY_PERCENT / 100 * volumes_ml[0])
+                if (is_seen or is_edited) and abs(change_ml[key]) >= least_ml:
                     is_whole = not any(one[number] for one in (before if is_gain else after).values())
                     voxels = np.argwhere(inside) + [side.start for side in box]
-                    own.append(Found(voxels, is_gain, key, {}, volumes_ml, is_whole, seen_ml >= least_ml / 2))
+                    own.append(Found(voxels, is_gain, key, {}, volumes_ml, is_whole, is_seen))
                     free &= ~inside
-            for key in regions if own else ():
-                next((one for one in own if one.region == key), own[0]).change_ml[key] = change_ml[key]
+            for key in regions if has_changed else ():
+                total_ml[key] += change_ml[key]
+                if own:
+                    next((one for one in own if one.region == key), own[0]).change_ml[key] = change_ml[key]
             found += own
-        return found
+        return found, total_ml

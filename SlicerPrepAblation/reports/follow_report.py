@@ -1,13 +1,15 @@
 """The report of one patient's visits: what changed, volumes against date, and the pictures of each change."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, RegionKey
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.text import in_words
-from SlicerPrepAblation.evaluation.changes import REPEATABILITY_PERCENT
+from SlicerPrepAblation.evaluation.changes import NOTABLE_GAP_PERCENT
+from SlicerPrepAblation.reports import findings
 from SlicerPrepAblation.reports.follow_pictures import COLOURS
 from SlicerPrepAblation.reports.pages import render_page
 from SlicerPrepAblation.reports.slices import Picture
@@ -40,7 +42,7 @@ def follow_report(record: FollowUp, pictures: dict[str, list[Picture]]) -> str:
         colours=COLOURS,
         millilitres=millilitres,
         volume=_volume,
-        repeatability=REPEATABILITY_PERCENT,
+        change_of=partial(_change, record),
     )
 
 
@@ -52,27 +54,40 @@ def summary(record: FollowUp, earlier: FollowedVisit, later: FollowedVisit) -> s
     lesions = in_words([f"{count} {kind}" for kind, count in counts.items()])
     since = f" ({(later.date - earlier.date).days} days)" if later.date and earlier.date else ""
     sentences = [f"Lesions at {later.title}, compared with {earlier.title}{since}: {lesions}."]
-    for key, percent in found.volume_change_percent.items():
-        if percent is None:
-            change = f"from {_volume(earlier, key)} to {_volume(later, key)} mL"
-            change = change if key in found.change_ml else "can't be compared"
-        elif abs(percent) < REPEATABILITY_PERCENT:
-            change = "no change seen"
-        else:
-            change = f"{percent:+.0f}%"
-        sentences.append(f"{record.regions[key]} volume: {change}.")
+    gained, lost = ({one.lesion for one in found.standing if one.kind in kinds} for kinds in (("grown",), ("shrunk",)))
+    if mixed := sorted(filter(None, gained & lost)):
+        sentences.append(
+            f"Counted as both enlarged and shrunk, in different parts: lesion {in_words([*map(str, mixed)])}."
+        )
+    if unmasked := {one.lesion for one in found.standing if one.kind == "new" and not one.after_ml}:
+        sentences.append(f"Of the new ones, the mask lacks {len(unmasked)}, seen only by comparing the scans.")
+    sentences += [f"{record.regions[key]} volume: {_change(record, earlier, later, key)}." for key in later.volumes_ml]
     return " ".join(sentences)
 
 
-def millilitres(volume_ml: float) -> str:
+def _change(record: FollowUp, earlier: FollowedVisit, later: FollowedVisit, region: RegionKey) -> str:
+    """Word a region's change of volume. It is uncertain if the two whole masks tell another story."""
+    assert later.comparison
+    before, after = earlier.volumes_ml.get(region), later.volumes_ml.get(region)
+    if before is None or after is None:
+        return "can't be compared"
+    if (percent := later.comparison.volume_change_percent[region]) is None:
+        return f"from none to {millilitres(after)} mL" if after else "none"
+    plain, is_stable = 100 * (after / before - 1), abs(percent) < record.repeatability_percent
+    if abs(plain - percent) > NOTABLE_GAP_PERCENT or (plain * percent < 0 and not is_stable):
+        return f"uncertain, {plain:+.0f}% by the masks and {percent:+.0f}% where the scans have changed"
+    if is_stable:
+        return f"stable, as {percent:+.1f}% is within the repeatability" if percent else "stable"
+    return f"{percent:+.0f}%"
+
+
+def millilitres(volume_ml: float | None, is_lower_bound: bool = False) -> str:
     """Write a volume with as many decimals as its size calls for."""
-    return f"{volume_ml:.{1 if volume_ml >= 1 else 2 if volume_ml else 0}f}"
+    return findings.millilitres(volume_ml, is_lower_bound, decimals=2 if volume_ml and volume_ml < 1 else 1)
 
 
 def _volume(visit: FollowedVisit, region: RegionKey) -> str:
-    if (volume_ml := visit.volumes_ml.get(region)) is None:
-        return NOT_ASSESSABLE
-    return "≥ " * (region in visit.lower_bounds) + millilitres(volume_ml)
+    return millilitres(visit.volumes_ml.get(region), region in visit.lower_bounds)
 
 
 def _points(visits: tuple[FollowedVisit, ...], region: RegionKey) -> list[Point]:
@@ -95,7 +110,7 @@ def _lesion_rows(record: FollowUp) -> dict[int, list[str]]:
     """Each lesion's volume in each visit's mask, with what the scans showed of it there."""
     rows: dict[int, list[str]] = {}
     for at, visit in enumerate(record.visits):
-        cells = {lesion.number: millilitres(max(lesion.volume_ml, 0.01)) for lesion in visit.lesions}
+        cells = {lesion.number: millilitres(lesion.volume_ml) for lesion in visit.lesions}
         changes = visit.comparison.standing if visit.comparison else []
         for number in {change.lesion for change in changes if change.lesion}:
             kinds = dict.fromkeys(change.kind for change in changes if change.lesion == number)

@@ -6,7 +6,6 @@ from typing import Literal
 
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.sequences import Sequence
-from SlicerPrepAblation.evaluation.changes import REPEATABILITY_PERCENT
 from SlicerPrepAblation.results.measured import read_measured
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.output_folder import numbered_folder
@@ -134,7 +133,7 @@ class FollowUp(Schema):
     model: str
     regions: dict[RegionKey, str]
     is_glioma: bool
-    repeatability_percent: float = REPEATABILITY_PERCENT
+    repeatability_percent: float
     visits: tuple[FollowedVisit, ...]
     warnings: tuple[str, ...] = ()
     lapsed_decisions: int = 0

@@ -22,7 +22,7 @@ def visit_record(case: Case, reference: Source) -> VisitRecord:
     """Record a case's visit from its cohort table, or else from the DICOM header of its `reference` scan."""
     header = cast("Series", reference).first if reference.visit else None
     patient = _patient(case, header)
-    dates = [case.columns.get("date", ""), date_cell(case.columns), header.visit.date if header else ""]
+    dates = [date_cell(case.columns), header.visit.date if header else ""]
     return VisitRecord(
         # Unlike a card's, this salt is the same everywhere, or results in different folders could not be joined.
         patient=pseudonyms([patient], seed="visit")[0] if patient else None,

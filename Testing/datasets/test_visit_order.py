@@ -115,3 +115,12 @@ def test_a_table_that_joins_two_dicom_patients_is_refused(tmp_path):
     assert patient == "P-1"
     with pytest.raises(InputError, match="x and y are of different people"):
         check_one_identity(cases)
+
+
+def test_a_tables_date_that_differs_from_dicoms_is_used_with_a_warning(tmp_path):
+    save_flair(tmp_path, "a", StudyDate="20230110")
+    save_flair(tmp_path, "b", StudyDate="20230420")
+    (tmp_path / "visits.csv").write_text("case,patient,date,flair\nx,p,2023-10-01,a\ny,p,2023-04-20,b\n")
+    visits, (warning,) = in_order_of_time(find_cases(tmp_path / "visits.csv"))
+    assert [visit.case.name for visit in visits] == ["y", "x"]
+    assert warning.startswith("x is dated 2023-10-01 in the table and 20230110 in DICOM")

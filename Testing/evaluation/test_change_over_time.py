@@ -47,7 +47,7 @@ def test_lesions_keep_their_numbers_through_motion_a_missed_visit_a_merger_and_a
 def changes(earlier, later, differs):
     points = tuple(Points.of(mask, np.ones(np.count_nonzero(mask.labels), bool)) for mask in (earlier, later))
     everywhere, regions = np.ones(GRID.shape, bool), later.scheme.region_keys
-    return MaskPair(earlier, later, points, regions, everywhere).changed_lesions(list(regions), differs, ~everywhere)
+    return MaskPair(earlier, later, points, regions, everywhere).changed_lesions(list(regions), differs, ~everywhere)[0]
 
 
 def test_a_difference_of_masks_counts_only_in_the_lesion_whose_scans_differ():
@@ -55,6 +55,10 @@ def test_a_difference_of_masks_counts_only_in_the_lesion_whose_scans_differ():
     (found,) = changes(earlier, later, differs=blocks((1, 0, 35)).labels > 0)
     assert (found.is_gain, found.is_whole, len(found.voxels)) == (True, False, 5 * (24**2 - 20**2))
     assert found.change_ml == pytest.approx({"WT": (24**2 - 20**2) / 100, "TC": 0, "ET": 0})
+
+
+def test_a_difference_within_the_masks_repeatability_is_no_change():
+    assert not changes(blocks((2, 5, 30)), blocks((2, 5, 31)), differs=np.ones(GRID.shape, bool))
 
 
 def test_a_lesion_that_was_only_pushed_aside_has_not_changed():

@@ -150,6 +150,14 @@ def test_a_correction_saved_elsewhere_takes_the_automatic_masks_place(prepablati
     assert row["volume_change_percent"]["lesion"] == pytest.approx(100 * (ratio - 1), abs=0.1)
     assert not (followed / "v2" / "change.nii.gz").exists()
 
+    redated = table.with_name("redated.csv")
+    redated.write_text(table.read_text(encoding="utf-8").replace("2023-03-01", "2023-03-02"), encoding="utf-8")
+    assert prepablation("follow", redated, *arguments[2:]).rows == [row | {"date": "2023-03-02"}]
+    assert (
+        prepablation("correct", followed / "v3", tmp_path / "edited.nii.gz", "--same-scan", "--mask-only").status == 0
+    )
+    assert "corrected since" in prepablation("follow", "--output", followed, "--accept", "v3:1").err
+
 
 def test_a_glioma_that_has_grown_crosses_the_thresholds(prepablation, tmp_path):
     scans = {"t1ce": phantom().scans[Sequence.T1CE], "flair": phantom().scans[Sequence.FLAIR]}

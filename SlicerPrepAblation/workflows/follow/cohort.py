@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.core.sequences import Sequence, sequences_to_use
 from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.dates import with_date
 from SlicerPrepAblation.datasets.visits import DatedCase, by_patient, check_one_identity, in_order_of_time
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
@@ -82,7 +83,11 @@ def follow(
         left_out: dict[str, str] = {}
         found = attempt(partial(run.patient, patient, own, output, left_out))
         outcomes += [VisitOutcome(patient, case, None, "failed", cause) for case, cause in left_out.items()]
-        outcomes += [VisitOutcome(patient, "", None, "failed", found.cause)] if isinstance(found, Failed) else found
+        if isinstance(found, Failed):
+            has_report = attempt(partial(_has_report, output, patient)) is True
+            cause = found.cause + " The report in its folder is that of an earlier run." * has_report
+            found = [VisitOutcome(patient, "", None, "failed", cause)]
+        outcomes += found
     return outcomes
 
 
@@ -111,7 +116,7 @@ class _Run:
         left_out |= {case.name: self.refusals[case.name].cause for case in cases if case.name in self.refusals}
         _check_enough(usable := [case for case in cases if case.name not in left_out], left_out)
         visits, warnings = in_order_of_time(usable, self.cohort)
-        for outcome in self.segment([visit.case for visit in visits], folder):
+        for outcome in self.segment([self._as_recorded(visit, folder) for visit in visits], folder):
             if outcome.status == "failed":
                 left_out[outcome.case] = outcome.message
             elif outcome.message:
@@ -125,6 +130,15 @@ class _Run:
             if not warning.startswith(tuple(f"{case} is left out" for case in left_out)):
                 self.on_notice(f"{name}: {warning}")
         return outcomes
+
+    def _as_recorded(self, visit: DatedCase, folder: Path) -> Case:
+        """Give a case the date for its result to record. A corrected result can't be remade, so it keeps its own."""
+        case, date = visit.case, visit.date
+        if corrections_in([own := folder / file_names.folder_name(case.name)], [""]):
+            recorded = read_result(own).visit
+            if (date := recorded and recorded.date) != visit.date:
+                self.on_notice(f"{case.name} has corrections, so its own result keeps the date {date or 'unknown'}.")
+        return replace(case, columns=with_date(case.columns, date))
 
     def _record(self, name: str, visits: list[DatedCase], folder: Path, warnings: list[str]) -> FollowUp:
         """Compare the visits, unless the patient's folder has a comparison of these very masks."""
@@ -157,12 +171,17 @@ class _Run:
             model=results[-1].model.name,
             regions={key: title for result in results for key, title in result.scheme.region_names.items()},
             is_glioma=results[-1].scheme.includes(GLIOMA),
+            repeatability_percent=history.repeatability_percent,
             visits=tuple(history.visits),
             warnings=(*warnings, *history.warnings),
             created=now(),
             key=key,
             files={path: hashlib.sha256(content).hexdigest() for path, content in files.items()},
         )
+
+
+def _has_report(output: Path, patient: str) -> bool:
+    return (output / file_names.folder_name(patient) / file_names.FOLLOW_UP).is_file()
 
 
 def _check_enough(usable: list[Case], left_out: Collection[str]) -> None:

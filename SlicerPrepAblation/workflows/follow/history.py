@@ -9,12 +9,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation.core.errors import about
+from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.label_schemes import ET, GLIOMA, TC
 from SlicerPrepAblation.core.sequences import Sequence, in_order
 from SlicerPrepAblation.core.shapes import deepest_voxel
 from SlicerPrepAblation.evaluation import rano
-from SlicerPrepAblation.evaluation.calipers import ras_of
-from SlicerPrepAblation.evaluation.changes import Found
+from SlicerPrepAblation.evaluation.calipers import ras_of, slicing
+from SlicerPrepAblation.evaluation.changes import MASKS_REPEATABILITY_PERCENT, REPEATABILITY_PERCENT, Found
 from SlicerPrepAblation.evaluation.measurements import numbered_lesions
 from SlicerPrepAblation.evaluation.tracking import Shapes, Tracker, points_by_number, reach_mm
 from SlicerPrepAblation.io.volumes import ImageFile, write_image
@@ -53,6 +54,7 @@ class History:
     Attributes:
         files: The content of the files for the later visits, by their paths within the patient's folder.
         pictures: The pictures of each change, by its key.
+        repeatability_percent: The smallest change of a volume that is called one.
     """
 
     save_aligned: bool
@@ -60,6 +62,7 @@ class History:
     warnings: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     pictures: dict[str, list[Picture]] = field(default_factory=dict)
+    repeatability_percent: float = REPEATABILITY_PERCENT
     _timepoints: list[rano.Timepoint] = field(default_factory=list)
     _tracker: Tracker = field(default_factory=Tracker)
     _uids: dict[int, str] = field(default_factory=dict)
@@ -73,6 +76,8 @@ class History:
             with about(both := f"{self._last[0].result.case} and {result.case}"):
                 pair = Pair(self._last[0], visit, VisitPair(self._last[1], scans))
                 self.warnings += [f"{both}: {warning}" for warning in pair.warnings()]
+            if pair.is_corrected or not pair.uses_network:
+                self.repeatability_percent = MASKS_REPEATABILITY_PERCENT
             self._tracker.move(np.linalg.inv(pair.scans.matrix))
         self._last = visit, scans
         reach = reach_mm(small.grid, *([pair.earlier.mask.grid] if pair else []))
@@ -110,7 +115,7 @@ class History:
         named = sorted(zip(pair.found, naming.names(pair), strict=True), key=lambda one: _KINDS.index(one[1][1]))
         for number, (found, (lesion, kind)) in enumerate(named, 1):
             inside, grid = pair.shape_of(found)
-            point_mm = grid.positions_mm(deepest_voxel(inside, grid.spacing_mm)[::-1])
+            point_mm = _point_in(inside, grid)
             before_ml, after_ml = found.volumes_ml or (own.get(lesion or 0, 0.0) for own in volumes)
             place = anatomy and anatomy.place_of(inside, grid, with_zone=later.mask.scheme.lists_lesions)
             change = Change(
@@ -202,6 +207,16 @@ class _Naming:
             self.tracker.gone.add(number)
         kinds: tuple[Kind, Kind] = ("grown", "new") if found.is_gain else ("shrunk", "gone")
         return number, kinds[is_whole]
+
+
+def _point_in(inside: np.ndarray, grid: Grid) -> np.ndarray:
+    """The LPS position that lies deepest in a mask, on the slice that has most of it."""
+    across, widest = slicing(grid)[0], np.zeros_like(inside)
+    slices = np.moveaxis(inside, 2 - across, 0)
+    at = np.count_nonzero(slices, axis=(1, 2)).argmax()
+    np.moveaxis(widest, 2 - across, 0)[at] = slices[at]
+    spacing_mm = np.where(np.arange(3) == across, grid.extent_mm.max(), grid.spacing_mm)
+    return grid.positions_mm(deepest_voxel(widest, tuple(spacing_mm))[::-1])
 
 
 def _uid(result: Result, number: int, centre_ras_mm: tuple[float, ...]) -> str:

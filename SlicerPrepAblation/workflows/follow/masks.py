@@ -60,6 +60,11 @@ def corrections_in(places: Iterable[Path], below: Collection[str] = _BELOW) -> C
     return found
 
 
+def latest_folder(case_folder: Path) -> Path:
+    """Return the folder of the last correction in a case's folder, or else that folder itself."""
+    return max(corrections_in([case_folder], [""]), key=lambda folder: int(folder.name), default=case_folder)
+
+
 def folder_in_use(
     case_folder: Path, elsewhere: Corrections, other_cases: Collection[str], on_notice: Callable[[str], None]
 ) -> Path:
@@ -67,15 +72,15 @@ def folder_in_use(
 
     That must have been made on the same scan and with the same segments, and not as one of the `other_cases`.
     """
-    result, own = read_result(case_folder), corrections_in([case_folder], [""])
-    latest = max(own, key=lambda folder: int(folder.name), default=case_folder)
+    result, latest = read_result(case_folder), latest_folder(case_folder)
+    own = read_result(latest)
     fitting = [f for f, other in elsewhere.items() if other.case not in other_cases and _corrects(other, result)]
     newest = max(fitting, key=lambda folder: (_time(elsewhere[folder]), folder.name), default=None)
     if newest:
-        mask, present = stored_mask(newest, elsewhere[newest]), stored_mask(latest, own.get(latest, result))
+        mask, present = stored_mask(newest, elsewhere[newest]), stored_mask(latest, own)
         if mask.grid.coincides_with(present.grid):
             is_same = np.array_equal(mask.on(present.grid).labels, present.labels)
-            if own and (is_same or _time(own[latest]) > _time(elsewhere[newest])):
+            if own.correction and (is_same or _time(own) > _time(elsewhere[newest])):
                 return latest
             return save_correction(case_folder, newest / file_names.SEGMENTATION, mask_only=True)[0]
     if unused := newest or next((f for f, other in elsewhere.items() if other.case == result.case), None):

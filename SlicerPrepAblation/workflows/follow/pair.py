@@ -6,13 +6,20 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.label_schemes import LESIONS
+from SlicerPrepAblation.core.label_schemes import ET, GLIOMA, LESIONS, WT
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence, in_order, listed
 from SlicerPrepAblation.core.shapes import dilated, eroded
 from SlicerPrepAblation.core.threads import map_in_threads
-from SlicerPrepAblation.evaluation.changes import Found, MaskPair, Points, scans_differ
+from SlicerPrepAblation.evaluation.changes import (
+    MASKS_REPEATABILITY_PERCENT,
+    NOTABLE_GAP_PERCENT,
+    Found,
+    MaskPair,
+    Points,
+    scans_differ,
+)
 from SlicerPrepAblation.inference.change import lesion_change
 from SlicerPrepAblation.preprocessing.visit_pair import VisitPair
 from SlicerPrepAblation.workflows.follow.masks import Visit
@@ -22,9 +29,9 @@ LARGE_CHANGE_ML = 1.0
 # The share of a spot's voxels in which the scans must differ.
 MIN_SHARE_SEEN = 0.3
 MIN_SHARED_BRAIN = 0.9
-# Masks that differ by this much more than the scans confirm are pointed out.
-NOTABLE_GAP_PERCENT = 15
 THICKER_RATIO = 1.5
+# As a multiple of normal tissue's signal.
+BRIGHT_SIGNAL = 1.15
 
 
 class Pair:
@@ -50,27 +57,40 @@ class Pair:
         masks = self._on_grid(moved[0]), self._on_grid(later.mask)
         self.masks = MaskPair(*masks, (before, after), regions, scans.shown_on(self.grid))
 
-    @cached_property
+    @property
+    def uses_network(self) -> bool:
+        """Whether the lesions are of the kind whose changes the network knows."""
+        inputs = {*self.earlier.result.inputs, *self.later.result.inputs}
+        is_like_ms = self.later.mask.scheme.includes(LESIONS) and Sequence.T1CE not in inputs
+        return is_like_ms and Sequence.FLAIR in self.scans.sequences
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a reader has corrected the mask of either visit."""
+        return bool(self.earlier.automatic or self.later.automatic)
+
+    @property
     def found(self) -> list[Found]:
         """The changes: gains before losses, and the largest first."""
-        regions, inputs = list(self.masks.regions), {*self.earlier.result.inputs, *self.later.result.inputs}
-        is_like_ms = self.later.mask.scheme.includes(LESIONS) and Sequence.T1CE not in inputs
-        found = []
-        if is_like_ms and Sequence.FLAIR in self.scans.sequences:
-            found, regions = self._lesion_changes(), regions[1:]
+        return self._findings[0]
+
+    def change_ml(self) -> dict[RegionKey, float]:
+        """The change of each region's volume: where the scans have changed, or all of it if a reader has corrected."""
+        return self.masks.change_ml() if self.is_corrected else self._findings[1]
+
+    @cached_property
+    def _findings(self) -> tuple[list[Found], dict[RegionKey, float]]:
+        regions, found, change_ml = list(self.masks.regions), [], {}
+        if self.uses_network:
+            found, main = self._lesion_changes(), regions.pop(0)
+            change_ml[main] = sum(one.change_ml[main] for one in found)
         if regions:
             # Of nested regions, the innermost gets the voxels that the main one leaves.
             regions.sort(key=lambda key: (key != self.masks.regions[0], np.count_nonzero(self.masks.insides[1][key])))
-            found += self.masks.changed_lesions(
-                regions, self._differs, self._edited(self.earlier) | self._edited(self.later)
-            )
-        return sorted(found, key=lambda one: (not one.is_gain, -len(one.voxels)))
-
-    def change_ml(self) -> dict[RegionKey, float]:
-        """The change of each region's volume: that of the changes found, or all of it if a reader has corrected."""
-        if self.earlier.automatic or self.later.automatic:
-            return self.masks.change_ml()
-        return {key: sum(one.change_ml.get(key, 0.0) for one in self.found) for key in self.masks.regions}
+            edited = self._edited(self.earlier) | self._edited(self.later)
+            more, more_ml = self.masks.changed_lesions(regions, self._differs, edited)
+            found, change_ml = found + more, change_ml | more_ml
+        return sorted(found, key=lambda one: (not one.is_gain, -len(one.voxels))), change_ml
 
     def warnings(self) -> list[str]:
         """List what makes this comparison less sure, the most important first."""
@@ -96,7 +116,26 @@ class Pair:
             f"Their slices differ ({thin:.1f} and {thick:.1f} mm), so a small lesion may show at one visit only.": thick
             > THICKER_RATIO * thin,
         }
-        return [text for text, holds in doubts.items() if holds] + self._gaps()
+        return [text for text, holds in doubts.items() if holds] + self._contradictions() + self._gaps()
+
+    def _contradictions(self) -> list[str]:
+        """Point out a glioma's regions whose masks change one way, and the bright signal that shows them the other."""
+        if not self.later.mask.scheme.includes(GLIOMA) or not any(self.change_ml().values()):
+            return []
+        doubts, coarse = [], self.scans.halfway_grid(with_brain=False).with_spacing(2)
+        tumour = coarse.sample(self.grid.image(self.masks.earlier.labels | self.masks.later.labels), nearest=True) > 0
+        for key, sequence in ((ET, Sequence.T1CE), (WT, Sequence.FLAIR)):
+            if key in self.masks.regions and sequence in self.scans.sequences:
+                excess = (np.stack(self.scans.matched(sequence, coarse))[:, tumour] - BRIGHT_SIGNAL).clip(0)
+                before, after = excess[:, np.isfinite(excess).all(axis=0)].sum(axis=1)
+                signal = (after - before) / (before or 1)
+                volume = self.change_ml()[key] / (self.earlier.result.volumes_ml[key] or 1)
+                if signal * volume < 0 and min(abs(signal), abs(volume)) >= MASKS_REPEATABILITY_PERCENT / 100:
+                    doubts.append(
+                        f"The masks give {volume:+.0%} for {self.later.mask.scheme.region_names[key].lower()}, but the "
+                        f"tumour's bright signal on the {sequence.name} changes by {signal:+.0%}. Correct both masks."
+                    )
+        return doubts
 
     def _gaps(self) -> list[str]:
         """Point out the regions whose masks differ much more, or less, than the scans confirm."""
@@ -106,8 +145,8 @@ class Pair:
                 abs(plain_ml - confirmed[key]) > max(NOTABLE_GAP_PERCENT / 100 * before_ml, LARGE_CHANGE_ML / 2)
             ):
                 gaps.append(
-                    f"{self.later.mask.scheme.region_names[key]}: the masks differ by {plain_ml / before_ml:+.0%}, but "
-                    f"the scans confirm {confirmed[key] / before_ml:+.0%}. Check both masks."
+                    f"The masks of '{self.later.mask.scheme.region_names[key]}' differ by {plain_ml / before_ml:+.0%}, "
+                    f"but by {confirmed[key] / before_ml:+.0%} where the scans differ. Check both masks."
                 )
         return gaps
 

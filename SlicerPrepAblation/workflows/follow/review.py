@@ -32,6 +32,7 @@ from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import has_digest
 from SlicerPrepAblation.storage.output_folder import write_files
 from SlicerPrepAblation.workflows.follow.history import image_bytes
+from SlicerPrepAblation.workflows.follow.masks import latest_folder
 
 # The pictures of the changes are kept, so that a decision can rewrite the report without the scans.
 PICTURES_FILE = ".follow-pictures.json"
@@ -135,6 +136,9 @@ def _decision(folder: Path, case: str, number: int, verdict: Verdict) -> Decisio
     record = read_follow_up(folder)
     if not is_intact(folder, record):
         raise InputError(f"Files in {folder} are missing or changed. Run 'follow' on the scans again.")
+    for visit in record.visits:
+        if (folder / visit.folder) != latest_folder(folder / file_names.folder_name(visit.case)):
+            raise InputError(f"{visit.case} has been corrected since it was compared. Run 'follow' on the scans again.")
     comparison = next(visit.comparison for visit in record.visits if visit.case == case)
     changes = comparison.changes if comparison else ()
     if not 1 <= number <= len(changes):
