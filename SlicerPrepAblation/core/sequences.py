@@ -28,6 +28,8 @@ class Sequence(StrEnum):
             return standard
         if not re.fullmatch(r"[a-z][a-z0-9]{0,23}", name := _plain(value)) or re.fullmatch(_RESERVED, name):
             return None
+        if sequence_called(name):  # Such as `T1-C`, in which the dash may be a minus.
+            return None
         other = str.__new__(cls, name)
         other._name_, other._value_ = name.upper(), name
         return _OTHERS.setdefault(name, other)

@@ -13,7 +13,7 @@ from SlicerPrepAblation.core.errors import InputError, about, is_accepted
 from SlicerPrepAblation.core.grades import Grade, grade_called
 from SlicerPrepAblation.core.grid import Grid, lps_view
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.core.sequences import Sequence, either, listed, others_among
+from SlicerPrepAblation.core.sequences import Sequence, common_other_called, either, listed, others_among
 from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.datasets.patients import patient_in
 from SlicerPrepAblation.io.dicom.protocol import Candidate
@@ -81,6 +81,11 @@ class Case:
     def grade(self) -> Grade | None:
         """The glioma grade, if the cohort table states one."""
         return grade_called(self.columns.get("grade", ""))
+
+    @property
+    def known_scans(self) -> dict[Sequence, Source]:
+        """The scans of the standard and the usual other sequences. A table's further images may be anything."""
+        return {s: source for s, source in self.scans.items() if s.is_standard or common_other_called(s)}
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -23,7 +23,10 @@ def other_sequence_columns(rows: Collection[dict[str, str]], addresses: AddressR
     for heading in next(iter(rows)):
         if not (sequence := _sequence_under(heading)):
             continue
-        places = {row[heading].partition("#")[0] for row in rows} - {""}
+        cells = [row[heading] for row in rows if row[heading]]
+        if len(cells) > 1 == len(set(cells)):  # Such as a template, which is no patient's scan.
+            continue
+        places = {cell.partition("#")[0] for cell in cells} - {""}
         has_files = any(image_stem(Path(place.strip('"'))) is not None for place in places)
         folders = (place for place in places if not re.fullmatch(r"[\d.,]+", place))
         if has_files or (common_other_called(sequence) and any(map(addresses.exists, folders))):

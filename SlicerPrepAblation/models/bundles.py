@@ -91,7 +91,8 @@ def _transforms(config: BundleConfig, part: str, known: Collection[str]) -> dict
         if name in _PLUMBING_TRANSFORMS:
             continue
         if name not in known or name in found:
-            raise InputError(f"we have no step like its {'second ' * (name in found)}{name[:80]} in {part}. {_DISABLE}")
+            advice = _DISABLE if part == "postprocessing" else _USE_TORCHSCRIPT
+            raise InputError(f"we have no step like its {'second ' * (name in found)}{name[:80]} in {part}. {advice}")
         found[name] = settings
     return found
 

@@ -5,7 +5,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_schemes import GLIOMA, WT, if_custom
 from SlicerPrepAblation.core.labels import LabelScheme
-from SlicerPrepAblation.core.sequences import Sequence, listed, others_among, standard_among
+from SlicerPrepAblation.core.sequences import Sequence, in_order, listed, others_among, standard_among
 from SlicerPrepAblation.datasets.cases import Case, unused_sequences
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.models.card import Card, GradeAsInput, ModelPerGrade, Prediction, Provenance, Training
@@ -43,7 +43,11 @@ def sequences_of(settings: Settings, start: Model | None, present: set[Sequence]
 
     Unless they are named, they are a starting model's if it can run on the cohort, and else the standard ones there.
     """
-    usual = tuple(standard_among(present))
+    usual, known = tuple(standard_among(present)), {*present, *(start.card.sequences if start else ())}
+    if absent := others_among(set(settings.sequences) - known):
+        raise InputError(
+            f"No case has {listed(absent)}. The cohort has {listed(in_order(present))}: name some of those."
+        )
     if start is None:
         if others_among(present) and not (settings.sequences or usual):
             raise InputError(f"The cohort has only {listed(others_among(present))}. Name the inputs with --sequences.")

@@ -170,7 +170,10 @@ def _score_plain(masks: _Masks, path: Path, case: Case) -> _Scored:
         warnings.append(
             f"{case.name}: its mask lies on the grid of no scan or reference. Check that it is this case's."
         )
-    return _Scored(score_mask(mask, reference), nesting_of(reference), "", warnings, None, False, [])
+    nesting = nesting_of(reference)
+    if not stated and (fault := nesting_of(mask).fault) in nesting.ruled_out:
+        warnings.append(f"{case.name}: read as its reference is, in its mask {fault}. Check --predicted-labels.")
+    return _Scored(score_mask(mask, reference), nesting, "", warnings, None, False, [])
 
 
 def _grids(case: Case, reference: Mask) -> Iterator[Grid]:

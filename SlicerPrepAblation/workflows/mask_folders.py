@@ -1,12 +1,13 @@
 """Finding the masks that `evaluate` compares, where they are plain files or their labels are a user's own."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from SlicerPrepAblation.core.errors import InputError, about
-from SlicerPrepAblation.core.label_conventions import own_convention, parse_convention
-from SlicerPrepAblation.core.label_schemes import if_custom
+from SlicerPrepAblation.core.errors import InputError, InputWarning, about
+from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE, own_convention, parse_convention
+from SlicerPrepAblation.core.label_schemes import CAVITY, GLIOMA, if_custom
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.datasets.cases import Case
@@ -74,7 +75,28 @@ def find_references(
 
     Their masks are read in `scheme`, or else in that of the results.
     """
-    scheme = scheme or scheme_of_results(results) or described_scheme(results)
+    borrowed = None if scheme else scheme_of_results(results) or described_scheme(results)
+    cases = _references(results, reference, labels, scheme or borrowed, on_progress)
+    # The names in a segmentation file speak for themselves.
+    label_maps = (case for case in cases if case.seg and not case.seg.name.lower().endswith((".seg.nrrd", ".dcm")))
+    if (custom := if_custom(borrowed)) and len(custom.segments) > 1 and not all(case.labels for case in label_maps):
+        values = own_convention(custom).name
+        if {segment.key for segment in custom.segments} - {CAVITY.key} == {segment.key for segment in GLIOMA.segments}:
+            raise InputError(
+                f"The masks to score have the values {values}, and data sets differ in how they number a glioma's "
+                f"parts. The references state no convention. {HOW_TO_STATE}"
+            )
+        warnings.warn(
+            f"The references are taken to have the values of the masks to score: {values}. If not, give --labels.",
+            InputWarning,
+            stacklevel=2,
+        )
+    return cases
+
+
+def _references(
+    results: Path, reference: Path, labels: str, scheme: LabelScheme | None, on_progress: OnProgress
+) -> list[Case]:
     named = {*plain_masks(results), *(path.parent.name.casefold() for path in results.glob(f"*/{MASK}"))}
     masks: dict[str, Path] = {}
     with suppress(InputError):  # A folder of cases may hold a scan in two formats.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.progress import OnProgress, ignore
-from SlicerPrepAblation.core.sequences import T1_WEIGHTED, Sequence, in_order
+from SlicerPrepAblation.core.sequences import T1_WEIGHTED, Sequence, in_order, others_among
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.io.volumes import Source
 from SlicerPrepAblation.workflows.runner import Failed, Runner
@@ -42,7 +42,8 @@ def scan(cases: list[Case], on_progress: OnProgress = ignore) -> list[Found]:
 
 
 def _volumes_of(case: Case) -> list[Found]:
-    chosen = [_found(case, s, case.scans[s], case.reasons.get(s, "")) for s in in_order(case.scans)]
+    reasons = dict.fromkeys(others_among(case.scans), "only by a model that takes it") | dict(case.reasons)
+    chosen = [_found(case, s, case.scans[s], reasons.get(s, "")) for s in in_order(case.scans)]
     return chosen + [_found(case, other.sequence, other.source, other.reason) for other in case.others]
 
 

@@ -27,18 +27,19 @@ def test_a_name_gives_one_sequence_however_it_is_spelt():
     assert [Sequence(name) for name in ("T1c", "T2*", "DWI b1000")] == ["t1ce", "t2star", "dwib1000"]
     assert in_order({SWI, ADC, Sequence.T2}) == ["t2", "adc", "swi"]
     assert (reference_sequence([SWI, ADC]), list(Sequence)) == ("adc", ["t1", "t1ce", "t2", "flair"])
-    for name in ("seg", "fusion", "", "3", "x" * 25):
+    for name in ("seg", "fusion", "", "3", "x" * 25, "T1-C"):
         with pytest.raises(InputError, match="name of a sequence"):
             any_sequence_called(name)
 
 
 def test_columns_of_images_are_sequences_and_those_of_masks_or_numbers_are_not(tmp_path):
     (tmp_path / "t.csv").write_text(
-        "case,FLAIR,ADC path,my map,PD,seg rater 2\na,f.nii,a.nii,m.nrrd,0.7,s.nii\nb,g.nii,n/a,,1,t.nii"
+        "case,FLAIR,ADC path,my map,PD,seg rater 2,atlas\n"
+        "a,f.nii,a.nii,m.nrrd,0.7,s.nii,x.nii\nb,g.nii,n/a,,1,t.nii,x.nii"
     )
     first, second = cases = find_cases(tmp_path / "t.csv")
     assert (list(first.scans), list(second.scans)) == (["flair", "adc", "mymap"], ["flair"])
-    assert list(first.columns) == ["PD", "seg rater 2"]
+    assert list(first.columns) == ["PD", "seg rater 2", "atlas"]
     write_cohort_table(tmp_path / "again.csv", cases)
     assert [case.scans for case in find_cases(tmp_path / "again.csv")] == [case.scans for case in cases]
 
@@ -75,7 +76,7 @@ def test_the_glioma_model_keeps_its_coarse_answers_when_it_gains_sequences(named
 
     def first_network(**given):
         settings = Settings(start={"model": "glioma"}, **given)
-        card = card_for(settings, start, sequences_of(settings, start, set(Sequence)), GLIOMA)
+        card = card_for(settings, start, sequences_of(settings, start, {*Sequence, ADC, SWI}), GLIOMA)
         plan = Plan(card, settings.optimisation.completed(card.network, "all"), [], [], start)
         return plan.trainer(torch.device("cpu")).network.eval(), card.sequences
 
@@ -87,4 +88,6 @@ def test_the_glioma_model_keeps_its_coarse_answers_when_it_gains_sequences(named
         )
     assert torch.allclose(after, before, atol=1e-3)
     with pytest.raises(InputError, match="can't learn to use ADC, SWI"):
-        sequences_of(Settings(start={"model": "glioma", "layers": "last"}, sequences=named), start, set())
+        sequences_of(Settings(start={"model": "glioma", "layers": "last"}, sequences=named), start, {ADC, SWI})
+    with pytest.raises(InputError, match="No case has SWI"):
+        sequences_of(Settings(start={"model": "glioma"}, sequences=named), start, {*Sequence, ADC})

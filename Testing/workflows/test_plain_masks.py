@@ -52,6 +52,21 @@ def test_a_missing_mask_fails_its_case_and_a_stray_one_is_told_of(tmp_path, prep
     assert "same folder" in prepablation("evaluate", tmp_path / "masks", "--reference", tmp_path / "masks").err
 
 
+def test_a_gliomas_references_never_borrow_the_values_of_the_predictions(tmp_path, prepablation):
+    depth = np.linalg.norm(np.moveaxis(np.indices((32, 32, 32)), 0, -1) - 16, axis=-1)
+    for name, values in {"true": (1, 3, 2), "found": (2, 3, 1)}.items():
+        labels = np.select([depth < 4, depth < 7, depth < 12], values).astype(np.uint8)
+        save_nifti(tmp_path / name / "a.nii.gz", labels, AFFINE)
+    command = ["evaluate", tmp_path / "found", "--reference", tmp_path / "true", "--json"]
+    assert "Check --predicted-labels" in prepablation(*command, "--labels", "brats2023").err
+
+    names = {"background": 0, "edema": 1, "necrosis": 2, "enhancing": 3}
+    (tmp_path / "found/dataset.json").write_text(json.dumps({"channel_names": {"0": "FLAIR"}, "labels": names}))
+    refused = prepablation(*command)
+    assert (refused.status, "state no convention" in refused.err) == (2, True)
+    assert [row["dice"] for row in prepablation(*command, "--labels", "brats2023").rows] == [1, 1, 1]
+
+
 def test_preprocessing_carries_own_segments(cohort, tmp_path, prepablation):
     (tmp_path / "recipe.toml").write_text('recipe = [{step = "zscore"}]')
     command = ["preprocess", cohort, "--recipe", tmp_path / "recipe.toml", "--output", tmp_path / "out", "--json"]

@@ -83,7 +83,7 @@ def audit(
 
 def _audit_case(case: Case, *, draws: bool) -> _CaseAudit:
     """Audit each of a case's volumes. One that fails stops no other."""
-    sources = [*case.scans.items(), *((other.sequence, other.source) for other in case.others)]
+    sources = [*case.known_scans.items(), *((other.sequence, other.source) for other in case.others)]
     found, is_stripped = _CaseAudit([], {}), StrippingCheck()
 
     def audit_one(sequence: Sequence | None, source: Source) -> Audited:

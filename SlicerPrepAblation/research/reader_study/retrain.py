@@ -108,7 +108,8 @@ def _usable(
     """Find the cases that the model can be run on, and the reference mask of each that it was not trained on."""
 
     def was_trained_on(case: Case) -> bool:
-        return bool(how_learnt(card.training, case, {name: read_scan(scan) for name, scan in case.scans.items()}))
+        images = {s: read_scan(scan) for s, scan in case.scans.items() if s.is_standard or s in card.sequences}
+        return bool(how_learnt(card.training, case, images))
 
     cases, reviewed = {}, responses.cases()
     trained_on = Runner(on_progress).all("Checking", was_trained_on, reviewed.values())
