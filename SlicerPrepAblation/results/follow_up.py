@@ -38,6 +38,7 @@ class Change(Schema):
         before_ml: The region's volume in that lesion in the earlier mask. `after_ml` is that in the later one.
         change_ml: What it adds to the change of each region's volume.
         point_ras_mm: A point deep inside it, in the space of the later mask.
+        sequence: The sequence that shows it best.
     """
 
     number: int
@@ -50,6 +51,7 @@ class Change(Schema):
     after_ml: float
     change_ml: dict[RegionKey, float]
     point_ras_mm: tuple[float, ...]
+    sequence: Sequence | None = None
     place: str = ""
     note: str = ""
     decision: Verdict | None = None

@@ -31,8 +31,9 @@ DECISIONS = "decisions"
 CHANGE_MAP = "change.nii.gz"
 CHANGE_NUMBERS = "changes.nii.gz"
 CHANGE_SCANS = ("change_before.nrrd", "change_after.nrrd", "change_difference.nrrd")
+CHANGE_T1CE_SCANS = ("change_before_t1ce.nrrd", "change_after_t1ce.nrrd", "change_difference_t1ce.nrrd")
 # What `follow` adds to the result of a later visit. It is out of date once that result is replaced.
-COMPARISON_FILES = (CHANGE_MAP, CHANGE_NUMBERS, *CHANGE_SCANS)
+COMPARISON_FILES = (CHANGE_MAP, CHANGE_NUMBERS, *CHANGE_SCANS, *CHANGE_T1CE_SCANS)
 
 PREPROCESSING = "preprocessing.json"
 FUSION = "fusion.json"

@@ -118,6 +118,8 @@ class History:
             point_mm = _point_in(inside, grid)
             before_ml, after_ml = found.volumes_ml or (own.get(lesion or 0, 0.0) for own in volumes)
             place = anatomy and anatomy.place_of(inside, grid, with_zone=later.mask.scheme.lists_lesions)
+            shows_core = found.region in (TC, ET) and Sequence.T1CE in pair.scans.sequences
+            sequence = Sequence.T1CE if shows_core else pair.scans.sequences[0]
             change = Change(
                 number=number,
                 key=digest([scans, found.is_gain, found.region, len(found.voxels), ras_of(point_mm)])[:16],
@@ -129,15 +131,14 @@ class History:
                 after_ml=round(after_ml, 4),
                 change_ml={key: round(ml, 4) for key, ml in found.change_ml.items()},
                 point_ras_mm=ras_of(point_mm, 2),
+                sequence=sequence,
                 place=", ".join(filter(None, (str(place), place.zone))) if place else "",
                 note=_UNSEEN if not found.is_seen else "" if before_ml or after_ml else _UNMASKED,
             )
             changes.append(change)
             numbers[pair.box][*found.voxels.T] = number
-            shows_core = found.region in (TC, ET) and Sequence.T1CE in pair.scans.sequences
-            sequence = Sequence.T1CE if shows_core else pair.scans.sequences[0]
             self.pictures[change.key] = change_pictures(pair.scans, sequence, inside, grid, point_mm, kind)
-        self._add_files(pair, numbers)
+        self._add_files(pair, numbers, {change.sequence for change in changes if change.sequence})
         return Comparison(
             earlier=pair.earlier.result.case,
             sequence=pair.scans.sequences[0],
@@ -147,12 +148,13 @@ class History:
             changes=tuple(changes),
         )
 
-    def _add_files(self, pair: Pair, numbers: np.ndarray) -> None:
+    def _add_files(self, pair: Pair, numbers: np.ndarray, shown: set[Sequence]) -> None:
         folder, name = pair.later.case_folder, file_names.CHANGE_NUMBERS
         self.files[f"{folder.name}/{name}"] = image_bytes(pair.later.mask.grid.image(numbers), name, folder)
-        if self.save_aligned:
-            before, after = pair.scans.matched(pair.scans.sequences[0], pair.grid)
-            for name, voxels in zip(file_names.CHANGE_SCANS, (before, after, after - before), strict=True):
+        for sequence in sorted({pair.scans.sequences[0], *shown}) if self.save_aligned else ():
+            before, after = pair.scans.matched(sequence, pair.grid)
+            names = file_names.CHANGE_SCANS if sequence == pair.scans.sequences[0] else file_names.CHANGE_T1CE_SCANS
+            for name, voxels in zip(names, (before, after, after - before), strict=True):
                 self.files[f"{folder.name}/{name}"] = image_bytes(pair.grid.image(np.nan_to_num(voxels)), name)
 
     def _judged(self, visit: FollowedVisit, result: Result) -> FollowedVisit:

@@ -1,6 +1,7 @@
 """Applying readers' decisions to a patient's changes, and writing the record, change maps and report that follow."""
 
 import datetime
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import ignore
 from SlicerPrepAblation.io.volumes import read_header, read_volumes
-from SlicerPrepAblation.reports.follow_report import follow_report
+from SlicerPrepAblation.reports.follow_report import follow_report, summary
 from SlicerPrepAblation.reports.slices import Picture
 from SlicerPrepAblation.results.files import now
 from SlicerPrepAblation.results.follow_up import (
@@ -55,6 +56,7 @@ class VisitOutcome:
     enlarged_lesions: int | None = None
     shrunk_lesions: int | None = None
     thresholds: tuple[str, ...] = ()
+    summary: str = ""
 
 
 def patient_lock(folder: Path) -> BaseFileLock:
@@ -77,8 +79,9 @@ def publish(folder: Path, record: FollowUp, on_notice: Callable[[str], None]) ->
         VisitOutcome(
             *(record.patient, visit.case, visit.date, "done", message, folder, one.earlier, one.volume_change_percent),
             *(one.new_lesions, one.enlarged_lesions, one.shrunk_lesions, visit.thresholds),
+            summary(record, earlier, visit),
         )
-        for visit in record.visits
+        for earlier, visit in itertools.pairwise(record.visits)
         if (one := visit.comparison)
     ]
 
