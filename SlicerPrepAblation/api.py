@@ -18,6 +18,7 @@ from SlicerPrepAblation.core.progress import OnProgress, Progress, ignore
 from SlicerPrepAblation.core.sequences import any_sequence_called
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.card import Card
+from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.locations import DEFAULT_MODEL
 from SlicerPrepAblation.storage.schema import validated
 from SlicerPrepAblation.workflows import evaluate as _evaluate
@@ -121,12 +122,14 @@ def evaluate(
     """Score what `segment` wrote, or a folder of `<case>.nii.gz`, against a cohort's masks.
 
     `labels` is their convention, unless the table states it, and `predicted_labels` that of another program's masks.
-    Training patients, and other doubts, are told through Python's `warnings`.
+    Failed cases, training patients and other doubts are told through Python's `warnings`.
     """
     cases = find_references(Path(results), Path(reference), labels, scheme_in(Path(segments)) if segments else None)
     with open_pool(cluster=cluster) as pool:
         evaluation = _evaluate.evaluate(Path(results), cases, pool=pool, labels=predicted_labels)
-    for warning in evaluation.warnings:
+    failures = [f"{case} has no scores: {cause}" for case, cause in evaluation.failures.items()]
+    edited = [f"{case}: its mask has been edited, so its scores are not the model's." for case in evaluation.edited]
+    for warning in (*failures, *edited, *evaluation.warnings):
         warnings.warn(warning, stacklevel=2)
     return evaluation
 
@@ -137,6 +140,8 @@ def train(
     settings: dict[str, object] | None = None,
     *,
     labels: str = "",
+    click_steps: int | None = None,
+    clicks_only: bool = False,
     device: str = "auto",
     on_progress: OnProgress = ignore,
 ) -> Card:
@@ -150,8 +155,19 @@ def train(
 
     check_spacing(settings or {})
     checked = validated(Settings, settings or {}, "The settings")
+    if click_steps is not None and click_steps < clicks_only:
+        raise InputError(f"click_steps must be at least {int(clicks_only)}.")
     cases = _train.find_training_cases(Path(cohort), labels, checked, on_progress)
-    return _train.train(cases, Path(output), checked, device=device, on_notice=warnings.warn, on_progress=on_progress)
+    (_train.add_click_network if clicks_only else _train.train)(
+        cases,
+        Path(output),
+        checked,
+        click_steps=click_steps,
+        device=device,
+        on_notice=warnings.warn,
+        on_progress=on_progress,
+    )
+    return open_model(Path(output).absolute()).card
 
 
 def study(

@@ -108,6 +108,7 @@ def _cells(row: Comparison) -> list[str]:
 
 def _metrics_table(metrics: list[dict]) -> str:
     known = {
+        "n_dice": ("n", "d"),
         "dice": ("Dice", ".3f"),
         "hd95_mm": ("HD95, mm", ".1f"),
         "precision": ("Precision", ".3f"),
@@ -119,7 +120,7 @@ def _metrics_table(metrics: list[dict]) -> str:
         (row["region"], [row["arm"], *(_number(row.get(name), form) for name, (_, form) in shown.items())])
         for row in metrics
     )
-    caption = "Each arm's mean scores, over all the patients that it scored."
+    caption = "Each arm's mean scores, over all the n patients that it scored."
     return latex.table("metrics", caption, ["Arm", *(title for title, _ in shown.values())], parts.items())
 
 

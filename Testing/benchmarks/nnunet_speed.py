@@ -39,6 +39,7 @@ def ours(rows, steps, folder):
         folder / "cohort.csv",
         folder / f"ours-{steps}",
         settings,
+        click_steps=0,
         on_progress=lambda progress: progress.task == "Training" and times.append(time.process_time()),
     )
     return card.validation.scores["lesion"]["dice"], times[-1] - times[0], time.process_time() - started

@@ -109,6 +109,9 @@ def test_the_files_for_a_paper_are_made_again_from_the_record_alone(finished, tm
     ):
         assert words in methods
     assert "N4ITK" not in methods
+    prepablation("compare", tmp_path, "--output", tmp_path / "paper", "--baseline", "matched")
+    methods = (tmp_path / "paper" / "methods.txt").read_text(encoding="utf-8")
+    assert "After the experiment, we changed the arm to compare with from “plain” to “matched”." in methods
     assert "the experiment's own" in prepablation("compare", tmp_path, "--output", tmp_path).err
 
 
@@ -284,6 +287,20 @@ def test_a_fixed_model_is_scored_as_segment_and_evaluate_score_it(tmp_path, smal
     assert "already had that voxel size" in run.err
     assert "Audit: 6 of 6 volumes had been normalised" in (tmp_path / "out" / "report.html").read_text()
     assert not (tmp_path / "out" / "work" / "models").exists()
+
+
+def test_the_methods_say_that_a_model_without_a_list_of_patients_was_not_checked(tmp_path, small_model, study):
+    card = shutil.copytree(small_model, tmp_path / "theirs") / "card.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"training": None}))
+    write_cohort(tmp_path, "xyz", first=10)
+    (tmp_path / "cohort.csv").write_text((tmp_path / "cohort.csv").read_text().replace("2/t1ce.nii", ""))
+    write_study(tmp_path, {"ours": 'sequences = ["flair"]', "theirs": 'model = "theirs"'}, steps=1)
+
+    run, unknown = study(), "Whom the model of “theirs” was trained on is not known here"
+
+    methods = (tmp_path / "out" / "methods.txt").read_text(encoding="utf-8")
+    assert unknown in run.err
+    assert all(words in methods for words in (unknown, "The arms that we trained shared", "In “theirs”, 1 case failed"))
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,12 @@ def test_any_name_of_an_arm_is_typeset_as_text(tmp_path):
     assert all(part in text for part in ("input{x} 50% & #1", "[3mm]", "+0.125", "0.570 (0.05)", "Udupa"))
 
 
+def test_arms_that_both_miss_every_lesion_are_not_equivalent(tmp_path):
+    rows = (f"p{n},{arm},ET,0\n" for arm in "ab" for n in range(9))
+    (tmp_path / "s.csv").write_text("case,arm,region,dice\n" + "".join(rows))
+    assert [row["verdict"] for row in api.compare(tmp_path / "s.csv", baseline="a")] == ["baseline", "undecided"]
+
+
 def test_latex_gets_no_command_and_no_line_from_a_text():
     assert latex.escaped("a_b 5% {\\x}\n[c]") == r"a\_b 5\% \{\textbackslash{}x\} {[}c]"
     assert latex.paragraph(f"N4 {Citation.TUSTISON}.") == "N4~\\cite{tustison2010}.\n"
@@ -101,7 +107,7 @@ def test_latex_gets_no_command_and_no_line_from_a_text():
 def test_one_more_step_is_told_alone_with_its_place():
     told = {name: words.recipe_beside(find_recipe(name), find_recipe("resampled")) for name in ("stripped", "resized")}
     assert told == {
-        "stripped": "the scans were also skull-stripped and cropped to the brain, "
+        "stripped": "the scans were also skull-stripped by SlicerPrepAblation's own network and cropped to the brain, "
         "once resampled to 1 mm isotropic voxels",
         "resized": words.recipe_in_words(find_recipe("resized")),
     }

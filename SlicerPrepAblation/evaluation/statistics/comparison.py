@@ -141,7 +141,8 @@ def _with_tests(
         large_gains=int(np.sum(changes >= LARGE_CHANGE)),
         large_losses=int(np.sum(changes <= -LARGE_CHANGE)),
     )
-    if row.n < 2 or (np.ptp(changes) == 0 and row.n < MIN_PATIENTS_WITHOUT_SPREAD):
+    # Two arms that both miss a region in every patient have shown nothing, least of all that either will do.
+    if row.n < 2 or not (ours.any() or theirs.any()) or (np.ptp(changes) == 0 and row.n < MIN_PATIENTS_WITHOUT_SPREAD):
         return row
     errors = [VarianceEstimate(float(changes.var(ddof=1)) / row.n, row.n - 1), *seed_errors]
     reach = half_width(errors, ALPHA / family)

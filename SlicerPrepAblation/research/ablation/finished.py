@@ -1,8 +1,10 @@
 """Reading a finished experiment's folder, to report on it again without its scans or its working files."""
 
+import warnings
 from pathlib import Path
 
-from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.errors import InputError, InputWarning
+from SlicerPrepAblation.core.text import in_words
 from SlicerPrepAblation.evaluation.statistics.analysis import Analysis, analyse
 from SlicerPrepAblation.evaluation.statistics.score_table import read_scores
 from SlicerPrepAblation.reports.comparison_report import Background
@@ -20,15 +22,24 @@ def analyse_finished(folder: Path, baseline: str | None, margin: float | None) -
     analysis = analyse(
         read_scores(folder / SCORES), baseline or record.baseline, record.margin if margin is None else margin, against
     )
-    notices = list(record.notices)
+    changes = [f"the arm to compare with from “{record.baseline}” to “{analysis.baseline}”"] * (
+        analysis.baseline != record.baseline
+    )
+    changes += [f"the margin from {record.margin:g} to {analysis.margin:g}"] * (analysis.margin != record.margin)
+    afterwards = [f"After the experiment, we changed {in_words(changes)}."] * bool(changes)
     if not record.methods:
-        notices.append("Its record is too old to say how it was run. To get the whole methods, run 'study' again.")
+        warnings.warn(
+            "This experiment's record is too old to say how it was run, so the methods have only the statistics. "
+            "To get them whole, run 'study' again.",
+            InputWarning,
+            stacklevel=1,
+        )
     return analysis, Background(
         title=record.title,
-        notices=notices,
+        notices=[*afterwards, *record.notices],
         group=str(record.design.get("group") or "group"),
         arms=record.arms,
         divergences=record.divergences,
-        methods=record.methods,
+        methods=" ".join([record.methods, *afterwards]).strip(),
         versions=record.versions,
     )

@@ -21,7 +21,7 @@ from SlicerPrepAblation.research.ablation.cohort import Cohort, confounding
 from SlicerPrepAblation.research.ablation.design import Design
 from SlicerPrepAblation.research.ablation.engine import Failure, Outcome
 from SlicerPrepAblation.research.ablation.idle_steps import idle_steps
-from SlicerPrepAblation.research.ablation.methods import describe_arms, describe_methods
+from SlicerPrepAblation.research.ablation.methods import describe_arms, describe_methods, unchecked_models
 from SlicerPrepAblation.research.ablation.tabulation import first_seeds, mask_of
 from SlicerPrepAblation.research.audit.cohort import Audited, duplicates
 from SlicerPrepAblation.research.audit.meanings import summary
@@ -40,10 +40,11 @@ def describe_experiment(
     arms = describe_arms(design, {one.run.arm: one.run for one in outcomes})
     failures = _failures(outcomes, len(design.arms))
     scored = {one.case.name for one in outcomes if isinstance(one, Outcome) and one.run.arm == baseline}
-    everyone, cohort = cohort, replace(cohort, cases=[case for case in cohort.cases if case.name in scored])
+    cohort = replace(cohort, cases=[case for case in cohort.cases if case.name in scored])
     uses_monai = any(one.run.card.network.name in ("nnunet", "unetr", "monai") for one in outcomes)
     notices = [
         design.notice,
+        *unchecked_models(outcomes),
         confounding(cohort, design.group),
         cohort.ungrouped and f"Patients left out for having no {design.group}: {cohort.ungrouped}.",
         failures
@@ -65,7 +66,7 @@ def describe_experiment(
         divergences={arm: kl for arm, own in by_arm.items() if (kl := _divergences(own))},
         worst_cases=_worst_cases(by_case, baseline),
         failures=failures,
-        methods=describe_methods(design, cohort, arms, len(everyone.cases) - len(scored)),
+        methods=describe_methods(design, cohort, arms, outcomes),
         versions=versions() | ({"monai": metadata.version("monai")} if uses_monai else {}),
         devices=sorted({one.scored.device.upper() for one in outcomes if isinstance(one, Outcome)}),
     )

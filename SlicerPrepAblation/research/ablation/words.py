@@ -78,7 +78,7 @@ def _step(step: AnyStep) -> str:
                 f"{step.sigma:g} and a brightness threshold of {step.threshold:g}"
             )
         case "strip":
-            return "skull-stripped" + " and cropped to the brain" * step.crop
+            return "skull-stripped by SlicerPrepAblation's own network" + " and cropped to the brain" * step.crop
         case "histogram":
             return f"matched to a standard histogram by landmarks {Citation.NYUL}"
         case "fuse":
@@ -122,9 +122,10 @@ def network_in_words(spec: specs.AnySpec) -> str:
     return "a TorchScript network"
 
 
-def budget_in_words(steps: int | None, epochs: int | None) -> str:
+def budget_in_words(steps: int | None, epochs: int | None, spec: specs.AnySpec) -> str:
     """Say how long a training is."""
-    return _count(steps, "step") if steps else _count(epochs or 1, "epoch")
+    each = "slice" if spec.PLANES else "case"
+    return _count(steps, "step") if steps else f"{_count(epochs or 1, 'epoch')} of one patch for each {each}"
 
 
 def training_in_words(settings: Optimisation, spec: specs.AnySpec) -> list[str]:
@@ -138,7 +139,8 @@ def training_in_words(settings: Optimisation, spec: specs.AnySpec) -> list[str]:
         else "a cosine schedule from a learning rate of"
     )
     return [
-        f"training ran for {budget_in_words(settings.steps, settings.epochs)}{stopping * bool(settings.patience)}",
+        f"training ran for {budget_in_words(settings.steps, settings.epochs, spec)}"
+        + stopping * bool(settings.patience),
         f"a batch held {settings.batch} patches of {_by(shape)} voxels{close_up}, of which "
         f"{settings.lesion_share:.0%} were placed on a lesion",
         f"{_OPTIMISERS[settings.optimiser]} minimised {_LOSSES[settings.loss]}{_precision(settings.precision)}, "
@@ -178,12 +180,15 @@ def _augmentation(own: Augmentation) -> str:
 def prediction_in_words(card: Card) -> str:
     """Say how a network's output becomes a mask, as a clause."""
     own = card.prediction
-    has_windows = not isinstance(card.network, specs.NnUNetV2Spec) and card.network.windows.multiple is None
+    if isinstance(card.network, specs.NnUNetV2Spec):
+        mirroring = "with" if own.mirror and card.network.mirror_axes else "without"
+        return f"it then resampled, normalised and predicted as its own plans prescribe, {mirroring} mirroring"
+    has_windows = card.network.windows.multiple is None
     spared = f" if under {own.spared_from_ml:g} mL" * bool(own.spared_from_ml)
     parts = [
         f"predicted{_precision(own.precision)}" + f" in windows that overlapped by {own.overlap:.0%}" * has_windows,
         "averaged with their mirror images" * own.mirror,
-        "thresholded at 0.5",
+        "turned into labels" if isinstance(card.network, specs.ExternalSpec) else "thresholded at 0.5",
     ]
     removed = [
         f"connected parts with a mean probability under {own.min_confidence:g} "
