@@ -129,7 +129,8 @@ def _description(result: Result, lesion: Lesion) -> str:
 
 def _zones(result: Result) -> str:
     counts = counted_by_zone(result)
-    lead = f"{counts.total() or 'None'} {'is' if counts.total() < 2 else 'are'} at least {COUNTED_MM} mm long"
+    many = "All" if counts.total() == len(result.lesions or ()) > 1 else counts.total() or "None"
+    lead = f"{many} {'is' if counts.total() < 2 else 'are'} at least {COUNTED_MM} mm long"
     if counts[None] == counts.total():
         return f"{lead}."
     listed = [f"{counts[zone]} {zone}" for zone in ZONES] + [f"{counts[None]} not placed"] * bool(counts[None])

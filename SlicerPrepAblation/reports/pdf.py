@@ -157,7 +157,9 @@ def _block(block: content.Block, width: float) -> platypus.Flowable:
             own = _width(label, _PLAIN) + 8
             entry = _text(text, _PLAIN, width - own) if text else platypus.Spacer(1, 12 * lines)
             line = ("LINEBELOW", (1, 0), (1, 0), 0.5, _QUIET)
-            return _grid([[_text(label, _Style(7.5, _QUIET), own), entry]], [own, width - own], line, padding=2)
+            level = ("VALIGN", (0, 0), (0, 0), "TOP" if text else "BOTTOM")
+            cells = [_text(label, _Style(7.5, _QUIET), own), entry]
+            return _grid([cells], [own, width - own], line, level, padding=2)
         case content.Columns(columns, shares):
             widths = _shared(width, shares)
             return _abreast([_stacked(column, own) for column, own in zip(columns, widths, strict=True)], widths)

@@ -1,6 +1,8 @@
 """The work of `report`: writing a result's report and DICOM SEG, which take longer than its masks and may follow."""
 
+import datetime
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -121,6 +123,10 @@ def report_copy(
     """
     reading = Reading(reader.strip(), comment.strip())
     result, mask = read_measured(folder, series)
+    if series and series.visit and result.visit:
+        with suppress(ValueError):  # The copy goes into the series' study, so its header's date overrules a table's.
+            visit = result.visit.model_copy(update={"date": datetime.date.fromisoformat(series.visit.date)})
+            result = result.model_copy(update={"visit": visit})
     pictures = _pictures(result, mask, case_folder_of(folder, result), series, numbers)
     return case_report(result, mask, pictures, identity, reading, numbers)
 

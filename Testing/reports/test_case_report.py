@@ -103,6 +103,14 @@ def test_only_a_copy_that_is_asked_for_it_names_the_patient(segmented):
     assert report_copy(segmented).pdf() == report_copy(segmented).pdf()
 
 
+def test_a_copy_for_a_series_has_that_series_study_date(segmented, tmp_path):
+    record = shutil.copytree(segmented, tmp_path / "a") / "result.json"
+    record.write_text(record.read_text("utf-8").replace('"2024-01-02"', '"2024-02-01"'), "utf-8")
+    series = NamedSeries(str(segmented.parents[1] / "dicom")).first
+    assert "Study date 2024-02-01" in text_of(report_copy(record.parent))
+    assert "Study date 2024-01-02" in text_of(report_copy(record.parent, series=series))
+
+
 @pytest.mark.parametrize("axes", [None, [(-1, 0, 0), (0, -1, 0), (0, 0, 1)], [(0, 0, -1), (1, 0, 0), (0, -1, 0)]])
 def test_every_picture_has_the_patients_left_on_the_side_that_it_marks(segmented, axes):
     grid, positions = space(axes)
@@ -156,7 +164,7 @@ def test_any_number_of_lesions_fits_on_two_pages_and_all_are_in_the_html(segment
 
     pages, row = pages_of(document), r"(\d+) 0\.02 4\b"
 
-    assert len(pages) == 2
+    assert (len(pages), "All are at least 3 mm long" in pages[0]) == (2, count > 0)
     assert list(map(int, re.findall(row, text_of(document)))) == list(range(1, count + 1))
     assert sorted(map(int, re.findall(row, pages[0]))) == list(range(1, min(count, 120) + 1))
     assert ("The other 280 rows" in pages[0], "does not rule out" in pages[0]) == (count == 400, count == 0)
