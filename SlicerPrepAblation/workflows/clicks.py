@@ -28,6 +28,7 @@ from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.storage import file_names
 from SlicerPrepAblation.storage.digests import file_digest, has_digest
 
+MIN_USEFUL_STEPS = 200
 _HOW_TO_ADD = (
     "Give --model with any model for these segments that has one. 'prepablation train' makes such a model, and with "
     "'--from MODEL --clicks-only' it adds a click network to one that it can fine-tune."
@@ -100,6 +101,10 @@ def _network_folder(case_folder: Path, result: Result, model: str) -> Path:
 @functools.lru_cache(1)
 def _corrector(case_folder: Path, _result_identity: object, network_folder: Path, _network_digest: str) -> Corrector:
     result, model = read_result(case_folder), read_click_model(network_folder)
+    training = model.card.training
+    if training and not training.started_from and (training.steps_taken or MIN_USEFUL_STEPS) < MIN_USEFUL_STEPS:
+        notice = f"The click network was trained for only {training.steps_taken} steps. Check each change closely."
+        warnings.warn(notice, InputWarning, 1)
     return Corrector(model, _prepared(case_folder, result, model.card), model.card.scheme.not_assessable(result.inputs))
 
 

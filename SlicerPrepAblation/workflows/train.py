@@ -2,7 +2,8 @@
 
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -104,15 +105,15 @@ def train(
         ).shareable()
         steps = math.ceil(CLICK_BUDGET_SHARE * curve[-1].step) if click_steps is None else click_steps
         run = replace(run, card=card)
-        clicks = _learn_clicks(run, networks[None], steps, stages, chosen_device, command) if steps else None
+        clicks = None
+        with _optional_click_network(on_notice):
+            clicks = _learn_clicks(run, networks[None], steps, stages, chosen_device, command) if steps else None
         with new_folder(output) as temporary:
             write_model(card, networks, temporary)
             write_learning_curve(curve, temporary)
-            try:
+            with _optional_click_network(on_notice):
                 if clicks:
                     write_click_network(*clicks, temporary)
-            except InputError as error:  # The model may have taken days.
-                on_notice(f"The model is saved without a click network. {error}")
     shutil.rmtree(folder)
     return card
 
@@ -156,6 +157,16 @@ def add_click_network(
     shutil.rmtree(folder)
 
 
+@contextmanager
+def _optional_click_network(on_notice: Callable[[str], None]) -> Iterator[None]:
+    """Turn a click network's failure into a notice, since the model itself may have taken days."""
+    try:
+        yield
+    except InputError as error:
+        raise_shortage(error)
+        on_notice(f"The model is saved without a click network, which --clicks-only can add. It failed: {error}")
+
+
 def _working_folder(output: Path) -> Path:
     return output.resolve().with_name(f"{output.resolve().name}.training")
 
@@ -173,6 +184,7 @@ def _learn_clicks(
     plan = ClickPlan(run.card, segmenting, settings, examples, run.start.files.card.parent if run.start else None)
     network = plan.train(stages.root, device, stages.runner.on_progress)
     record = new_card.training_record(list(run.training), settings, run.start, command)
+    record = record.model_copy(update={"steps_taken": steps, "device": device.type})
     return plan.click_card.model_copy(update={"training": record}), network
 
 

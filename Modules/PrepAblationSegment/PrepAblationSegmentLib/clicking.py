@@ -35,6 +35,8 @@ class Target:
     def __init__(self, node: Node, result: SceneResult) -> None:
         self.node, self.result = node, result
         self.history = ClickHistory(node, self.mask)
+        if node is not result.node and not clicks_of(node):  # From now on, its edits by hand can be told.
+            self.history.record(mask := self.mask(), [], mask.labels)
 
     def mask(self) -> Mask:
         """The node's mask on the result's grid."""
