@@ -103,7 +103,6 @@ def main(cohort, heads, folder, model="glioma"):
         "FLAIR + T1CE": [case.with_only([Sequence.FLAIR, Sequence.T1CE]) for case in cases],
         "thick and moved": [thick_and_moved(case, folder / "thick scans", rng) for case in cases],
         "FLAIR alone": [case.with_only([Sequence.FLAIR]) for case in cases],
-        "T1CE alone": [case.with_only([Sequence.T1CE]) for case in cases],
         "after N4": [bias_corrected(case, folder / "corrected scans") for case in cases],
     }
     everything = []
