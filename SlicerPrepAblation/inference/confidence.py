@@ -33,4 +33,4 @@ def confidence(probability: np.ndarray, kept: np.ndarray, voxel_ml: float) -> fl
 def is_speck(probability: np.ndarray, kept: np.ndarray, prediction: Prediction, voxel_ml: float) -> bool:
     """Whether a region's mask is both so small and so doubtful that the region is more likely absent."""
     is_small = 0 < np.count_nonzero(kept) * voxel_ml < prediction.speck_ml
-    return is_small and (confidence(probability, kept, voxel_ml) or 0) < MIN_SPECK_CONFIDENCE
+    return bool(is_small) and (confidence(probability, kept, voxel_ml) or 0) < MIN_SPECK_CONFIDENCE
