@@ -25,7 +25,9 @@ from SlicerPrepAblation.evaluation.measurements import measure
 from SlicerPrepAblation.io.mask_formats.seg_nrrd import write_seg_nrrd
 from SlicerPrepAblation.io.mask_formats.stamps import Stamp, signature_of
 from SlicerPrepAblation.results.files import read_result
+from SlicerPrepAblation.results.follow_up import FollowUp
 from SlicerPrepAblation.storage.digests import file_digest
+from SlicerPrepAblation.storage.schema import write_stored
 from SlicerPrepAblation.workflows.export.groups import groups_of, own_tracks
 
 OBJECTS = ("mask.seg.dcm", "mask.rtstruct.dcm", "measurements.sr.dcm", "report.pdf.dcm")
@@ -148,16 +150,32 @@ def test_another_patients_series_gives_nothing_and_stops_no_other_case(segmented
 def test_requests_that_make_no_sense_are_refused(segmented, export, prepablation):
     out = segmented / "out"
     assert "holds results" in prepablation("export", out, "--output", out).err
+    assert "lies in one" in prepablation("export", out, "--output", next(out.glob("2024*")) / "outbox").err
     assert "about one case" in export(out, "--comment=Stable").err
+    assert "Leave --patient out" in export(out, "--patient=Åse").err
     assert "only to a mask file" in export(out, "--same-scan").err
     assert "There is no result" in export(segmented / "dicom").err
     assert "as --series" in export(next(out.glob("*/mask.nii.gz")), series="").err
 
 
-def test_a_mask_file_that_was_saved_over_is_not_what_is_exported(case, export, tmp_path):
+def test_a_results_warnings_are_told_and_travel_with_its_outlines(segmented, case, prepablation):
+    record = json.loads((case / "result.json").read_text()) | {"mask_warnings": ["Marked for review: it is odd."]}
+    (case / "result.json").write_text(json.dumps(record))
+    (case.parent / ".prepablation").mkdir()
+    followed = {"patient": "p", "model": "m", "regions": {}, "is_glioma": False, "repeatability_percent": 3}
+    write_stored(FollowUp(**followed, visits=(), created="", key="", files={}), case.with_name("follow.json"))
+
+    run = prepablation("export", case, "--series", segmented / "dicom", "--output", outbox := case.parent / "outbox")
+
+    assert all(text in run.err for text in ("It is odd.", "will name patients", "Run 'follow' again"))
+    assert "It is odd." in pydicom.dcmread(outbox / case.name / OBJECTS[1]).StructureSetDescription
+
+
+def test_without_dicom_a_copy_takes_a_given_name_and_never_a_mask_that_was_saved_over(case, export, tmp_path):
     measured = voxels_of(case / "mask.nii.gz")
     save_nifti(case / "mask.nii.gz", np.zeros_like(measured.T), AFFINE)
-    export(case, series="")
+    export(case, "--patient=Åse Ødegård", series="")
+    assert "Åse Ødegård" in (tmp_path / "pacs" / case.name / "report.html").read_text(encoding="utf-8")
     assert np.array_equal(voxels_of(tmp_path / "pacs" / case.name / "mask.nii.gz"), measured)
 
 

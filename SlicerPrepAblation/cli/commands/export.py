@@ -10,7 +10,7 @@ from SlicerPrepAblation.cli.shared_options import add_json, add_labels, add_same
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.datasets.references import mask_file
 
-_FOR_RESULTS, _FOR_FILES = ("reader", "comment", "automatic", "versioned"), ("labels", "same_scan")
+_FOR_RESULTS, _FOR_FILES = ("patient", "reader", "comment", "automatic", "versioned"), ("labels", "same_scan")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_json(parser)
     results = parser.add_argument_group("for a result")
+    results.add_argument("--patient", default="", metavar="NAME", help="for the report, if there is no --series")
     results.add_argument("--reader", default="", metavar="NAME", help="who read the study, for the report")
     results.add_argument("--comment", default="", metavar="TEXT", help="the reader's comment, for the report")
     results.add_argument("--automatic", action="store_true", help="take the automatic mask, not the latest correction")

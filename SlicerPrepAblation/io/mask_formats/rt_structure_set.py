@@ -18,19 +18,29 @@ from SlicerPrepAblation.io.mask_formats.structures import Structure, structures_
 
 # Planning systems expect this retired class in the reference to the study.
 _DETACHED_STUDY = "1.2.840.10008.3.1.2.3.1"
+_RESEARCH_ONLY = "Made by a research tool, not a medical device. Check every slice before use."
+_MAX_TEXT_BYTES = 1024
 
 
 def write_structure_set(
-    mask: Mask, images: SourceImages, path: Path, sequences: Collection[Sequence], edition: Edition
+    mask: Mask,
+    images: SourceImages,
+    path: Path,
+    sequences: Collection[Sequence],
+    edition: Edition,
+    warnings: Collection[str] = (),
 ) -> None:
-    """Write the outlines of a mask's segments and regions on the source's slices. Empty structures are left out."""
+    """Write the outlines of a mask's segments and regions on the source's slices. Empty structures are left out.
+
+    The `warnings` go into its description, as it travels without the report.
+    """
     structures, labels = structures_of(mask, sequences), mask.on(images.grid).labels
     present = set(np.unique(labels[labels > 0]).tolist())
     # DICOM asks for at least one structure.
     structures = [one for one in structures if any(part.value in present for part in one.segments)] or structures[:1]
     numbered = list(enumerate(structures, 1))
     with images.deriving("an RT Structure Set"):
-        content = [structures, hashlib.sha256(labels.tobytes()).hexdigest()]
+        content = [structures, warnings, hashlib.sha256(labels.tobytes()).hexdigest()]
         identifiers = images.identifiers(Kind.OUTLINES, edition, repr(content))
         made = images.new_object(pydicom.uid.RTStructureSetStorage, "RTSTRUCT", identifiers)
         made.OperatorsName = ""
@@ -38,7 +48,9 @@ def write_structure_set(
         made.PositionReferenceIndicator = images.first.get("PositionReferenceIndicator", "")
         made.StructureSetLabel = edition.name.capitalize()
         made.StructureSetName = made.SeriesDescription
-        made.StructureSetDescription = "Made by a research tool, not a medical device. Check every slice before use."
+        made.StructureSetDescription = (
+            " ".join([_RESEARCH_ONLY, *warnings]).encode()[:_MAX_TEXT_BYTES].decode(errors="ignore")
+        )
         made.StructureSetDate, made.StructureSetTime = f"{edition.made:%Y%m%d}", f"{edition.made:%H%M%S}"
         made.ApprovalStatus = "UNAPPROVED"
         made.ReferencedFrameOfReferenceSequence = [_frame_of_reference(images)]

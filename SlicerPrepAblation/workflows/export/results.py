@@ -4,12 +4,13 @@ import datetime
 import itertools
 import shutil
 import tempfile
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.errors import InputError, InputWarning
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.io.dicom.derived import Edition, SourceImages
@@ -17,6 +18,7 @@ from SlicerPrepAblation.io.dicom.pdf import write_encapsulated_pdf
 from SlicerPrepAblation.io.mask_formats.dicom_seg import write_segmentation
 from SlicerPrepAblation.io.mask_formats.measurement_report import write_measurement_report
 from SlicerPrepAblation.io.mask_formats.rt_structure_set import write_structure_set
+from SlicerPrepAblation.reports.case_report import Identity
 from SlicerPrepAblation.reports.findings import findings_sentence
 from SlicerPrepAblation.results.files import read_result, stored_mask, write_masks, write_record
 from SlicerPrepAblation.results.follow_up import tracked_lesions
@@ -54,6 +56,7 @@ class _Saved(NamedTuple):
 
 
 class _Reading(NamedTuple):
+    patient: str
     reader: str
     comment: str
 
@@ -63,6 +66,7 @@ def export_results(
     output: Path,
     *,
     series: str = "",
+    patient: str = "",
     reader: str = "",
     comment: str = "",
     automatic: bool = False,
@@ -72,15 +76,21 @@ def export_results(
     """Export a case's folder, a correction's, or each case of a folder of results, into `output`/<case>.
 
     A case is exported with its latest correction, unless `automatic`. With `series`, the DICOM that was segmented,
-    the report names the patient and the DICOM objects are written. Nothing is overwritten: a folder whose name is
-    taken, or with `versioned` every folder, is named after its mask too.
+    the report names the patient and the DICOM objects are written. Without it, `patient` may name them. Nothing is
+    overwritten: a folder whose name is taken, or with `versioned` every folder, is named after its mask too.
     """
     saved = _masks_in(results.resolve(), automatic)
-    if comment and len(saved) > 1:
-        raise InputError(f"A comment is about one case, and {results} has {len(saved)}. Give that case's folder.")
-    _check_output(output)
+    if patient and series:
+        raise InputError("With --series, the report takes the patient's name from the DICOM. Leave --patient out.")
+    if (patient or comment) and len(saved) > 1:
+        raise InputError(
+            f"A name or comment is about one case, and {results} has {len(saved)}. Give that case's folder."
+        )
+    _check_output(output, names_patients=bool(series or patient))
     search = SeriesSearch(series, on_progress) if series else None
-    work = partial(_export, output=output, search=search, reading=_Reading(reader, comment), versioned=versioned)
+    work = partial(
+        _export, output=output, search=search, reading=_Reading(patient.strip(), reader, comment), versioned=versioned
+    )
     done = Runner(on_progress).each("Exporting", work, saved)
     return [Exported(name, "failed", one.cause) if isinstance(one, Failed) else one for name, one in done.items()]
 
@@ -102,12 +112,19 @@ def _latest(case: Path) -> Path:
     return max(corrections, key=lambda path: int(path.name), default=case)
 
 
-def _check_output(output: Path) -> None:
+def _check_output(output: Path, names_patients: bool) -> None:
     """Refuse a place where an export would be taken for a result, and where no patient's name belongs."""
     check_folder(output)
     folder = output.resolve()
-    if (folder / file_names.RESULTS_MARKER).exists() or (folder / file_names.RESULT).exists():
-        raise InputError(f"{output} holds results, which an export must not be mixed with. Choose another --output.")
+    if _holds_results(folder) or any((one / file_names.RESULT).exists() for one in (folder, *folder.parents)):
+        raise InputError(f"{output} holds results or lies in one, which an export must not. Choose another --output.")
+    if names_patients and any(map(_holds_results, folder.parents)):
+        advice = "Move the export before you share those results."
+        warnings.warn(f"{output} lies in a folder of results, and will name patients. {advice}", InputWarning, 1)
+
+
+def _holds_results(folder: Path) -> bool:
+    return (folder / file_names.RESULTS_MARKER).exists()
 
 
 def _export(saved: _Saved, output: Path, search: SeriesSearch | None, reading: _Reading, versioned: bool) -> Exported:
@@ -125,8 +142,10 @@ def _export(saved: _Saved, output: Path, search: SeriesSearch | None, reading: _
     tracks = own_tracks(result) if followed is None else [Track(one.number, one.uid) for one in followed]
     is_behind = followed is None and any((one / file_names.FOLLOW_UP).exists() for one in saved.folder.parents[:3])
     numbers = [track.number for track in tracks]
-    identity = identity_of(series) if series else None
-    report = report_copy(saved.folder, identity=identity, series=series, numbers=numbers, **reading._asdict())
+    identity = identity_of(series) if series else Identity(reading.patient) if reading.patient else None
+    report = report_copy(
+        saved.folder, identity=identity, reader=reading.reader, comment=reading.comment, series=series, numbers=numbers
+    )
     with tempfile.TemporaryDirectory(prefix="prepablation-") as scratch:
         draft = Path(scratch)
         _copy_masks(saved.folder, result, mask, draft)
@@ -139,9 +158,8 @@ def _export(saved: _Saved, output: Path, search: SeriesSearch | None, reading: _
         version = f"correction-{edition.correction:03}" if edition.correction else "automatic"
         folder, is_new = _deliver(draft, output, saved.name, version, versioned)
         files = tuple(digests_in(draft))
-    return Exported(
-        result.case, "done" if is_new else "kept", _NOT_FOLLOWED * is_behind, folder, edition.correction or 0, files
-    )
+    message = " ".join([*[_NOT_FOLLOWED] * is_behind, *ranked_warnings(result).clinical])
+    return Exported(result.case, "done" if is_new else "kept", message, folder, edition.correction or 0, files)
 
 
 def _copy_masks(folder: Path, result: Result, mask: Mask, draft: Path) -> None:
@@ -166,11 +184,12 @@ def _write_objects(
     draft: Path,
 ) -> None:
     seg = write_segmentation(mask, images, draft / file_names.DICOM_SEG, result.inputs, edition, result.stamp.text)
-    write_structure_set(mask, images, draft / file_names.RT_STRUCTURE_SET, result.inputs, edition)
+    cautions = ranked_warnings(result).clinical
+    write_structure_set(mask, images, draft / file_names.RT_STRUCTURE_SET, result.inputs, edition, cautions)
     patient = (result.visit and result.visit.patient) or result.key
     comments = [
         findings_sentence(result, [track.number for track in tracks]),
-        *ranked_warnings(result).clinical,
+        *cautions,
         reading.comment,
         reading.reader and f"Reader: {reading.reader}",
     ]
