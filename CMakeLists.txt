@@ -29,7 +29,7 @@ macro(prepablation_add_module name)
 endmacro()
 
 add_subdirectory(SlicerPrepAblation)
-foreach(module Segment Preprocess Fusion Study Review Audit)
+foreach(module Segment Follow Preprocess Fusion Study Review Audit)
   add_subdirectory(Modules/PrepAblation${module})
 endforeach()
 

@@ -6,6 +6,7 @@ All but the README's are of synthetic data.
 import SimpleITK as sitk
 from PIL import Image
 from slicer_application.driver import started
+from support.dicom_visits import save_two_visits
 from support.real_data import DATA, REPOSITORY, files_of
 from support.reviews import shifted, write_changed_masks
 from support.small_model import write_cohort
@@ -49,6 +50,16 @@ def segment(app):
     app.click("correct")
     app.pick("shown", "each view")
     photograph(app, "sequences")
+
+
+def follow(app):
+    save_two_visits(app.home / "visits")
+    app.import_dicom(app.home / "visits")
+    app.open_module("PrepAblationFollow")
+    app.pick("patient", "Visits")
+    app.pick("model", "ms")
+    app.click("follow")
+    photograph(app, "follow")
 
 
 def preprocess_and_audit(app):
@@ -95,6 +106,8 @@ def review(app):
 if __name__ == "__main__":
     with started() as application:
         real_result(application)
+    with started() as application:
+        follow(application)
     with started() as application:
         for part in (segment, preprocess_and_audit, study, review):
             part(application)

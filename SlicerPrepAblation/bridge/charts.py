@@ -26,9 +26,18 @@ def new_table(name: str, columns: Mapping[str, Sequence]) -> Node:
 
 
 def new_chart(
-    title: str, x_title: str, y_title: str, series: Mapping[str, Mapping[str, Sequence]], *, lines: bool
+    title: str,
+    x_title: str,
+    y_title: str,
+    series: Mapping[str, Mapping[str, Sequence]],
+    *,
+    lines: bool,
+    markers: bool = False,
 ) -> Node:
-    """Add a chart to the scene. Each series has the columns `x` and `y`, and may have a `label` for each point."""
+    """Add a chart to the scene. Each series has the columns `x` and `y`, and may have a `label` for each point.
+
+    Points that are joined by `lines` are not marked, unless `markers` asks for that.
+    """
     chart = _added("vtkMRMLPlotChartNode", title)
     chart.SetTitle(title)
     chart.SetXAxisTitle(x_title)
@@ -41,7 +50,7 @@ def new_chart(
         plot.SetLabelColumnName("label" if "label" in columns else "")
         plot.SetPlotType(plot.PlotTypeScatter)
         plot.SetLineStyle(plot.LineStyleSolid if lines else plot.LineStyleNone)
-        plot.SetMarkerStyle(plot.MarkerStyleNone if lines else plot.MarkerStyleCircle)
+        plot.SetMarkerStyle(plot.MarkerStyleNone if lines and not markers else plot.MarkerStyleCircle)
         plot.SetColor(*(byte / 255 for byte in bytes.fromhex(COLOURS[number % len(COLOURS)][1:])))
         chart.AddAndObservePlotSeriesNodeID(plot.GetID())
     return chart

@@ -206,6 +206,14 @@ def table(name: str, tool_tip: str) -> Widget:
     return view
 
 
+def short_table(name: str, tool_tip: str, height: int) -> Widget:
+    """A table of this height, with rows that lie close together."""
+    view = table(name, tool_tip)
+    view.setFixedHeight(height)
+    view.verticalHeader().setProperty("defaultSectionSize", 21)
+    return view
+
+
 def fill_table(view: Widget, headers: list[str], rows: list[list[str]]) -> None:
     """Replace a table's content."""
     view.setColumnCount(len(headers))

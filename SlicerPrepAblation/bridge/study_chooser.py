@@ -9,6 +9,7 @@ from SlicerPrepAblation.bridge import controls, database, hierarchy, inputs, ins
 from SlicerPrepAblation.bridge.current_study import current
 from SlicerPrepAblation.bridge.inputs import DatabaseChoice
 from SlicerPrepAblation.bridge.parameters import Parameters
+from SlicerPrepAblation.bridge.patient_chooser import PatientChooser
 from SlicerPrepAblation.bridge.runner import JobRunner
 from SlicerPrepAblation.bridge.scene_studies import SceneStudy
 from SlicerPrepAblation.bridge.tasks import Task
@@ -22,23 +23,18 @@ class StudyChooser:
 
     def __init__(self, runner: JobRunner, parameters: Parameters, on_change: Callable[[], None]) -> None:
         self._on_change, self._recogniser = on_change, JobRunner(on_change)
-        self._patients: list[database.Patient] = []
         self._found: list[dict] = []
         self._stored_series: dict[Sequence, str] = {}
         self._problem = self.notes = ""
-        self._search = controls.text_box("search", _("Show only patients with this in their name or ID"), _("Search"))
-        self._patient = controls.combo_box("patient", _("A patient in Slicer's DICOM database"))
+        self._patient = PatientChooser(runner, self._on_patient)
         self._study = controls.combo_box("study", _("One of the patient's studies"))
         self._series = {s: controls.combo_box(f"series_{s}", _role(s)) for s in Sequence}
         self._others: list[Sequence] = []
         self.widget, layout = controls.form()
         self._runner, self._layout = runner, layout
-        self._search.setFixedWidth(90)
-        layout.addRow(_("Patient:"), controls.row(self._patient, self._search, stretch_first=True))
+        layout.addRow(_("Patient:"), self._patient.widget)
         layout.addRow(_("Study:"), self._study)
-        runner.on(self._search.textEdited, self._on_search)
         # `activated` also comes when the same entry is picked again, which retries after a failure.
-        runner.on(self._patient.activated, self._on_patient)
         runner.on(self._study.activated, self._on_study)
         parameters.keep("study", lambda: self.study_uid, self._restore, self._study.activated)
         for sequence, box in self._series.items():
@@ -75,15 +71,13 @@ class StudyChooser:
 
     def refresh(self) -> None:
         """List the database's patients anew."""
-        self._patients = database.patients() if database.is_open() else []
+        self._patient.read_database()
         self.choose(self.study_uid)
 
     def choose(self, study_uid: str) -> None:
         """Choose a study, or with an empty or unknown UID, none."""
-        is_known, before = database.has_study(study_uid), self.study_uid
-        if study_uid != before:
-            self._search.setText("")
-        self._list_patients(database.patient_of(study_uid).row if is_known else "")
+        before = self.study_uid
+        self._patient.choose_owner(study_uid, ends_search=study_uid != before)
         self._list_studies(study_uid)
         if self.study_uid != before:
             self._recognise()
@@ -107,23 +101,10 @@ class StudyChooser:
         """Stop recognising the sequences."""
         self._recogniser.cancel()
 
-    def _list_patients(self, chosen: str) -> None:
-        words = self._search.property("text").casefold().replace(",", " ").split()
-        listed = [one for one in self._patients if all(word in one.title.casefold() for word in words)]
-        prompt = _("{count} found").format(count=len(listed)) if words else _("Choose a patient")
-        if words and len(listed) == 1:
-            chosen = listed[0].row
-        controls.fill(self._patient, [(prompt, ""), *((one.title, one.row) for one in listed)], chosen)
-
     def _list_studies(self, chosen: str) -> None:
-        patient = controls.chosen_key(self._patient)
+        patient = self._patient.row
         studies = database.studies_of(patient) if patient else []
         controls.fill(self._study, [(study.title, study.uid) for study in studies], chosen)
-
-    def _on_search(self) -> None:
-        self._list_patients(before := controls.chosen_key(self._patient))
-        if controls.chosen_key(self._patient) != before:
-            self._on_patient()
 
     def _on_patient(self) -> None:
         self._list_studies("")

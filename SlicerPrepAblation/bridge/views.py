@@ -14,6 +14,11 @@ from SlicerPrepAblation.bridge.scene_studies import study_of
 FOUR_UP = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
 _FOUR_SLICES = slicer.vtkMRMLLayoutNode.SlicerLayoutTwoOverTwoView
 _FOUR_SLICE_NAMES = ("Red", "Yellow", "Green", "Slice4")
+# Slicer leaves the numbers from 100 up to extensions, which each pick one of their own.
+_THREE_SLICES_AND_CHART = 7321
+_ROW = '<item><layout type="horizontal"><item>{}</item><item>{}</item></layout></item>'
+_RED, _YELLOW, _GREEN = (f'<view class="vtkMRMLSliceNode" singletontag="{name}"/>' for name in _FOUR_SLICE_NAMES[:3])
+_CHART = '<view class="vtkMRMLPlotViewNode" singletontag="PlotView1"/>'
 # The 3D view is this many times as tall as the lesions' bounding box is long.
 _3D_ROOM = 1.3
 _MIN_3D_HEIGHT_MM = 60
@@ -49,7 +54,37 @@ def show(scan: Node, masks: Sequence[Node] = (), *, reset: bool = False, side_by
     if reset:
         fit(scan)
     if side_by_side:
-        _show_side_by_side(side_by_side)
+        _show_side_by_side(side_by_side, _FOUR_SLICES, _FOUR_SLICE_NAMES)
+
+
+def add_layouts() -> None:
+    """Tell Slicer of our own layout, which a saved scene may ask for."""
+    if (node := _layout_node()) is not None and not node.IsLayoutDescription(_THREE_SLICES_AND_CHART):
+        rows = _ROW.format(_RED, _YELLOW) + _ROW.format(_GREEN, _CHART)
+        node.AddLayoutDescription(_THREE_SLICES_AND_CHART, f'<layout type="vertical">{rows}</layout>')
+
+
+def compare(scans: Sequence[Node], masks: Sequence[Node], chart: Node) -> None:
+    """Show three scans on one grid in linked axial views, with these masks over them, and a chart beside them."""
+    add_layouts()
+    show(scans[0], masks)
+    _slice_node("Red").SetOrientation("Axial")
+    fit(scans[0])
+    _show_side_by_side(scans, _THREE_SLICES_AND_CHART, _FOUR_SLICE_NAMES[:3])
+    slicer.mrmlScene.GetSingletonNode("PlotView1", "vtkMRMLPlotViewNode").SetPlotChartNodeID(chart.GetID())
+
+
+def exchange(scans: Sequence[Node]) -> None:
+    """Put other scans into the views that `compare` has set up, which stay where they are."""
+    for name, scan in zip(_FOUR_SLICE_NAMES, scans, strict=False):
+        _layers(_slice_node(name)).SetBackgroundVolumeID(scan.GetID())
+
+
+def zoom(height_mm: float) -> None:
+    """Make the views that show scans side by side this tall."""
+    for view in map(_slice_node, _saved_layouts[0].views if _saved_layouts else ()):
+        width, height, _depth = view.GetDimensions()
+        view.SetFieldOfView(height_mm * width / height, height_mm, view.GetFieldOfView()[2])
 
 
 def fit(scan: Node) -> None:
@@ -59,12 +94,12 @@ def fit(scan: Node) -> None:
     slicer.util.setSliceViewerLayers(fit=True)
 
 
-def _show_side_by_side(scans: Sequence[Node]) -> None:
+def _show_side_by_side(scans: Sequence[Node], layout: int, names: Sequence[str]) -> None:
     lead = _slice_node("Red")
     plane, (_width, tall, deep) = slicer.util.arrayFromVTKMatrix(lead.GetSliceToRAS()), lead.GetFieldOfView()
-    use_layout(_FOUR_SLICES)
+    use_layout(layout)
     slicer.app.processEvents()  # A view that is shown for the first time then jumps to the origin, with all it links.
-    found = {name: view for name in _FOUR_SLICE_NAMES if (view := _slice_node(name)) is not None}
+    found = {name: view for name in names if (view := _slice_node(name)) is not None}
     for number, (name, view) in enumerate(found.items()):
         _saved_layouts[0].views.setdefault(name, (view.GetOrientation(), bool(_layers(view).GetLinkedControl())))
         _layers(view).SetBackgroundVolumeID(scans[number].GetID() if number < len(scans) else None)
@@ -83,7 +118,8 @@ def use_layout(layout: int) -> None:
     """Change the layout until `restore_layout` is called."""
     if (node := _layout_node()) is not None:
         if not _saved_layouts:
-            _saved_layouts.append(_SavedLayout(node.GetViewArrangement(), {}))
+            own = node.GetViewArrangement()  # A saved scene may have brought ours.
+            _saved_layouts.append(_SavedLayout(FOUR_UP if own == _THREE_SLICES_AND_CHART else own, {}))
         _saved_layouts[0].our_layout = layout
         node.SetViewArrangement(layout)
 
@@ -108,7 +144,7 @@ def restore_layout() -> None:
 def end_side_by_side() -> None:
     """Give the views their own orientation and linking back, after they showed one sequence each."""
     if _saved_layouts and _saved_layouts[0].views:
-        if current_layout() == _FOUR_SLICES:
+        if current_layout() in (_FOUR_SLICES, _THREE_SLICES_AND_CHART):
             use_layout(FOUR_UP)
         before, _saved_layouts[0].views = _saved_layouts[0].views, {}
         for name, (_orientation, was_linked) in before.items():

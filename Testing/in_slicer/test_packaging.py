@@ -35,7 +35,7 @@ if len(sys.argv) > 3:
     panel.click("segment")
     assert not panel.text("status"), panel.text("status")
     print(">", panel.text("volume_WT"), panel.text("status"))
-    for name in ("Preprocess", "Fusion", "Study", "Review", "Audit"):
+    for name in ("Follow", "Preprocess", "Fusion", "Study", "Review", "Audit"):
         Driver(Path(sys.argv[2]), f"PrepAblation{name}").close()
 panel.close()
 """

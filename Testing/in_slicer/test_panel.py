@@ -33,7 +33,7 @@ def test_the_self_test_passes_and_leaves_the_scene_as_it_was(panel):
     assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
 
-@pytest.mark.parametrize("module", ["Segment", "Preprocess", "Fusion", "Study", "Review", "Audit"])
+@pytest.mark.parametrize("module", ["Segment", "Follow", "Preprocess", "Fusion", "Study", "Review", "Audit"])
 def test_every_control_has_a_tool_tip(open_panel, module):
     q, window = QtWidgets, open_panel(module).window
     kinds = (q.QAbstractButton, q.QComboBox, q.QAbstractSpinBox, q.QLineEdit, q.QPlainTextEdit)

@@ -27,7 +27,7 @@ ALIKE = {
     "QShortcut": "activated setAutoRepeat setContext setEnabled setKey",
     "QPlainTextEdit": "setPlainText toPlainText",
     "QAbstractItemView": "setEditTriggers setSelectionBehavior",
-    "QTableView": "resizeColumnsToContents verticalHeader",
+    "QTableView": "resizeColumnsToContents selectRow verticalHeader",
     "QTableWidget": "cellClicked currentRow setColumnCount setHorizontalHeaderLabels setItem setRowCount",
     "QProgressBar": "setRange setTextVisible setValue",
     "QLayout": "addWidget setContentsMargins setSpacing",

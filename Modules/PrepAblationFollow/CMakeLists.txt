@@ -1,0 +1,1 @@
+prepablation_add_module(PrepAblationFollow)
