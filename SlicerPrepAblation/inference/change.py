@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.inference.runtime import sigmoid
 from SlicerPrepAblation.networks.onnx_session import open_session
 
@@ -12,6 +13,10 @@ GRAPH_FILE = Path(__file__).parents[1] / "networks" / "change.onnx"
 SIDE_MULTIPLES = (8, 8, 8)
 # Differences are small beside intensities, so the network is given them magnified.
 DIFFERENCE_GAIN = 2.0
+# The probability from which a voxel has changed: anywhere, and where the visit's mask has a lesion.
+MIN_PROBABILITY, MIN_IN_LESION = 0.5, 0.1
+# A change needs one voxel that is this sure. Small lesions seem to come and go with the position of thick slices.
+MIN_PEAK = 0.75
 
 
 def lesion_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -25,6 +30,14 @@ def lesion_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     (logits,) = session.run(None, {session.get_inputs()[0].name: visits[None]})
     gained, lost = unpacked(sigmoid(logits[0]))[:, *map(slice, before.shape)]
     return gained - lost
+
+
+def changed_voxels(probability: np.ndarray, lesions: np.ndarray) -> np.ndarray:
+    """Outline the changes in a map of their probability. Each reaches further where the mask `lesions` agrees."""
+    parts, sizes = connected_components((probability > MIN_PROBABILITY) | (lesions & (probability > MIN_IN_LESION)))
+    is_sure = np.zeros(len(sizes), bool)
+    is_sure[parts[probability > MIN_PEAK]] = True
+    return is_sure[parts]
 
 
 def network_input(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.storage.atomic import new_folder
 from SlicerPrepAblation.training.splits import split_cases
 
-STEPS = 4500
+STEPS = 3500
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from SlicerPrepAblation.evaluation.changes import (
     Points,
     scans_differ,
 )
-from SlicerPrepAblation.inference.change import lesion_change
+from SlicerPrepAblation.inference.change import changed_voxels, lesion_change
 from SlicerPrepAblation.preprocessing.visit_pair import VisitPair
 from SlicerPrepAblation.workflows.follow.masks import Visit
 
@@ -158,7 +158,8 @@ class Pair:
         change = self.grid.sample(halfway.image(lesion_change(np.where(brain, before, 0), np.where(brain, after, 0))))
         found, main = [], self.masks.regions[0]
         for is_gain, visit, own in ((True, self.later, 1), (False, self.earlier, 0)):
-            changed, inside = change > 0.5 if is_gain else change < -0.5, self.masks.insides[own][main]
+            inside = self.masks.insides[own][main]
+            changed = changed_voxels(change if is_gain else -change, inside)
             difference = self.masks.difference(main, is_gain=is_gain)
             for spot in self.masks.spots(dilated(eroded(difference)), is_gain=is_gain, least_ml=LARGE_CHANGE_ML):
                 if changed[*spot.voxels.T].mean() < MIN_SHARE_SEEN <= self._differs[*spot.voxels.T].mean():
