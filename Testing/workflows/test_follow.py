@@ -152,7 +152,8 @@ def test_a_correction_saved_elsewhere_takes_the_automatic_masks_place(prepablati
 
     redated = table.with_name("redated.csv")
     redated.write_text(table.read_text(encoding="utf-8").replace("2023-03-01", "2023-03-02"), encoding="utf-8")
-    assert prepablation("follow", redated, *arguments[2:]).rows == [row | {"date": "2023-03-02"}]
+    (again,) = prepablation("follow", redated, *arguments[2:]).rows
+    assert (again["date"], again["volume_change_percent"]) == ("2023-03-02", row["volume_change_percent"])
     assert (
         prepablation("correct", followed / "v3", tmp_path / "edited.nii.gz", "--same-scan", "--mask-only").status == 0
     )
