@@ -37,8 +37,8 @@ _NUDGE = sitk.TranslationTransform(3, (_TIE_BREAK,) * 3)
 class Corrector:
     """Corrects the masks of one prepared case. It never adds to the `ignored` regions unless a click names them.
 
-    A click only moves the mask its own way: one that adds takes nothing away, and one that removes adds nothing. In a
-    mask of many lesions, it changes only what is connected to it.
+    A click changes only voxels at which a region that it disputes moves its way. In a mask of many lesions, those
+    must also be connected to it.
     """
 
     def __init__(self, model: ClickModel, prepared: Prepared, ignored: Sequence[RegionKey] = ()) -> None:

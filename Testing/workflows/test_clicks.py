@@ -181,3 +181,27 @@ def test_a_stroke_becomes_clicks_where_it_disagrees_with_the_mask():
     assert along("background", 25, 40) == [27]
     assert along("lesion", 5) == [5]
     assert along("lesion", 70, 80) == []
+
+
+def test_a_click_network_suits_its_segments_whatever_their_label_values(tmp_path, case):
+    truth, corrector = read_mask(tmp_path / "0/seg.nii"), corrector_for(case, read_result(case))
+    empty, click = replace(truth, labels=np.zeros_like(truth.labels)), Click(*centre_of(truth), "lesion")
+    renumbered = replace(LESIONS, segments=(replace(LESIONS.segments[0], value=7),))
+
+    assert corrector.card.suits(renumbered, set(read_result(case).inputs))
+    assert not corrector.card.suits(GLIOMA, set(read_result(case).inputs))
+    found = corrector.after_all(replace(empty, scheme=renumbered), [click]).labels
+    assert np.array_equal(found, 7 * corrector.after_all(empty, [click]).labels)
+
+
+def test_a_model_is_saved_even_if_its_click_network_fails(tmp_path, prepablation, small_model, monkeypatch):
+    def fail(*_arguments):
+        raise InputError("Training diverged.")
+
+    monkeypatch.setattr("SlicerPrepAblation.training.click_plan.ClickPlan.train", fail)
+    cohort = write_cohort(tmp_path, "xy", 7, split=["train", "train"])
+
+    run = prepablation("train", cohort, "--from", small_model, "--steps", 1, "--output", tmp_path / "model")
+
+    assert (run.status, "without a click network" in run.err) == (0, True)
+    assert open_model(tmp_path / "model").card.training.steps_taken == 1
