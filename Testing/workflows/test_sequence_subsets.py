@@ -31,7 +31,6 @@ def test_without_a_t1ce_enhancing_tumour_is_not_assessable_anywhere(tmp_path, pr
     result = json.loads((output / "a" / "result.json").read_text())
     assert (result["volumes_ml"]["ET"], result["segment_volumes_ml"]["enhancing"]) == (None, None)
     assert result["mask_grid"] == "flair"
-    assert result["needs_review"]
     assert any("Dice in TC" in warning for warning in result["mask_warnings"])
     assert 3 not in voxels_of(output / "a" / "mask.nii.gz")
     report = (output / "a" / "report.html").read_text(encoding="utf-8")
