@@ -74,7 +74,7 @@ class VisitPair:
         if not self.sequences:
             raise InputError("they have no sequence in common, so their scans can't be compared. Leave one out.")
         self._aligned = [visit.scans[self.sequences[0]] for visit in (earlier, later)]
-        found = alignment(*self._aligned)
+        found = alignment(self._aligned[0], self._aligned[1])
         mirrored = found.sharpness < MIRRORED_SHARPNESS and alignment(_mirrored(self._aligned[0]), self._aligned[1], 1)
         if mirrored and mirrored.sharpness > MIRRORED_SHARPNESS:
             raise InputError("one is the mirror image of the other. Check left and right in their headers.")

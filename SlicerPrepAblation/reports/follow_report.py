@@ -62,6 +62,10 @@ def summary(record: FollowUp, earlier: FollowedVisit, later: FollowedVisit) -> s
     if unmasked := {one.lesion for one in found.standing if one.kind == "new" and not one.after_ml}:
         sentences.append(f"Of the new ones, the mask lacks {len(unmasked)}, seen only by comparing the scans.")
     sentences += [f"{record.regions[key]} volume: {_change(record, earlier, later, key)}." for key in later.volumes_ml]
+    percents = [percent for percent in found.volume_change_percent.values() if percent]
+    low, high = min(percents, default=0), max(percents, default=0)
+    if min(-low, high) >= record.repeatability_percent / 2 and max(-low, high) >= record.repeatability_percent:
+        sentences.append("The regions change in opposite directions, which errors in the masks can cause: check both.")
     return " ".join(sentences)
 
 
@@ -77,7 +81,9 @@ def _change(record: FollowUp, earlier: FollowedVisit, later: FollowedVisit, regi
     if abs(plain - percent) > NOTABLE_GAP_PERCENT or (plain * percent < 0 and not is_stable):
         return f"uncertain, {plain:+.0f}% by the masks and {percent:+.0f}% where the scans have changed"
     if is_stable:
-        return f"stable, as {percent:+.1f}% is within the repeatability" if percent else "stable"
+        return (
+            f"within {record.repeatability_percent:.0f}%, the repeatability ({percent:+.1f}%)" if percent else "stable"
+        )
     return f"{percent:+.0f}%"
 
 
@@ -113,7 +119,11 @@ def _lesion_rows(record: FollowUp) -> dict[int, list[str]]:
         cells = {lesion.number: millilitres(lesion.volume_ml) for lesion in visit.lesions}
         changes = visit.comparison.standing if visit.comparison else []
         for number in {change.lesion for change in changes if change.lesion}:
-            kinds = dict.fromkeys(change.kind for change in changes if change.lesion == number)
+            kinds = dict.fromkeys(
+                f"{change.region} {change.kind}" if len(record.regions) > 1 else change.kind
+                for change in changes
+                if change.lesion == number
+            )
             cells[number] = f"{cells.get(number, '')} ({', '.join(kinds)})".lstrip()
         for number, cell in cells.items():
             rows.setdefault(number, [""] * len(record.visits))[at] = cell

@@ -136,7 +136,7 @@ class _Run:
         case, date = visit.case, visit.date
         if corrections_in([own := folder / file_names.folder_name(case.name)], [""]):
             recorded = read_result(own).visit
-            if (date := recorded and recorded.date) != visit.date:
+            if (date := recorded.date if recorded else None) != visit.date:
                 self.on_notice(f"{case.name} has corrections, so its own result keeps the date {date or 'unknown'}.")
         return replace(case, columns=with_date(case.columns, date))
 

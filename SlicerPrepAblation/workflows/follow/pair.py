@@ -6,14 +6,13 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
-from SlicerPrepAblation.core.label_schemes import ET, GLIOMA, LESIONS, WT
+from SlicerPrepAblation.core.label_schemes import LESIONS
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence, in_order, listed
 from SlicerPrepAblation.core.shapes import dilated, eroded
 from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.evaluation.changes import (
-    MASKS_REPEATABILITY_PERCENT,
     NOTABLE_GAP_PERCENT,
     Found,
     MaskPair,
@@ -30,8 +29,6 @@ LARGE_CHANGE_ML = 1.0
 MIN_SHARE_SEEN = 0.3
 MIN_SHARED_BRAIN = 0.9
 THICKER_RATIO = 1.5
-# As a multiple of normal tissue's signal.
-BRIGHT_SIGNAL = 1.15
 
 
 class Pair:
@@ -116,26 +113,7 @@ class Pair:
             f"Their slices differ ({thin:.1f} and {thick:.1f} mm), so a small lesion may show at one visit only.": thick
             > THICKER_RATIO * thin,
         }
-        return [text for text, holds in doubts.items() if holds] + self._contradictions() + self._gaps()
-
-    def _contradictions(self) -> list[str]:
-        """Point out a glioma's regions whose masks change one way, and the bright signal that shows them the other."""
-        if not self.later.mask.scheme.includes(GLIOMA) or not any(self.change_ml().values()):
-            return []
-        doubts, coarse = [], self.scans.halfway_grid(with_brain=False).with_spacing(2)
-        tumour = coarse.sample(self.grid.image(self.masks.earlier.labels | self.masks.later.labels), nearest=True) > 0
-        for key, sequence in ((ET, Sequence.T1CE), (WT, Sequence.FLAIR)):
-            if key in self.masks.regions and sequence in self.scans.sequences:
-                excess = (np.stack(self.scans.matched(sequence, coarse))[:, tumour] - BRIGHT_SIGNAL).clip(0)
-                before, after = excess[:, np.isfinite(excess).all(axis=0)].sum(axis=1)
-                signal = (after - before) / (before or 1)
-                volume = self.change_ml()[key] / (self.earlier.result.volumes_ml[key] or 1)
-                if signal * volume < 0 and min(abs(signal), abs(volume)) >= MASKS_REPEATABILITY_PERCENT / 100:
-                    doubts.append(
-                        f"The masks give {volume:+.0%} for {self.later.mask.scheme.region_names[key].lower()}, but the "
-                        f"tumour's bright signal on the {sequence.name} changes by {signal:+.0%}. Correct both masks."
-                    )
-        return doubts
+        return [text for text, holds in doubts.items() if holds] + self._gaps()
 
     def _gaps(self) -> list[str]:
         """Point out the regions whose masks differ much more, or less, than the scans confirm."""
