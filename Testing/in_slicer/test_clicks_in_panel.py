@@ -97,7 +97,11 @@ def test_an_empty_mask_from_elsewhere_takes_clicks_under_a_transform(panel, resu
 
 
 def test_a_part_that_the_model_was_unsure_of_is_accepted_with_one_click(panel, tumour, add_model, tmp_path):
-    add_model(save_quick_model(tmp_path / "doubting", prediction={"mirror": False, "min_confidence": 1, "spared_from_ml": 1000}))
+    add_model(
+        save_quick_model(
+            tmp_path / "doubting", prediction={"mirror": False, "min_confidence": 1, "spared_from_ml": 1000}
+        )
+    )
     panel.click("segment")
     result = library("scene_result").SceneResult(slicer.mrmlScene.GetNodeByID(panel["result"].currentData()))
     assert not result.mask().labels.any()

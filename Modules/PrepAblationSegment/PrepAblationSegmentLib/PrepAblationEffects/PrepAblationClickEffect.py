@@ -36,7 +36,7 @@ class PrepAblationClickEffect(AbstractScriptedSegmentEditorEffect):
         self._actor.GetProperty().SetLineWidth(2)
 
     def clone(self) -> Widget:
-        import qSlicerSegmentationsEditorEffectsPythonQt as effects  # type: ignore[import-not-found]
+        import qSlicerSegmentationsEditorEffectsPythonQt as effects
 
         clone = effects.qSlicerSegmentEditorScriptedEffect(None)
         clone.setPythonSource(Path(__file__).as_posix())
