@@ -83,10 +83,14 @@ class Example:
         record, channels = self.record, channels.astype(np.float32, order="C")
         return Prepared(channels, self._mask("inside"), record.grid, record.patient_grid, load_warp(self.folder))
 
-    def tissues(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the channels' values in healthy brain and in all the regions together, each as [voxel, channel]."""
+    def tissues(self, brain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the channels' values in healthy brain and in all the regions together, each as [voxel, channel].
+
+        `brain` takes the place of the stored mask, which is all that is not blank if no step looked for the brain.
+        """
         voxels, regions = self.voxels[*_WITHIN_BORDER], len(self.record.regions)
-        images, lesion, brain = voxels[..., :-regions], voxels[..., -regions:].any(-1), self._mask("brain")
+        images, lesion = voxels[..., :-regions], voxels[..., -regions:].any(-1)
+        brain = self._mask("brain") if brain is None else brain & self._mask("inside")
         return images[brain & ~lesion].astype(np.float32), images[brain & lesion].astype(np.float32)
 
     def _mask(self, name: str) -> np.ndarray:

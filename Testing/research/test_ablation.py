@@ -12,6 +12,7 @@ import distributed
 import numpy as np
 import pandas
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from support.images import dice, noise, save_nifti, voxels_of
@@ -21,16 +22,22 @@ from support.small_study import MATCHED, write_study
 
 from SlicerPrepAblation.core.label_schemes import GLIOMA
 from SlicerPrepAblation.core.progress import ignore
+from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.phantom import draw_phantom
+from SlicerPrepAblation.preprocessing.steps.crop import Crop
+from SlicerPrepAblation.preprocessing.steps.resample import Resample
 from SlicerPrepAblation.preprocessing.steps.susan import Susan
+from SlicerPrepAblation.research.ablation import tasks
 from SlicerPrepAblation.research.ablation.cohort import assign_folds, read_cohort
 from SlicerPrepAblation.research.ablation.design import read_design
 from SlicerPrepAblation.research.ablation.job import run_experiment
 from SlicerPrepAblation.research.ablation.runs import list_runs
-from SlicerPrepAblation.training.labelled_cases import LabelledCase
+from SlicerPrepAblation.training.labelled_cases import Inputs, LabelledCase
 from SlicerPrepAblation.training.leaks import Identifiers
 from SlicerPrepAblation.training.plan import Plan
+from SlicerPrepAblation.training.store import CaseStore
 
 ARMS = {"plain": "", "matched": f"{MATCHED}\noptimisation = {{patience = 3}}"}
 
@@ -322,6 +329,18 @@ def test_a_study_that_would_mislead_is_refused(tmp_path, small_model, study, arm
     write_study(tmp_path, {"plain": "", "other": arm.replace("MODEL", json.dumps(str(small_model)))}, top)
     run = study()
     assert (run.status, cause in run.err) == (2, True), run.err
+
+
+def test_healthy_brain_has_no_air_in_it_though_no_step_looked_for_the_brain(tmp_path):
+    phantom = draw_phantom()
+    for name, image in (("t1ce", phantom.scans[Sequence.T1CE]), ("seg", phantom.truth.image())):
+        sitk.WriteImage(image, tmp_path / f"{name}.nii")
+    (tmp_path / "cohort.csv").write_text("case,t1ce,seg,labels\na,t1ce.nii,seg.nii,brats2023")
+    labelled, found = tasks.read({Sequence.T1CE}, *find_cases(tmp_path / "cohort.csv")), []
+    for steps in ((Resample(spacing_mm=4),), (Resample(spacing_mm=4), Crop())):
+        example = CaseStore(tmp_path, labelled).example(Inputs((Sequence.T1CE,)), steps)
+        found.append(tasks.describe(tmp_path, labelled, example).divergences)
+    assert found[0] == pytest.approx(found[1], rel=0.02)
 
 
 def test_one_patient_under_two_names_is_refused(tmp_path, study):

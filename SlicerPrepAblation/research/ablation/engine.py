@@ -103,7 +103,7 @@ class Engine:
             for one in run.scored
             if not self.stages.failure(run, one)
         ]
-        work = {example.folder: partial(tasks.describe, one, example) for one, example in ready}
+        work = {example.folder: partial(tasks.describe, self.stages.root, one, example) for one, example in ready}
         return self.stages.do("Measuring contrast", work)
 
     def _score(self, runs: list[Run], models: list[Model | Failed]) -> list[Outcome | Failure]:

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from SlicerPrepAblation import __version__
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import ignore
-from SlicerPrepAblation.core.sequences import Sequence, in_order, in_reference_order
+from SlicerPrepAblation.core.sequences import Sequence, in_order, in_reference_order, reference_sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.evaluation.scores import Scores
@@ -68,14 +69,26 @@ def read(sequences: set[Sequence], case: Case) -> LabelledCase:
     return LabelledCase.of(case, in_order(sequences & case.scans.keys()) or sorted(sequences))
 
 
-def describe(labelled: LabelledCase, example: Example) -> Description:
+def describe(root: Path, labelled: LabelledCase, example: Example) -> Description:
     """Describe an example, and put a copy of its reference mask beside it for the output."""
     if not (path := example.folder / "description.json").exists():
         write_image(read_reference(labelled.case).image(), example.folder / REFERENCE, like=labelled.drawn_scan)
         images = hashlib.sha256(example.voxels.data).hexdigest()
+        tissues = example.tissues(_brain_in_whole_head(CaseStore(root, labelled), example))
         with cached_file(path) as temporary:
-            write_stored(Description(images=images, divergences=mean_divergences(*example.tissues())), temporary)
+            write_stored(Description(images=images, divergences=mean_divergences(*tissues)), temporary)
     return read_stored(Description, path)
+
+
+def _brain_in_whole_head(store: CaseStore, example: Example) -> np.ndarray | None:
+    """Find the brain on the example's grid if no step of its recipe had to, so that air and skull don't pass for it."""
+    if {record.step for record in example.record.steps} & {"align", "atlas", "crop", "strip"}:
+        return None
+    try:
+        _, scan = store.scan(reference_sequence(store.labelled.scans))
+        return None if scan.is_stripped else example.record.grid.sample(scan.brain) > 0.5
+    except InputError:  # The scan is of no head.
+        return None
 
 
 def audit(root: Path, labelled: LabelledCase) -> list[Audited]:
