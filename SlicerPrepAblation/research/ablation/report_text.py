@@ -161,4 +161,5 @@ def _scan_to_show(outcome: Outcome, reference: Mask) -> Sequence:
     is_still = all(isinstance(one, dict) and one["already_aligned"] for one in findings.values())
     present = outcome.case.inputs(*outcome.run.inputs)
     own = drawn_on(outcome.case, reference) or present[0]
-    return Sequence.FLAIR if is_still and {own, Sequence.FLAIR} <= set(present) else own
+    is_aligned = any(record.step == "align" for record in outcome.example.record.steps)
+    return Sequence.FLAIR if is_still and Sequence.FLAIR in present and (own in present or not is_aligned) else own
