@@ -1,6 +1,7 @@
 """Cohort tables: a row per case, a path column per sequence."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from SlicerPrepAblation.core.sequences import Sequence, others_among, sequence_c
 from SlicerPrepAblation.core.text import letters_of
 from SlicerPrepAblation.datasets.addresses import AddressResolver
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.dates import date_cell
 from SlicerPrepAblation.datasets.other_columns import other_sequence_columns, without_path_words
 from SlicerPrepAblation.datasets.patients import NO_VALUE, holds_names, patient_column, spelling_key
 from SlicerPrepAblation.io.descriptions import described_sequence
-from SlicerPrepAblation.io.tables import read_table, write_table
+from SlicerPrepAblation.io.tables import NoHeaderError, read_table, write_table
 from SlicerPrepAblation.storage.digests import digest
 
 _COLUMNS = {
@@ -33,7 +35,7 @@ def read_cohort_table(path: Path) -> list[Case]:
     """Read a case from each row of a CSV or XLSX table. Paths are relative to the table."""
     addresses = AddressResolver(path.parent)
     with about(f"The table {path.name}"):
-        rows = read_table(path, _column_name, key="case")
+        rows = _named_rows(path)
         if not rows:
             raise InputError("it has no cases below its header. Add a row for each.")
         others = other_sequence_columns(rows.values(), addresses)
@@ -73,6 +75,28 @@ def write_cohort_table(path: Path, cases: list[Case]) -> None:
         )
     columns = dict.fromkeys(name for row in rows for name in row if name != _NOTES)
     write_table(path, [*columns, _NOTES], rows)
+
+
+def _named_rows(path: Path) -> dict[int, dict[str, str]]:
+    """Read a table's rows. In a table of visits without a column `case`, each is named by its patient and date."""
+    try:
+        return read_table(path, _column_name, key="case")
+    except NoHeaderError:
+        with suppress(NoHeaderError):
+            rows = read_table(path, _visit_column_name, key="patient")
+            if any(map(date_cell, rows.values())):
+                return {number: {"case": _visit_name(number, row), **row} for number, row in rows.items()}
+        raise
+
+
+def _visit_column_name(cell: str) -> str:
+    return "patient" if re.fullmatch("patient(id)?", letters_of(cell)) else _column_name(cell)
+
+
+def _visit_name(number: int, row: dict[str, str]) -> str:
+    if row["patient"].casefold() in NO_VALUE or not (date := date_cell(row)):
+        raise InputError(f"row {number} lacks its patient or its date. Fill in both, or add a column 'case'.")
+    return f"{row['patient']}_{re.sub(r'[^0-9A-Za-z]+', '-', date)}"
 
 
 def _column_name(cell: str) -> str:

@@ -25,6 +25,10 @@ Rows = list[list[str]]
 Tables = dict[str, list[dict]]
 
 
+class NoHeaderError(InputError):
+    """A table has no header row with the column that was asked for."""
+
+
 def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[int, dict[str, str]]:
     """Read the non-empty rows below a table's header, by their row number in the file.
 
@@ -41,7 +45,7 @@ def read_table(path: Path, column_name: Callable[[str], str], key: str) -> dict[
                 found.append((at, rows))
                 break
     if not found:
-        raise InputError(f"it has no header row with a '{key}' column and at least one other. Add one.")
+        raise NoHeaderError(f"it has no header row with a '{key}' column and at least one other. Add one.")
     if is_workbook and len(found) > 1:
         raise InputError(f"{len(found)} of its sheets have a '{key}' column. Save the one to use on its own.")
     at, rows = min(found, key=lambda candidate: (candidate[0], -len(candidate[1][candidate[0]])))

@@ -124,3 +124,29 @@ def test_a_tables_date_that_differs_from_dicoms_is_used_with_a_warning(tmp_path)
     visits, (warning,) = in_order_of_time(find_cases(tmp_path / "visits.csv"))
     assert [visit.case.name for visit in visits] == ["y", "x"]
     assert warning.startswith("x is dated 2023-10-01 in the table and 20230110 in DICOM")
+
+
+@pytest.mark.parametrize(
+    ("table", "names"),
+    [
+        ("patient,date,flair\np1,2023-10-21,a\np1,2023-04-20,b\n", ["p1_2023-04-20", "p1_2023-10-21"]),
+        (
+            "Visits\n\nPatient ID;Scan date;FLAIR\np1;21/10/2023;a\n;;\np1;02/04/2023;b\n",
+            ["p1_02-04-2023", "p1_21-10-2023"],
+        ),
+    ],
+)
+def test_visits_without_case_names_are_named_by_patient_and_date(tmp_path, table, names):
+    (tmp_path / "visits.csv").write_text(table)
+    ((patient, cases),) = by_patient(find_cases(tmp_path / "visits.csv")).items()
+    assert (patient, [visit.case.name for visit in in_order_of_time(cases)[0]]) == ("p1", names)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [("patient,flair\np1,a\n", "'case' column"), ("patient,date,flair\np1,2023-10-21,a\np1,,b\n", "row 3 lacks")],
+)
+def test_a_visit_that_can_not_be_named_is_refused(tmp_path, table, cause):
+    (tmp_path / "visits.csv").write_text(table)
+    with pytest.raises(InputError, match=cause):
+        find_cases(tmp_path / "visits.csv")

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         nargs="?",
         metavar="INPUT",
-        help="a DICOM folder, a BIDS data set with sessions, or a cohort table with the columns case, patient and date",
+        help="a DICOM folder, a BIDS data set with sessions, or a cohort table with the columns patient and date",
     )
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="gets a folder for each patient")
     parser.add_argument("--only", action="append", metavar="CASE", help="take only this visit; may be repeated")
