@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import stats
+from scipy import ndimage, stats
 from support.real_data import DATA
 from tabulate import tabulate
 
-from benchmarks.varied_cohort import acquired
 from SlicerPrepAblation.core.grid import Grid, in_lps_order
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
@@ -37,6 +36,14 @@ def saved(case, images, folder):
     for sequence, image in images.items():
         sitk.WriteImage(image, scans[sequence].path)
     return replace(case, scans={**case.scans, **scans})
+
+
+def acquired(image, grid, pose):
+    """The image as a scanner would take it on `grid`, with the head in `pose`."""
+    own = Grid.of(image)
+    voxels = sitk.GetArrayFromImage(image)
+    blur = np.sqrt(np.maximum((np.array(grid.spacing_mm) / own.spacing_mm) ** 2 - 1, 0) / 12)[::-1]
+    return grid.sample(own.image(ndimage.gaussian_filter(voxels, blur)), pose)
 
 
 def thick_and_moved(case, folder, rng):
