@@ -85,6 +85,8 @@ def desk(tmp_path, monkeypatch):
         coarsen(tmp_path / f"{name}-2mm" / "card.json")
     for name in ("edited", "corrected"):
         write_seg_nrrd(read_mask(SMALL_CASE / "seg.nii.gz", "brats2023"), tmp_path / f"{name}.seg.nrrd")
+    reference = sitk.ReadImage(SMALL_CASE / "seg.nii.gz")
+    sitk.WriteImage(sitk.ChangeLabel(reference, {3: 1}), tmp_path / "abscess.nii.gz")
     return tmp_path
 
 

@@ -75,6 +75,7 @@ def test_a_cavity_that_the_user_adds_is_counted_saved_and_exported(host, panel, 
 
 def test_a_models_own_segments_are_shown_kept_nested_and_saved_after_reopening(panel, add_model, tumour, tmp_path):
     own = {"regions": ABSCESS.region_keys, "label_scheme": asdict(ABSCESS), "validation": None}
+    own["prediction"] = {"mirror": False, "min_confidence": 0.75}
     add_model(save_quick_model(tmp_path / "abscess", **own))
     panel.click("segment")
     assert panel.text("status") == ""

@@ -180,6 +180,7 @@ class Host:
             **{name: StrictClass(getattr(QtWidgets, name)) for name in plain},
             Qt=StrictClass(None, PlainText=QtCore.Qt.PlainText, ApplicationShortcut=QtCore.Qt.ApplicationShortcut),
             QShortcut=StrictClass(QtGui.QShortcut),
+            QIcon=StrictClass(QtGui.QIcon),
             QKeySequence=StrictClass(QtGui.QKeySequence),
             QComboBox=StrictClass(QtWidgets.QComboBox, AdjustToMinimumContentsLengthWithIcon=policy),
             QTimer=StrictClass(widgets.QTimer),

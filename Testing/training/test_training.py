@@ -25,7 +25,9 @@ from SlicerPrepAblation.training.new_card import card_for
 from SlicerPrepAblation.training.plan import Plan
 from SlicerPrepAblation.training.settings import Optimisation, Settings, merged
 from SlicerPrepAblation.training.splits import split_cases
-from SlicerPrepAblation.workflows.train import train
+from SlicerPrepAblation.workflows.train import train as train_with_clicks
+
+train = functools.partial(train_with_clicks, click_steps=0)
 
 
 def test_a_model_learns_and_its_card_has_the_scores_that_evaluate_gives(tmp_path, small_model, prepablation):
@@ -46,6 +48,7 @@ def test_a_model_learns_and_its_card_has_the_scores_that_evaluate_gives(tmp_path
         "onnx.json",
         "locate.onnx",
         "refine.onnx",
+        *("clicks.json", "clicks.safetensors", "clicks-locate.onnx", "clicks-refine.onnx"),
     }
 
 
