@@ -28,6 +28,10 @@ STAND_INS = {
     "INPUT...": str(DATA / "spectra" / "raw_kspace_t1.npy"),
     "/shared/reading": "reading",
     "ours=ms": "ours=ms-2mm",
+    "nnUNet_results/Dataset001_Mets/nnUNetTrainer__nnUNetPlans__3d_fullres": "thick/model",
+    "patients": "thick",
+    "predictions": "thick/predicted",
+    "Dataset001_Mets/labelsTs": "thick/labelsTs",
 }
 SMALLER = {
     "train": ["--steps", "1", "--recipe", "resampled", "--spacing", "4"],
@@ -61,7 +65,7 @@ def desk(tmp_path, monkeypatch):
     """A folder with the files that the examples name."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(loop, "SETTLING_STEPS", (1, 1))
-    rows = [["case", *SEQUENCES, "seg", "labels", "split"]]
+    rows = [["case", *SEQUENCES, "adc", "seg", "labels", "split"]]
     for name, folder in (
         ("007", SMALL_CASE),
         ("008", OTHER_SMALL_CASE),
@@ -69,7 +73,7 @@ def desk(tmp_path, monkeypatch):
     ):
         shutil.copytree(folder, name)
         seg = shutil.move(f"{name}/seg.nii.gz", f"{name}.nii.gz")
-        rows.append([name, *(f"{name}/{kind}.nii.gz" for kind in SEQUENCES), seg, "brats2023", "train"])
+        rows.append([name, *(f"{name}/{kind}.nii.gz" for kind in (*SEQUENCES, "t2")), seg, "brats2023", "train"])
     (tmp_path / "cohort.csv").write_text("\n".join(map(",".join, rows)))
     shutil.copytree(REPOSITORY / "Resources", "Resources")
     for template in tmp_path.glob("Resources/Studies/*.toml"):
@@ -87,6 +91,8 @@ def desk(tmp_path, monkeypatch):
         write_seg_nrrd(read_mask(SMALL_CASE / "seg.nii.gz", "brats2023"), tmp_path / f"{name}.seg.nrrd")
     reference = sitk.ReadImage(SMALL_CASE / "seg.nii.gz")
     sitk.WriteImage(sitk.ChangeLabel(reference, {3: 1}), tmp_path / "abscess.nii.gz")
+    shutil.copy("t2.nii.gz", "adc.nii.gz")
+    shutil.unpack_archive(REPOSITORY / "Testing" / "support" / "nnunet_answers.zip")
     return tmp_path
 
 
@@ -97,7 +103,7 @@ def test_every_command_in_the_docs_runs(desk, prepablation):
     assert len(commands) > 20
     for command in commands:
         words = [STAND_INS.get(word, word) for word in shlex.split(command)]
-        if words[0] == "evaluate":
+        if words[:2] == ["evaluate", "results"]:
             shutil.rmtree("results")
             prepablation("segment", "cohort.csv", "--model", "glioma-2mm", "--output", "results")
         if words[0] == "segment" and "network.ts" in words:
