@@ -32,6 +32,7 @@ def real_result(app):
     scans = {sequence: str(path) for sequence, path in files_of(DATA / "glioma_1mm" / "BraTS-SSA-00007-000").items()}
     app.open_module("PrepAblationSegment")
     app.ask(f"[slicer.util.loadVolume(path) for path in {list(scans.values())!r}]")
+    app.until("widget('segment').enabled")
     app.click("segment")
     photograph(app, "result")
 
