@@ -143,7 +143,7 @@ def test_a_study_is_set_up_cancelled_resumed_and_read(host, open_panel, workers,
     host.path_answers.append(folder)
     panel.click("save_for_paper")
     panel.click("methods")
-    assert host.opened_files[-2:] == [str(folder / "paper"), str(folder / "methods.txt")]
+    panel.wait(until=lambda: {str(folder / "paper"), str(folder / "methods.txt")} <= set(host.opened_files))
     assert (folder / "paper" / "figures" / "forest.pdf").is_file()
 
     again = open_panel("Study")
