@@ -1,6 +1,5 @@
 """The training loop of the change network."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model_recipes.change.pairs import PairMaker
+from model_recipes.optimising import optimise
 from SlicerPrepAblation.networks.change import ChangeNet
-from SlicerPrepAblation.training.muon import Muon
 
 BATCH = 8
 # Drawing a pair costs as much as learning from it, so a step draws few, and takes the rest from the recent ones.
@@ -27,26 +26,19 @@ def train(brains: Path, steps: int, checkpoint: Path) -> ChangeNet:
     maker = PairMaker(brains, rng := np.random.default_rng(0))
     network = ChangeNet().to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     nn.init.constant_(network.get_parameter("up_fine.1.bias"), FIRST_LOGIT)
-    optimiser = Muon(network.parameters(), lr=LEARNING_RATE, weight_decay=0.03)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda n: min((n + 1) / 30, 1, (1 - n / steps) / 0.6))
-    recent, losses = [maker.example() for _ in range(BATCH)], []
-    for step in range(1, steps + 1):
-        network.train(step < 0.8 * steps)  # The last steps use the statistics that inference will.
-        recent = [*recent[-RECENT:], *(maker.example() for _ in range(FRESH))]
+    recent = [maker.example() for _ in range(BATCH)]
+
+    def next_loss() -> Tensor:
+        recent[:] = [*recent[-RECENT:], *(maker.example() for _ in range(FRESH))]
         batch = [_varied(*recent[int(index)], rng) for index in rng.choice(len(recent), BATCH, replace=False)]
         visits, target = map(torch.stack, zip(*batch, strict=True))
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(visits.contiguous(memory_format=torch.channels_last_3d))
-        loss = _loss(logits.float(), target)
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
-        losses.append(loss.item())
-        if step % 100 == 0 or step == steps:
-            logging.info("step %d of %d: loss %.4f", step, steps, np.mean(losses[-100:]))
-            torch.save(network.state_dict(), checkpoint)
+        return _loss(logits.float(), target)
+
+    optimise(
+        network, next_loss, steps, checkpoint, learning_rate=LEARNING_RATE, max_gradient_norm=1.0, statistics_share=0.8
+    )
     return network.eval()
 
 
