@@ -110,6 +110,12 @@ class LabelScheme:
         """The name that users see for each region's key."""
         return {region.key: region.name for region in self.regions}
 
+    @property
+    def enclosing_regions(self) -> list[list[int]]:
+        """For each region, the positions of the larger regions that hold all of it."""
+        members = [set(region.segments) for region in self.regions]
+        return [[n for n, other in enumerate(members) if own < other] for own in members]
+
     def regions_of(self, segment: Segment) -> frozenset[RegionKey]:
         """The regions that a segment belongs to."""
         return frozenset(region.key for region in self.regions if segment.key in region.segments)

@@ -60,3 +60,11 @@ def dice(first: np.ndarray, second: np.ndarray, if_empty: float = 0.0) -> float:
     """The Dice coefficient of two masks, or `if_empty` if both are empty."""
     total = int(np.count_nonzero(first) + np.count_nonzero(second))
     return 2 * int(np.count_nonzero(first & second)) / total if total else if_empty
+
+
+def parts_touching(mask: np.ndarray, place: tuple[slice, ...] | tuple[int, ...] | np.ndarray) -> np.ndarray:
+    """Keep the connected parts of a mask that have a voxel at `place`, which is a box, an index or another mask."""
+    parts, sizes = connected_components(mask)
+    is_touching = np.zeros(len(sizes), bool)
+    is_touching[parts[place]] = True
+    return is_touching[parts] & mask

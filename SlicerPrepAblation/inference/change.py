@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from SlicerPrepAblation.core.shapes import connected_components
+from SlicerPrepAblation.core.shapes import parts_touching
 from SlicerPrepAblation.inference.runtime import sigmoid
 from SlicerPrepAblation.networks.onnx_session import open_session
 
@@ -34,10 +34,8 @@ def lesion_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 def changed_voxels(probability: np.ndarray, lesions: np.ndarray) -> np.ndarray:
     """Outline the changes in a map of their probability. Each reaches further where the mask `lesions` agrees."""
-    parts, sizes = connected_components((probability > MIN_PROBABILITY) | (lesions & (probability > MIN_IN_LESION)))
-    is_sure = np.zeros(len(sizes), bool)
-    is_sure[parts[probability > MIN_PEAK]] = True
-    return is_sure[parts]
+    likely = (probability > MIN_PROBABILITY) | (lesions & (probability > MIN_IN_LESION))
+    return parts_touching(likely, probability > MIN_PEAK)
 
 
 def network_input(before: np.ndarray, after: np.ndarray) -> np.ndarray:

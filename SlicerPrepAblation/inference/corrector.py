@@ -11,7 +11,7 @@ from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Box, Grid, bounding_box
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.shapes import connected_components, dilated
+from SlicerPrepAblation.core.shapes import dilated, parts_touching
 from SlicerPrepAblation.inference.guidance import Point, guidance, half_axes, halved
 from SlicerPrepAblation.inference.onnx_runtime import OnnxRuntime, open_stage
 from SlicerPrepAblation.inference.runtime import sigmoid
@@ -76,7 +76,7 @@ class Corrector:
             if segment.key not in self._known:  # Such as a cavity that was drawn.
                 kept |= labels == segment.value
         if kept[at] and labels[at] != value:
-            kept &= ~_parts_touching(kept & (labels == labels[at]), at)
+            kept &= ~parts_touching(kept & (labels == labels[at]), at)
         inside = mask.grid.contains([click.position_mm for click in clicks[:-1]] or np.empty((0, 3)))
         earlier = [click for click, is_inside in zip(clicks[:-1], inside, strict=True) if is_inside]
         for click in earlier:
@@ -87,8 +87,8 @@ class Corrector:
         around = _around(at, np.floor(NEAR_MM / np.array(mask.grid.spacing_mm[::-1])).astype(int))
         changed = proposed != labels
         if self._scheme.lists_lesions:
-            changed = _parts_touching(changed, around)
-            if not value and (lesion := _parts_touching(labels > 0, at)).any():
+            changed = parts_touching(changed, around)
+            if not value and (lesion := parts_touching(labels > 0, at)).any():
                 is_small = np.count_nonzero(lesion) * mask.grid.voxel_ml <= WHOLE_LESION_ML
                 if is_small and changed[lesion].mean() >= WHOLE_LESION_SHARE:
                     changed |= lesion & ~kept
@@ -96,7 +96,7 @@ class Corrector:
         elif (changed & (labels == 0)).any():  # No island appears but the one that was clicked on.
             anchors = labels > 0
             anchors[around] = True
-            changed &= _parts_touching(proposed > 0, anchors) | (labels > 0)
+            changed &= parts_touching(proposed > 0, anchors) | (labels > 0)
         labels[changed] = proposed[changed]
 
     def _proposal(self, mask: Mask, box: Box, earlier: list[Click], click: Click) -> np.ndarray:
@@ -131,8 +131,7 @@ class Corrector:
         features = self._locate(np.concatenate([halved(images), wide]))
         if np.isnan(features).any():
             raise InputError("the click network's output holds NaN. Train it again.")
-        members = [set(region.segments) for region in self._scheme.regions]
-        depths = np.array([sum(own < other for other in members) for own in members], np.float32)
+        depths = np.array(list(map(len, self._scheme.enclosing_regions)), np.float32)
         direction = _direction(before, points[-1])
         shift = direction * INNER_BOLDNESS * depths[:, None, None, None]
         moved = direction * (sigmoid(features[: len(before)] + shift) - (wide[: len(before)] + 1) / 2)
@@ -155,7 +154,7 @@ class Corrector:
         distance = np.sqrt(k[:, None, None] + j[:, None] + i)
         zone = has_moved | (distance < ALWAYS_REDONE_VOXELS)
         if self._scheme.lists_lesions:
-            zone = dilated(_parts_touching(zone, (side // 4,) * 3))
+            zone = dilated(parts_touching(zone, (side // 4,) * 3))
         return zone & (distance < REACH_SHARE * side)
 
 
@@ -178,11 +177,3 @@ def _direction(mask: np.ndarray, point: Point) -> np.ndarray:
 
 def _around(voxel: tuple[int, ...], reach: np.ndarray) -> Box:
     return tuple(slice(max(at - steps, 0), at + steps + 1) for at, steps in zip(voxel, reach.tolist(), strict=True))
-
-
-def _parts_touching(mask: np.ndarray, place: Box | tuple[int, ...] | np.ndarray) -> np.ndarray:
-    """Keep the connected parts of a mask that have a voxel at `place`."""
-    parts, sizes = connected_components(mask)
-    is_touching = np.zeros(len(sizes), bool)
-    is_touching[parts[place]] = True
-    return is_touching[parts] & mask

@@ -11,7 +11,7 @@ import numpy as np
 from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import bounding_box
-from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
+from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.inference.confidence import confidence, is_speck, low_confidence_parts
 from SlicerPrepAblation.inference.nnunet_v2 import nnunet_probabilities
@@ -147,8 +147,8 @@ class Predictor:
 
     def _segment(self, prepared: Prepared, grade: Grade | None, ignored: Collection[RegionKey]) -> Predicted:
         scheme, voxel_ml = self.card.scheme, prepared.grid.voxel_ml
-        enclosing = _enclosing_regions(scheme)
-        outermost = [region for region, around in enumerate(enclosing) if around == [region]]
+        enclosing = scheme.enclosing_regions
+        outermost = [region for region, around in enumerate(enclosing) if not around]
         whole = self.probabilities_of(prepared, grade)
         possible = np.logical_or.reduce([whole[n] > NEGLIGIBLE_PROBABILITY for n in outermost]) & prepared.inside
         box = bounding_box(possible, 2) if possible.any() else (slice(0, 1),) * 3
@@ -160,8 +160,8 @@ class Predictor:
         candidates = prepared.to_patient_mask(probabilities * doubtful, scheme, box) if doubtful.any() else None
         region_confidence, specks_ml = {}, {}
         for n, region in enumerate(self.card.regions):
-            kept = claimed[enclosing[n]].all(axis=0)
-            is_innermost = n not in outermost and sum(n in around for around in enclosing) == 1
+            kept = claimed[[n, *enclosing[n]]].all(axis=0)
+            is_innermost = n not in outermost and not any(n in around for around in enclosing)
             if is_innermost and is_speck(probabilities[n], kept, self.card.prediction, voxel_ml):
                 specks_ml[region], kept = int(np.count_nonzero(kept)) * voxel_ml, np.zeros_like(kept)
             if (expected := confidence(probabilities[n], kept, voxel_ml)) is not None:
@@ -170,9 +170,3 @@ class Predictor:
         mask = prepared.to_patient_mask(probabilities, scheme, box)
         left_out_ml = int(np.count_nonzero(doubtful)) * voxel_ml
         return Predicted(mask, region_confidence if mask.labels.any() else {}, left_out_ml, candidates, specks_ml)
-
-
-def _enclosing_regions(scheme: LabelScheme) -> list[list[int]]:
-    """List, for each region, its own position and those of the larger regions that hold all of it."""
-    members = [set(region.segments) for region in scheme.regions]
-    return [[n for n, other in enumerate(members) if own is other or own < other] for own in members]

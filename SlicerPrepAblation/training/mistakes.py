@@ -51,9 +51,8 @@ def doubled(logits: np.ndarray) -> np.ndarray:
 
 def consistent(regions: np.ndarray, scheme: LabelScheme) -> np.ndarray:
     """Take out of each region, in place, whatever lies outside a region that has to hold it."""
-    members = [set(region.segments) for region in scheme.regions]
-    for inner, own in enumerate(members):
-        for outer in (number for number, other in enumerate(members) if own < other):
+    for inner, around in enumerate(scheme.enclosing_regions):
+        for outer in around:
             regions[inner] &= regions[outer]
     return regions
 
