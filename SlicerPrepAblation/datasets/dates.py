@@ -37,9 +37,9 @@ def read_date(text: str, others: Iterable[str] = ()) -> datetime.datetime:
     found = _readings(text)
     if not found:
         raise InputError(f"'{text[:40]}' can't be read as a date. {_HOW_TO_WRITE}")
-    orders = {order for own in map(_readings, others) if len(own) == 1 for order in own if order}
     if len(set(found.values())) == 1:
         return next(iter(found.values()))
+    orders = {order for own in map(_readings, others) if len(own) == 1 for order in own if order}
     if len(orders) != 1:
         meanings = " or ".join(f"{one.day} {one:%B}" for one in found.values())
         raise InputError(f"the date {text} may be {meanings}. {_HOW_TO_WRITE}")
