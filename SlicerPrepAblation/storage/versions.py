@@ -13,7 +13,8 @@ from SlicerPrepAblation import __version__
 _PREPARING = ("core", "io", "datasets", "forensics", "networks", "preprocessing", "results/files.py")
 PROCESSING_CODE = (*_PREPARING, "workflows/processed_cases.py", "workflows/preprocess.py", "workflows/fuse.py")
 _MEASURING = tuple(f"evaluation/{name}.py" for name in ("measurements", "calipers", "place", "atlas", "tissues"))
-SEGMENTING_CODE = (*_PREPARING, "models", "inference", *_MEASURING, "results/previews.py", "workflows/segment/case.py")
+_CASE_JOB = ("results/previews.py", "workflows/segment/case.py", "workflows/segment/doubts.py")
+SEGMENTING_CODE = (*_PREPARING, "models", "inference", *_MEASURING, *_CASE_JOB)
 ALL_CODE = (".",)
 
 _PACKAGE = Path(__file__).parents[1]
