@@ -148,12 +148,6 @@ def start(task: Task[str]) -> None:
         _running[0].step()
 
 
-def all_answered() -> Task[None]:
-    """Wait until every click has been answered."""
-    while _running:
-        yield None
-
-
 def cancel() -> None:
     """Drop the clicks that have not been answered."""
     _queue.clear()
