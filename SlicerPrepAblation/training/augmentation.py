@@ -49,6 +49,8 @@ def drop_sequences(patch: Patch, card: Card, augmentation: Augmentation, rng: np
         # A sequence that covers less of the head than the others reaches the network as zeros there.
         if augmentation.scanner and channels > 1 and rng.random() < BLANK_SEQUENCE_SHARE:
             kept[rng.integers(channels)] = False
+    elif alone := _drawn_alone(patch, card, augmentation, rng):
+        kept = np.isin(card.sequences, [alone])
     elif happens(augmentation.subset_share, rng):
         usual = np.isin(card.sequences, [Sequence.FLAIR, Sequence.T1CE])
         kept = usual if rng.random() < USUAL_PAIR_SHARE else rng.random(channels) < 0.5
@@ -57,6 +59,14 @@ def drop_sequences(patch: Patch, card: Card, augmentation: Augmentation, rng: np
             kept[rng.choice(np.flatnonzero(needed))] = True
     for view in patch.views:
         view.images[torch.from_numpy(~kept)] = 0
+
+
+def _drawn_alone(patch: Patch, card: Card, augmentation: Augmentation, rng: np.random.Generator) -> Sequence | None:
+    """Draw the one sequence, if any, that a patch is to keep by `alone_shares`. It is one that the patch has."""
+    for sequence, image in zip(card.sequences, patch.views[0].images, strict=True):
+        if happens(augmentation.alone_shares.get(sequence, 0), rng) and image.any():
+            return sequence
+    return None
 
 
 def _strip_badly(views: tuple[View, ...], rng: np.random.Generator) -> None:

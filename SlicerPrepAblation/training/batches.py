@@ -74,7 +74,7 @@ class Batches:
     def _pool(self) -> list[Example]:
         """What patches are drawn from. Among outlines of the whole tumour, a full mask is drawn twice as often."""
         full = [example for example in self.examples if not self._is_outline(example)]
-        return self.examples + full * (len(full) < len(self.examples))
+        return [one for one in self.examples + full * (len(full) < len(self.examples)) for _ in range(one.weight)]
 
     def _is_outline(self, example: Example) -> bool:
         """Whether its mask is a binary one that stands for the whole tumour."""

@@ -32,10 +32,14 @@ class ExampleRecord(Schema):
 
 @dataclass(frozen=True)
 class Example:
-    """A preprocessed case with its reference mask, in a folder. `grade` is set only for models that use it."""
+    """A preprocessed case with its reference mask, in a folder.
+
+    `grade` is set only for models that use it. Patches are drawn from it in proportion to its `weight`.
+    """
 
     folder: Path
     grade: Grade | None = None
+    weight: int = 1
 
     def write(
         self, prepared: Prepared, mask: Mask, brain: np.ndarray, steps: list[StepRecord], warnings: list[str]

@@ -1,5 +1,6 @@
 """Cases with reference masks, and the label scheme that a model learns from them."""
 
+import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,8 @@ from SlicerPrepAblation.training.examples import Example
 from SlicerPrepAblation.training.leaks import Identifiers
 
 Sequences = tuple[Sequence, ...]
+WEIGHT_COLUMN = "sampling_weight"
+MAX_WEIGHT = 100
 
 
 class Inputs(NamedTuple):
@@ -102,6 +105,16 @@ class LabelledCase:
         with about(self.name):
             return self.case.grade
 
+    @property
+    def weight(self) -> int:
+        """How often patches are drawn from it, as a multiple of a case for which the table states nothing."""
+        stated = self.case.columns.get(WEIGHT_COLUMN) or "1"
+        if not (whole := re.fullmatch(r"([0-9]{1,3})([.,]0*)?", stated)) or not 1 <= int(whole[1]) <= MAX_WEIGHT:
+            raise InputError(
+                f"{self.name}: its {WEIGHT_COLUMN} is '{stated}'. Write a whole number from 1 to {MAX_WEIGHT}."
+            )
+        return int(whole[1])
+
     def key(self, sequences: Sequences, steps: Steps) -> str:
         """A digest that names the state of these sequences after these steps."""
         scans = [[sequence, self.scans.get(sequence)] for sequence in sequences]
@@ -109,7 +122,7 @@ class LabelledCase:
 
     def example(self, root: Path, sequences: Sequences, recipe: Steps) -> Example:
         """The place of its preprocessed example in the store under `root`, whether or not that is written yet."""
-        return Example(root / "examples" / digest([self.key(sequences, recipe), self.mask])[:32])
+        return Example(root / "examples" / digest([self.key(sequences, recipe), self.mask])[:32], weight=self.weight)
 
 
 def in_scheme(cases: list[Case], scheme: LabelScheme | None) -> list[Case]:

@@ -47,6 +47,8 @@ class Plan:
         """A digest of the plan, which names its checkpoints and its model."""
         cases = [[[one.folder.name, one.grade] for one in group] for group in (self.examples, self.held_out)]
         design = self.card.model_dump(mode="json", include={"network", "grading", "needs_one_of"})
+        if set(weights := [one.weight for one in self.examples]) != {1}:
+            design["weights"] = weights
         if self.card.scheme not in (GLIOMA, LESIONS):  # Those two follow from the examples.
             design["labels"] = asdict(self.card.scheme)
         start = [self.start.fingerprint, self.layers] if self.start else None

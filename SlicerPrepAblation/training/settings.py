@@ -27,7 +27,7 @@ FINE_TUNING_RATE_SHARE = 0.2
 class Augmentation(ExtensibleSchema):
     """How training patches are altered at random. Everything is off by default."""
 
-    ADDED = ("flattened_share",)
+    ADDED = ("flattened_share", "alone_shares")
 
     mirror: Literal["none", "midline", "all"] = "none"
     warped_share: Share = Field(0, description="Of patches, which get the tilt, zoom, stretch and shear")
@@ -44,6 +44,7 @@ class Augmentation(ExtensibleSchema):
     faded_share: Share = Field(0, description="Of patches, whose glioma enhances less or not at all")
     flattened_share: Share = Field(0, description="Of patches, whose lesion loses contrast as after bias correction")
     subset_share: Share = Field(0.45, description="Of patches, which lack sequences if the model may lack them")
+    alone_shares: dict[Sequence, Share] = Field({}, description="Of patches, which keep only the sequence named")
 
 
 _AUGMENTATIONS = {
