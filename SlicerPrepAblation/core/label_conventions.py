@@ -72,7 +72,7 @@ _WORDS: dict[str, Segment | None] = {
     "(resection|surgical)?cavity|rc": CAVITY,
     "necros[ie]s(ornonenhancingcore)?|necrotic(tumou?r)?(core)?|nonenhancing(tumou?r)?(core)?|ncr|netc?": NECROSIS,
     **_REGION_WORDS,
-    "(peritumou?ral)?o?edema|ed|snfh": OEDEMA,
+    "(peritumou?ral)?o?edema(notassessable)?|ed|snfh": OEDEMA,
     "enhancing(tumou?r|lesion)?(notassessable)?|et": ENHANCING,
     "(ms)?lesions?": LESION,
 }

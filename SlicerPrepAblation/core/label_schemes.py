@@ -1,10 +1,10 @@
 """The built-in label schemes: glioma as BraTS divides it, and lesions of one kind, each with or without a cavity."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, Concept, LabelScheme, Region, RegionKey, Segment
-from SlicerPrepAblation.core.sequences import Sequence
+from SlicerPrepAblation.core.sequences import Sequence, either
 
 WT, TC, ET, RC = "WT", "TC", "ET", "RC"
 
@@ -32,11 +32,29 @@ BUILT_IN = {scheme.region_keys: scheme for scheme in (*WITH_CAVITY, *WITH_CAVITY
 # What two of a glioma's segments are called where enhancement can't be seen.
 UNDIVIDED_CORE = replace(NECROSIS, name="Tumour core", concept=Concept("SCT", "108369006", "Neoplasm"))
 UNSEEN_ENHANCING = replace(ENHANCING, name=f"Enhancing tumour ({NOT_ASSESSABLE})")
+# A glioma's extent shows only on these. Its core can be outlined without them, on a T1CE.
+SHOW_EXTENT = (Sequence.T2, Sequence.FLAIR)
+UNSEEN_OEDEMA = replace(OEDEMA, name=f"Oedema ({NOT_ASSESSABLE})")
 # Only around an enhancing core can a bright area be taken for oedema. Anywhere else it may be the tumour itself.
 _MASS = Concept("SCT", "4147007", "Mass")
 FLAIR_ABNORMALITY = replace(OEDEMA, name="FLAIR abnormality", concept=_MASS)
 T2_ABNORMALITY = replace(OEDEMA, name="T2 abnormality", concept=_MASS)
 NON_ENHANCING_MASS = replace(OEDEMA, name="Non-enhancing tumour and oedema", concept=_MASS)
+
+
+def shows_only_core(scheme: LabelScheme, sequences: Collection[Sequence]) -> bool:
+    """Whether the scheme is a glioma's, and the sequences are a T1CE with or without a T1."""
+    return scheme.includes(GLIOMA) and set(sequences) - {Sequence.T1} == {Sequence.T1CE}
+
+
+def shown_by(region: Region) -> tuple[Sequence, ...]:
+    """The sequences of which a region needs one to be assessable. There are none if any scan may show it."""
+    return (region.needs,) if region.needs else SHOW_EXTENT * (region == GLIOMA.regions[0])
+
+
+def needed_for(region: Region) -> str:
+    """Name the sequences that a region is `shown_by`, for a message."""
+    return either(shown_by(region))
 
 
 def if_custom(scheme: LabelScheme | None) -> LabelScheme | None:

@@ -25,8 +25,11 @@ from SlicerPrepAblation.core.label_schemes import (
     T2_ABNORMALITY,
     UNDIVIDED_CORE,
     UNSEEN_ENHANCING,
+    UNSEEN_OEDEMA,
     WITH_CAVITY,
+    WT,
     if_custom,
+    shows_only_core,
 )
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey, Segment
 from SlicerPrepAblation.core.sequences import Sequence
@@ -98,14 +101,20 @@ class Mask:
 
     def not_assessable(self, sequences: Collection[Sequence]) -> tuple[RegionKey, ...]:
         """The regions that these sequences can't show, unless someone has drawn them."""
-        unseen = self.scheme.not_assessable(sequences)
-        return tuple(region for region in unseen if not self.regions()[region].any())
+        unseen = (region for region in self.scheme.not_assessable(sequences) if not self.regions()[region].any())
+        return (*[WT] * self.is_only_core(sequences), *unseen)
+
+    def is_only_core(self, sequences: Collection[Sequence]) -> bool:
+        """Whether it is a glioma without oedema, from sequences that can't show any."""
+        return shows_only_core(self.scheme, sequences) and not (self.labels == OEDEMA.value).any()
 
     def segments(self, sequences: Collection[Sequence]) -> list[Segment]:
         """The scheme's segments. A glioma's get names that claim no more than these sequences can show."""
         if not self.scheme.includes(GLIOMA):
             return list(self.scheme.segments)
-        if Sequence.T1CE not in sequences:
+        if self.is_only_core(sequences):
+            outer = UNSEEN_OEDEMA
+        elif Sequence.T1CE not in sequences:
             outer = FLAIR_ABNORMALITY if Sequence.FLAIR in sequences else T2_ABNORMALITY
         else:
             enough = min(

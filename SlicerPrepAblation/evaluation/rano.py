@@ -101,6 +101,7 @@ def limits(visits: Sequence[Timepoint]) -> str:
         "Enhancing tumour is not judged, as no earlier visit shows all of it on a T1CE.": latest.volumes_ml[ET]
         is not None
         and _baseline(visits[:-1], ET) is None,
+        "The whole tumour is not judged, as this visit has no T2 or FLAIR.": latest.volumes_ml[WT] is None,
         "A fall is not judged, and a rise may be missed, as this visit's scans may cut the tumour off.": bool(
             latest.lower_bounds
         ),

@@ -110,8 +110,10 @@ class Corrector:
         ]
         chances, is_redone = self._probabilities(padded_crop(self._prepared.channels, box), before, points)
         for number, region in enumerate(self.card.regions):
-            if region in self._ignored and not points[-1].regions[number]:
-                chances[number] *= before[number]
+            inner = scheme.enclosed_regions[number]
+            if region in self._ignored and (points[-1].regions[inner].any() or not points[-1].regions[number]):
+                drawn = before[number] & ~before[inner].any(axis=0)
+                chances[number] = np.minimum(chances[number], np.maximum.reduce([drawn, *chances[inner]]))
 
         proposed = mask.labels.copy()
         if is_redone.any():

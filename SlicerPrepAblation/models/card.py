@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, model_validator
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_conventions import segment_called
-from SlicerPrepAblation.core.label_schemes import stored_scheme
+from SlicerPrepAblation.core.label_schemes import SHOW_EXTENT, WT, shows_only_core, stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
@@ -179,6 +179,14 @@ class Card(ExtensibleSchema):
     def inputs_for(self, case: Case) -> tuple[Sequence, ...]:
         """Return those of a case's sequences that the model would use. A case that lacks a needed one is refused."""
         return case.inputs(self.sequences, self.needs_one_of)
+
+    def not_assessable(self, sequences: Collection[Sequence]) -> tuple[RegionKey, ...]:
+        """Return the regions that the model leaves out for a case with these sequences.
+
+        One that never takes a T2 or FLAIR was trained to outline a whole glioma without them, and is left to.
+        """
+        lacks_extent = shows_only_core(self.scheme, sequences) and not set(SHOW_EXTENT).isdisjoint(self.sequences)
+        return (*[WT] * lacks_extent, *self.scheme.not_assessable(sequences))
 
     def check_grade(self, grade: Grade | None) -> None:
         """Refuse a case of one grade if the model is for the other only."""

@@ -128,7 +128,7 @@ def _title(result: Result, identity: Identity | None) -> Title:
 def _origin(result: Result, mask: Mask, reading: Reading) -> str:
     """Say who made the mask."""
     if correction := result.correction:
-        region = result.scheme.regions[0]
+        region = result.scheme.regions[1 if result.is_only_core else 0]
         added, removed = (
             millilitres(voxels[region.key] * mask.grid.voxel_ml)
             for voxels in (correction.voxels_added, correction.voxels_removed)

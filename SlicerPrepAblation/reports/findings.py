@@ -79,6 +79,7 @@ def findings_sentence(result: Result, numbers: Sequence[int] | None = None) -> s
         f"{names[key] if if_custom(result.scheme) else names[key].lower()} {text}" for key, text in volumes.items()
     ]
     count = f"{len(lesions) or 'no'} {noun}{'' if len(lesions) == 1 else 's'}"
+    count += " (core only)" * result.is_only_core
     if result.scheme.lists_lesions and lesions:
         total = ", ".join([f"{next(iter(volumes.values()))} in all", *totals[1:]])
         return " ".join(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from SlicerPrepAblation.core.label_schemes import TC, WT
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.text import in_words
 from SlicerPrepAblation.evaluation.changes import NOTABLE_GAP_PERCENT
@@ -116,7 +117,8 @@ def _lesion_rows(record: FollowUp) -> dict[int, list[str]]:
     """Each lesion's volume in each visit's mask, with what the scans showed of it there."""
     rows: dict[int, list[str]] = {}
     for at, visit in enumerate(record.visits):
-        cells = {lesion.number: millilitres(lesion.volume_ml) for lesion in visit.lesions}
+        only_core = " in the core" * (visit.volumes_ml.get(WT, 0) is None and TC in visit.volumes_ml)
+        cells = {lesion.number: millilitres(lesion.volume_ml) + only_core for lesion in visit.lesions}
         changes = visit.comparison.standing if visit.comparison else []
         for number in {change.lesion for change in changes if change.lesion}:
             kinds = dict.fromkeys(

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat
 
 from SlicerPrepAblation.core.clicks import Click
 from SlicerPrepAblation.core.grades import Grade
-from SlicerPrepAblation.core.label_schemes import stored_scheme
+from SlicerPrepAblation.core.label_schemes import GLIOMA, WT, stored_scheme
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.coverage import Coverage
@@ -39,8 +39,15 @@ class InputRecord(Schema):
     sketch: str = ""
 
 
-class ModelRecord(Schema):
-    """The model that made a result. `validation_patients` is the number behind `validation_dice`, or 0 if unknown."""
+class ModelRecord(ExtensibleSchema):
+    """The model that made a result.
+
+    Attributes:
+        validation_patients: The number behind `validation_dice`, or 0 if that is unknown.
+        left_out: The regions that it did not look for, because the case's sequences can't show them.
+    """
+
+    ADDED = ("left_out",)
 
     name: str
     description: str
@@ -48,6 +55,7 @@ class ModelRecord(Schema):
     validation_patients: int
     validation_dice: dict[RegionKey, float]
     bundled: bool = False
+    left_out: tuple[RegionKey, ...] = ()
 
     @property
     def is_bundled(self) -> bool:
@@ -117,6 +125,17 @@ class Result(Measurements, ExtensibleSchema):
     def scheme(self) -> LabelScheme:
         """The label scheme of the mask."""
         return stored_scheme(self.volumes_ml, self.label_scheme)
+
+    @property
+    def unscored(self) -> tuple[RegionKey, ...]:
+        """The regions that can't be scored. One that the model looked for and missed is not among them."""
+        left_out = {*self.model.left_out, *self.scheme.not_assessable(self.inputs)}
+        return tuple(region for region in self.not_assessable if region in left_out)
+
+    @property
+    def is_only_core(self) -> bool:
+        """Whether a glioma's lesions are only their cores, because the whole tumour is not assessable."""
+        return self.scheme.includes(GLIOMA) and WT in self.not_assessable
 
     @property
     def fingerprints(self) -> dict[Sequence, str]:

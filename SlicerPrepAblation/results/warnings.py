@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from SlicerPrepAblation.core.label_schemes import GLIOMA
+from SlicerPrepAblation.core.label_schemes import GLIOMA, needed_for
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, Region
 from SlicerPrepAblation.core.sequences import Sequence, listed
 
@@ -15,6 +15,10 @@ NO_SEG = "No DICOM SEG was written"
 LOWER_BOUNDS = "Volumes and diameters are only lower bounds: the lesion may go on where the scans end or are blank."
 _WITHOUT = "It was segmented without "
 _UNSEEN = "Without a "
+_WHAT_IS_LEFT = {
+    GLIOMA.regions[0]: " Lesions are outlined and measured by their core, and one that does not enhance may be missed.",
+    GLIOMA.regions[2]: " The core is uncertain, and has one label.",
+}
 _WEAK = ("With only these sequences", f"{REVIEW}with only these sequences")
 
 
@@ -32,9 +36,7 @@ def missing_warning(missing: Collection[Sequence]) -> list[str]:
 
 def unseen_warning(region: Region) -> str:
     """Say that a region can't be assessed without the sequence that it needs."""
-    assert region.needs
-    core = " The core is uncertain, and has one label." if region in GLIOMA.regions else ""
-    return f"{_UNSEEN}{region.needs.name}, {region.name.lower()} is {NOT_ASSESSABLE}.{core}"
+    return f"{_UNSEEN}{needed_for(region)}, {region.name.lower()} is {NOT_ASSESSABLE}.{_WHAT_IS_LEFT.get(region, '')}"
 
 
 def ranked_warnings(result: "Result") -> Ranked:

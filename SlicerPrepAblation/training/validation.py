@@ -62,7 +62,7 @@ def score_subsets(predictor: Predictor, store: CaseStore, *, whole_only: bool = 
     for subset in _subsets(card, card.inputs_for(store.labelled.case))[: 1 if whole_only else None]:
         channels = prepared.channels.copy()
         channels[np.flatnonzero(~np.isin(card.sequences, subset))] = 0
-        ignored = card.scheme.not_assessable(subset)
+        ignored = card.not_assessable(subset)
         scores[subset] = score_case(predictor, store, inputs, replace(prepared, channels=channels), ignored).scores
     return scores
 
@@ -74,7 +74,7 @@ def _subsets(card: Card, present: Sequences) -> list[Sequences]:
 
 def validation_of(scored: list[Case], cases: list[BySubset]) -> Validation:
     """Summarise the scores for a card. `cases` has the scores of each of those `scored`."""
-    subsets = list(dict.fromkeys(subset for case in cases for subset in case))
+    subsets = list(dict.fromkeys(subset for case in cases for subset, scores in case.items() if scores))
     subsets = subsets if len(subsets) > 1 else []
     summaries = {subset: summarise([case[subset] for case in cases if subset in case]) for subset in subsets}
     return Validation(
@@ -86,7 +86,7 @@ def validation_of(scored: list[Case], cases: list[BySubset]) -> Validation:
             for subset, summary in summaries.items()
         },
         subset_patients={
-            subset_name(subset): len({c.patient_key for c, own in zip(scored, cases, strict=True) if subset in own})
+            subset_name(subset): len({c.patient_key for c, own in zip(scored, cases, strict=True) if own.get(subset)})
             for subset in subsets
         },
     )

@@ -87,6 +87,8 @@ def _network_folder(case_folder: Path, result: Result, model: str) -> Path:
             raise InputError(f"the click network of {model} is for other segments or sequences. Give another --model.")
         return folder
     folder = next(filter(suits, [case_folder, *(BUNDLED / name for name in bundled_models())]), case_folder)
+    if not suits(folder) and result.is_only_core:
+        raise InputError("its click network needs a T2 or FLAIR. Paint the correction, or segment it with one of them.")
     if not suits(folder):
         raise InputError(f"its model, {result.model.name}, has no click network. {_HOW_TO_ADD}")
     if folder != case_folder and not result.model.is_bundled:
@@ -105,7 +107,8 @@ def _corrector(case_folder: Path, _result_identity: object, network_folder: Path
     if training and not training.started_from and (training.steps_taken or MIN_USEFUL_STEPS) < MIN_USEFUL_STEPS:
         notice = f"The click network was trained for only {training.steps_taken} steps. Check each change closely."
         warnings.warn(notice, InputWarning, 1)
-    return Corrector(model, _prepared(case_folder, result, model.card), model.card.scheme.not_assessable(result.inputs))
+    ignored = (*result.model.left_out, *model.card.scheme.not_assessable(result.inputs))
+    return Corrector(model, _prepared(case_folder, result, model.card), ignored)
 
 
 def _prepared(case_folder: Path, result: Result, card: ClickCard) -> Prepared:

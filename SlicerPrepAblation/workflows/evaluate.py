@@ -192,9 +192,9 @@ def _score(masks: _Masks, case: Case) -> _Scored:
     is_aligned = result and any(step.step == "align" for step in result.steps)
     reference = reference_for(case, result.mask_grid) if result and is_aligned else read_reference(case)
     mask = read_mask(path, result.labels if result else masks.labels or "brats2023", scheme=case.scheme)
-    scores = score_mask(mask, reference, result.not_assessable if result else ())
+    scores = score_mask(mask, reference, result.unscored if result else ())
     warnings += [f"{case.name}: {warning}" for warning in reference.warnings]
-    unseen = [one for one in mask.scheme.regions if result and one.key in result.not_assessable]
+    unseen = [one for one in mask.scheme.regions if result and one.key in result.unscored]
     model = result.model if result else None
     return _Scored(scores, nesting_of(reference), learnt, warnings, model, MASK in found.edited, unseen)
 

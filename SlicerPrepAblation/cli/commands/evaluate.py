@@ -7,6 +7,7 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.cli.inputs import check_new_table, pool_from
 from SlicerPrepAblation.cli.shared_options import add_json, add_labels, add_pool, add_segments
 from SlicerPrepAblation.cli.summary import show_summary
+from SlicerPrepAblation.core.label_schemes import needed_for
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE
 from SlicerPrepAblation.evaluation.statistics.score_table import TRAINED_ON
 from SlicerPrepAblation.io.tables import write_table
@@ -49,7 +50,7 @@ def run(options: Namespace, console: Console) -> tuple[int, int]:
     for warning in evaluation.warnings:
         console.warn(warning)
     for region, count in evaluation.not_assessable.items():
-        lacking = f" without a {region.needs.name}" if region.needs else ""
+        lacking = f" without a {needs}" if (needs := needed_for(region)) else ""
         console.tell(f"{region.name} is {NOT_ASSESSABLE} in the {count}{lacking}, and is not scored there.")
     if options.json:
         console.json(evaluation.rows())

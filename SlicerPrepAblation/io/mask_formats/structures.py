@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from SlicerPrepAblation.core.label_schemes import UNSEEN_OEDEMA
 from SlicerPrepAblation.core.labels import ALTERED_STRUCTURE, Concept, RegionKey, Segment
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence
@@ -28,8 +29,10 @@ class Structure(NamedTuple):
 
 def assessable_segments(mask: Mask, sequences: Collection[Sequence]) -> list[Segment]:
     """The segments that `sequences` can show. A reader would take an empty one for 0 mL."""
-    unseen = mask.not_assessable(sequences)
-    return [segment for segment in mask.segments(sequences) if mask.scheme.regions_of(segment).isdisjoint(unseen)]
+    segments, unseen = mask.segments(sequences), mask.not_assessable(sequences)
+    if UNSEEN_OEDEMA in segments:
+        return [segment for segment in segments if segment != UNSEEN_OEDEMA]
+    return [segment for segment in segments if mask.scheme.regions_of(segment).isdisjoint(unseen)]
 
 
 def structures_of(mask: Mask, sequences: Collection[Sequence]) -> list[Structure]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import asdict, fields
 
 from SlicerPrepAblation.core.label_conventions import own_convention
+from SlicerPrepAblation.core.label_schemes import needed_for
 from SlicerPrepAblation.core.labels import NOT_ASSESSABLE, RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.shapes import dice
@@ -52,8 +53,8 @@ def score_rows(outcomes: list[Outcome | Failure], cohort: Cohort, arms: list[str
             elif region not in one.labelled.scheme.region_keys:
                 continue
             else:
-                needs = next((own.needs for own in one.run.card.scheme.regions if own.key == region), None)
-                row["failure"] = f"{NOT_ASSESSABLE} {f'without a {needs.name}' if needs else 'by this model'}"
+                needs = next((needed_for(own) for own in one.run.card.scheme.regions if own.key == region), "")
+                row["failure"] = f"{NOT_ASSESSABLE} {f'without a {needs}' if needs else 'by this model'}"
             rows.append({key: round(value, 6) if isinstance(value, float) else value for key, value in row.items()})
     return rows
 

@@ -138,7 +138,7 @@ def score(
     def scored(folder: Path, labelled: LabelledCase, example: Example) -> Scored:
         if not folder.is_dir():
             # A model that needs all of its sequences is scored on every region, whichever sequences those are.
-            ignored = card.scheme.not_assessable(labelled.case.inputs(*inputs)) if card.needs_one_of else ()
+            ignored = card.not_assessable(labelled.case.inputs(*inputs)) if card.needs_one_of else ()
             store = CaseStore(root, labelled)
             mask, scores, seconds = score_case(predictor(), store, inputs, example.prepared(), ignored)
             # Arms may have different reference scans, so all masks are kept where the reference mask was drawn.

@@ -13,7 +13,7 @@ import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import Grid, bounding_box
-from SlicerPrepAblation.core.label_schemes import if_custom
+from SlicerPrepAblation.core.label_schemes import if_custom, needed_for, shown_by
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.core.progress import OnProgress, ignore
@@ -178,7 +178,7 @@ class ReviewBuilder:
             fingerprint=fingerprint(own.scans.images[mask_scan]),
             reference=reference if own.reference and own.reference.scheme == self.scheme else None,
         )
-        assessable = [region for region in self.scheme.regions if region.needs in own.case.scans]
+        assessable = [region for region in self.scheme.regions if not set(shown_by(region)).isdisjoint(own.case.scans)]
         for source, mask in names.items():
             unseen = [region for region in assessable if region.key in own.not_assessable[source]]
             self._masks[mask] = KeyedMask(
@@ -189,10 +189,9 @@ class ReviewBuilder:
                 dice=own.dice.get(source, {}),
             )
             self.notices += [
-                f"{name}: the mask from '{source}' was made without the {region.needs.name}, so it has no "
+                f"{name}: the mask from '{source}' was made without the {needed_for(region)}, so it has no "
                 f"{region.name.lower()} and no score for it. It is learnt from only once it is corrected."
                 for region in unseen
-                if region.needs
             ]
         if reference and self.kind == "queue":  # There it is shown, and may be corrected.
             self._masks[reference] = KeyedMask(case=name, source="the reference", is_reference=True, dice={})

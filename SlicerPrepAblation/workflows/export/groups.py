@@ -16,6 +16,8 @@ from SlicerPrepAblation.reports.findings import enhancing_names
 from SlicerPrepAblation.results.record import Result
 from SlicerPrepAblation.results.warnings import LOWER_BOUNDS
 
+_ONLY_CORE = "This is the tumour core only: the scans can't show the whole tumour."
+
 
 class Track(NamedTuple):
     """A lesion's number and tracking UID."""
@@ -66,7 +68,7 @@ def _structures(result: Result, mask: Mask, patient: str) -> Iterator[Group]:
 def _lesion(result: Result, lesion: Lesion, track: Track) -> Iterator[Group]:
     values = {report.DIAMETER_3D: lesion.largest_mm, **_axes(lesion.calipers)}
     comments = [LOWER_BOUNDS] * lesion.is_lower_bound
-    yield _located(f"Lesion {track.number}", track.uid, lesion, values, comments)
+    yield _located(f"Lesion {track.number}", track.uid, lesion, values, comments + [_ONLY_CORE] * result.is_only_core)
     for name, part in zip(enhancing_names(track.number, lesion), lesion.enhancing, strict=False):
         # Of several enhancing parts, nothing tells which was which at another visit.
         uid = uid_from("enhancing", track.uid, [_mask_key(result), name] if len(lesion.enhancing) > 1 else None)

@@ -109,7 +109,7 @@ class CaseJob:
             on_stage("Segmenting")
             channels = state.prepared(card.sequences)
             state.processed.clear()  # Nothing after the network looks at them, and two cases share the memory.
-            found = predictor.predict(channels, self.grade, card.scheme.not_assessable(state.scans))
+            found = predictor.predict(channels, self.grade, card.not_assessable(state.scans))
             del channels
             mask, state = found.mask, own_space
         check_lesion_size(mask, brain_ml)
@@ -222,4 +222,5 @@ def _model_record(model: Model, sequences: list[Sequence]) -> ModelRecord:
         validation_patients=patients,
         validation_dice=dice,
         bundled=model.is_bundled,
+        left_out=card.not_assessable(sequences),
     )
