@@ -25,6 +25,8 @@ _COLUMNS = {
     "split": "split",
     "grade": "grade",
     "site": "site",
+    "drawn_slices": "drawnslices",
+    "sampling_weight": "samplingweight",
 }
 _NO_PATH = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "missing")
 _IN_DOUBT = "?"

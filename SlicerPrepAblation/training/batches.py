@@ -89,7 +89,7 @@ class Batches:
         is_outline, drawn = self._is_outline(example), example.record.regions
         for view in patch.views:
             own = dict(zip((WT, *drawn[1:]) if is_outline else drawn, view.regions, strict=True))
-            undrawn = torch.full_like(view.regions[0], torch.nan if is_outline else 0)
+            undrawn = view.regions[0] * (torch.nan if is_outline else 0)
             view.regions = torch.stack([own.get(region, undrawn) for region in self.card.regions])
         return patch
 
@@ -97,7 +97,8 @@ class Batches:
         augmentation, sequences = self.settings.augmentation, self.card.sequences
         if happens(augmentation.grafted_share, rng):
             donor = self.examples[rng.integers(len(self.examples))]
-            graft(patch, self._with_the_cards_regions(draw_lesion(donor, patch, augmentation, rng), donor))
+            if not donor.record.is_partly_drawn:
+                graft(patch, self._with_the_cards_regions(draw_lesion(donor, patch, augmentation, rng), donor))
         if happens(augmentation.flattened_share, rng):
             flatten(patch, rng)
         contrasts = (Sequence.T1, Sequence.T1CE)

@@ -13,21 +13,32 @@ from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.preprocessing.prepared import Prepared
 from SlicerPrepAblation.preprocessing.recipe import StepRecord
 from SlicerPrepAblation.storage.atomic import cached_folder
-from SlicerPrepAblation.storage.schema import Schema, read_stored, write_stored
+from SlicerPrepAblation.storage.schema import ExtensibleSchema, read_stored, write_stored
 from SlicerPrepAblation.training.snapshots import load_warp, save_warp
 
 CENTRES_PER_KIND = 2000
 _WITHIN_BORDER = (slice(1, -1),) * 3
 
 
-class ExampleRecord(Schema):
-    """An example's grids, the regions of its mask, and what preprocessing did and warned of."""
+class ExampleRecord(ExtensibleSchema):
+    """An example's grids, the regions of its mask, and what preprocessing did and warned of.
+
+    If its mask `is_partly_drawn`, one more channel follows the regions, and is 1 where they are known.
+    """
+
+    ADDED = ("is_partly_drawn",)
 
     grid: Grid
     patient_grid: Grid
     regions: tuple[RegionKey, ...]
     steps: tuple[StepRecord, ...]
     warnings: tuple[str, ...]
+    is_partly_drawn: bool = False
+
+    @property
+    def mask_channels(self) -> int:
+        """The number of channels that follow the images."""
+        return len(self.regions) + self.is_partly_drawn
 
 
 @dataclass(frozen=True)
@@ -42,19 +53,30 @@ class Example:
     weight: int = 1
 
     def write(
-        self, prepared: Prepared, mask: Mask, brain: np.ndarray, steps: list[StepRecord], warnings: list[str]
+        self,
+        prepared: Prepared,
+        mask: Mask,
+        brain: np.ndarray,
+        steps: list[StepRecord],
+        warnings: list[str],
+        known: np.ndarray | None = None,
     ) -> None:
-        """Store a case, with a sample of voxels to centre patches on. `mask` and `brain` lie on the prepared grid."""
+        """Store a case, with a sample of voxels to centre patches on.
+
+        `mask` and `brain` lie on the prepared grid. So does `known`, which marks the drawn part of a partial mask.
+        """
         rng, regions = np.random.default_rng(0), list(mask.regions().values())
         kinds = [prepared.inside, *(region for region in regions if region.any())]
         centres = np.stack([rng.choice(np.argwhere(kind), CENTRES_PER_KIND) + 1 for kind in kinds])
-        voxels = np.pad(np.stack([*prepared.channels, *regions], axis=-1, dtype=np.float16), [(1, 1)] * 3 + [(0, 0)])
+        channels = [*prepared.channels, *regions, *([] if known is None else [known])]
+        voxels = np.pad(np.stack(channels, axis=-1, dtype=np.float16), [(1, 1)] * 3 + [(0, 0)])
         record = ExampleRecord(
             grid=prepared.grid,
             patient_grid=prepared.patient_grid,
             regions=mask.scheme.region_keys,
             steps=tuple(steps),
             warnings=tuple(warnings),
+            is_partly_drawn=known is not None,
         )
         with cached_folder(self.folder) as temporary:
             np.save(temporary / "voxels.npy", voxels)
@@ -83,7 +105,7 @@ class Example:
 
     def prepared(self) -> Prepared:
         """Return the network's input, as the recipe left it but for rounding to 16 bits."""
-        channels = np.moveaxis(self.voxels[*_WITHIN_BORDER, : -len(self.record.regions)], -1, 0)
+        channels = np.moveaxis(self.voxels[*_WITHIN_BORDER, : -self.record.mask_channels], -1, 0)
         record, channels = self.record, channels.astype(np.float32, order="C")
         return Prepared(channels, self._mask("inside"), record.grid, record.patient_grid, load_warp(self.folder))
 

@@ -14,7 +14,9 @@ from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS, WT, if_custom
 from SlicerPrepAblation.core.labels import LabelScheme, values_in
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.drawn_slices import check_drawn_as_stated, drawn_plane
 from SlicerPrepAblation.datasets.nesting import Nesting, check_conventions, nesting_of
+from SlicerPrepAblation.datasets.patients import NO_VALUE
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.io.volumes import Source, fingerprint
 from SlicerPrepAblation.preprocessing.mask_space import drawn_on
@@ -72,7 +74,7 @@ class LabelledCase:
     def of(cls, case: Case, sequences: Collection[Sequence]) -> "LabelledCase":
         """Read a case's reference mask, the scan that it was drawn on, and `sequences`."""
         case.check(sequences)
-        reference = read_reference(case)
+        check_drawn_as_stated(case, reference := read_reference(case))
         own, scheme = drawn_on(case, reference), reference.scheme
         images, brain = case.read(list(dict.fromkeys(filter(None, [*sequences, own])))), case.read_brain()
         scans = {sequence: fingerprint(image) for sequence, image in images.items()}
@@ -82,7 +84,7 @@ class LabelledCase:
             scans,
             Identifiers.of(case, images.values()),
             "" if brain is None else fingerprint(brain),
-            digest([fingerprint(reference.image()), labels, own and scans[own]]),
+            digest([fingerprint(reference.image()), labels, own and scans[own], *filter(None, [drawn_plane(case)])]),
             scheme,
             own,
             nesting_of(reference),
@@ -108,7 +110,8 @@ class LabelledCase:
     @property
     def weight(self) -> int:
         """How often patches are drawn from it, as a multiple of a case for which the table states nothing."""
-        stated = self.case.columns.get(WEIGHT_COLUMN) or "1"
+        if (stated := self.case.columns.get(WEIGHT_COLUMN, "")).casefold() in NO_VALUE:
+            return 1
         if not (whole := re.fullmatch(r"([0-9]{1,3})([.,]0*)?", stated)) or not 1 <= int(whole[1]) <= MAX_WEIGHT:
             raise InputError(
                 f"{self.name}: its {WEIGHT_COLUMN} is '{stated}'. Write a whole number from 1 to {MAX_WEIGHT}."

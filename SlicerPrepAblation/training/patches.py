@@ -14,6 +14,8 @@ from SlicerPrepAblation.training.settings import Augmentation, Optimisation
 
 # How far a patch's centre may lie from the voxel that it was placed on, as a share of its side.
 OFF_CENTRE = 0.35
+# A sample between a drawn slice and an undrawn one counts if this much of it comes from the drawn one.
+MIN_KNOWN_SHARE = 0.4
 
 
 @dataclass
@@ -103,7 +105,10 @@ def _view(example: Example, centre: np.ndarray, pose: np.ndarray, axes: list[Ten
     k, j, i = (torch.tensor(column).float()[:, None] * axis for column, axis in zip(pose.T, axes, strict=True))
     kji = (torch.tensor(centre).float()[:, None] + k)[..., None, None] + j[:, None, :, None] + i[:, None, None, :]
     sampled = interpolate(torch.from_numpy(example.voxels), kji)
-    return View(sampled[: -len(example.record.regions)], sampled[-len(example.record.regions) :], axes)
+    images, regions = sampled.tensor_split([-example.record.mask_channels])
+    if example.record.is_partly_drawn:
+        regions = (regions[:-1] / regions[-1]).clamp(max=1).where(regions[-1] >= MIN_KNOWN_SHARE, torch.nan)
+    return View(images, regions, axes)
 
 
 def interpolate(voxels: Tensor, kji: Tensor) -> Tensor:

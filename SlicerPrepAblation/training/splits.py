@@ -3,8 +3,9 @@
 import random
 from collections.abc import Callable
 
-from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.drawn_slices import check_is_whole, drawn_plane
 from SlicerPrepAblation.models.card import Card
 from SlicerPrepAblation.training.labelled_cases import LabelledCase
 from SlicerPrepAblation.training.leaks import Identifiers, duplicates_among
@@ -23,11 +24,12 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
     """Training and validation cases, with no patient in both.
 
     The `split` column decides, and its `test` cases are in neither. Without one, a fifth of the patients is held out:
-    the same ones whatever the seed, so that models can be compared.
+    the same ones whatever the seed, so that models can be compared, and only from those whose masks are whole.
     """
     if not has_stated_split(cases):
         patients = sorted({case.patient_key for case in cases})
-        held_out = set(random.Random(0).sample(patients, int(len(patients) * HELD_OUT_SHARE)))
+        whole = sorted(set(patients) - {case.patient_key for case in cases if _is_partly_drawn(case)})
+        held_out = set(random.Random(0).sample(whole, int(len(whole) * HELD_OUT_SHARE)))
         split_of = {patient: "validation" if patient in held_out else "train" for patient in patients}
     else:
         split_of = {}
@@ -42,7 +44,15 @@ def split_cases(cases: list[Case]) -> tuple[list[Case], list[Case]]:
     )
     if not training:
         raise InputError("No case has the split 'train'. Mark the cases to train on.")
+    for case in validation:
+        with about(case.name):
+            check_is_whole(case)
     return training, validation
+
+
+def _is_partly_drawn(case: Case) -> bool:
+    with about(case.name):
+        return drawn_plane(case) is not None
 
 
 def kept_apart(

@@ -5,16 +5,18 @@ Everything is named by a digest of what it was made from, and appears whole or n
 
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.sequences import Sequence, reference_sequence
+from SlicerPrepAblation.datasets.drawn_slices import drawn_plane, with_undrawn_as_zero
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.io.volumes import fingerprint
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -65,7 +67,8 @@ class CaseStore:
             _check_inside(reference, prepared, state)
             knows_brain = state.brain is not None or state.reference.sequence in history.brains_found
             brain = state.estimated_brain(prepared.grid) if knows_brain else prepared.inside
-            example.write(prepared, prepared.to_working_grid(reference), brain, list(history.steps), state.warnings)
+            mask, known = _on_working_grid(reference, drawn_plane(self.labelled.case), prepared)
+            example.write(prepared, mask, brain, list(history.steps), state.warnings, known)
         return example
 
     def reference(self, inputs: Inputs, recipe: Steps) -> Mask:
@@ -135,6 +138,14 @@ class CaseStore:
         brain = load_image(folder / "brain.npz")
         self._fetching_seconds += time.perf_counter() - started
         return brain
+
+
+def _on_working_grid(reference: Mask, plane: str | None, prepared: Prepared) -> tuple[Mask, np.ndarray | None]:
+    """Resample a mask. If only some slices in a `plane` were drawn, also return where it is known."""
+    if plane is None:
+        return prepared.to_working_grid(reference), None
+    raised = prepared.to_working_grid(with_undrawn_as_zero(reference, plane, max(prepared.grid.spacing_mm)))
+    return replace(raised, labels=raised.labels.clip(1) - 1), raised.labels > 0
 
 
 def _check_inside(reference: Mask, prepared: Prepared, state: CaseState) -> None:

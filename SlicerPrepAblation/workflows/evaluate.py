@@ -14,6 +14,7 @@ from SlicerPrepAblation.core.labels import LabelScheme, Region, RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.datasets.cases import Case, is_usable
+from SlicerPrepAblation.datasets.drawn_slices import check_is_whole
 from SlicerPrepAblation.datasets.nesting import Nesting, judge_conventions, nesting_of
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
 from SlicerPrepAblation.evaluation.scores import Scores, score_mask, summarise
@@ -182,6 +183,7 @@ def _grids(case: Case, reference: Mask) -> Iterator[Grid]:
 
 
 def _score(masks: _Masks, case: Case) -> _Scored:
+    check_is_whole(case)
     results, path = masks.results, masks.file_of(case)
     if path != results.folder(case.name) / MASK:
         return _score_plain(masks, path, case)

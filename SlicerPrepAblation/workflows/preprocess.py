@@ -11,6 +11,7 @@ from SlicerPrepAblation.core.label_conventions import own_convention
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case, unused_sequences
+from SlicerPrepAblation.datasets.drawn_slices import check_is_whole
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.io.volumes import write_image, write_transform
 from SlicerPrepAblation.preprocessing.case_state import CaseState
@@ -75,6 +76,7 @@ def _write(case: Case, state: CaseState, record: Processing, folder: Path, *, sa
         write_image(grid.image(brain), folder / file_names.BRAIN_MASK)
     labels = None
     if case.seg:
+        check_is_whole(case)
         is_aligned = any(step.step == "align" for step in record.steps)
         mask = (reference_for(case, state.reference.sequence) if is_aligned else read_reference(case)).on(
             grid, state.warp.to_patient if state.warp else None

@@ -13,6 +13,7 @@ from SlicerPrepAblation.core.errors import InputError, about, raise_shortage
 from SlicerPrepAblation.core.progress import OnProgress, ignore
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case, read_scan
+from SlicerPrepAblation.datasets.drawn_slices import drawn_plane
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.inference.predictor import Predictor
 from SlicerPrepAblation.models.building import choose_device
@@ -178,6 +179,9 @@ def _learn_clicks(
     assert run.optimisation
     settings = click_settings(steps, run.optimisation, run.card)
     run = replace(run, card=run.card.model_copy(update={"recipe": click_recipe(run.card.recipe)}), scored=())
+    if not (whole := tuple(one for one in run.training if not drawn_plane(one.case))):
+        raise InputError("A click network learns from whole masks, and these have only some slices. Add whole ones.")
+    run = replace(run, training=whole)
     examples = [stages.example(run, one) for one in run.training]
     if not all(example.is_written for example in examples):
         stages.prepare([run])

@@ -61,6 +61,17 @@ def test_every_subset_that_the_model_accepts_is_trained_on_and_no_other(lacking,
     assert all({T2, FLAIR} & set(subset) for subset in counts)
 
 
+def test_a_sequence_is_kept_alone_in_its_share_of_the_patches_that_have_it():
+    augmentation, kept = Augmentation(subset_share=0, alone_shares={"t1ce": 0.25}), collections.Counter()
+    for seed in range(400):
+        (view,) = (patch := patch_with_tumour(8)).views
+        view.images[T1CE] *= seed % 2
+        drop_sequences(patch, CARD, augmentation, np.random.default_rng(seed))
+        kept[tuple(np.flatnonzero(view.images.flatten(1).any(dim=1)))] += 1
+    assert kept[T1, T2, FLAIR] == kept[T1CE,] + kept[T1, T1CE, T2, FLAIR] == 200
+    assert 35 < kept[T1CE,] < 65
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_missing_sequence_stays_blank_and_no_label_lies_outside_the_brain(seed):
     (view,) = (patch := patch_with_tumour(4)).views

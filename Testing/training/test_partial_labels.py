@@ -1,13 +1,20 @@
-"""Training on cohorts in which some masks outline only the whole tumour."""
+"""Training on cohorts in which some masks outline only the whole tumour, or only some slices."""
 
 import numpy as np
 import pandas
 import pytest
-from support.images import voxels_of
+import SimpleITK as sitk
+from support.images import save_nifti, voxels_of
 from support.small_model import settings_with, write_cohort
 
 from SlicerPrepAblation.core.errors import InputError
+from SlicerPrepAblation.core.grid import Grid
+from SlicerPrepAblation.core.label_schemes import LESIONS
+from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.datasets.drawn_slices import with_undrawn_as_zero
 from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.training.splits import split_cases
+from SlicerPrepAblation.workflows.evaluate import evaluate
 from SlicerPrepAblation.workflows.train import train
 
 NETWORK = {"name": "li", "widths": [4, 4], "patch": 16, "dropout": 0}
@@ -40,3 +47,103 @@ def test_an_outline_says_nothing_against_the_parts_inside_it(tmp_path, cohort, p
 def test_binary_masks_are_not_taken_for_whole_tumours_unasked(tmp_path, cohort):
     with pytest.raises(InputError, match=r'b: the cohort mixes .* binary_masks = "WT"'):
         train(find_cases(cohort), tmp_path / "model", settings_with())
+
+
+def keep_one_slice(folder, axis):
+    """Erase all of a case's mask but its widest slice across an (i, j, k) axis."""
+    mask = voxels_of(folder / "seg.nii").T.copy().swapaxes(0, axis)
+    mask[np.arange(len(mask)) != mask.sum((1, 2)).argmax()] = 0
+    save_nifti(folder / "seg.nii", mask.swapaxes(0, axis), np.diag([2, 2, 2, 1]))
+
+
+def sliced_cohort(folder, planes):
+    """Three training cases with one drawn slice each, and a whole validation case."""
+    path = write_cohort(folder, "abcd", split=[*["train"] * 3, "validation"], **{"Drawn slices": planes})
+    for number, axis in enumerate((2, 1, 0)):
+        keep_one_slice(folder / str(number), axis)
+    return path
+
+
+def test_single_slices_teach_the_whole_lesion_only_if_the_others_count_as_unknown(tmp_path):
+    augmentation = {"like": "none", "grafted_share": 0.2, "flattened_share": 0.1}
+    optimisation = {"steps": 100, "batch": 16, "augmentation": augmentation, "learning_rate": 0.01}
+    settings, dice = settings_with(network=NETWORK, optimisation=optimisation), {}
+    for name, planes in {"stated": ["Axial", "coronal", "sagittal", "n/a"], "denied": ["all"] * 4}.items():
+        cases = find_cases(sliced_cohort(tmp_path / name, planes))
+        dice[name] = train(cases, tmp_path / name / "model", settings, click_steps=0).validation.dice["lesion"]
+
+    assert dice["stated"] > 0.85 > 0.5 > dice["denied"]
+
+
+def test_zoomnet_learns_from_single_slices_and_its_click_network_needs_whole_masks(tmp_path):
+    cases, notices = find_cases(sliced_cohort(tmp_path, ["axial", "coronal", "sagittal", ""])), []
+    settings = settings_with(optimisation={"steps": 3})
+
+    card = train(cases, tmp_path / "model", settings, on_notice=notices.append)
+
+    assert card.training.steps_taken == 3
+    assert "A click network learns from whole masks" in notices[-1]
+
+
+@pytest.mark.parametrize(
+    ("planes", "message"),
+    [
+        (["", "coronal", "sagittal", ""], "a: its mask has only single axial slices. .* write axial"),
+        (["axial", "axial", "sagittal", ""], "b: its mask has only single coronal slices"),
+        (["some", "coronal", "sagittal", ""], "a: its drawn_slices is 'some'. Write axial, coronal, sagittal or all"),
+        (["axial", "coronal", "sagittal", "axial"], "d: its mask has only some axial slices"),
+    ],
+)
+def test_single_slices_are_never_taken_for_a_whole_mask(tmp_path, planes, message):
+    with pytest.raises(InputError, match=message):
+        train(find_cases(sliced_cohort(tmp_path, planes)), tmp_path / "model", settings_with())
+
+
+def test_nothing_is_scored_against_single_slices(tmp_path):
+    cases = find_cases(sliced_cohort(tmp_path, ["axial", "coronal", "sagittal", ""]))
+    (tmp_path / "masks").mkdir()
+    for number, case in enumerate(cases):
+        (tmp_path / "masks" / f"{case.name}.nii").write_bytes((tmp_path / str(number) / "seg.nii").read_bytes())
+
+    evaluation = evaluate(tmp_path / "masks", cases)
+
+    assert (list(evaluation.scores), list(evaluation.failures)) == (["d"], list("abc"))
+
+
+def test_only_patients_with_whole_masks_are_held_out(tmp_path):
+    cases = find_cases(write_cohort(tmp_path, "abcdefghip", drawn_slices=["axial"] * 5 + [""] * 5))
+
+    assert [case.name in "fghip" for case in split_cases(cases)[1]] == [True]
+
+
+@pytest.mark.parametrize(("least_mm", "thickness"), [(1, 1), (2, 2), (3, 3)])
+def test_a_drawn_slice_is_known_beyond_a_cropped_file_and_is_as_thick_as_a_working_voxel(least_mm, thickness):
+    labels = np.zeros((12, 6, 6), np.uint8)
+    labels[2, :3] = labels[8, 3:] = 1
+    mask = Mask(labels, Grid.of(sitk.GetImageFromArray(labels)), LESIONS)
+
+    raised = with_undrawn_as_zero(mask, "axial", least_mm).on(mask.grid.cropped((slice(0, 12), *[slice(-50, 56)] * 2)))
+
+    known = raised.labels.all(axis=(1, 2))
+    assert (known.sum(), known[2], known[8], raised.labels[~known].any()) == (2 * thickness, True, True, False)
+    assert np.array_equal(raised.labels[known, 50:56, 50:56] - 1, labels[[2, 8]].repeat(thickness, axis=0))
+
+
+def test_a_case_is_drawn_as_often_as_its_weight_says(tmp_path):
+    """Two cases look alike and have opposite labels, so the heavier one decides what is learnt."""
+    optimisation = {"steps": 80, "batch": 16, "augmentation": "none", "learning_rate": 0.01}
+    settings, enhancing = settings_with(network=NETWORK, optimisation=optimisation), []
+    for weights in (["9", "", ""], ["1", "9.0", ""]):
+        columns = {"grade": ["HGG", "LGG", "HGG"], "split": ["train", "train", "validation"]}
+        cases = find_cases(write_cohort(folder := tmp_path / weights[0], "abc", sampling_weight=weights, **columns))
+        enhancing.append(train(cases, folder / "model", settings, click_steps=0).validation.dice["ET"])
+
+    assert enhancing[0] > 0.8 > 0.2 > enhancing[1]
+
+
+@pytest.mark.parametrize("weight", ["0", "1.5", "-1", "101", "heavy"])
+def test_a_weight_is_a_small_whole_number(tmp_path, weight):
+    cases = find_cases(write_cohort(tmp_path, "ab", sampling_weight=["1", weight]))
+
+    with pytest.raises(InputError, match=f"b: its sampling_weight is '{weight}'. Write a whole number from 1 to 100"):
+        train(cases, tmp_path / "model", settings_with())

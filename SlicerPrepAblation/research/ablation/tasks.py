@@ -17,6 +17,7 @@ from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.progress import ignore
 from SlicerPrepAblation.core.sequences import Sequence, in_order, in_reference_order, reference_sequence
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.drawn_slices import check_is_whole
 from SlicerPrepAblation.datasets.references import read_reference
 from SlicerPrepAblation.evaluation.scores import Scores
 from SlicerPrepAblation.evaluation.statistics.divergence import mean_divergences
@@ -66,6 +67,7 @@ class Scored(Schema):
 
 def read(sequences: set[Sequence], case: Case) -> LabelledCase:
     """Read a case's reference mask, and those that it has of the sequences that any arm needs."""
+    check_is_whole(case)
     return LabelledCase.of(case, in_order(sequences & case.scans.keys()) or sorted(sequences))
 
 

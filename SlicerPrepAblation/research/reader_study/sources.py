@@ -16,6 +16,7 @@ from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.progress import OnProgress
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case, read_scan
+from SlicerPrepAblation.datasets.drawn_slices import check_is_whole
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
 from SlicerPrepAblation.evaluation.statistics.score_table import read_scores
@@ -134,6 +135,7 @@ def reference_of(case: Case) -> SourceMask | None:
     """Read a case's own mask, if it has one, and tell which scan it was drawn on."""
     if case.seg is None:
         return None
+    check_is_whole(case)
     scan = drawn_on(case, mask := read_reference(case))
     assert scan
     return SourceMask(mask, scan, labels=case.labels)
