@@ -47,6 +47,11 @@ def shows_only_core(scheme: LabelScheme, sequences: Collection[Sequence]) -> boo
     return scheme.includes(GLIOMA) and set(sequences) - {Sequence.T1} == {Sequence.T1CE}
 
 
+def stands_in(scheme: LabelScheme, region: RegionKey) -> int | None:
+    """The position of the region that is all that's left of another if that is not assessable: a glioma's core."""
+    return scheme.region_keys.index(TC) if region == WT and scheme.includes(GLIOMA) else None
+
+
 def shown_by(region: Region) -> tuple[Sequence, ...]:
     """The sequences of which a region needs one to be assessable. There are none if any scan may show it."""
     return (region.needs,) if region.needs else SHOW_EXTENT * (region == GLIOMA.regions[0])

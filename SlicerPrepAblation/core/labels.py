@@ -116,12 +116,6 @@ class LabelScheme:
         members = [set(region.segments) for region in self.regions]
         return [[n for n, other in enumerate(members) if own < other] for own in members]
 
-    @property
-    def enclosed_regions(self) -> list[list[int]]:
-        """For each region, the positions of the smaller regions that lie wholly in it."""
-        enclosing = self.enclosing_regions
-        return [[n for n, around in enumerate(enclosing) if own in around] for own in range(len(enclosing))]
-
     def regions_of(self, segment: Segment) -> frozenset[RegionKey]:
         """The regions that a segment belongs to."""
         return frozenset(region.key for region in self.regions if segment.key in region.segments)

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from SlicerPrepAblation.core.clicks import BACKGROUND, Click
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Box, Grid, bounding_box
+from SlicerPrepAblation.core.label_schemes import stands_in
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.shapes import dilated, parts_touching
@@ -109,11 +110,12 @@ class Corrector:
             for one in (*earlier, click)
         ]
         chances, is_redone = self._probabilities(padded_crop(self._prepared.channels, box), before, points)
-        for number, region in enumerate(self.card.regions):
-            inner = scheme.enclosed_regions[number]
-            if region in self._ignored and (points[-1].regions[inner].any() or not points[-1].regions[number]):
-                drawn = before[number] & ~before[inner].any(axis=0)
-                chances[number] = np.minimum(chances[number], np.maximum.reduce([drawn, *chances[inner]]))
+        for region in self._ignored:
+            number, inner = self.card.regions.index(region), stands_in(self._scheme, region)
+            if inner is None:
+                chances[number] *= before[number] | points[-1].regions[number]
+            elif points[-1].regions[inner] == points[-1].regions[number] and (before[inner] == before[number]).all():
+                chances[number] = chances[inner]
 
         proposed = mask.labels.copy()
         if is_redone.any():

@@ -11,6 +11,7 @@ import numpy as np
 from SlicerPrepAblation.core.errors import InputError, require_research
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.grid import bounding_box
+from SlicerPrepAblation.core.label_schemes import stands_in
 from SlicerPrepAblation.core.labels import RegionKey
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.inference.confidence import confidence, is_speck, low_confidence_parts
@@ -147,27 +148,26 @@ class Predictor:
 
     def _segment(self, prepared: Prepared, grade: Grade | None, ignored: Collection[RegionKey]) -> Predicted:
         scheme, voxel_ml = self.card.scheme, prepared.grid.voxel_ml
-        enclosing, enclosed = scheme.enclosing_regions, scheme.enclosed_regions
+        enclosing = scheme.enclosing_regions
         outermost = [region for region, around in enumerate(enclosing) if not around]
         whole = self.probabilities_of(prepared, grade)
         possible = np.logical_or.reduce([whole[n] > NEGLIGIBLE_PROBABILITY for n in outermost]) & prepared.inside
         box = bounding_box(possible, 2) if possible.any() else (slice(0, 1),) * 3
         probabilities = whole[:, *box]
         probabilities *= prepared.inside[box]
-        is_ignored = np.isin(self.card.regions, list(ignored))
-        probabilities[is_ignored] = 0
-        for n in np.flatnonzero(is_ignored):  # It has no voxels of its own, but still holds the regions inside it.
-            probabilities[n] = probabilities[enclosed[n]].max(axis=0, initial=0)
+        for region in ignored:
+            inner = stands_in(scheme, region)
+            probabilities[self.card.regions.index(region)] = 0 if inner is None else probabilities[inner]
         doubtful = low_confidence_parts(probabilities[outermost].max(axis=0), self.card.prediction, voxel_ml)
         claimed = (probabilities > 0.5) & ~doubtful
         candidates = prepared.to_patient_mask(probabilities * doubtful, scheme, box) if doubtful.any() else None
         region_confidence, specks_ml = {}, {}
         for n, region in enumerate(self.card.regions):
             kept = claimed[[n, *enclosing[n]]].all(axis=0)
-            is_innermost = n not in outermost and not enclosed[n]
+            is_innermost = n not in outermost and not any(n in around for around in enclosing)
             if is_innermost and is_speck(probabilities[n], kept, self.card.prediction, voxel_ml):
                 specks_ml[region], kept = int(np.count_nonzero(kept)) * voxel_ml, np.zeros_like(kept)
-            if not is_ignored[n] and (expected := confidence(probabilities[n], kept, voxel_ml)) is not None:
+            if region not in ignored and (expected := confidence(probabilities[n], kept, voxel_ml)) is not None:
                 region_confidence[region] = expected
         probabilities[:, doubtful] = probabilities[[region in specks_ml for region in self.card.regions]] = 0
         mask = prepared.to_patient_mask(probabilities, scheme, box)

@@ -26,10 +26,8 @@ def fade_enhancement(patch: Patch, t1: int, t1ce: int, tumour: int, enhancing: i
 
     `t1` and `t1ce` are positions among the images, and `tumour` and `enhancing` those of WT and ET among the regions.
     """
-    wide = patch.views[0]
-    if not all(wide.images[channel].any() for channel in (t1, t1ce)) or any(
-        view.regions[tumour].isnan().any() for view in patch.views
-    ):
+    is_partly_drawn = any(view.regions[tumour].isnan().any() for view in patch.views)
+    if is_partly_drawn or not all(patch.views[0].images[channel].any() for channel in (t1, t1ce)):
         return
     kept = 0 if rng.random() < NON_ENHANCING_SHARE else rng.uniform(*FAINT_SHARE)
     for view in patch.views:

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from SlicerPrepAblation.core.clicks import BACKGROUND, Click
 from SlicerPrepAblation.core.errors import InputError, InputWarning, about
+from SlicerPrepAblation.core.label_schemes import WT
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.threads import map_in_threads
 from SlicerPrepAblation.inference.corrector import Corrector
@@ -107,7 +108,7 @@ def _corrector(case_folder: Path, _result_identity: object, network_folder: Path
     if training and not training.started_from and (training.steps_taken or MIN_USEFUL_STEPS) < MIN_USEFUL_STEPS:
         notice = f"The click network was trained for only {training.steps_taken} steps. Check each change closely."
         warnings.warn(notice, InputWarning, 1)
-    ignored = (*result.model.left_out, *model.card.scheme.not_assessable(result.inputs))
+    ignored = (*[WT] * (WT in result.model.left_out), *model.card.scheme.not_assessable(result.inputs))
     return Corrector(model, _prepared(case_folder, result, model.card), ignored)
 
 

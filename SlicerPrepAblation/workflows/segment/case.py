@@ -215,12 +215,13 @@ def _model_record(model: Model, sequences: list[Sequence]) -> ModelRecord:
         # A card without these counts can vouch for its patients only where the figures are those of them all.
         everyone = len(validation.patients) if dice == validation.dice else 0
         patients = validation.subset_patients.get(subset_name(sequences), everyone)
+    left_out = card.not_assessable(sequences)
     return ModelRecord(
         name=card.about.name,
         description=card.about.description,
         fingerprint=model.fingerprint,
         validation_patients=patients,
-        validation_dice=dice,
+        validation_dice={region: own for region, own in dice.items() if region not in left_out},
         bundled=model.is_bundled,
-        left_out=card.not_assessable(sequences),
+        left_out=left_out,
     )
