@@ -37,6 +37,8 @@ from SlicerPrepAblation.core.sequences import Sequence
 MIN_SHARE_INSIDE = 0.99
 # Specks of enhancement that are below both limits don't make a mass an enhancing one.
 MIN_ENHANCING_ML, MIN_ENHANCING_SHARE = 1.0, 0.02
+# Oedema below either limit may be a slip of the brush, and does not make a core the whole tumour.
+MIN_OEDEMA_ML, MIN_OEDEMA_SHARE = 1.0, 0.05
 _NUDGE_MM = 1e-4
 
 
@@ -105,14 +107,17 @@ class Mask:
         return (*[WT] * self.is_only_core(sequences), *unseen)
 
     def is_only_core(self, sequences: Collection[Sequence]) -> bool:
-        """Whether it is a glioma without oedema, from sequences that can't show any."""
-        return shows_only_core(self.scheme, sequences) and not (self.labels == OEDEMA.value).any()
+        """Whether it is a glioma with next to no oedema, from sequences that can't show any."""
+        if not shows_only_core(self.scheme, sequences):
+            return False
+        enough = max(MIN_OEDEMA_ML / self.grid.voxel_ml, MIN_OEDEMA_SHARE * np.count_nonzero(self.main_region()))
+        return bool(np.count_nonzero(self.labels == OEDEMA.value) < enough)
 
     def segments(self, sequences: Collection[Sequence]) -> list[Segment]:
         """The scheme's segments. A glioma's get names that claim no more than these sequences can show."""
         if not self.scheme.includes(GLIOMA):
             return list(self.scheme.segments)
-        if self.is_only_core(sequences):
+        if self.is_only_core(sequences) and not (self.labels == OEDEMA.value).any():
             outer = UNSEEN_OEDEMA
         elif Sequence.T1CE not in sequences:
             outer = FLAIR_ABNORMALITY if Sequence.FLAIR in sequences else T2_ABNORMALITY

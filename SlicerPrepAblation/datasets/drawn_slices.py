@@ -9,6 +9,7 @@ from scipy import ndimage
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import Mask
+from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.patients import NO_VALUE
 
@@ -17,6 +18,7 @@ COLUMN, WHOLE = "drawn_slices", "all"
 _PLANES = ("sagittal", "coronal", "axial")
 # No real lesion is this wide and only one such slice thick.
 MIN_SECTION_MM2, MAX_SLICE_MM = 200, 3
+MIN_FLAT_SHARE = 0.8
 # A mask's file may be cropped to what was drawn, but its slices are known across the whole head.
 _HEAD_MM = 250
 
@@ -39,21 +41,42 @@ def check_is_whole(case: Case) -> None:
 
 
 def check_drawn_as_stated(case: Case, mask: Mask) -> None:
-    """Refuse a mask that evidently has only single slices if its case does not say so, or says so of an empty one."""
-    if drawn_plane(case) and not mask.labels.any():
+    """Refuse a mask that evidently has only single slices if its case does not say so, or has others than it says."""
+    if plane := drawn_plane(case):
+        _check_slices(mask, plane)
+    elif case.columns.get(COLUMN, "").casefold() != WHOLE and (plane := _plane_of_single_slices(mask)):
+        raise InputError(
+            f"its mask has only single {plane} slices. In the cohort table's column {COLUMN}, write {plane} if "
+            f"the other slices were left undrawn, or {WHOLE} if they have no lesion."
+        )
+
+
+def _check_slices(mask: Mask, plane: str) -> None:
+    """Refuse a slice with only a speck or a line, since all the rest of it would be learnt as background."""
+    if not mask.labels.any():
         raise InputError(f"its mask is empty, so no slice of it is drawn. Write {WHOLE} as its {COLUMN}.")
-    if case.columns.get(COLUMN, "").casefold() == WHOLE:
-        return
-    inside = mask.cropped().labels > 0
+    slices = np.moveaxis(mask.cropped().labels > 0, _axis_across(mask.grid, plane), 0)
+    has_area = ndimage.binary_erosion(slices, np.ones((1, 2, 2))).any(axis=(1, 2))
+    if count := np.count_nonzero(slices.any(axis=(1, 2)) & ~has_area):
+        raise InputError(
+            f"its mask has only a speck or a line in {count} of its {plane} slices, as when it is drawn in another "
+            f"plane too. Erase those, or correct its {COLUMN}."
+        )
+
+
+def _plane_of_single_slices(mask: Mask) -> str | None:
+    """The plane of a wide section that is one thin slice thick, if most of the mask consists of such sections."""
+    inside, flat = np.pad(mask.cropped().labels > 0, 1), {}
     for plane in _PLANES:
-        axis = _axis_across(mask.grid, plane)
-        counts, slice_mm = _counts(inside, axis), mask.grid.spacing_mm[2 - axis]
-        is_wide = counts.max() * 1000 * mask.grid.voxel_ml / slice_mm >= MIN_SECTION_MM2
-        if is_wide and slice_mm <= MAX_SLICE_MM and not (counts[1:] * counts[:-1]).any() and drawn_plane(case) != plane:
-            raise InputError(
-                f"its mask has only single {plane} slices. In the cohort table's column {COLUMN}, write {plane} if "
-                f"the other slices were left undrawn, or {WHOLE} if they have no lesion."
-            )
+        if mask.grid.spacing_mm[2 - (axis := _axis_across(mask.grid, plane))] <= MAX_SLICE_MM:
+            flat[plane] = inside & ~np.roll(inside, 1, axis) & ~np.roll(inside, -1, axis)
+    if np.count_nonzero(np.logical_or.reduce(list(flat.values()))) <= MIN_FLAT_SHARE * np.count_nonzero(inside):
+        return None
+    for plane, voxels in flat.items():
+        pixel_mm2 = 1000 * mask.grid.voxel_ml / mask.grid.spacing_mm[2 - _axis_across(mask.grid, plane)]
+        if connected_components(voxels)[1][1:].max(initial=0) * pixel_mm2 >= MIN_SECTION_MM2:
+            return plane
+    return None
 
 
 def with_undrawn_as_zero(mask: Mask, plane: str, least_mm: float) -> Mask:
@@ -66,7 +89,7 @@ def with_undrawn_as_zero(mask: Mask, plane: str, least_mm: float) -> Mask:
     repeats = math.ceil(round(least_mm / spacing_mm[axis], 2))
     margins = [repeats if own == axis else math.ceil(_HEAD_MM / mm) for own, mm in enumerate(spacing_mm)]
     labels = np.pad(mask.labels, [(margin, margin) for margin in margins])
-    is_drawn = _counts(labels, axis) > 0
+    is_drawn = labels.swapaxes(0, axis).any(axis=(1, 2))
     nearest = ndimage.distance_transform_edt(~is_drawn, return_distances=False, return_indices=True)[0]
     raised = (labels + 1).take(nearest, axis)
     raised.swapaxes(0, axis)[~ndimage.maximum_filter1d(is_drawn, repeats)] = 0
@@ -77,7 +100,3 @@ def with_undrawn_as_zero(mask: Mask, plane: str, least_mm: float) -> Mask:
 def _axis_across(grid: Grid, plane: str) -> int:
     """The (k, j, i) axis that is most nearly across a plane."""
     return 2 - int(np.abs(grid.axes[_PLANES.index(plane)]).argmax())
-
-
-def _counts(labels: np.ndarray, axis: int) -> np.ndarray:
-    return np.count_nonzero(labels, axis=tuple(other for other in range(3) if other != axis))

@@ -24,6 +24,7 @@ from SlicerPrepAblation.core.label_schemes import CAVITY, GLIOMA, LESION, LESION
 from SlicerPrepAblation.core.labels import LabelScheme, Segment, values_in
 from SlicerPrepAblation.core.masks import Mask, StoredSegment
 from SlicerPrepAblation.datasets.cases import Case
+from SlicerPrepAblation.datasets.drawn_slices import check_drawn_as_stated
 from SlicerPrepAblation.io.mask_formats.label_stacks import label_map_of
 from SlicerPrepAblation.io.mask_formats.seg_nrrd import read_seg_nrrd
 from SlicerPrepAblation.io.mask_formats.stamps import stamps_in
@@ -40,6 +41,7 @@ def read_reference(case: Case) -> Mask:
     series = next((source for source in case.scans.values() if source.visit), None)
     mask = read_mask(case.seg, case.labels, series, scheme=case.scheme, as_reference=True)
     _check_position(mask, case.scans.values())
+    check_drawn_as_stated(case, mask)
     return mask
 
 

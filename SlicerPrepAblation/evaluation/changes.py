@@ -165,7 +165,7 @@ class MaskPair:
                 has_changed |= is_seen or is_edited
                 least_ml = max(MIN_CHANGE_ML, MASKS_REPEATABILITY_PERCENT / 100 * volumes_ml[0])
                 if (is_seen or is_edited) and abs(change_ml[key]) >= least_ml:
-                    is_whole = not any(one[number] for one in (before if is_gain else after).values())
+                    is_whole = number not in numbers[0 if is_gain else 1]
                     voxels = np.argwhere(inside) + [side.start for side in box]
                     own.append(Found(voxels, is_gain, key, {}, volumes_ml, is_whole, is_seen))
                     free &= ~inside

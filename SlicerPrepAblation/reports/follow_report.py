@@ -117,7 +117,7 @@ def _lesion_rows(record: FollowUp) -> dict[int, list[str]]:
     """Each lesion's volume in each visit's mask, with what the scans showed of it there."""
     rows: dict[int, list[str]] = {}
     for at, visit in enumerate(record.visits):
-        only_core = " in the core" * (visit.volumes_ml.get(WT, 0) is None and TC in visit.volumes_ml)
+        only_core = " on the T1CE alone" * (visit.volumes_ml.get(WT, 0) is None and TC in visit.volumes_ml)
         cells = {lesion.number: millilitres(lesion.volume_ml) + only_core for lesion in visit.lesions}
         changes = visit.comparison.standing if visit.comparison else []
         for number in {change.lesion for change in changes if change.lesion}:

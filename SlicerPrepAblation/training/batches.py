@@ -87,8 +87,10 @@ class Batches:
         only where the core is not would teach a network to find less of it.
         """
         is_outline, drawn = self._is_outline(example), example.record.regions
+        unseen = self.card.not_assessable([Sequence.T1CE]) if example.is_only_core else ()
         for view in patch.views:
             own = dict(zip((WT, *drawn[1:]) if is_outline else drawn, view.regions, strict=True))
+            own |= {region: own[region] * torch.nan for region in unseen if region in own}
             undrawn = view.regions[0] * (torch.nan if is_outline else 0)
             view.regions = torch.stack([own.get(region, undrawn) for region in self.card.regions])
         return patch

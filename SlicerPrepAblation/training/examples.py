@@ -46,11 +46,13 @@ class Example:
     """A preprocessed case with its reference mask, in a folder.
 
     `grade` is set only for models that use it. Patches are drawn from it in proportion to its `weight`.
+    `is_only_core` says that a glioma's mask lacks the oedema because its scans can't show it.
     """
 
     folder: Path
     grade: Grade | None = None
     weight: int = 1
+    is_only_core: bool = False
 
     def write(
         self,

@@ -10,11 +10,11 @@ from SlicerPrepAblation import __version__
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grades import Grade
 from SlicerPrepAblation.core.label_conventions import HOW_TO_STATE, own_convention
-from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS, WT, if_custom
+from SlicerPrepAblation.core.label_schemes import GLIOMA, LESIONS, OEDEMA, WT, if_custom, shows_only_core
 from SlicerPrepAblation.core.labels import LabelScheme, values_in
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
-from SlicerPrepAblation.datasets.drawn_slices import check_drawn_as_stated, drawn_plane
+from SlicerPrepAblation.datasets.drawn_slices import drawn_plane
 from SlicerPrepAblation.datasets.nesting import Nesting, check_conventions, nesting_of
 from SlicerPrepAblation.datasets.patients import NO_VALUE
 from SlicerPrepAblation.datasets.references import read_reference
@@ -74,7 +74,7 @@ class LabelledCase:
     def of(cls, case: Case, sequences: Collection[Sequence]) -> "LabelledCase":
         """Read a case's reference mask, the scan that it was drawn on, and `sequences`."""
         case.check(sequences)
-        check_drawn_as_stated(case, reference := read_reference(case))
+        reference = read_reference(case)
         own, scheme = drawn_on(case, reference), reference.scheme
         images, brain = case.read(list(dict.fromkeys(filter(None, [*sequences, own])))), case.read_brain()
         scans = {sequence: fingerprint(image) for sequence, image in images.items()}
@@ -118,6 +118,11 @@ class LabelledCase:
             )
         return int(whole[1])
 
+    @property
+    def is_only_core(self) -> bool:
+        """Whether it is a glioma without oedema whose scans can't show any, so that its whole tumour is unknown."""
+        return shows_only_core(self.scheme, self.case.scans) and OEDEMA.value not in self.values
+
     def key(self, sequences: Sequences, steps: Steps) -> str:
         """A digest that names the state of these sequences after these steps."""
         scans = [[sequence, self.scans.get(sequence)] for sequence in sequences]
@@ -125,7 +130,11 @@ class LabelledCase:
 
     def example(self, root: Path, sequences: Sequences, recipe: Steps) -> Example:
         """The place of its preprocessed example in the store under `root`, whether or not that is written yet."""
-        return Example(root / "examples" / digest([self.key(sequences, recipe), self.mask])[:32], weight=self.weight)
+        return Example(
+            root / "examples" / digest([self.key(sequences, recipe), self.mask])[:32],
+            weight=self.weight,
+            is_only_core=self.is_only_core,
+        )
 
 
 def in_scheme(cases: list[Case], scheme: LabelScheme | None) -> list[Case]:

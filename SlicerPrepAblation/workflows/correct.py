@@ -9,7 +9,7 @@ from SlicerPrepAblation.core.clicks import Click
 from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import bounding_box
 from SlicerPrepAblation.core.label_conventions import own_convention
-from SlicerPrepAblation.core.label_schemes import WITH_CAVITY
+from SlicerPrepAblation.core.label_schemes import WITH_CAVITY, WT
 from SlicerPrepAblation.core.labels import LabelScheme
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.core.shapes import outline
@@ -97,6 +97,8 @@ def save_correction(
         anatomy = anatomy_of(case_folder, original, automatic)
         measurements = measure(mask, original.inputs, original.coverage, anatomy)
         warnings += [*bound_warnings(measurements), *write_masks(mask, original.stamp, draft, like)]
+        if WT in original.model.left_out and WT not in measurements.not_assessable:
+            warnings.append("The whole tumour was drawn without a T2 or FLAIR, so its volume may be far off.")
         if clicks:
             write_clicks(clicks.values(), draft / file_names.CLICK_TABLE)
         changes = {

@@ -194,7 +194,8 @@ def _score(masks: _Masks, case: Case) -> _Scored:
     is_aligned = result and any(step.step == "align" for step in result.steps)
     reference = reference_for(case, result.mask_grid) if result and is_aligned else read_reference(case)
     mask = read_mask(path, result.labels if result else masks.labels or "brats2023", scheme=case.scheme)
-    scores = score_mask(mask, reference, result.unscored if result else ())
+    if not (scores := score_mask(mask, reference, result.unscored if result else ())):
+        raise InputError("its reference has only regions that its sequences can't show. Segment it with more of them.")
     warnings += [f"{case.name}: {warning}" for warning in reference.warnings]
     unseen = [one for one in mask.scheme.regions if result and one.key in result.unscored]
     model = result.model if result else None

@@ -5,7 +5,7 @@ import pandas
 import pytest
 import SimpleITK as sitk
 from support.images import save_nifti, voxels_of
-from support.small_model import settings_with, write_cohort
+from support.small_model import SHAPE, settings_with, write_cohort
 
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
@@ -13,6 +13,9 @@ from SlicerPrepAblation.core.label_schemes import LESIONS
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.datasets.drawn_slices import with_undrawn_as_zero
 from SlicerPrepAblation.datasets.inputs import find_cases
+from SlicerPrepAblation.datasets.references import read_reference
+from SlicerPrepAblation.inference.predictor import Predictor
+from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.training.splits import split_cases
 from SlicerPrepAblation.workflows.evaluate import evaluate
 from SlicerPrepAblation.workflows.train import train
@@ -89,7 +92,7 @@ def test_zoomnet_learns_from_single_slices_and_its_click_network_needs_whole_mas
     ("planes", "message"),
     [
         (["", "coronal", "sagittal", ""], "a: its mask has only single axial slices. .* write axial"),
-        (["axial", "axial", "sagittal", ""], "b: its mask has only single coronal slices"),
+        (["axial", "axial", "sagittal", ""], "b: its mask has only a speck or a line in .* of its axial slices"),
         (["some", "coronal", "sagittal", ""], "a: its drawn_slices is 'some'. Write axial, coronal, sagittal or all"),
         (["axial", "coronal", "sagittal", "axial"], "d: its mask has only some axial slices"),
     ],
@@ -108,6 +111,34 @@ def test_nothing_is_scored_against_single_slices(tmp_path):
     evaluation = evaluate(tmp_path / "masks", cases)
 
     assert (list(evaluation.scores), list(evaluation.failures)) == (["d"], list("abc"))
+
+
+@pytest.mark.parametrize(("stated", "message"), [("", "only single"), ("axial", "only a speck or a line")])
+@pytest.mark.parametrize("extra", [np.s_[:, 20], np.s_[20, 20, 21]])
+def test_a_second_plane_or_a_stray_voxel_is_not_taken_for_drawn_slices(tmp_path, stated, message, extra):
+    (case,) = find_cases(write_cohort(tmp_path, "a", drawn_slices=[stated]))
+    ball, drawn = np.linalg.norm(np.moveaxis(np.indices(SHAPE), 0, -1) - 20, axis=-1) < 9, np.zeros(SHAPE, np.uint8)
+    drawn[..., 20] = drawn[extra] = 1
+    save_nifti(case.seg, drawn * ball, np.diag([2, 2, 2, 1]))
+
+    with pytest.raises(InputError, match=message):
+        read_reference(case)
+
+
+def test_a_core_without_a_flair_does_not_teach_that_there_is_no_oedema(tmp_path):
+    """All balls look alike on the T1CE. Only the one with a FLAIR is labelled as oedema, and the others as nothing."""
+    cases = find_cases(write_cohort(tmp_path, "abcde", grade=["LGG"] * 5, split=[*["train"] * 4, "validation"]))
+    for case in cases[1:4]:
+        save_nifti(case.seg, np.zeros(SHAPE, np.uint8), np.diag([2, 2, 2, 1]))
+    cases[1:4] = [case.with_only(["t1ce"]) for case in cases[1:4]]
+    optimisation = {"steps": 80, "batch": 16, "augmentation": "none", "learning_rate": 0.01}
+    settings = settings_with(network=NETWORK, optimisation=optimisation, needs_one_of=["t1ce", "flair"])
+    train(cases, tmp_path / "model", settings, click_steps=0)
+    images = np.zeros((2, 32, 32, 32), np.float32)
+    images[0] = np.random.default_rng(0).normal(0, 0.6, images[0].shape)
+    images[0, 10:22, 10:22, 10:22] += 3.7
+
+    assert Predictor.load(open_model(tmp_path / "model"), "cpu").probabilities(images)[0, 16, 16, 16] > 0.5
 
 
 def test_only_patients_with_whole_masks_are_held_out(tmp_path):

@@ -30,7 +30,7 @@ class Structure(NamedTuple):
 def assessable_segments(mask: Mask, sequences: Collection[Sequence]) -> list[Segment]:
     """The segments that `sequences` can show. A reader would take an empty one for 0 mL."""
     segments, unseen = mask.segments(sequences), mask.not_assessable(sequences)
-    if UNSEEN_OEDEMA in segments:
+    if mask.is_only_core(sequences):
         return [segment for segment in segments if segment != UNSEEN_OEDEMA]
     return [segment for segment in segments if mask.scheme.regions_of(segment).isdisjoint(unseen)]
 

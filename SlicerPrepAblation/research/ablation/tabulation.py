@@ -69,7 +69,7 @@ def _agreement(outcomes: dict[str, Outcome], baseline: str) -> dict[str, dict[Re
         arm: {
             region: dice(ours, theirs[region], if_empty=1.0)
             for region, ours in mask_of(outcome).on(base.grid).regions().items()
-            if region in theirs and region not in outcomes[baseline].not_assessable
+            if region in theirs and region not in (*outcomes[baseline].not_assessable, *outcome.not_assessable)
         }
         for arm, outcome in outcomes.items()
         if arm != baseline

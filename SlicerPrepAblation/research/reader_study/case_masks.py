@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import SimpleITK as sitk
 
-from SlicerPrepAblation.core.errors import about
+from SlicerPrepAblation.core.errors import InputError, about
 from SlicerPrepAblation.core.grid import Box, Grid, bounding_box
-from SlicerPrepAblation.core.label_schemes import LESIONS
+from SlicerPrepAblation.core.label_schemes import LESIONS, WT
 from SlicerPrepAblation.core.labels import LabelScheme, RegionKey
 from SlicerPrepAblation.core.masks import Mask, check_inside
 from SlicerPrepAblation.core.sequences import Sequence
@@ -82,6 +82,12 @@ class CaseMasks:
     def __init__(
         self, case: Case, found: dict[str, SourceMask], scheme: LabelScheme, manual: Collection[str], *, align: bool
     ) -> None:
+        for source, one in found.items():
+            if scheme == LESIONS and WT in one.not_assessable:
+                raise InputError(
+                    f"the mask from '{source}' has only the tumour's core, and can't be compared with binary masks. "
+                    "Segment the case with a T2 or FLAIR, or leave it out."
+                )
         self.case, self.scans = case, AlignedScans(case, list(found.values()), align=align)
         grid, placed = self.scans.grid, {source: self.scans.placed(one) for source, one in found.items()}
         self.masks = {source: _reduced(mask.on(grid), scheme) for source, mask in placed.items()}

@@ -16,7 +16,7 @@ from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.core.progress import OnProgress
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case, read_scan
-from SlicerPrepAblation.datasets.drawn_slices import check_is_whole
+from SlicerPrepAblation.datasets.drawn_slices import COLUMN, check_is_whole
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
 from SlicerPrepAblation.evaluation.statistics.score_table import read_scores
@@ -99,18 +99,22 @@ class SourceOpener:
         files = [file for file in visible(path.iterdir()) if _stem(file) in names] if path.is_dir() else []
         described = described_scheme(path) if files else None
         labels = own_convention(described).name if described else self.labels
-        masks = {_stem(file): (file, labels) for file in files}
+        masks = {_stem(file): (file, labels, "") for file in files}
         if len(masks) < len(files):
             raise InputError("it has two files for one case. Keep one.")
         if not masks:
             cohort = find_cases(path, self.labels, scheme=self.cases[0].scheme)
-            masks = {case.name.casefold(): (case.seg, case.labels) for case in cohort if case.seg}
+            masks = {
+                case.name.casefold(): (case.seg, case.labels, case.columns.get(COLUMN, ""))
+                for case in cohort
+                if case.seg
+            }
         if names.isdisjoint(masks):
             raise InputError("it has no mask for any of the cohort's cases. Check that they have the same names.")
 
         def find(case: Case) -> SourceMask | None:
-            seg, labels = masks.get(case.name.casefold(), (None, ""))
-            return reference_of(replace(case, seg=seg, labels=labels))
+            seg, labels, drawn = masks.get(case.name.casefold(), (None, "", ""))
+            return reference_of(replace(case, seg=seg, labels=labels, columns={**case.columns, COLUMN: drawn}))
 
         return find
 
@@ -164,7 +168,7 @@ def _mask_in_results(results: ResultsFolder, case: Case) -> SourceMask | None:
     was_trained_on = bool(how_learnt(training_behind(results, result), case, {result.mask_grid: image}, result))
     mask = read_mask(results.folder(case.name) / MASK, result.labels, scheme=result.scheme)
     return SourceMask(
-        mask, result.mask_grid, result.not_assessable, was_trained_on=was_trained_on, inputs=tuple(result.inputs)
+        mask, result.mask_grid, result.unscored, was_trained_on=was_trained_on, inputs=tuple(result.inputs)
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from SlicerPrepAblation.core.errors import InputError, about
+from SlicerPrepAblation.core.label_schemes import WT
 from SlicerPrepAblation.core.masks import Mask
 from SlicerPrepAblation.io.mask_formats.stamps import signatures_match
 from SlicerPrepAblation.preprocessing.visit_pair import VisitScans
@@ -35,9 +36,15 @@ class Visit:
 
     @classmethod
     def read(cls, case_folder: Path, folder: Path) -> "Visit":
-        """Read the mask in `folder`, which is the case's own folder or that of one of its corrections."""
+        """Read the mask in `folder`, which is the case's own folder or that of one of its corrections.
+
+        A whole tumour that was drawn without a T2 or FLAIR counts as not assessable, as it can't be compared.
+        """
         automatic = None if folder == case_folder else stored_mask(case_folder, read_result(case_folder))
-        return cls(case_folder, folder, *read_measured(folder), automatic)
+        result, mask = read_measured(folder)
+        if WT in result.model.left_out:
+            result = result.model_copy(update={"volumes_ml": result.volumes_ml | {WT: None}})
+        return cls(case_folder, folder, result, mask, automatic)
 
     def scans(self) -> VisitScans:
         """Read the aligned scans and the brain mask in the case's folder."""
