@@ -2,7 +2,7 @@
 
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ from SlicerPrepAblation.cli.console import Console
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.models.folder import open_model
-from SlicerPrepAblation.storage.schema import settings_in, validated
+from SlicerPrepAblation.storage.schema import settings_in, validated, write_stored
 from SlicerPrepAblation.training.settings import Settings, merged
 from SlicerPrepAblation.training.splits import split_cases
 from SlicerPrepAblation.workflows.train import add_click_network, train
@@ -67,6 +67,16 @@ class ModelRecipe:
             on_notice=self.console.warn,
             on_progress=self.console.progress,
         )
+
+
+def name_patients(folder: Path, learnt: Iterable[str], scored: Iterable[str]) -> None:
+    """Put the patients' public names into a model's card, where training leaves only hashes."""
+    model = open_model(folder)
+    training, validation = (
+        part and part.model_copy(update={"patients": tuple(sorted(set(names)))})
+        for part, names in ((model.card.training, learnt), (model.card.validation, scored))
+    )
+    write_stored(model.card.model_copy(update={"training": training, "validation": validation}), model.files.card)
 
 
 def _check_finished(folder: Path, settings: Settings, cases: list[Case]) -> None:

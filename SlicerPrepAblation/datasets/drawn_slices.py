@@ -9,7 +9,6 @@ from scipy import ndimage
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.masks import Mask
-from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.patients import NO_VALUE
 
@@ -73,8 +72,10 @@ def _plane_of_single_slices(mask: Mask) -> str | None:
     if np.count_nonzero(np.logical_or.reduce(list(flat.values()))) <= MIN_FLAT_SHARE * np.count_nonzero(inside):
         return None
     for plane, voxels in flat.items():
-        pixel_mm2 = 1000 * mask.grid.voxel_ml / mask.grid.spacing_mm[2 - _axis_across(mask.grid, plane)]
-        if connected_components(voxels)[1][1:].max(initial=0) * pixel_mm2 >= MIN_SECTION_MM2:
+        axis = _axis_across(mask.grid, plane)
+        sections = ndimage.label(voxels)[0]  # Joined by their faces, so never across slices.
+        largest_mm3 = np.bincount(sections[voxels]).max(initial=0) * 1000 * mask.grid.voxel_ml
+        if largest_mm3 >= MIN_SECTION_MM2 * mask.grid.spacing_mm[2 - axis]:
             return plane
     return None
 

@@ -13,7 +13,8 @@ from scipy import ndimage, stats
 from support.real_data import DATA
 from tabulate import tabulate
 
-from SlicerPrepAblation.core.grid import Grid, in_lps_order
+from model_recipes.glioma.tumourless_cohorts import mirrored_scans
+from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.references import read_mask, read_reference
@@ -26,8 +27,6 @@ from SlicerPrepAblation.workflows.evaluate import evaluate
 from SlicerPrepAblation.workflows.segment import segment
 
 SLICE_MM, MAX_DEGREES, MAX_SHIFT_MM = 5, 10, 10
-MAX_TUMOUR_ML = 0.3
-FEW_LESIONS = ("ljubljana_patient07", "clinical2d_4", "clinical2d_5")
 
 
 def saved(case, images, folder):
@@ -67,15 +66,10 @@ def bias_corrected(case, folder):
 
 def without_tumour(case, folder):
     """The case with its healthy half mirrored onto the other; None if both have tumour."""
-    images = {sequence: in_lps_order(image) for sequence, image in case.read(tuple(Sequence)).items()}
-    grid = Grid.of(images[Sequence.T1CE])
-    tumour = read_reference(case).on(grid).labels > 0
-    middle = round(np.nonzero(grid.sample(images[Sequence.T1CE]))[2].mean())
-    for side in (-1, 1):
-        columns = (middle + side * np.abs(np.arange(grid.size[0]) - middle)).clip(0, grid.size[0] - 1)
-        if tumour[..., columns].sum() * grid.voxel_ml <= 2 * MAX_TUMOUR_ML:
-            return saved(case, {s: grid.image(grid.sample(one)[..., columns]) for s, one in images.items()}, folder)
-    return None
+    if (found := mirrored_scans(case)) is None:
+        return None
+    grid, scans = found
+    return saved(case, {sequence: grid.image(voxels) for sequence, voxels in scans.items()}, folder)
 
 
 def whole_heads(cases, folder, model):
@@ -110,6 +104,7 @@ def main(cohort, heads, folder, model="glioma"):
         "FLAIR + T1CE": [case.with_only([Sequence.FLAIR, Sequence.T1CE]) for case in cases],
         "thick and moved": [thick_and_moved(case, folder / "thick scans", rng) for case in cases],
         "FLAIR alone": [case.with_only([Sequence.FLAIR]) for case in cases],
+        "T1CE alone": [case.with_only([Sequence.T1CE]) for case in cases],
         "after N4": [bias_corrected(case, folder / "corrected scans") for case in cases],
     }
     everything = []
@@ -127,7 +122,7 @@ def main(cohort, heads, folder, model="glioma"):
     print_marks(whole_heads(split_cases(find_cases(Path(heads)))[1], folder / "heads", model))
 
     healthy = [one for case in cases if (one := without_tumour(case, folder / "healthy scans"))]
-    healthy += [case for case in find_cases(DATA / "ms" / "cohort.csv") if case.name in FEW_LESIONS]
+    healthy += [case for name in ("ms", "ms_more") for case in find_cases(DATA / name / "cohort.csv")]
     outcomes = segment(healthy, folder / "healthy", model=model)
     print(tabulate([[one.case, one.volumes_ml, one.confidence, one.needs_review] for one in outcomes]))
 

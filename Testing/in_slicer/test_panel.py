@@ -49,7 +49,9 @@ def test_a_missing_sequence_is_said_before_anything_starts(panel, study):
     panel.pick("series_t2", "None")
     assert panel.usable("segment")
     panel.pick("series_flair", "None")
-    assert (panel.usable("segment"), panel.text("hint")[:23]) == (False, "Choose the T2 or FLAIR:")
+    assert panel.usable("segment")
+    panel.pick("series_t1ce", "None")
+    assert (panel.usable("segment"), panel.text("hint")[:31]) == (False, "Choose the T1CE or T2 or FLAIR:")
 
 
 def test_a_closed_database_is_said(host, panel):

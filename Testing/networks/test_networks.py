@@ -90,9 +90,9 @@ def test_slices_are_put_back_where_they_came_from_in_every_plane():
 def test_the_bundled_model_is_small_and_its_card_accounts_for_its_scores():
     card = open_model("glioma").card
     assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 25e6
-    assert (len(card.training.patients), len(card.validation.patients)) == (136, 12)
+    assert (len(card.training.patients), len(card.validation.patients)) == (331, 12)
     assert not set(card.training.patients) & set(card.validation.patients)
-    assert card.training.command.startswith("prepablation train ")
+    assert card.training.command == "python -m model_recipes.glioma"
     for region, floor in {"WT": 0.86, "TC": 0.78, "ET": 0.68}.items():
         assert card.validation.scores[region]["dice"] >= floor
 

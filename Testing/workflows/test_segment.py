@@ -147,7 +147,7 @@ def test_the_patients_name_and_birth_date_reach_no_log_report_or_file_name(tmp_p
     [
         ({"t2": "absent.nii.gz"}, "T2: absent.nii.gz: there is no such file"),
         ({"t2": __file__}, "T2: it is not a NIfTI"),
-        ({"t2": "", "flair": ""}, "there is no T2, FLAIR, and the model needs T2 or FLAIR"),
+        ({"t1ce": "", "t2": "", "flair": ""}, "there is no T1CE, T2, FLAIR, and the model needs T1CE or T2 or FLAIR"),
         ({"t2": SMALL_CASE / "t1.nii.gz"}, "T1 and T2 are the same image"),
         ({"model": "absent"}, "'absent' is not a model"),
     ],

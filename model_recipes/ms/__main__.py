@@ -6,10 +6,8 @@ from pathlib import Path
 import torch
 
 from model_recipes.ms.cross_validation import cross_validate, for_training
-from model_recipes.ms.lined_cohort import write_lined_cohort
-from model_recipes.ms.painted_cohort import TABLE, write_painted_cohort
-from model_recipes.stages import ModelRecipe, run_command
-from SlicerPrepAblation.core.errors import InputError
+from model_recipes.ms.lined_cohort import synthetic_cases
+from model_recipes.stages import ModelRecipe, name_patients, run_command
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.models.folder import open_model
 from SlicerPrepAblation.models.weights import load_networks, write_model
@@ -24,16 +22,7 @@ def make(recipe: ModelRecipe, cohorts: list[Path], gliomas: Path, shapes: Path, 
     """Make whatever `work` still lacks of the synthetic cohorts, the stages and the folds, and write the model."""
     check_unused(output)
     cases = [case for cohort in cohorts for case in find_cases(cohort)]
-    if not (lesion_shapes := sorted(shapes.glob("*.nii.gz"))):
-        raise InputError(f"{shapes} has no .nii.gz files. Give a folder of lesion masks in MNI space.")
-    if not (painted := work / "painted").exists():
-        with new_folder(painted) as temporary:
-            write_painted_cohort(find_cases(gliomas), lesion_shapes, temporary, recipe.console.warn)
-    if not (lined := work / "lined").exists():
-        with new_folder(lined) as temporary:
-            write_lined_cohort(find_cases(painted / TABLE), lesion_shapes, temporary)
-
-    synthetic = find_cases(lined / TABLE)
+    synthetic = synthetic_cases(find_cases(gliomas), shapes, work, recipe.console.warn)
     start = recipe.trained("synthetic", synthetic, work / "synthetic")
     validation = cross_validate(recipe, start, cases, synthetic[:SYNTHETIC_CASES], work)
     model = open_model(recipe.trained("real", for_training(cases + synthetic[:SYNTHETIC_CASES]), work / "all", start))
@@ -43,6 +32,8 @@ def make(recipe: ModelRecipe, cohorts: list[Path], gliomas: Path, shapes: Path, 
         with new_folder(scored) as temporary:
             write_model(card, load_networks(model, torch.device("cpu")), temporary)
     recipe.add_clicks(for_training(cases + synthetic[:SYNTHETIC_CASES]), scored, output)
+    inherited, own = open_model("glioma").card.training, [case.patient for case in cases]
+    name_patients(output, [*(inherited.patients if inherited else ()), *own], own)
 
 
 if __name__ == "__main__":

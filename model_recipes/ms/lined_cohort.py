@@ -3,18 +3,20 @@
 Without these, a network takes whatever is bright and touches fluid for cortex.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from model_recipes.ms.painted_cohort import TABLE, saved
+from model_recipes.derived_cases import Row, derived_cohort
+from model_recipes.ms.painted_cohort import saved_with_lesions, write_painted_cohort
+from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
-from SlicerPrepAblation.io.tables import write_table
 
 VENTRICLE_DEPTH_MM = 22
 WIDENING_MM = (0, 4)
@@ -65,13 +67,21 @@ def lined(
     return t1, flair, lesions
 
 
-def write_lined_cohort(cases: list[Case], shapes: list[Path], output: Path) -> None:
-    """Write a copy of each painted case with lined ventricles, and their table."""
+def write_lined_cohort(cases: list[Case], shapes: list[Path], output: Path) -> list[Row]:
+    """Write a copy of each painted case with lined ventricles."""
     rows = []
     grid = Grid.of(read_reference(cases[0]).image())
     frequency = lesion_frequency(shapes, grid)
     for number, case in enumerate(cases):
         t1, flair = (grid.sample(image) for image in case.read((Sequence.T1, Sequence.FLAIR)).values())
         lesions, rng = read_reference(case).on(grid).labels > 0, np.random.default_rng([1, number])
-        rows.append(saved(case.name, grid, *lined(t1, flair, lesions, frequency, rng), output))
-    write_table(output / TABLE, list(rows[0]), rows)
+        rows.append(saved_with_lesions(case.name, grid, lined(t1, flair, lesions, frequency, rng), output))
+    return rows
+
+
+def synthetic_cases(gliomas: list[Case], shapes: Path, work: Path, on_notice: Callable[[str], None]) -> list[Case]:
+    """Return the synthetic MS cases in `work`, which are first painted and lined if it lacks them."""
+    if not (masks := sorted(shapes.glob("*.nii.gz"))):
+        raise InputError(f"{shapes} has no .nii.gz files. Give a folder of lesion masks in MNI space.")
+    painted = derived_cohort(work / "painted", lambda folder: write_painted_cohort(gliomas, masks, folder, on_notice))
+    return derived_cohort(work / "lined", lambda folder: write_lined_cohort(painted, masks, folder))

@@ -7,19 +7,17 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage, special
 
+from model_recipes.derived_cases import Row, healthy_columns, saved
 from SlicerPrepAblation.core.errors import InputError
 from SlicerPrepAblation.core.grid import Grid
 from SlicerPrepAblation.core.sequences import Sequence
 from SlicerPrepAblation.core.shapes import connected_components
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.references import read_reference
-from SlicerPrepAblation.io.tables import write_table
 from SlicerPrepAblation.preprocessing.case_state import CaseState
 from SlicerPrepAblation.preprocessing.steps.atlas import Atlas
 from SlicerPrepAblation.training.splits import split_cases
 
-TABLE = "cohort.csv"
-MAX_TUMOUR_ML = 0.3
 # As shares of the brain's median signal.
 FLAIR_GAIN = (0.25, 0.7)
 T1_LOSS = (0.0, 0.4)
@@ -35,14 +33,11 @@ def healthy_brain(case: Case) -> tuple[Grid, np.ndarray, np.ndarray] | None:
     grid = state.grid
     middle = round(grid.indices(np.zeros(3))[0])
     tumour = read_reference(case).on(grid, state.warp and state.warp.to_patient).labels > 0
-    offsets = np.abs(np.arange(grid.size[0]) - middle)
-    for side in (-1, 1):
-        columns = (middle + side * offsets).clip(0, grid.size[0] - 1)
-        if tumour[..., columns].sum() * grid.voxel_ml <= 2 * MAX_TUMOUR_ML:
-            brain = state.foreground(Sequence.FLAIR)
-            t1, flair = ((np.nan_to_num(state.channel(s)) * brain)[..., columns] for s in state.scans)
-            return grid, t1, flair
-    return None
+    if (columns := healthy_columns(tumour, middle, grid)) is None:
+        return None
+    brain = state.foreground(Sequence.FLAIR)
+    t1, flair = ((np.nan_to_num(state.channel(s)) * brain)[..., columns] for s in state.scans)
+    return grid, t1, flair
 
 
 def like_thin_slices(t1: np.ndarray, flair: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -80,22 +75,16 @@ def painted(
     return t1 * (1 - profile(T1_LOSS).clip(max=0.7)), flair + usual_flair * profile(FLAIR_GAIN), lesions
 
 
-def saved(
-    case: str, grid: Grid, t1: np.ndarray, flair: np.ndarray, lesions: np.ndarray, output: Path
-) -> dict[str, str]:
-    """Write a case's images, and return its row in the cohort table."""
-    (output / case).mkdir(parents=True)
-    volumes = {"t1": t1.astype(np.float32), "flair": flair.astype(np.float32), "seg": lesions}
-    for name, voxels in volumes.items():
-        sitk.WriteImage(grid.image(voxels), str(output / case / f"{name}.nii"))
-    return {"case": case, **{name: f"{case}/{name}.nii" for name in volumes}, "labels": "binary", "split": "train"}
+def saved_with_lesions(case: str, grid: Grid, volumes: tuple[np.ndarray, ...], output: Path) -> Row:
+    """Write a case's T1, FLAIR and lesion mask, and return its row in the cohort table."""
+    return saved(case, grid, dict(zip(("t1", "flair", "seg"), volumes, strict=True)), "binary", output)
 
 
 def write_painted_cohort(
     gliomas: list[Case], shapes: list[Path], output: Path, on_notice: Callable[[str], None]
-) -> None:
-    """Paint each lesion mask in `shapes` on the next training patient who has a healthy half, and write the table."""
-    rows: list[dict[str, str]] = []
+) -> list[Row]:
+    """Paint each lesion mask in `shapes` on the next training patient who has a healthy half."""
+    rows: list[Row] = []
     for case in split_cases(gliomas)[0]:
         try:
             found = healthy_brain(case)
@@ -106,9 +95,11 @@ def write_painted_cohort(
             continue
         (grid, t1, flair), rng = found, np.random.default_rng(len(rows))
         own = grid.sample(sitk.ReadImage(shapes[len(rows)], sitk.sitkFloat32)) > 0.5
-        rows.append(saved(case.name, grid, *painted(t1, flair, own[..., :: rng.choice([-1, 1])], rng), output))
+        rows.append(
+            saved_with_lesions(case.name, grid, painted(t1, flair, own[..., :: rng.choice([-1, 1])], rng), output)
+        )
         if len(rows) == len(shapes):
             break
     if not rows:
         raise InputError("No training patient of the glioma cohort has a half without tumour. Give a larger cohort.")
-    write_table(output / TABLE, list(rows[0]), rows)
+    return rows
