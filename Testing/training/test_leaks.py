@@ -16,7 +16,7 @@ from support.small_study import write_study
 from SlicerPrepAblation.datasets.cases import Case
 from SlicerPrepAblation.datasets.inputs import find_cases
 from SlicerPrepAblation.datasets.patients import patient_in
-from SlicerPrepAblation.models.folder import open_model
+from SlicerPrepAblation.models.folder import Model, open_model
 from SlicerPrepAblation.models.pseudonyms import is_listed
 from SlicerPrepAblation.training.leaks import Identifiers, duplicates_among
 from SlicerPrepAblation.training.new_card import training_record
@@ -119,8 +119,9 @@ def test_a_model_knows_its_patients_and_names_none(hospital_model):
 
 
 def test_a_patient_listed_by_one_visit_is_known_by_the_others_once_the_names_are_hashed():
-    glioma = open_model("glioma")
-    assert "BraTS-SSA-00002-000" in glioma.card.training.patients
+    card = open_model("glioma").card
+    by_visit = card.training.model_copy(update={"patients": ("BraTS-SSA-00002-000",)})
+    glioma = Model(card.model_copy(update={"training": by_visit}), None, "")
     cases = [
         Case("BraTS-SSA-00002-001", {}),
         Case("BraTS-SSA-00002-000", {}, columns={"patient": "someone"}),
